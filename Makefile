@@ -5,13 +5,16 @@ GENERATED ?= proto
 DATA ?= data
 JOBS ?= 1
 
-.PHONY: bench audit speed demo test test-long lint install-check proto lock
+.PHONY: bench audit speed demo test test-faults test-long lint install-check proto lock
 
 demo: .venv/with-test ## Drive three experiments through a real server
 	$(BIN)/stoprule demo
 
-test: .venv/with-test ## Run the tests
-	$(BIN)/pytest -n auto
+test: .venv/with-test ## Run the quick tests
+	$(BIN)/pytest -n auto -m 'not faults'
+
+test-faults: .venv/with-test ## Run the slow tests of faults
+	$(BIN)/pytest -n auto -m faults
 
 test-long: .venv/with-test ## Kill the server 100 times, and run its tests on PostgreSQL
 	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 100
