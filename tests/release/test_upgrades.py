@@ -11,7 +11,7 @@ from stoprule.server.store import copying, schema
 from stoprule.v1.record_pb2 import Record
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from stoprule.wire.verifying import verify_record
-from tests.server.frozen.freezing import FOLDER, FROZEN_AT, expose, facts, play, rewards
+from tests.release.freezing import FOLDER, FROZEN_AT, expose, facts, play, rewards
 from tests.support.embedded import serving
 
 

@@ -19,7 +19,7 @@ from stoprule.wire.assignment import assign
 from tests.policies.published.scripts import fitting
 from tests.support.embedded import serving
 
-FOLDER = Path(__file__).parent
+FOLDER = Path(__file__).parent / "frozen"
 FROZEN_AT = 1_800_000_000 * 10**9
 ARMS, DAY = ["a", "b", "c"], timedelta(days=1)
 COUNTERS = ("state", "pulls", "observations", "pending")
