@@ -13,13 +13,12 @@ import grpc
 from stoprule.client import AboveThreshold, BeatsControl, BestArm, Binary, Bounded, Continuous, SubGaussian
 from stoprule.policies import available
 from stoprule.server.store import schema
-from stoprule.v1 import local_pb2
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.assignment import assign
 from tests.policies.published.scripts import fitting
+from tests.release.pins import FOLDER
+from tests.release.scenarios import expose
 from tests.support.embedded import serving
 
-FOLDER = Path(__file__).parent / "frozen"
 FROZEN_AT = 1_800_000_000 * 10**9
 ARMS, DAY = ["a", "b", "c"], timedelta(days=1)
 COUNTERS = ("state", "pulls", "observations", "pending")
@@ -56,16 +55,8 @@ async def fill(server):
     leased = await client.create("leased", ARMS, **best, **window, lease=DAY)
     await leased.report(unit="early", reward=1)
     async with grpc.aio.insecure_channel(server.address) as channel:
-        await expose(ExperimentServiceStub(channel), "u")
+        await expose(ExperimentServiceStub(channel), "leased", ["u"])
     return pending
-
-
-async def expose(stub, unit):
-    lease = await stub.LeaseWeights(local_pb2.LeaseWeightsRequest(name="leased"))
-    arm = assign(lease.salt, unit, lease.bounds)
-    await stub.ExposeUnits(
-        local_pb2.ExposeUnitsRequest(name="leased", units=[unit], versions=[lease.version], arm_indexes=[arm])
-    )
 
 
 async def facts(client):
