@@ -18,7 +18,7 @@ test-faults: .venv/with-test ## Run the slow tests of faults
 
 test-long: .venv/with-test ## Kill the server 100 times, and run its tests on PostgreSQL
 	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 100
-	$(BIN)/pytest tests/server/test_series.py -k leave_no_series --churn 10000
+	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
 
 lint: .venv/with-lint ## Check style, types, imports and the API

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Resample, Spread, SubGaussian
-from stoprule.policies.design import Design
-from stoprule.policies.distributions import Distribution
-from stoprule.policies.goals import Goal
-from stoprule.policies.planning.information import information_bound
-from stoprule.policies.planning.proposal import Proposal
-from stoprule.policies.rewards import RewardModel
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.planner.information import information_bound
+from stoprule.policies.planner.proposal import Proposal
+from stoprule.policies.simulation.distributions import Distribution
 
 CONTROL = "0"
 BINARY, UNIT = Binary(), SubGaussian(1)

@@ -22,11 +22,11 @@ from stoprule.policies import (
     Spread,
     SubGaussian,
 )
-from stoprule.policies.arrays import Ints
-from stoprule.policies.distributions import Distribution, World
-from stoprule.policies.epochs import Tally
-from stoprule.policies.goals import Goal
-from stoprule.policies.rewards import RewardModel
+from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.epochs import Tally
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.simulation.distributions import Distribution, World
 
 GOALS = (AboveThreshold, BeatsControl, NoWorseThan, BestArm)
 DELTA = 0.05

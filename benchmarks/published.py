@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from stoprule.policies import AboveThreshold, BestArm, Binary, SubGaussian, simulate
-from stoprule.policies.arrays import Ints
-from stoprule.policies.planning.optimal import bernoulli_best_arm
+from stoprule.policies.core.arrays import Ints
+from stoprule.policies.published.parts.optimum import bernoulli_best_arm
 
 DELTA = 0.001
 INSTANCES = ("AllWorse", "Unique_Qualified", "OneQuarter_Qualified", "HalfGood", "AllGood", "Linear")

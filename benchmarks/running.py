@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks.cases import Case, numbered
 from stoprule.policies import Outcome, Result
-from stoprule.policies.arrays import Floats
-from stoprule.policies.distributions import World
-from stoprule.policies.simulation import results
-from stoprule.policies.truth import is_wrong
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.simulation.distributions import World
+from stoprule.policies.simulation.simulator import results
+from stoprule.policies.simulation.truth import is_wrong
 
 CHUNK = 50
 """The runs that a process takes at a time."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.cases import Case
 from benchmarks.running import Ending, Method
-from stoprule.policies.arrays import Ints
-from stoprule.policies.epochs import Situation, Tally
+from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.epochs import Situation, Tally
 from stoprule.policies.registry import create_policy
-from stoprule.policies.simulation import GIVE_UP, play
+from stoprule.policies.simulation.simulator import GIVE_UP, play
 
 BLOCK = 2_048
 

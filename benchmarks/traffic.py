@@ -10,7 +10,7 @@ from functools import partial
 from benchmarks.cases import FIVE_RATES, NO_LIFT, TEN_VARIANTS, Case, numbered
 from benchmarks.running import Ending, Runner, Sample, ending, simulated
 from stoprule.policies import BestArm
-from stoprule.policies.simulation import results
+from stoprule.policies.simulation.simulator import results
 
 WEEKS = 3
 """A steady run of the mean length lasts this long."""

@@ -14,7 +14,7 @@ import numpy as np
 from stoprule.client import BestArm, Binary, Experiment
 from stoprule.v1.pulls_pb2 import NextRequest, ReportRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.channel import CLIENT_OPTIONS
+from stoprule.wire.transport.channel import CLIENT_OPTIONS
 from tests.support.postgres import PostgresProcess, sql
 from tests.support.servers import ServerProcess
 

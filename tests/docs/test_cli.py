@@ -5,9 +5,9 @@ from pathlib import Path
 
 import typer
 
-from stoprule.cli.drafts import Draft
+from stoprule.cli.commands.watch_command import EXIT_CODES, TIMED_OUT
 from stoprule.cli.main import app
-from stoprule.cli.watch import EXIT_CODES, TIMED_OUT
+from stoprule.cli.options.drafts import Draft
 from tests.cli.running import Cli
 from tests.support.docs import ROOT, code_blocks, command_lines
 

@@ -2,7 +2,7 @@
 
 import re
 
-from stoprule.wire.assignment import assign, bucket
+from stoprule.wire.types.lease import assign, bucket
 from tests.support.docs import ROOT, code_blocks, run_page
 
 PAGE = "docs/integration.md"

@@ -17,10 +17,10 @@ from stoprule.policies import (
     available,
     simulate,
 )
-from stoprule.policies.design import Design
-from stoprule.policies.distributions import World
+from stoprule.policies.design.design import Design
 from stoprule.policies.registry import POLICIES, create_policy, restore_policy
-from stoprule.policies.simulation import play
+from stoprule.policies.simulation.distributions import World
+from stoprule.policies.simulation.simulator import play
 from tests.policies.published.scripts import fitting
 from tests.support.statistics import named, situation, within
 

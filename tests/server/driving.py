@@ -4,13 +4,13 @@ import grpc
 import numpy as np
 import pytest
 
-from stoprule.policies.goals import BestArm
-from stoprule.policies.rewards import Binary
+from stoprule.policies.design.goals.goal import BestArm
+from stoprule.policies.design.rewards import Binary
 from stoprule.v1 import pulls_pb2, service_pb2, steering_pb2
-from stoprule.wire.pulls_codec import FATES, batch_from_proto, pull_from_proto
-from stoprule.wire.settings import Settings
-from stoprule.wire.settings_codec import settings_to_proto
-from stoprule.wire.status_codec import status_from_proto
+from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
+from stoprule.wire.codecs.settings_codec import settings_to_proto
+from stoprule.wire.codecs.status_codec import status_from_proto
+from stoprule.wire.types.settings import Settings
 
 USUAL = {"arms": ("a", "b"), "goal": BestArm(), "reward": Binary(), "seed": 1}
 

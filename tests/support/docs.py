@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stoprule.client.connection import DEFAULT_ADDRESS
+from stoprule.client.transport.connection import DEFAULT_ADDRESS
 
 ROOT = Path(__file__).parents[2]
 SEEDING = """

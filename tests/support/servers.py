@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import grpc
 
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.channel import CLIENT_OPTIONS
+from stoprule.wire.transport.channel import CLIENT_OPTIONS
 from tests.support.ports import reserved_port
 
 

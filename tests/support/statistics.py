@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import binomtest
 
-from stoprule.policies.distributions import World
-from stoprule.policies.epochs import Epoch, Situation
+from stoprule.policies.core.epochs import Epoch, Situation
+from stoprule.policies.simulation.distributions import World
 
 
 def within(errors, runs, delta):

@@ -1,6 +1,6 @@
 from stoprule.client import WaitReason
 from stoprule.v1 import pulls_pb2
-from stoprule.wire.pulls_codec import pull_from_proto
+from stoprule.wire.codecs.pulls_codec import pull_from_proto
 
 
 def test_an_unknown_reason_to_wait_still_leaves_an_arm_to_serve():

@@ -1,21 +1,22 @@
 """The SDK: `Client`, `AsyncClient`, and all that their methods take, give and raise."""
 
-from stoprule.client.assigners import Assigner, AsyncAssigner
-from stoprule.client.assigning import Assignment
 from stoprule.client.asynchronous import AsyncClient, AsyncExperiment
 from stoprule.client.blocking import Client, Experiment
-from stoprule.client.errors import ExperimentWarning, UnusableClientError
-from stoprule.client.outbox import Deliveries
-from stoprule.client.sticky import AsyncStickyStore, StickyStore
-from stoprule.policies.distributions import Spread
-from stoprule.policies.errors import InvalidArgumentError, StopruleError
-from stoprule.policies.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
-from stoprule.policies.planning.forecast import Forecast
-from stoprule.policies.planning.proposal import Lift
-from stoprule.policies.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
-from stoprule.policies.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
-from stoprule.wire.aggregates import Sums
-from stoprule.wire.errors import (
+from stoprule.client.client_errors import ExperimentWarning, UnusableClientError
+from stoprule.client.local.assigners import Assigner, AsyncAssigner
+from stoprule.client.local.assignment import Assignment
+from stoprule.client.local.outbox import Deliveries
+from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.planner.forecast import Forecast
+from stoprule.policies.planner.proposal import Lift
+from stoprule.policies.simulation.distributions import Spread
+from stoprule.wire.transport.tls import Tls
+from stoprule.wire.types.aggregates import Sums
+from stoprule.wire.types.failures import (
     AlreadyExistsError,
     ConflictError,
     DataLossError,
@@ -27,10 +28,9 @@ from stoprule.wire.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from stoprule.wire.pulls import Batch, Fate, Pull, Wait, WaitReason
-from stoprule.wire.settings import Combine, Settings
-from stoprule.wire.status import Announcement, ArmStatus, Estimate, State, Status
-from stoprule.wire.tls import Tls
+from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
+from stoprule.wire.types.settings import Combine, Settings
+from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
 
 __all__ = [
     "AboveThreshold",

@@ -3,10 +3,10 @@
 import warnings
 from typing import Generic, TypeVar
 
-from stoprule.client.calls import Target
-from stoprule.client.connection import Connection
-from stoprule.client.errors import ExperimentWarning
-from stoprule.wire.status import Status
+from stoprule.client.calls.experiment_calls import Target
+from stoprule.client.client_errors import ExperimentWarning
+from stoprule.client.transport.connection import Connection
+from stoprule.wire.types.status import Status
 
 C = TypeVar("C", bound=Connection)
 

@@ -13,13 +13,13 @@ from openfeature.flag_evaluation import FlagResolutionDetails, Reason
 from openfeature.provider import AbstractProvider, Metadata
 from openfeature.track import TrackingEventDetails
 
-from stoprule.client import arguments
-from stoprule.client.assigners import Assigner
 from stoprule.client.blocking import Client, Experiment
-from stoprule.client.sticky import StickyStore, check_store
-from stoprule.policies.errors import InvalidArgumentError, StopruleError
-from stoprule.wire.errors import FailedPreconditionError, NotFoundError
-from stoprule.wire.pulls import Fate
+from stoprule.client.calls import arguments
+from stoprule.client.local.assigners import Assigner
+from stoprule.client.local.sticky_store import StickyStore, check_store
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.wire.types.failures import FailedPreconditionError, NotFoundError
+from stoprule.wire.types.replies import Fate
 
 T = TypeVar("T")
 _log = logging.getLogger("stoprule.client")

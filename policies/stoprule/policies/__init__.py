@@ -1,15 +1,15 @@
 """Goals, reward models, the algorithms and their simulator. Nothing here has a clock or does I/O."""
 
-from stoprule.policies.distributions import Resample, Spread
-from stoprule.policies.errors import InvalidArgumentError, StopruleError
-from stoprule.policies.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
-from stoprule.policies.planning.forecast import Forecast
-from stoprule.policies.planning.planner import plan
-from stoprule.policies.planning.proposal import Lift
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.planner.forecast import Forecast
+from stoprule.policies.planner.planner import plan
+from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.registry import available
-from stoprule.policies.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
-from stoprule.policies.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
-from stoprule.policies.simulation import Simulation, simulate
+from stoprule.policies.simulation.distributions import Resample, Spread
+from stoprule.policies.simulation.simulator import Simulation, simulate
 
 __all__ = [
     "AboveThreshold",

@@ -1,11 +1,11 @@
 """Making a result and its certificate."""
 
-from stoprule.policies import claims
-from stoprule.policies.design import Design
-from stoprule.policies.epochs import Tally
-from stoprule.policies.goals import is_relative
+from stoprule.policies.betting.v1 import claims
+from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import is_relative
 from stoprule.policies.policy import Policy, Verdict
-from stoprule.policies.results import ArmCount, Certificate, Evidence, Outcome, Result
 
 # The reasons to end with no answer. A record is verified against these words, so they never change.
 CANCELLED = "the experiment was cancelled"

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from stoprule.policies.design import Design
-from stoprule.policies.epochs import Epoch, Plan, Situation
-from stoprule.policies.results import Evidence, Guarantee
+from stoprule.policies.core.epochs import Epoch, Plan, Situation
+from stoprule.policies.core.results import Evidence, Guarantee
+from stoprule.policies.design.design import Design
 from stoprule.policies.scope import Scope
 
 

@@ -1,9 +1,9 @@
 """The policies, by name."""
 
-from stoprule.policies.auto import Auto
-from stoprule.policies.design import Design
-from stoprule.policies.errors import InvalidArgumentError
-from stoprule.policies.fixed import Fixed
+from stoprule.policies.betting.auto import Auto
+from stoprule.policies.betting.fixed import Fixed
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
 from stoprule.policies.published.apgai import Apgai
 from stoprule.policies.published.bracket_ucb import BracketUcb

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from stoprule.policies.design import Design
-from stoprule.policies.goals import Goal, is_relative
-from stoprule.policies.rewards import RewardModel
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import Goal, is_relative
+from stoprule.policies.design.rewards import RewardModel
 
 
 @dataclass(frozen=True)

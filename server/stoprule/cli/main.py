@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from stoprule.cli.printing import visible
-from stoprule.policies.errors import StopruleError
+from stoprule.cli.output.printer import visible
+from stoprule.policies.core.errors import StopruleError
 
 _PANELS = {
     "Run a server": ["demo.demo", "serve.serve", "backup.backup", "backup.transfer"],

@@ -12,24 +12,24 @@ from aiohttp import web
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from stoprule.policies.errors import InvalidArgumentError
-from stoprule.server.authenticating import Authenticator
-from stoprule.server.calls import add_service
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.api.load import Load
+from stoprule.server.api.planner_service import PLANNER, PlannerService
+from stoprule.server.api.service import ExperimentService
+from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config as Config
 from stoprule.server.config import host_and_port
-from stoprule.server.limits import Load
+from stoprule.server.grpc.authenticator import Authenticator
+from stoprule.server.grpc.handlers import add_service
+from stoprule.server.http.application import application, tls_context
 from stoprule.server.logs import log_event
-from stoprule.server.metrics import Metrics
-from stoprule.server.planning import PLANNER, PlannerService
-from stoprule.server.service import ExperimentService
-from stoprule.server.store.opening import open_database
-from stoprule.server.sweeper import IDLE_SECONDS, sweep
-from stoprule.server.tokens import Tokens
-from stoprule.server.watching import Watchers
-from stoprule.server.web import application, tls_context
-from stoprule.server.writer import Writer
+from stoprule.server.metrics.process_series import Metrics
+from stoprule.server.runtime.sweeper import IDLE_SECONDS, sweep
+from stoprule.server.runtime.watchers import Watchers
+from stoprule.server.runtime.writer import Writer
+from stoprule.server.store.addresses import open_database
 from stoprule.v1 import service_pb2
-from stoprule.wire.channel import SERVER_OPTIONS
+from stoprule.wire.transport.channel import SERVER_OPTIONS
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 LIVENESS = "liveness"

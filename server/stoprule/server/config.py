@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 
-from stoprule.policies.errors import InvalidArgumentError, check_integer, check_number
-from stoprule.wire.tls import Tls
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
+from stoprule.wire.transport.tls import Tls
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Bounded, Continuous, Spread, SubGaussian
-from stoprule.policies.design import Design
-from stoprule.policies.distributions import World
-from stoprule.policies.epochs import Epoch
+from stoprule.policies.betting.v1.sample_ratio import SampleRatio
+from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.design.design import Design
 from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.monitoring.sample_ratio import SampleRatio
 from stoprule.policies.registry import create_policy
+from stoprule.policies.simulation.distributions import World
 from tests.support.statistics import named, within
 
 DELTA = 0.2

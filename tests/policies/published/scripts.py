@@ -3,8 +3,8 @@
 import numpy as np
 
 from stoprule.policies import AboveThreshold, BestArm, Binary, SubGaussian
-from stoprule.policies.design import Design
-from stoprule.policies.published.tapes import Starved
+from stoprule.policies.design.design import Design
+from stoprule.policies.published.tapes.sources import Starved
 from stoprule.policies.registry import POLICIES, create_policy
 
 NEEDS = {

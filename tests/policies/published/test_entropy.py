@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from stoprule.policies import BestArm, Binary, simulate
-from stoprule.policies.distributions import World
-from stoprule.policies.published.blocks import Elimination, FracTest, MedElim, unif_sampl
-from stoprule.policies.published.guessing import C, Guess, Guessing
-from stoprule.policies.published.instant import _Instant, run_instantly
-from stoprule.policies.published.tapes import MOST_PULLS, Starved
+from stoprule.policies.published.parts.blocks import Elimination, FracTest, MedElim, unif_sampl
+from stoprule.policies.published.parts.guesses import C, Guess, Guessing
+from stoprule.policies.published.tapes.sources import MOST_PULLS, Starved
 from stoprule.policies.registry import restore_policy
+from stoprule.policies.simulation.distributions import World
+from stoprule.policies.simulation.instant_source import _Instant, run_instantly
 from tests.policies.published.scripts import standard_policy
 from tests.support.statistics import named, within
 

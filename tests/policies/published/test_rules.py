@@ -8,7 +8,7 @@ from scipy.special import lambertw, logsumexp
 
 from stoprule.policies import BestArm, Binary, simulate
 from stoprule.policies.published import lil_ucb
-from stoprule.policies.published.radii import doubling_radius, lil_factor
+from stoprule.policies.published.parts.radii import doubling_radius, lil_factor
 from stoprule.policies.published.sticky_tas import _shares, log_constant
 from tests.policies.published.scripts import Script, standard_policy
 from tests.support.statistics import named

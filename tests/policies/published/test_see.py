@@ -6,8 +6,8 @@ from math import ceil, inf, log, log2, sqrt
 
 import pytest
 
-from stoprule.policies.published.see_copy import Copy, CopyState, Schedule
-from stoprule.policies.published.tapes import Starved
+from stoprule.policies.published.parts.see_copy import Copy, CopyState, Schedule
+from stoprule.policies.published.tapes.sources import Starved
 from tests.policies.published.scripts import Script, standard_policy
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from stoprule.policies import AboveThreshold, BestArm, Binary, Bounded, Spread, SubGaussian, simulate
-from stoprule.policies.design import Design
-from stoprule.policies.distributions import World
-from stoprule.policies.epochs import Epoch, Tally
-from stoprule.policies.published.forecast import Forecast
-from stoprule.policies.published.tapes import Request, Starved, Tapes
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.design.design import Design
+from stoprule.policies.published.tapes.lookahead import Forecast
+from stoprule.policies.published.tapes.sources import Request, Starved, Tapes
 from stoprule.policies.registry import POLICIES, create_policy
+from stoprule.policies.simulation.distributions import World
 from tests.policies.published.scripts import Script, fitting
 from tests.support.statistics import named, situation
 

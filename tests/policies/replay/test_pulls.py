@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from stoprule.policies import AboveThreshold, BeatsControl, Binary, SubGaussian
-from stoprule.policies.design import Design
-from stoprule.policies.epochs import Tally
-from stoprule.policies.replay.cohorts import replay_cohorts
-from stoprule.policies.replay.pulls import replay_pulls
-from stoprule.policies.replay.records import Period, Pulls
+from stoprule.policies.core.epochs import Tally
+from stoprule.policies.design.design import Design
+from stoprule.policies.replay.cohort_log import replay_cohorts
+from stoprule.policies.replay.findings import Period, Pulls
+from stoprule.policies.replay.pull_log import replay_pulls
 from tests.support.statistics import within
 
 CONTROL = BeatsControl("a", tolerance=0.05)

@@ -14,11 +14,11 @@ from stoprule.policies import (
     NoWorseThan,
     SubGaussian,
 )
-from stoprule.policies.design import Design
-from stoprule.policies.epochs import Tally
-from stoprule.policies.replay.cohorts import replay_cohorts
-from stoprule.policies.replay.records import Period
-from stoprule.policies.replay.snapshots import judge_snapshots
+from stoprule.policies.core.epochs import Tally
+from stoprule.policies.design.design import Design
+from stoprule.policies.replay.cohort_log import replay_cohorts
+from stoprule.policies.replay.findings import Period
+from stoprule.policies.replay.snapshot_log import judge_snapshots
 from tests.support.statistics import within
 
 

@@ -7,9 +7,9 @@ from google.protobuf.message_factory import GetMessageClass
 
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Bounded, Continuous, SubGaussian, available
 from stoprule.v1 import service_pb2
-from stoprule.wire.assignment import assign
-from stoprule.wire.settings import Settings
-from stoprule.wire.settings_codec import settings_to_proto
+from stoprule.wire.codecs.settings_codec import settings_to_proto
+from stoprule.wire.types.lease import assign
+from stoprule.wire.types.settings import Settings
 
 METHODS = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"].methods_by_name
 ARMS, NAMES, HOUR = ("a", "b", "c"), ("x", "y", "z"), timedelta(hours=1)

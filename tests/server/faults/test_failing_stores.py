@@ -10,10 +10,10 @@ import psycopg
 import pytest
 
 from stoprule.client import AsyncClient, UnavailableError
-from stoprule.server import writer
+from stoprule.server.runtime import writer
+from stoprule.server.runtime.sweeper import IDLE_SECONDS
 from stoprule.server.store.postgres import Postgres
 from stoprule.server.store.sqlite import Sqlite
-from stoprule.server.sweeper import IDLE_SECONDS
 from tests.server.faults.traffic import Traffic
 from tests.support.embedded import SETTINGS, Clock, fetch, health_is, serving, soon
 from tests.support.postgres import sql

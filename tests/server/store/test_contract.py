@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from stoprule.server.store.opening import open_database
+from stoprule.server.store.addresses import open_database
 
 COLUMNS = ("experiment", "id", "word", "data", "size")
 AWKWARD = [

@@ -9,8 +9,8 @@ import pytest
 
 from stoprule.client import AsyncClient, UnavailableError
 from stoprule.server.store import schema
+from stoprule.server.store.addresses import open_database
 from stoprule.server.store.database import StoreError
-from stoprule.server.store.opening import open_database
 from tests.support.embedded import SETTINGS, finish, health_is, serving, soon
 from tests.support.postgres import sql
 

@@ -5,7 +5,7 @@ import pytest
 
 from stoprule.client import FailedPreconditionError
 from stoprule.server.store import catalog, schema
-from stoprule.server.store.opening import open_database
+from stoprule.server.store.addresses import open_database
 from tests.support.embedded import SETTINGS, finish, serving
 
 

@@ -8,9 +8,9 @@ import psycopg
 import pytest
 
 from stoprule.client import NotFoundError
+from stoprule.server.runtime.watchers import POLL_SECONDS
+from stoprule.server.store.addresses import open_database
 from stoprule.server.store.database import StoreError
-from stoprule.server.store.opening import open_database
-from stoprule.server.watching import POLL_SECONDS
 from tests.support.embedded import SETTINGS, Clock, finish, serving, soon
 from tests.support.postgres import sql
 

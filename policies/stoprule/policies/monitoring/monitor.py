@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from stoprule.policies.arrays import Floats, Ints
-from stoprule.policies.betting import Betting
-from stoprule.policies.epochs import Epoch, Tally
-from stoprule.policies.evidence.bar import ABOVE, BELOW, BarTests
-from stoprule.policies.goals import AboveThreshold, ControlGoal, orientation
-from stoprule.policies.monitoring.curves import Curves
-from stoprule.policies.monitoring.means import mean_intervals
-from stoprule.policies.monitoring.sample_ratio import SampleRatio
+from stoprule.policies.betting.bettor import Betting
+from stoprule.policies.betting.v1.bar_tests import ABOVE, BELOW, BarTests
+from stoprule.policies.betting.v1.curves import Curves
+from stoprule.policies.betting.v1.sample_ratio import SampleRatio
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.design.goals.goal import AboveThreshold, ControlGoal, orientation
+from stoprule.policies.monitoring.mean_intervals import mean_intervals
 from stoprule.policies.policy import Policy
 
 MOST_CURVES = 500

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoprule.policies.arrays import Floats, Ints
-from stoprule.policies.betting import Betting
-from stoprule.policies.evidence.bar import ABOVE, BELOW, BarTests
-from stoprule.policies.evidence.best import BestTests
-from stoprule.policies.evidence.nulls import Nulls
-from stoprule.policies.evidence.rule import Rule
+from stoprule.policies.betting.bettor import Betting
+from stoprule.policies.betting.v1.bar_tests import ABOVE, BELOW, BarTests
+from stoprule.policies.betting.v1.best_tests import BestTests
+from stoprule.policies.betting.v1.nulls import Nulls
+from stoprule.policies.betting.v1.rule import Rule
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.policy import Policy, Verdict
 
 FADED = "The evidence for this answer faded during the minimum duration. The effect may have worn off."

@@ -8,9 +8,9 @@ import heapq
 from math import log, sqrt
 
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import THRESHOLD, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Apgai(Serial[Sums]):

@@ -10,12 +10,12 @@ from math import inf, log
 
 from msgspec import Struct
 
-from stoprule.policies.errors import InvalidArgumentError
+from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.radii import doubling_radius
-from stoprule.policies.published.serial import THRESHOLD, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.parts.radii import doubling_radius
+from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Bracket(Struct):

@@ -11,10 +11,10 @@ from math import ceil, inf, log
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import BEST, Serial
-from stoprule.policies.published.tapes import Request, Source
+from stoprule.policies.published.tapes.serial import BEST, Serial
+from stoprule.policies.published.tapes.sources import Request, Source
 
 GROWTH = 1.05
 """The bounds are looked at each time the counts grow by this factor."""

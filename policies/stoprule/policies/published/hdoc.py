@@ -8,11 +8,11 @@ from math import inf, log, sqrt
 
 import numpy as np
 
-from stoprule.policies.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import THRESHOLD, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 STRETCH = 128
 """The pulls that one shortlist serves."""

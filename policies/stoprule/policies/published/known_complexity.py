@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.arrays import Floats, Ints
-from stoprule.policies.design import Design
-from stoprule.policies.errors import LARGEST, InvalidArgumentError
-from stoprule.policies.goals import BestArm, orientation
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.errors import LARGEST, InvalidArgumentError
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import BestArm, orientation
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.rounds import Round, UnitGaps
-from stoprule.policies.published.serial import BEST
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.rounds import Round, UnitGaps
+from stoprule.policies.published.tapes.serial import BEST
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Known(Struct):

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from math import ceil, log, sqrt
 
-from stoprule.policies.errors import InvalidArgumentError
+from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.published.hdoc import Hdoc
-from stoprule.policies.published.radii import lil_factor, lil_radius
-from stoprule.policies.published.serial import THRESHOLD
-from stoprule.policies.published.sums import Sums
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.parts.radii import lil_factor, lil_radius
+from stoprule.policies.published.tapes.serial import THRESHOLD
 
 
 class LilHdoc(Hdoc):

@@ -8,10 +8,10 @@ import heapq
 from math import log, sqrt
 
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.radii import lil_factor, lil_radius
-from stoprule.policies.published.serial import BEST, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.parts.radii import lil_factor, lil_radius
+from stoprule.policies.published.tapes.serial import BEST, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 EPSILON, BETA, LAMBDA = 0.01, 1, 10
 LARGEST_DELTA = 0.25

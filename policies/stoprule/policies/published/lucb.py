@@ -11,9 +11,9 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import BEST, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.tapes.serial import BEST, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Rounds(Struct):

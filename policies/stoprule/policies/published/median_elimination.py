@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.errors import InvalidArgumentError
+from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.blocks import MedElim
-from stoprule.policies.published.serial import BEST, Serial
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.blocks import MedElim
+from stoprule.policies.published.tapes.serial import BEST, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Halving(Struct):

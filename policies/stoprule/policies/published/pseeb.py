@@ -5,9 +5,9 @@ from dataclasses import replace
 from msgspec import Struct
 
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.see_copy import DEFAULTS, Copy, CopyState, Schedule
-from stoprule.policies.published.serial import THRESHOLD, Serial
-from stoprule.policies.published.tapes import Source
+from stoprule.policies.published.parts.see_copy import DEFAULTS, Copy, CopyState, Schedule
+from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Copies(Struct):

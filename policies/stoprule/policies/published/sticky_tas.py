@@ -10,12 +10,12 @@ from math import ceil, log, sqrt
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.arrays import Floats
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.design.rewards import SubGaussian
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import THRESHOLD, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
-from stoprule.policies.rewards import SubGaussian
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 
 class Tracking(Struct):

@@ -10,14 +10,14 @@ from math import inf, log, sqrt
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.arrays import Floats
-from stoprule.policies.errors import InvalidArgumentError
-from stoprule.policies.planning.optimal import EDGE, bernoulli_best_arm, bernoulli_divergences
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.rewards import Binary
 from stoprule.policies.policy import Verdict
-from stoprule.policies.published.serial import BEST, Serial
-from stoprule.policies.published.sums import Sums
-from stoprule.policies.published.tapes import Source
-from stoprule.policies.rewards import Binary
+from stoprule.policies.published.parts.arm_sums import Sums
+from stoprule.policies.published.parts.optimum import EDGE, bernoulli_best_arm, bernoulli_divergences
+from stoprule.policies.published.tapes.serial import BEST, Serial
+from stoprule.policies.published.tapes.sources import Source
 
 REFRESH = 0.02
 """w* is solved again each time the pulls grow by this part. The guarantee does not rest on it."""

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from stoprule.policies.results import Result
-from stoprule.wire.pulls import Fate
+from stoprule.policies.core.results import Result
+from stoprule.wire.types.replies import Fate
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from stoprule.server.machine.records import Identity
-from stoprule.wire.times import microseconds, nanoseconds
+from stoprule.server.machine.progress import Identity
+from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 
 NEVER = 2**63 - 1
 

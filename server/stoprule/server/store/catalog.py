@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from stoprule.server.store import schema
 from stoprule.server.store.database import Database
-from stoprule.server.store.ledger import readable
+from stoprule.server.store.sql_ledger import readable
 from stoprule.v1 import result_pb2
-from stoprule.wire.result_codec import result_from_proto
-from stoprule.wire.status import Announcement, State
+from stoprule.wire.codecs.result_codec import result_from_proto
+from stoprule.wire.types.status import Announcement, State
 
 
 def search(

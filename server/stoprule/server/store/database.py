@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from stoprule.policies.errors import StopruleError
+from stoprule.policies.core.errors import StopruleError
 
 Row = tuple[Any, ...]
 

@@ -1,7 +1,7 @@
 """One experiment's epochs, what it has learned from them, its leased weights and its cohorts."""
 
-from stoprule.policies import codec
-from stoprule.policies.epochs import Plan
+from stoprule.policies.core import codec
+from stoprule.policies.core.epochs import Plan
 from stoprule.server.store.database import Database, Row
 from stoprule.v1 import record_pb2
 

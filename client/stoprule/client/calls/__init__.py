@@ -1,0 +1,1 @@
+"""Each call, described once and without I/O, for both clients."""

@@ -1,0 +1,108 @@
+"""Callers' values as plain Python ones. What protobuf would refuse with a TypeError is refused here, by field."""
+
+import reprlib
+from array import array
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from numbers import Integral
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
+from stoprule.policies.design.design import MAX_NAME
+
+LONGEST_SECONDS = 1e9
+"""About 30 years. gRPC's clock overflows on much more, and the call then times out at once."""
+
+_ID, _NUMBER = "q", "d"
+_MEANINGS = {_ID: "a pull's id, which is a 64-bit integer", _NUMBER: "a number"}
+
+
+def sequence(field: str, values: Any) -> list[Any]:
+    """The items of a list, array or other iterable whose order means something."""
+    items = values.tolist() if isinstance(values, np.ndarray) else values
+    if isinstance(items, str | bytes | set | frozenset | Mapping) or not isinstance(items, Iterable):
+        raise InvalidArgumentError(field, f"must be a list or an array, not {reprlib.repr(values)}")
+    return list(items)
+
+
+def arm_names(arms: Any) -> tuple[str, ...]:
+    """A mapping gives its keys. A set is sorted, so that every process that creates the experiment agrees."""
+    if isinstance(arms, Mapping):
+        return tuple(arms)
+    return tuple(sorted(arms, key=str) if isinstance(arms, set | frozenset) else sequence("arms", arms))
+
+
+def pull_id(value: object) -> int:
+    return int(_scalar("pull_id", _ID, value))
+
+
+def pull_ids(values: object) -> list[int]:
+    return _column("pull_ids", _ID, values)
+
+
+def number(field: str, value: object) -> float:
+    """A finite float, from any kind of number or a bool."""
+    result = float(_scalar(field, _NUMBER, value))
+    check_number(field, result)
+    return result
+
+
+def rewards(values: object) -> list[float]:
+    """NaN passes: the server gives it the fate "invalid", and takes the rest."""
+    return _column("rewards", _NUMBER, values)
+
+
+def weights(values: object) -> dict[str, float]:
+    if not isinstance(values, Mapping) or not values:
+        raise InvalidArgumentError("weights", "must map each arm's name to its weight")
+    return numbers("weights", values)
+
+
+def numbers(field: str, values: object) -> dict[str, float]:
+    if not isinstance(values, Mapping):
+        raise InvalidArgumentError(field, f"must map names to numbers, not {reprlib.repr(values)}")
+    for name in values:
+        check_text(field, name, longest=MAX_NAME)
+    return {name: number(field, value) for name, value in values.items()}
+
+
+def unit(value: object, field: str = "unit") -> str:
+    """A whole number or a UUID stands for its text, so 7 and "7" are one unit."""
+    text = str(value) if isinstance(value, Integral | UUID) and not isinstance(value, bool) else value
+    check_text(field, text, longest=MAX_NAME)
+    return str(text)
+
+
+def units(values: object) -> list[str]:
+    return [unit(item, f"units[{place}]") for place, item in enumerate(sequence("units", values))]
+
+
+def moment(field: str, value: object) -> datetime:
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise InvalidArgumentError(field, f"must be a datetime with a time zone, not {reprlib.repr(value)}")
+    return value
+
+
+def seconds(timeout: float | timedelta) -> float:
+    result = timeout.total_seconds() if isinstance(timeout, timedelta) else _scalar("timeout", _NUMBER, timeout)
+    if not result >= 0:
+        raise InvalidArgumentError("timeout", f"must be 0 seconds or more, not {timeout!r}")
+    return min(result, LONGEST_SECONDS)
+
+
+def _scalar(field: str, code: str, value: Any) -> Any:
+    try:
+        return array(code, (value,))[0]  # Unlike float() and int(), it neither parses text nor rounds.
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidArgumentError(field, f"must be {_MEANINGS[code]}, not {reprlib.repr(value)}") from None
+
+
+def _column(field: str, code: str, values: object) -> list[Any]:
+    items = sequence(field, values)
+    try:
+        return array(code, items).tolist()
+    except (TypeError, ValueError, OverflowError):
+        return [_scalar(f"{field}[{place}]", code, item) for place, item in enumerate(items)]

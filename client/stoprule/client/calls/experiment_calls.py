@@ -1,0 +1,169 @@
+"""Each call, described once and without I/O.
+
+A function here, or in `pull_calls` or `steering_calls`, checks its arguments and says what to send and how to read the
+reply. `blocking` and `asynchronous` each turn it into a method in one line, which keeps its signature and docstring.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from stoprule.client.calls import arguments
+from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.design.design import MAX_NAME, Missing
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.v1 import record_pb2, service_pb2
+from stoprule.wire.codecs.settings_codec import settings_to_proto
+from stoprule.wire.codecs.status_codec import STATES, status_from_proto
+from stoprule.wire.types.settings import DEFAULT_BACKLOG, Combine, Settings, check_labels, check_name
+from stoprule.wire.types.status import State, Status
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    request: Message
+    decode: Callable[[Any], T]
+    removes: bool = False
+    """NOT_FOUND on a retry means that an earlier attempt did the work."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The experiment that a call is for. Without a uid, it is whichever has the name now."""
+
+    name: str
+    uid: str = ""
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+
+
+def create(
+    _client: object,
+    name: str,
+    arms: Iterable[str],
+    goal: Goal,
+    reward: RewardModel,
+    *,
+    delta: float = Settings.delta,
+    policy: str = Settings.policy,
+    seed: int | None = None,
+    max_pulls: int | None = None,
+    weights: Mapping[str, float] | None = None,
+    labels: Mapping[str, str] | None = None,
+    max_backlog: int = DEFAULT_BACKLOG,
+    window: timedelta | None = None,
+    missing: Missing | None = None,
+    grace: timedelta = Settings.grace,
+    combine: Combine | str = Settings.combine,
+    floors: Mapping[str, float] | None = None,
+    caps: Mapping[str, float] | None = None,
+    min_duration: timedelta = Settings.min_duration,
+    deadline: datetime | timedelta | None = None,
+    lease: timedelta | None = None,
+    options: Mapping[str, float] | None = None,
+) -> Call[Status]:
+    """Create an experiment, or attach to a running one of this name with the same settings.
+
+    Its answer is wrong with probability at most `delta`. `max_pulls` is the budget, and `weights` is the split of the
+    policy "fixed". `floors` and `caps` bound arms' shares, and `options` are the policy's own.
+
+    A pull with no reward after `window` and `grace` counts as `missing`: a number, "worst" or "discard". Its several
+    rewards `combine` by "first", "sum" or "max". With no window nothing expires, and callers are told to wait once
+    `max_backlog` pulls queue behind an unresolved one. No answer comes before `min_duration`, and no pull after
+    `deadline`. With a `lease`, units are assigned locally.
+
+    Any other reuse of a name raises AlreadyExistsError. The server's warnings come as ExperimentWarning.
+    """
+    check_name(name)
+    settings = Settings(
+        arms=arguments.arm_names(arms),
+        goal=goal,
+        reward=reward,
+        delta=arguments.number("delta", delta),
+        policy=policy,
+        seed=seed,
+        max_pulls=max_pulls,
+        weights=None if weights is None else arguments.weights(weights),
+        labels={} if labels is None else labels,
+        max_backlog=max_backlog,
+        window=window,
+        missing=missing,
+        grace=grace,
+        combine=combine,
+        floors={} if floors is None else arguments.numbers("floors", floors),
+        caps={} if caps is None else arguments.numbers("caps", caps),
+        min_duration=min_duration,
+        deadline=deadline,
+        lease=lease,
+        options={} if options is None else arguments.numbers("options", options),
+    )
+    try:
+        message = settings_to_proto(settings)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError("settings", f"a value has the wrong type: {error}") from None
+    request = service_pb2.CreateExperimentRequest(name=name, settings=message, request_id=_request_id())
+    return Call("CreateExperiment", request, status_in)
+
+
+def page(
+    state: State | str | None, labels: Mapping[str, str] | None, token: str, size: int = 0
+) -> Call[tuple[list[Status], str]]:
+    """A page of experiments, and the token of the next."""
+    request = service_pb2.ListExperimentsRequest(page_token=token, page_size=size)
+    if state is not None:
+        check_text("state", state, longest=MAX_NAME)
+        request.state = STATES.to_proto(state)  # type: ignore[arg-type]  # A StrEnum's member equals its text.
+    if labels is not None:
+        check_labels(labels)
+        request.labels.update(labels)
+    return Call(
+        "ListExperiments",
+        request,
+        lambda reply: (list(map(status_from_proto, reply.experiments)), reply.next_page_token),
+    )
+
+
+def status(experiment: Target) -> Call[Status]:
+    """Where the experiment stands now."""
+    return Call("GetExperiment", service_pb2.GetExperimentRequest(name=experiment.name, uid=experiment.uid), status_in)
+
+
+def prune(experiment: Target) -> Call[None]:
+    """Remove a finished experiment's pulls and units, to save space. Its result, status and export stay."""
+    request = service_pb2.PruneExperimentRequest(name=experiment.name, uid=experiment.uid)
+    return Call("PruneExperiment", request, lambda _: None)
+
+
+def delete(experiment: Target) -> Call[None]:
+    """Remove the experiment and all its data, which frees its name."""
+    request = service_pb2.DeleteExperimentRequest(name=experiment.name, uid=experiment.uid)
+    return Call("DeleteExperiment", request, lambda _: None, removes=True)
+
+
+def export_page(experiment: Target, token: str) -> Call[record_pb2.ExportExperimentResponse]:
+    request = record_pb2.ExportExperimentRequest(name=experiment.name, uid=experiment.uid, page_token=token)
+    return Call("ExportExperiment", request, lambda reply: reply)
+
+
+def write_fields(experiment: Target) -> dict[str, Any]:
+    """The fields that every change to an experiment carries."""
+    return {"name": experiment.name, "uid": experiment.uid, "request_id": _request_id()}
+
+
+def _request_id() -> str:
+    """Unique across threads and forks. It starts with the time, because the store inserts ascending keys far faster."""
+    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
+
+
+def status_in(reply: Any) -> Status:
+    return status_from_proto(reply.experiment)

@@ -1,0 +1,34 @@
+"""The planner's call, described without I/O like those in `calls`."""
+
+from collections.abc import Mapping, Sequence
+
+from stoprule.client.calls.experiment_calls import Call
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.planner.forecast import Forecast
+from stoprule.policies.planner.proposal import Lift, Proposal
+from stoprule.policies.simulation.distributions import Spread
+from stoprule.wire.codecs.plan_codec import forecast_from_proto, proposal_to_proto
+
+
+def plan(
+    _client: object,
+    means: Mapping[str, float | Spread] | Lift,
+    *,
+    goal: Goal,
+    reward: RewardModel,
+    delta: float = Proposal.delta,
+    policies: Sequence[str] = Proposal.policies,
+    daily_traffic: float | None = None,
+    max_pulls: int | None = None,
+    runs: int = Proposal.runs,
+    seed: int = Proposal.seed,
+) -> Call[Forecast]:
+    """Say what an experiment will cost: `stoprule.policies.plan`, with the server's policies and within its limits."""
+    arguments = {name: value for name, value in locals().items() if name != "_client"}
+    proposal = Proposal(**arguments)
+    try:
+        return Call("Plan", proposal_to_proto(proposal), forecast_from_proto)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError("request", f"a value has the wrong type: {error}") from None

@@ -1,0 +1,145 @@
+"""The calls that ask for pulls and resolve them, described as in `calls`."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
+from uuid import UUID
+
+from stoprule.client.calls import arguments
+from stoprule.client.calls.experiment_calls import Call, Target, write_fields
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
+from stoprule.policies.design.design import MAX_NAME
+from stoprule.v1 import aggregates_pb2, pulls_pb2
+from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
+from stoprule.wire.codecs.time_codec import microseconds
+from stoprule.wire.types.aggregates import Sums
+from stoprule.wire.types.failures import ConflictError, NotFoundError
+from stoprule.wire.types.replies import MAX_BATCH, Batch, Fate, Pull
+
+Unit: TypeAlias = str | int | UUID
+
+
+def next_pull(experiment: Target, unit: Unit | None = None) -> Call[Pull]:
+    """Ask which arm to pull. The reply comes at once, and has an `id`, a `wait` or a `result`.
+
+    A `unit`, such as a user's id, has one pull: asking again gives the same `id` and `arm`, with `is_new` false.
+    """
+    request = pulls_pb2.NextRequest(**write_fields(experiment), unit=None if unit is None else arguments.unit(unit))
+    return Call("Next", request, pull_from_proto)
+
+
+def next_batch(experiment: Target, n: int | None = None, *, units: Iterable[Unit] | None = None) -> Call[Batch]:
+    """Ask for `n` pulls, or for the pull of each of `units`.
+
+    The batch may be short or empty, and then its `wait` or `result` says why. Its `units` are those that have a pull.
+    """
+    request = pulls_pb2.NextBatchRequest(**write_fields(experiment))
+    if units is None:
+        check_integer("n", n, at_least=1, at_most=MAX_BATCH)
+        request.count = int(n or 0)
+    else:
+        request.units.extend(arguments.units(units))
+        if n is not None or not request.units:
+            raise InvalidArgumentError("units", "must not be empty, and cannot be given together with n")
+    return Call("NextBatch", request, batch_from_proto)
+
+
+def report(
+    experiment: Target,
+    pull_id: SupportsIndex | None = None,
+    reward: SupportsFloat | None = None,
+    *,
+    unit: Unit | None = None,
+    event_time: datetime | None = None,
+) -> Call[Fate]:
+    """Give the reward of a pull or of a `unit`. It is durable on return. `event_time` is when it happened.
+
+    The fate is accepted, duplicate, late or held. Raises ConflictError if the pull has another reward, NotFoundError
+    if it was never issued, and InvalidArgumentError if the reward model does not admit the value.
+    """
+    request = pulls_pb2.ReportRequest(**write_fields(experiment))
+    if unit is not None:
+        request.unit = arguments.unit(unit)
+    if unit is None or pull_id is not None:
+        request.pull_id = arguments.pull_id(pull_id)
+    request.reward = arguments.number("reward", reward)
+    if event_time is not None:
+        request.event_time.FromDatetime(arguments.moment("event_time", event_time))
+    return Call("Report", request, _fate_in)
+
+
+def report_batch(
+    experiment: Target,
+    ids: Iterable[SupportsIndex] | None = None,
+    rewards: Iterable[SupportsFloat] | None = None,
+    *,
+    units: Iterable[Unit] | None = None,
+    event_times: Iterable[datetime | None] | None = None,
+) -> Call[list[Fate]]:
+    """Give the rewards of several pulls or `units`, and get the fate of each. One bad value does not affect the rest.
+
+    An item of the wrong type raises InvalidArgumentError, and nothing is sent.
+    """
+    request = pulls_pb2.ReportBatchRequest(**write_fields(experiment))
+    if units is not None:
+        request.units.extend(arguments.units(units))
+    if units is None or ids is not None:
+        request.pull_ids.extend(arguments.pull_ids(ids))
+    request.rewards.extend(arguments.rewards(rewards))
+    for time in [] if event_times is None else arguments.sequence("event_times", event_times):
+        request.event_time_micros.append(0 if time is None else microseconds(arguments.moment("event_times", time)))
+    if event_times is not None and (given := len(request.event_time_micros)) != len(request.rewards):
+        raise InvalidArgumentError("event_times", f"holds {given:,} items for {len(request.rewards):,} rewards")
+    return Call("ReportBatch", request, lambda reply: list(map(FATES.from_reply, reply.fates)))
+
+
+def report_aggregate(
+    experiment: Target, cohort: str, *, weights: Mapping[str, float], sums: Mapping[str, Sums | tuple[float, ...]]
+) -> Call[Fate]:
+    """Give each arm's count, sum and sum of squares for a closed cohort that was randomised with `weights`.
+
+    The name `cohort` counts once: the same numbers again are a duplicate, and others raise ConflictError.
+    """
+    check_text("cohort", cohort, longest=MAX_NAME)
+    request = aggregates_pb2.ReportAggregateRequest(
+        name=experiment.name, uid=experiment.uid, cohort=cohort, weights=arguments.weights(weights)
+    )
+    if not isinstance(sums, Mapping):
+        raise InvalidArgumentError("sums", "must map each arm's name to its count, sum and sum of squares")
+    for arm, given in sums.items():
+        check_text("sums", arm, longest=MAX_NAME)
+        field = f"sums[{arm!r}]"
+        items = enumerate(arguments.sequence(field, given))
+        numbers = [arguments.number(field, value) for place, value in items if value is not None or place != 2]
+        if len(numbers) not in (2, 3) or not numbers[0].is_integer() or not 0 <= numbers[0] < 2**53:
+            raise InvalidArgumentError(field, f"must be a count, a sum and a sum of squares, not {given!r}")
+        request.sums[arm].CopyFrom(aggregates_pb2.Sums(**Sums(int(numbers[0]), *numbers[1:])._asdict()))
+    return Call("ReportAggregate", request, _fate_in)
+
+
+def release(experiment: Target, pull_id: SupportsIndex | None) -> Call[Fate]:
+    """Leave out a pull that was never served. That must be independent of its arm, and the certificate says so."""
+    return _resolve(experiment, pull_id, pulls_pb2.RESOLUTION_RELEASE)
+
+
+def expire(experiment: Target, pull_id: SupportsIndex | None) -> Call[Fate]:
+    """Close a pull's window now. With no window it counts as the worst value, which needs bounded rewards."""
+    return _resolve(experiment, pull_id, pulls_pb2.RESOLUTION_EXPIRE)
+
+
+def _resolve(experiment: Target, pull_id: object, resolution: Any) -> Call[Fate]:
+    def decode(reply: pulls_pb2.ResolvePullsResponse) -> Fate:
+        fate = FATES.from_reply(reply.fates[0])
+        if fate is Fate.UNKNOWN:
+            raise NotFoundError(f"pull_id: experiment {experiment.name!r} never issued pull {pull_id}")
+        if fate is Fate.CONFLICT:
+            raise ConflictError(f"pull_id: pull {pull_id} has a reward, or was resolved in another way")
+        return fate
+
+    ids = [arguments.pull_id(pull_id)]
+    request = pulls_pb2.ResolvePullsRequest(**write_fields(experiment), pull_ids=ids, resolution=resolution)
+    return Call("ResolvePulls", request, decode)
+
+
+def _fate_in(reply: Any) -> Fate:
+    return FATES.from_reply(reply.fate)

@@ -1,0 +1,1 @@
+"""Local assignment: arms by hash, with no call for each unit."""

@@ -1,0 +1,206 @@
+"""Local assignment's I/O: one assigner works with threads, and one on an event loop."""
+
+import asyncio
+import atexit
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from datetime import datetime
+from typing import Generic, Self, SupportsFloat, TypeVar
+
+from stoprule.client.calls import arguments
+from stoprule.client.calls.experiment_calls import Call
+from stoprule.client.calls.pull_calls import Unit
+from stoprule.client.local.assignment import Assigning, Assignment
+from stoprule.client.local.outbox import Deliveries
+from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore, check_store
+from stoprule.client.transport.connection import Connection
+from stoprule.client.transport.transports import AsyncTransport, BlockingTransport
+from stoprule.policies.core.results import Result
+
+C = TypeVar("C", bound=Connection)
+S = TypeVar("S")
+T = TypeVar("T")
+Calls = Callable[[], Iterator[Call[None]]]
+_JOIN_SECONDS = 0.5
+"""A thread that is retrying through an outage is left to end by itself."""
+
+
+class _Base(Generic[C, S]):
+    def __init__(self, transport: C, core: Assigning, store: S) -> None:
+        check_store(store)
+        self._transport, self._core, self._store = transport, core, store
+        # Apart, so that a slow batch cannot let the lease run out.
+        self._chores = (core.renewals, core.renewal_pause), (core.outbox.calls, core.send_pause)
+
+    @property
+    def result(self) -> Result | None:
+        """The experiment's result, as of the last renewal of the lease."""
+        return self._core.result
+
+    @property
+    def deleted(self) -> bool:
+        """Whether the experiment was found deleted. Every unit then gets the fallback, or the answer if it had one."""
+        return self._core.deleted
+
+    @property
+    def deliveries(self) -> Deliveries:
+        return self._core.outbox.deliveries
+
+    def _check_usable(self) -> None:
+        self._core.outbox.check_open()
+        self._transport.check_usable()
+
+
+class Assigner(_Base[BlockingTransport, StickyStore]):
+    """Assigns units with no call, from `Experiment.local`. Threads may share it if they may share its store.
+
+    If the process forks while it is open, it and every client raise UnusableClientError in the child.
+    It logs trouble to "stoprule.client".
+    """
+
+    def __init__(self, transport: BlockingTransport, core: Assigning, store: StickyStore) -> None:
+        super().__init__(transport, core, store)
+        self._run(core.renewals)
+        self._closing = threading.Event()
+        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in self._chores]
+        for thread in self._threads:
+            transport.background[thread] = os.getpid()
+            thread.start()
+        transport.assigners.add(self)
+        atexit.register(self.close)
+
+    def assign(self, unit: Unit) -> Assignment:
+        """The arm to serve. Call it when the unit sees the arm: the first call is its exposure.
+
+        A unit that is new when none can be enrolled gets the fallback, then and later.
+        """
+        self._check_usable()
+        core, unit, proposed = self._core, arguments.unit(unit), None
+        if core.is_over:
+            return core.fallback()
+        if (stored := self._store.get(core.key(unit))) is None:
+            stored = self._store.setdefault(core.key(unit), proposed := core.propose(unit))
+        return core.serve(unit, stored, proposed)
+
+    def report(self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None) -> bool:
+        """Queue a reward that happened at `event_time`, or now. False means that the queue is full and dropped it.
+
+        It is durable only once sent. Raises InvalidArgumentError if the reward model does not admit the value.
+        """
+        self._check_usable()
+        checked = self._core.reward(unit, reward, event_time)
+        return self._core.report(checked, self._store.get(self._core.key(checked.unit)))
+
+    def flush(self) -> None:
+        """Send all that is queued and renew the lease, now. If it raises, what was not sent stays queued."""
+        self._check_usable()
+        self._run(self._core.outbox.calls)
+        self._run(self._core.renewals)
+
+    def close(self) -> None:
+        """Send all that is queued, and stop. What an outage longer than the client's timeout leaves is dropped.
+
+        Closing the client does this too, and so does the interpreter's exit.
+        """
+        if self._transport.inherited():  # The queue is the parent's to send.
+            return
+        self._core.outbox.close()
+        self._closing.set()
+        try:
+            with self._core.tolerating():
+                self._run(self._core.outbox.calls)
+        finally:
+            self._core.outbox.abandon()
+            self._transport.assigners.discard(self)
+            atexit.unregister(self.close)
+        for thread in self._threads:
+            thread.join(_JOIN_SECONDS)
+
+    def _run(self, calls: Calls) -> None:
+        for call in calls():
+            self._transport.run(call)
+
+    def _repeat(self, calls: Calls, pause: float) -> None:
+        try:
+            while not self._closing.wait(pause):
+                with self._core.tolerating():
+                    self._run(calls)
+        finally:
+            del self._transport.background[threading.current_thread()]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
+    """`Assigner` for asyncio, from `AsyncExperiment.local`. The tasks of its client's event loop may share it.
+
+    Close it, or its client, before the loop ends: nothing else sends what is still queued.
+    """
+
+    async def _start(self) -> Self:
+        await self._run(self._core.renewals)
+        self._tasks = [asyncio.create_task(self._repeat(*chore), name="stoprule-assigner") for chore in self._chores]
+        self._transport.assigners.add(self)
+        return self
+
+    async def assign(self, unit: Unit) -> Assignment:
+        """As `Assigner.assign`."""
+        self._check_usable()
+        core, unit, proposed = self._core, arguments.unit(unit), None
+        if core.is_over:
+            return core.fallback()
+        if (stored := await _value(self._store.get(core.key(unit)))) is None:
+            stored = await _value(self._store.setdefault(core.key(unit), proposed := core.propose(unit)))
+        return core.serve(unit, stored, proposed)
+
+    async def report(self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None) -> bool:
+        """As `Assigner.report`."""
+        self._check_usable()
+        checked = self._core.reward(unit, reward, event_time)
+        return self._core.report(checked, await _value(self._store.get(self._core.key(checked.unit))))
+
+    async def flush(self) -> None:
+        """As `Assigner.flush`."""
+        self._check_usable()
+        await self._run(self._core.outbox.calls)
+        await self._run(self._core.renewals)
+
+    async def close(self) -> None:
+        """As `Assigner.close`."""
+        if self._transport.inherited():
+            return
+        self._core.outbox.close()
+        for task in self._tasks:
+            task.cancel()
+        try:
+            with self._core.tolerating():
+                await self._run(self._core.outbox.calls)
+        finally:
+            self._core.outbox.abandon()
+            self._transport.assigners.discard(self)
+
+    async def _run(self, calls: Calls) -> None:
+        for call in calls():
+            await self._transport.run(call)
+
+    async def _repeat(self, calls: Calls, pause: float) -> None:
+        while True:
+            await asyncio.sleep(pause)
+            with self._core.tolerating():
+                await self._run(calls)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+async def _value(reply: T | Awaitable[T]) -> T:
+    return await reply if inspect.isawaitable(reply) else reply

@@ -1,0 +1,142 @@
+"""The rules of local assignment, without I/O. `assigners` runs its calls and reads its store."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+
+from stoprule.client.calls import arguments
+from stoprule.client.calls.experiment_calls import Call, Target
+from stoprule.client.local.outbox import Exposure, Outbox, Reward
+from stoprule.client.local.sticky_store import Entry
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
+from stoprule.policies.core.results import Result
+from stoprule.policies.design.rewards import check_reward
+from stoprule.v1 import local_pb2
+from stoprule.wire.codecs.pulls_codec import lease_from_proto
+from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
+from stoprule.wire.types.failures import FailedPreconditionError, NotFoundError
+from stoprule.wire.types.lease import Lease, assign
+from stoprule.wire.types.settings import LATEST, Settings
+
+DEFAULT_QUEUE = 100_000
+SHORTEST_PAUSE, LONGEST_SEND_PAUSE, LONGEST_RENEWAL_PAUSE = 0.01, 1.0, 10.0
+_EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The arm to serve to a unit."""
+
+    arm: str
+    enrolled: bool = False
+    """Whether it is the arm that the unit drew, and not the fallback or the answer."""
+    is_new: bool = False
+    """Whether this call enrolled the unit."""
+
+
+class Assigning:
+    """Thread-safe. It is ready once `renewals` have been run."""
+
+    _held: tuple[Lease, float]
+    """The lease, and when it was asked for by the monotonic clock: it cannot have begun sooner."""
+
+    def __init__(self, experiment: Target, settings: Settings, fallback: str | None, max_queue: int) -> None:
+        if not settings.lease or not settings.window:
+            raise FailedPreconditionError(f"experiment {experiment.name!r} was not created with a `lease`; use `next`")
+        if fallback is not None and fallback not in settings.arms:
+            raise InvalidArgumentError("fallback", f"{fallback!r} is not one of the arms")
+        check_integer("max_queue", max_queue, at_least=2)
+        self._experiment, self._reward, self._named = experiment, settings.reward, fallback
+        self._window = nanoseconds(settings.window)
+        self._lock = threading.Lock()
+        self.outbox = Outbox(experiment, max_queue)
+        self.result: Result | None = None
+        self.deleted = False
+        lease, window = settings.lease.total_seconds(), settings.window.total_seconds()
+        self.renewal_pause = max(SHORTEST_PAUSE, min(LONGEST_RENEWAL_PAUSE, lease / 4))
+        self.send_pause = max(SHORTEST_PAUSE, min(LONGEST_SEND_PAUSE, lease / 10, window / 10))
+
+    @property
+    def is_over(self) -> bool:
+        return self.deleted or self.result is not None
+
+    def key(self, unit: str) -> str:
+        """The uid keeps apart other experiments, and earlier ones of this name."""
+        return f"stoprule:{self._experiment.uid}:{unit}"
+
+    def propose(self, unit: str) -> str:
+        """What to store for a new unit. Whether it is enrolled is settled before its arm is known."""
+        lease, asked = self._held
+        if lease.version and time.monotonic() < asked + lease.duration.total_seconds():
+            if not self.outbox.is_crowded:
+                return str(Entry(lease.version, assign(lease.salt, unit, lease.bounds), time.time_ns()))
+            self.outbox.turn_away()
+        return str(Entry(0, 0, time.time_ns()))
+
+    def serve(self, unit: str, stored: str, proposed: str | None) -> Assignment:
+        """The unit's arm, given what stands in the store. Only the caller whose proposal stands exposes it."""
+        entry, lease = Entry.parse(stored), self._held[0]
+        if not entry.version:
+            return self.fallback()
+        if is_new := stored == proposed:
+            self.outbox.add_exposure(Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000))
+        arm = lease.arms[entry.arm]
+        # Within its window another arm would taint the unit's reward.
+        if arm in lease.retired_arms and time.time_ns() > entry.nanoseconds + self._window:
+            return self.fallback()
+        return Assignment(arm, enrolled=True, is_new=is_new)
+
+    def fallback(self) -> Assignment:
+        """The server's choice is the answer, else the control, else the best so far."""
+        lease = self._held[0]
+        if self._named is None or self._named in lease.retired_arms or (lease.result and lease.result.arm):
+            return Assignment(lease.fallback_arm)
+        return Assignment(self._named)
+
+    def reward(self, unit: object, value: object, event_time: datetime | None) -> Reward:
+        """Refuse now what the server would refuse later, when the caller has gone."""
+        number = arguments.number("reward", value)
+        check_reward(self._reward, number)
+        if event_time is None:
+            return Reward(arguments.unit(unit), number, time.time_ns() // 1_000)
+        if not _EARLIEST <= arguments.moment("event_time", event_time) <= LATEST:
+            raise InvalidArgumentError("event_time", f"must be between 1970 and {LATEST.year}, not {event_time}")
+        return Reward(arguments.unit(unit), number, microseconds(event_time))
+
+    def report(self, reward: Reward, stored: str | None) -> bool:
+        """A unit that the store does not know may have been enrolled by another process, so its reward is sent."""
+        if self.is_over or (stored is not None and not Entry.parse(stored).version):
+            return True
+        return self.outbox.add_reward(reward)
+
+    def renewals(self) -> Iterator[Call[None]]:
+        """Run each before asking for the next. A reply that waited out an outage is already old, so it asks again."""
+        request = local_pb2.LeaseWeightsRequest(name=self._experiment.name, uid=self._experiment.uid)
+        for _ in range(0 if self.deleted else 2):
+            asked = time.monotonic()
+            yield Call("LeaseWeights", request, partial(self._adopt, asked))
+            if time.monotonic() < asked + self.renewal_pause:
+                return
+
+    @contextmanager
+    def tolerating(self) -> Iterator[None]:
+        """For calls that have no caller to raise to. What they failed to send stays queued."""
+        try:
+            yield
+        except NotFoundError as error:
+            self.deleted = True
+            self.outbox.warn("it was deleted, so no unit is enrolled", error)
+            self.outbox.abandon()
+        except StopruleError as error:
+            self.outbox.warn("a call in the background failed", error)
+
+    def _adopt(self, asked: float, reply: local_pb2.LeaseWeightsResponse) -> None:
+        lease = lease_from_proto(reply)
+        with self._lock:  # A flush may renew it while the background does.
+            if lease.result or not hasattr(self, "_held") or (not self.result and asked >= self._held[1]):
+                self._held = lease, asked
+                self.result = lease.result

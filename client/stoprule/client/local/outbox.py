@@ -1,0 +1,156 @@
+"""The bounded queue of exposures and rewards that await the server, without I/O."""
+
+import logging
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from stoprule.client.calls.experiment_calls import Call, Target, write_fields
+from stoprule.client.client_errors import UnusableClientError
+from stoprule.v1 import local_pb2, pulls_pb2
+
+BATCH = 5_000
+QUIET_SECONDS = 60
+_REJECTED = (pulls_pb2.FATE_UNKNOWN, pulls_pb2.FATE_INVALID)
+_log = logging.getLogger("stoprule.client")
+
+
+class Exposure(NamedTuple):
+    unit: str
+    version: int
+    arm: int
+    micros: int
+
+
+class Reward(NamedTuple):
+    unit: str
+    value: float
+    micros: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deliveries:
+    """What has become of an assigner's exposures and rewards."""
+
+    queued: int = 0
+    """Not yet acknowledged by the server."""
+    sent: int = 0
+    rejected: int = 0
+    """Sent, and found unknown or invalid: a reward from before its exposure, say."""
+    turned_away: int = 0
+    """New units that got the fallback because the queue was half full."""
+    dropped_exposures: int = 0
+    dropped_rewards: int = 0
+    """Each may have left its unit to count as `missing`."""
+
+
+class Outbox:
+    """Thread-safe. A batch keeps its request id until it is acknowledged, so it counts once whoever sends it."""
+
+    def __init__(self, experiment: Target, capacity: int) -> None:
+        self._experiment, self._capacity = experiment, capacity
+        self._lock = threading.Lock()
+        self._exposures: list[Exposure] = []
+        self._rewards: list[Reward] = []
+        self._batches: deque[Any] = deque()
+        self._counts: Counter[str] = Counter()
+        self._warned: dict[str, float] = {}
+        self._closed = False
+
+    @property
+    def deliveries(self) -> Deliveries:
+        return Deliveries(**self._counts.copy())  # No lock: a forked child may have inherited it held.
+
+    @property
+    def is_crowded(self) -> bool:
+        """The other half is kept for rewards: a unit left out biases nothing, but a lost reward is a false zero."""
+        return 2 * self._counts["queued"] >= self._capacity
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise UnusableClientError("this assigner is closed; make a new one with `experiment.local()`")
+
+    def add_exposure(self, exposure: Exposure) -> None:
+        """Never refused, as the unit has its arm by now."""
+        with self._lock:
+            self.check_open()
+            self._exposures.append(exposure)
+            self._counts["queued"] += 1
+
+    def add_reward(self, reward: Reward) -> bool:
+        with self._lock:
+            self.check_open()
+            if self._counts["queued"] < self._capacity:
+                self._rewards.append(reward)
+                self._counts["queued"] += 1
+                return True
+            self._counts["dropped_rewards"] += 1
+        self.warn("the queue is full, so rewards are dropped and their units may count as missing")
+        return False
+
+    def turn_away(self) -> None:
+        with self._lock:
+            self._counts["turned_away"] += 1
+        self.warn("the queue is half full, so new units get the fallback")
+
+    def calls(self) -> Iterator[Call[None]]:
+        """Run each before asking for the next. Together they deliver all that is queued now."""
+        for seals in (False, True):  # Older batches go first, so that an outage does not pile up small ones.
+            with self._lock:
+                if seals:
+                    self._seal()
+                batches = list(self._batches)
+            for batch in batches:
+                method = "ExposeUnits" if isinstance(batch, local_pb2.ExposeUnitsRequest) else "ReportBatch"
+                yield Call(method, batch, partial(self._acknowledge, batch))
+
+    def close(self) -> None:
+        """Take nothing more."""
+        with self._lock:
+            self._closed = True
+
+    def abandon(self) -> None:
+        """Give up on whatever is still queued."""
+        with self._lock:
+            self._seal()
+            lost, self._counts["queued"] = self._counts["queued"], 0
+            for batch in self._batches:
+                kind = "exposures" if isinstance(batch, local_pb2.ExposeUnitsRequest) else "rewards"
+                self._counts[f"dropped_{kind}"] += len(batch.units)
+            self._batches.clear()
+        if lost:
+            self.warn("queued exposures and rewards were dropped unsent")
+
+    def warn(self, problem: str, cause: object = None) -> None:
+        """Log each problem at most once in a while: it may strike on every page view."""
+        if (now := time.monotonic()) >= self._warned.get(problem, -math.inf) + QUIET_SECONDS:
+            self._warned[problem] = now
+            _log.warning("experiment %r: %s: %r", self._experiment.name, problem, cause or self.deliveries)
+
+    def _seal(self) -> None:
+        for units, versions, arms, times in _columns(self._exposures):
+            fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
+            self._batches.append(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
+        for units, values, times in _columns(self._rewards):
+            fields = write_fields(self._experiment) | {"rewards": values}
+            self._batches.append(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
+        self._exposures, self._rewards = [], []
+
+    def _acknowledge(self, batch: Any, reply: Any) -> None:
+        rejected = sum(fate in _REJECTED for fate in reply.fates)
+        with self._lock:
+            if not self._batches or self._batches[0] is not batch:  # Another sender got there first.
+                return
+            self._batches.popleft()
+            self._counts.update(queued=-len(batch.units), sent=len(batch.units), rejected=rejected)
+        if rejected:
+            self.warn("the server rejected exposures or rewards as unknown or invalid")
+
+
+def _columns(rows: list[Exposure] | list[Reward]) -> Iterator[Iterator[Any]]:
+    return (zip(*rows[start : start + BATCH], strict=True) for start in range(0, len(rows), BATCH))

@@ -1,0 +1,1 @@
+"""Sending described calls: connections, retries and streams."""

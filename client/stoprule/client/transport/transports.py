@@ -1,0 +1,122 @@
+"""The I/O: each transport runs a described call or watch, one by blocking and one on an event loop."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncGenerator, Generator
+from typing import Any, TypeVar
+
+import grpc
+
+from stoprule.client.calls.experiment_calls import Call
+from stoprule.client.client_errors import UnusableClientError
+from stoprule.client.transport.connection import Connection
+from stoprule.client.transport.watch import Watch
+from stoprule.wire.types.status import Announcement
+
+T = TypeVar("T")
+
+
+class BlockingTransport(Connection):
+    def run(self, call: Call[T]) -> T:
+        attempts = self._attempts()
+        while True:
+            try:
+                reply = self._method(call.method)(call.request, timeout=attempts.begin())
+            except grpc.RpcError as failure:
+                self.check_usable()
+                if call.removes and attempts.found_removed(failure):
+                    return call.decode(None)
+                time.sleep(attempts.pause_after(failure))
+            except ValueError:  # How gRPC says that another thread has just closed the channel.
+                self.check_usable()
+                raise
+            else:
+                return call.decode(reply)
+
+    def follow(self, watch: Watch) -> Generator[Announcement, None, None]:
+        while True:
+            try:
+                stream = self._method("Watch")(watch.request, timeout=watch.seconds_left())
+                try:
+                    for message in stream:
+                        yield watch.hear(message)
+                        self.check_usable()
+                    return
+                finally:
+                    if not self.inherited():
+                        stream.cancel()
+            except grpc.RpcError as failure:
+                self.check_usable()
+                time.sleep(watch.pause_after(failure))
+            except ValueError:
+                self.check_usable()
+                raise
+            if probe := watch.probe():
+                self.run(probe)
+
+    def close(self) -> None:
+        if channel := self._retire():
+            channel.close()
+
+    def _open_channel(self) -> Any:
+        return self._dial(grpc)
+
+
+class AsyncTransport(Connection):
+    _loop: asyncio.AbstractEventLoop | None = None
+
+    async def run(self, call: Call[T]) -> T:
+        attempts = self._attempts()
+        while True:
+            try:
+                reply = await self._method(call.method)(call.request, timeout=attempts.begin())
+            except grpc.RpcError as failure:
+                self.check_usable()
+                if call.removes and attempts.found_removed(failure):
+                    return call.decode(None)
+                await asyncio.sleep(attempts.pause_after(failure))
+            except asyncio.CancelledError:
+                self._explain_cancellation()
+                raise
+            else:
+                return call.decode(reply)
+
+    async def follow(self, watch: Watch) -> AsyncGenerator[Announcement, None]:
+        while True:
+            stream = self._method("Watch")(watch.request, timeout=watch.seconds_left())
+            try:
+                async for message in stream:
+                    yield watch.hear(message)
+                    self.check_usable()
+                return
+            except grpc.RpcError as failure:
+                self.check_usable()
+                await asyncio.sleep(watch.pause_after(failure))
+            except asyncio.CancelledError:
+                self._explain_cancellation()
+                raise
+            finally:
+                stream.cancel()
+            if probe := watch.probe():
+                await self.run(probe)
+
+    async def close(self) -> None:
+        if channel := self._retire():
+            await channel.close()
+
+    def _open_channel(self) -> Any:
+        Connection._asyncio_process = os.getpid()
+        self._loop = asyncio.get_running_loop()
+        return self._dial(grpc.aio)
+
+    def check_usable(self) -> None:
+        super().check_usable()
+        if self._loop not in (None, asyncio.get_running_loop()):
+            raise UnusableClientError("this client was first used on another event loop; make one for each loop")
+
+    def _explain_cancellation(self) -> None:
+        """Closing a channel cancels its calls. That is an error for their callers, whose tasks nobody cancelled."""
+        task = asyncio.current_task()
+        if task and not task.cancelling():
+            self.check_usable()

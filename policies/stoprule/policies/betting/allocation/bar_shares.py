@@ -1,0 +1,81 @@
+"""Against a bar: follow the arms that promise the most progress for a pull, and leave the rest unopened."""
+
+import math
+
+import numpy as np
+
+from stoprule.policies.betting.v1.bar_tests import ABOVE, BarTests
+from stoprule.policies.betting.v1.normal_bets import SHORTEST_WARM_UP
+from stoprule.policies.betting.v1.stakes import log_average
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.epochs import Situation
+
+HASTE = 2.3
+"""Wealth on an effect counts by this power of it, since a larger effect is proved sooner."""
+GOOD, GOOD_POWER = 1.2, 0.8
+"""The odds that an arm is good, which fall by this power of the number of arms."""
+NEARNESS = 0.25
+"""The power by which an arm is favoured for needing few more nats."""
+HEAD_START = 12
+"""An arm's promise fades with its pulls as if it already had this many."""
+FADING, FADING_WITH_CONTROL = 1.7, 0.8
+"""The power of its pulls by which an arm's promise is expected to fade."""
+QUEUEING = 4.8
+"""Unopened arms wait in a queue. One that is an epoch's length down it is less promising by this many nats."""
+ABREAST = 16
+"""This many arms skip the queue if there is a control, to share its pulls."""
+SHARING = 1.2
+"""Arms share a control's pulls only when they run together, so they are planned this far ahead, in pulls so far."""
+
+
+def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats | None:
+    control, rule, opened = tests.control, tests.rule, tests.opened
+    if tests.is_blocked(situation.retired):
+        return None
+    active, abreast = tests.live & ~situation.retired, 0 if control is None else ABREAST
+    waiting = active & ~opened & (situation.pending == 0)
+    arms = np.flatnonzero(active & ~waiting)
+    if len(queue := np.flatnonzero(waiting)):
+        queue = situation.rng.choice(queue, min(len(queue), abreast + 2 * length), replace=False)
+        arms = np.concatenate([arms, queue])
+    promise = _promise(tests, arms)
+    promise[len(arms) - len(queue) :] -= QUEUEING / length * np.maximum(np.arange(len(queue)) - abreast, 0)
+
+    fading, horizon = FADING, float(length)
+    if control is not None:
+        fading, horizon = FADING_WITH_CONTROL, length + SHARING * (rule.seen + situation.pending.sum())
+    size = rule.past.totals.count[arms] + HEAD_START
+    width = size * np.exp(np.maximum((promise - promise.max()) / fading, -200))
+    shares = np.zeros(len(opened))
+    shares[arms] = _fill(width, size + situation.pending[arms], horizon)
+    if control is not None:
+        shares[control] = math.sqrt(shares @ shares)
+    return shares / float(shares.sum())
+
+
+def _promise(tests: BarTests, arms: Ints) -> Floats:
+    """The logarithm of the chance that following each arm ends the experiment, over the pulls that it would cost.
+
+    The wealth on a stake is the likelihood of that effect. While an arm is probably not good, a try costs few pulls
+    and its promise follows its wealth. Once it probably is, the promise levels off at the speed of its proof, so an
+    arm that is barely above the bar gives way to the search for a better one.
+    """
+    rule, wealths = tests.rule, tests.wealths
+    variance = rule.variance[arms[:1]] if tests.control is None else rule.variance[[tests.control]]
+    base = rule.centre[[tests.control or 0]]
+    [effects] = rule.grid.stakes(variance, 1 / np.sqrt(variance), base, rule.seen) * np.sqrt(variance)
+    speed = log_average(wealths.parts[ABOVE, arms], rule.grid.weights * effects**HASTE)
+
+    threshold, now = wealths.above_threshold[arms], wealths.now[ABOVE, arms]
+    threshold[np.isinf(threshold)] = -math.log(tests.levels[min(int(tests.opened.sum()), len(tests.levels) - 1)])
+    needed = np.log(np.maximum(threshold - now, 0) + 2)
+    odds = math.log(GOOD) - GOOD_POWER * math.log(len(tests.levels)) + now
+    warming = np.log1p(rule.past.totals.count[arms] * ~rule.ready[arms] / SHORTEST_WARM_UP)  # Its wealth stands still.
+    return np.asarray(speed - np.logaddexp(0, odds + needed) - NEARNESS * needed - warming)
+
+
+def _fill(width: Floats, content: Floats, amount: float) -> Floats:
+    """What each vessel takes when `amount` is poured in so as to raise the lowest levels evenly."""
+    order = np.argsort(content / width)
+    level = ((amount + np.cumsum(content[order])) / np.cumsum(width[order])).min()
+    return np.asarray(np.maximum(level * width - content, 0))

@@ -1,0 +1,20 @@
+"""The user's own split, judged by the same evidence as `auto`."""
+
+import numpy as np
+
+from stoprule.policies.betting.bettor import Betting
+from stoprule.policies.core.epochs import Plan, Situation
+
+
+class Fixed(Betting):
+    name = "fixed"
+    version = 1
+    advice = "You must set the split yourself, as in a gradual rollout."
+    follows_weights = True
+
+    def plan(self, situation: Situation) -> Plan | None:
+        weights = np.ones(len(self.design.arms)) if situation.weights is None else situation.weights
+        shares = weights * ~situation.retired
+        if not shares.any() or (situation.retired.any() and self.tests.is_blocked(situation.retired)):
+            return None
+        return Plan(shares / shares.sum(), self.epoch_length(situation))

@@ -1,0 +1,92 @@
+"""Questions, hypotheses, claims and assumptions in plain words."""
+
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, is_relative, margin_of
+from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian
+
+
+def question(design: Design) -> str:
+    goal = design.goal
+    if isinstance(goal, BestArm):
+        within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+        return f"Which arm has the {_words(design)[2]} mean{within}?"
+    return f"Is any arm's mean {_words(design)[0]} {_bar(design, margin_of(goal))}?"
+
+
+def claim(design: Design, arm: int | None) -> str:
+    """What the answer `arm`, or None for "none", asserts."""
+    goal, (above, _, highest) = design.goal, _words(design)
+    if arm is None:
+        other = "" if isinstance(goal, AboveThreshold) else "other "
+        return f"No {other}arm's mean is {above} {_bar(design, margin_of(goal) + goal.tolerance)}."
+    if not isinstance(goal, BestArm):
+        return f"{_mean(design, arm)} is {above} {_bar(design, margin_of(goal))}."
+    if goal.tolerance:
+        return f"No arm's mean is {above} that of {design.arms[arm]!r} by more than {_amount(design, goal.tolerance)}."
+    return f"{design.arms[arm]!r} has the {highest} mean."
+
+
+def no_better(design: Design, arm: int, margin: float) -> str:
+    """The null that an arm does not pass the threshold or control by more than the margin."""
+    return f"{_mean(design, arm)} is at or {_words(design)[1]} {_bar(design, margin)}."
+
+
+def better(design: Design, arm: int, margin: float) -> str:
+    """The null that an arm passes the threshold or control by the margin."""
+    return f"{_mean(design, arm)} is at or {_words(design)[0]} {_bar(design, margin)}."
+
+
+def best(design: Design, arm: int, answer: int) -> str:
+    """The null that an arm is the best, and by enough to make `answer` wrong."""
+    null = f"{design.arms[arm]!r} has the {_words(design)[2]} mean"
+    if tolerance := design.goal.tolerance:
+        null += f", and beats {design.arms[answer]!r} by {_amount(design, tolerance)} or more"
+    return f"{null}."
+
+
+def reward_assumptions(design: Design) -> tuple[str, ...]:
+    """What every policy takes for granted."""
+    reward, goal = design.reward, design.goal
+    if isinstance(reward, Binary):
+        model = "Every reward is 0 or 1."
+    elif isinstance(reward, Bounded):
+        model = f"Every reward is between {_number(reward.low)} and {_number(reward.high)}."
+    elif isinstance(reward, SubGaussian):
+        model = f"Rewards are sub-Gaussian with sigma {_number(reward.sigma)}."
+    else:
+        model = "Each arm's variance is finite and steady, and its earlier rewards show it: no rare huge one is unseen."
+    assumptions = [model, "Each pull was served the arm it was given, and no other pull affects its reward."]
+    if is_relative(goal):
+        assumptions.append("Means are positive.")
+    if design.missing == "discard":
+        assumptions.append("Pulls with no reward are left out. Their loss is independent of both arm and outcome.")
+    elif design.missing == "worst":
+        assumptions.append("A pull with no reward counts as the value least favourable to each test.")
+    elif design.missing is not None:
+        assumptions.append(f"A pull with no reward in its window counts as {_number(design.missing)}.")
+    return tuple(assumptions)
+
+
+def _words(design: Design) -> tuple[str, str, str]:
+    return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
+
+
+def _bar(design: Design, margin: float) -> str:
+    goal = design.goal
+    shift = -margin if goal.minimize else margin
+    if isinstance(goal, AboveThreshold):
+        return _number(goal.threshold + shift)
+    control = f"that of {design.arms[design.control or 0]!r}"
+    return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift))}" if shift else control
+
+
+def _mean(design: Design, arm: int) -> str:
+    return f"The mean of {design.arms[arm]!r}"
+
+
+def _amount(design: Design, amount: float) -> str:
+    return f"{_number(100 * amount)}%" if is_relative(design.goal) else _number(amount)
+
+
+def _number(value: float) -> str:
+    return f"{value + 0.0:.14g}"

@@ -1,0 +1,1 @@
+"""What every part of `policies` builds on. Nothing here knows a design."""

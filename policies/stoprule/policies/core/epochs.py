@@ -1,0 +1,82 @@
+"""Epochs: a policy plans one, its pulls are handed out, and its rewards come back as one tally."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a policy may know, beyond the folded epochs, when it plans the next one."""
+
+    rng: np.random.Generator
+    pending: Floats
+    """For each arm, the pulls expected from epochs that are planned but not folded."""
+    limit: int
+    """The longest that the epoch may be; at least 1."""
+    retired: Bools
+    """Arms that must get no traffic. The claim still covers them."""
+    weights: Floats | None = None
+    """The user's current split, adding up to 1, for a policy that follows one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`length` pulls, each an independent draw with the probabilities `shares`."""
+
+    shares: Floats
+    length: int
+    order: Ints | None = None
+    """The arm of each pull, if the policy picks them itself. `shares` then gives their proportions."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each arm's rewards in three numbers. They are centred, so rewards far from zero keep their precision."""
+
+    count: Ints
+    mean: Floats
+    """0 where the count is 0."""
+    squares: Floats
+    """The sum of squared distances from the mean."""
+
+    @classmethod
+    def empty(cls, arms: int) -> Self:
+        return cls(np.zeros(arms, dtype=np.int64), np.zeros(arms), np.zeros(arms))
+
+    @classmethod
+    def of(cls, arms: int, pulled: Ints, rewards: Floats) -> Self:
+        """The tally of `rewards`, each from the arm at the same place in `pulled`."""
+        count = np.bincount(pulled, minlength=arms)
+        # Measuring from one of the arm's own rewards makes the mean of equal rewards exact.
+        origin = np.zeros(arms)
+        origin[pulled] = rewards
+        mean = origin + np.bincount(pulled, rewards - origin[pulled], arms) / np.maximum(count, 1)
+        return cls(count, mean, np.bincount(pulled, (rewards - mean[pulled]) ** 2, arms).astype(float))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        count = self.count + other.count
+        share = other.count / np.maximum(count, 1)
+        gap = other.mean - self.mean
+        return Tally(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A complete epoch, as it is folded into a policy."""
+
+    shares: Floats
+    """The probabilities that its pulls were really drawn with."""
+    tally: Tally
+    """Its rewards, imputed numbers included. Released and discarded pulls are left out."""
+    missing: Ints
+    """For each arm, the pulls beyond the tally that count as the worst value for each claim."""
+    whole: bool = True
+    """False if it was ended before its planned length, perhaps by someone who had seen its rewards."""
+    pulled: Ints | None = None
+    """For a policy that reads tapes: the arm of each reward in the tally, in the order of issue."""
+    rewards: Floats | None = None
+    """Those rewards."""

@@ -1,0 +1,1 @@
+"""What an experiment asks: its goal, its reward model, and the limits on its shares."""

@@ -1,0 +1,118 @@
+"""The statistical settings of an experiment: all that a policy is told."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
+from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, ControlGoal, Goal
+from stoprule.policies.design.rewards import Binary, Bounded, RewardModel, SubGaussian, check_reward
+
+MAX_ARMS = 20_000
+MAX_NAME = 256
+SMALLEST_DELTA = 1e-100
+
+Missing: TypeAlias = float | Literal["worst", "discard"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """What is asked, of which arms, and how surely. It never changes."""
+
+    arms: tuple[str, ...]
+    goal: Goal
+    reward: RewardModel
+    delta: float = 0.05
+    policy: str = "auto"
+    max_pulls: int | None = None
+    weights: Mapping[str, float] | None = None
+    """The first split of the `fixed` policy, which is even without it."""
+    missing: Missing | None = None
+    """What a pull whose reward never came counts as."""
+    options: Mapping[str, float] = field(default_factory=dict)
+    """Constants of the policy, by name."""
+
+    def __post_init__(self) -> None:
+        _check_arms(self.arms)
+        if not isinstance(self.reward, RewardModel):
+            raise InvalidArgumentError("reward", "must be Binary(), Bounded(...), SubGaussian(...) or Continuous()")
+        self._check_goal()
+        check_number("delta", self.delta)
+        if not SMALLEST_DELTA <= self.delta < 1:
+            raise InvalidArgumentError("delta", f"must be between 0 and 1, exclusive, not {self.delta!r}")
+        check_text("policy", self.policy, longest=MAX_NAME)
+        if self.max_pulls is not None:
+            check_integer("max_pulls", self.max_pulls, at_least=1)
+        if self.weights is not None:
+            self.shares(self.weights)
+        self._check_missing()
+        if not isinstance(self.options, Mapping):
+            raise InvalidArgumentError("options", "must map each option's name to a number")
+        for name, value in self.options.items():
+            check_text("options", name, longest=MAX_NAME)
+            check_number(f"options.{name}", value)
+
+    @property
+    def control(self) -> int | None:
+        """The position of the control arm, if the goal has one."""
+        return self.arms.index(self.goal.control) if isinstance(self.goal, ControlGoal) else None
+
+    def shares(self, weights: Mapping[str, float]) -> Floats:
+        """Users' weights, in arm order and scaled to add up to 1."""
+        if not isinstance(weights, Mapping):
+            raise InvalidArgumentError("weights", "must map each arm's name to its weight")
+        if unknown := weights.keys() - set(self.arms):
+            raise InvalidArgumentError("weights", f"{min(unknown, key=str)!r} is not an arm")
+        for arm in self.arms:
+            if arm not in weights:
+                raise InvalidArgumentError("weights", f"arm {arm!r} has no weight")
+            check_number("weights", weights[arm], at_least=0)
+        shares = np.array([weights[arm] for arm in self.arms], dtype=float)
+        if not shares.any():
+            raise InvalidArgumentError("weights", "must not all be 0")
+        return np.asarray(shares / shares.sum())
+
+    def _check_goal(self) -> None:
+        goal, reward = self.goal, self.reward
+        if not isinstance(goal, Goal):
+            raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
+        if isinstance(goal, AboveThreshold):
+            if isinstance(reward, Binary | Bounded) and not reward.low <= goal.threshold <= reward.high:
+                span = f"{reward.low:g} to {reward.high:g}"
+                raise InvalidArgumentError(
+                    "goal.threshold", f"{goal.threshold:g} is outside the rewards' range, {span}"
+                )
+            return
+        if len(self.arms) < 2:
+            raise InvalidArgumentError("arms", f"{type(goal).__name__} needs at least two")
+        if not isinstance(goal, BestArm) and goal.control not in self.arms:
+            raise InvalidArgumentError("goal.control", f"{goal.control!r} is not one of the arms")
+        if goal.relative and isinstance(reward, Bounded) and reward.low < 0:
+            raise InvalidArgumentError("goal.relative", "needs positive means, but reward.low is negative")
+
+    def _check_missing(self) -> None:
+        if self.missing is None or self.missing == "discard":
+            return
+        if self.missing == "worst":
+            if not isinstance(self.reward, Binary | Bounded):
+                raise InvalidArgumentError("missing", '"worst" needs Binary or Bounded rewards')
+        elif isinstance(self.missing, str):
+            raise InvalidArgumentError("missing", f'must be a number, "worst" or "discard", not {self.missing!r}')
+        elif isinstance(self.reward, SubGaussian):
+            raise InvalidArgumentError("missing", "a number would break SubGaussian's sigma; use Bounded or Continuous")
+        else:
+            check_reward(self.reward, self.missing, "missing")
+
+
+def _check_arms(arms: Sequence[str]) -> None:
+    if not 1 <= len(arms) <= MAX_ARMS:
+        raise InvalidArgumentError("arms", f"must hold from 1 to {MAX_ARMS:,} names, not {len(arms):,}")
+    for arm in arms:
+        check_text("arms", arm, longest=MAX_NAME)
+    [(commonest, times)] = Counter(arms).most_common(1)
+    if times > 1:
+        raise InvalidArgumentError("arms", f"{commonest!r} is a duplicate; each arm needs its own name")

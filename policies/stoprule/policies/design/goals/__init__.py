@@ -1,0 +1,1 @@
+"""The questions that an experiment can answer, a file for each."""

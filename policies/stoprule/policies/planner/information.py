@@ -1,0 +1,147 @@
+"""The information bound, for every goal.
+
+To certify an answer, the pulls must tell the true means from the closest ones that make it wrong. Where several
+answers are true, the cheapest counts (Degenne and Koolen 2019).
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.design.goals.bar import Bar
+from stoprule.policies.design.goals.goal import AboveThreshold, BestArm
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous
+from stoprule.policies.planner.forecast import InformationBound
+from stoprule.policies.planner.proposal import Proposal
+from stoprule.policies.published.parts.optimum import EDGE, Divergences, balance, bernoulli_kl, gaussian_divergences
+from stoprule.policies.simulation.distributions import Spread
+
+_ROUNDING = 1e-12
+"""A gap this small, as a part of the means, is a tie: 0.1 + 0.2 is not above 0.3."""
+
+
+def information_bound(proposal: Proposal) -> InformationBound:
+    arms, delta = proposal.design.arms, proposal.delta
+    model = _Model(proposal)
+    with np.errstate(divide="ignore", over="ignore"):  # A gap too small to compute with is a tie.
+        answers = [answer for answer in _answers(proposal, model) if np.isfinite(answer[1].sum())]
+    if not answers:
+        note = "It is infinite: these means lie on the edge between two answers. A larger tolerance would end the tie."
+        return InformationBound(math.inf, math.inf, proposal.days(math.inf), {}, None, note)
+    arm, pulls = min(answers, key=lambda answer: answer[1].sum())
+    if not (time := float(pulls.sum())):
+        note = "It is 0: no means in the rewards' range could make the answer wrong."
+        return InformationBound(0.0, 0.0, proposal.days(0.0), {}, None, note)
+    # At delta 1/2 and above, a coin toss between two answers is good enough.
+    least = time * max(1 - 2 * delta, 0) * abs(math.log((1 - delta) / delta))
+    note = model.note
+    if len(answers) > 1:
+        note += " More than one answer is true, so the bound is proved only as delta goes to 0."
+    shares = dict(zip(arms, (pulls / time).tolist(), strict=True))
+    return InformationBound(time, least, proposal.days(least), shares, None if arm is None else arms[arm], note)
+
+
+def gaps(means: Floats, bar: Bar, base: float) -> Floats:
+    """By how much each mean is better than the bar."""
+    gap = bar.sign * (means - bar.over(base))
+    return np.where(np.abs(gap) <= _ROUNDING * np.maximum(np.abs(means), abs(base)), 0.0, gap)
+
+
+def _answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
+    """Each answer that is true with room to spare, and the pulls of each arm that a nat of evidence for it takes."""
+    goal, means, control = proposal.goal, proposal.centres, proposal.design.control
+    bar, tolerant, arms = Bar.of(goal), Bar.of(goal, tolerant=True), np.arange(len(means))
+    if isinstance(goal, BestArm):
+        for arm in _distinct(proposal, arms):
+            if (gaps(means[arms != arm], tolerant, means[arm]) < 0).all():
+                yield arm, model.against_arm(arm, arms[arms != arm], tolerant)
+        return
+    base = goal.threshold if isinstance(goal, AboveThreshold) else float(means[control])
+    others = arms[arms != control]
+
+    def pulls(spokes: Ints, bar: Bar) -> Floats:
+        return (
+            model.against_number(spokes, bar.over(base)) if control is None else model.against_arm(control, spokes, bar)
+        )
+
+    for arm in _distinct(proposal, others[gaps(means[others], bar, base) > 0]):
+        yield arm, pulls(np.array([arm]), bar)
+    if (gaps(means[others], tolerant, base) < 0).all():
+        yield None, pulls(others, tolerant)
+
+
+def _distinct(proposal: Proposal, arms: Ints) -> list[int]:
+    """The arms that may be the cheapest answer: the best two of each deviation that was given.
+
+    Among like rewards the better mean is cheaper. The second only shows that more than one answer is true.
+    """
+    guesses, kinds = list(proposal.guesses.values()), dict[float | None, list[int]]()
+    for arm in sorted(arms.tolist(), key=lambda arm: proposal.centres[arm], reverse=not proposal.goal.minimize):
+        kinds.setdefault(getattr(guesses[arm], "deviation", None), []).append(arm)
+    return [arm for alike in kinds.values() for arm in alike[:2]]
+
+
+class _Model:
+    """Rewards at the two ends of their range if only means were guessed, and normal ones otherwise."""
+
+    def __init__(self, proposal: Proposal) -> None:
+        reward, spread = proposal.reward, any(isinstance(guess, Spread) for guess in proposal.guesses.values())
+        self._means, self._variances = proposal.centres, np.maximum(proposal.deviations**2, 1e-300)
+        self._range = (reward.low, reward.high) if isinstance(reward, Binary | Bounded) and not spread else None
+        if isinstance(reward, Binary):
+            self.note = "It is exact for binary rewards."
+        elif self._range:
+            self.note = "It is for rewards at the two ends of their range, which is the hardest case."
+        elif isinstance(reward, Bounded | Continuous):
+            self.note = "It is for normal rewards with these deviations, and so an approximation."
+        else:
+            self.note = "It is for normal rewards."
+
+    def against_number(self, arms: Ints, number: float) -> Floats:
+        pulls = np.zeros(len(self._means))
+        if self._range is None:
+            pulls[arms] = 2 * self._variances[arms] / (self._means[arms] - number) ** 2
+        elif self._range[0] < number < self._range[1]:
+            pulls[arms] = 1 / bernoulli_kl(self._rate(self._means[arms]), self._rate(number))
+        return pulls
+
+    def against_arm(self, hub: int, spokes: Ints, bar: Bar) -> Floats:
+        pulls = np.zeros(len(self._means))
+        if self._range is None:
+            distances = self._means[spokes] - bar.over(self._means[hub])
+            variances = np.maximum(
+                self._variances, 1e-16 * self._variances[[hub, *spokes]].max()
+            )  # The search's range.
+            divergences = gaussian_divergences(distances, bar.ratio**2 * variances[hub], variances[spokes])
+        else:
+            low, high = self._range
+            if bar.over(low) >= high or bar.over(high) <= low:
+                return pulls
+            line = Bar(bar.ratio, (bar.over(low) - low) / (high - low), bar.sign)
+            divergences = _to_line(self._rate(self._means[hub]), self._rate(self._means[spokes]), line)
+        optimum = balance(divergences, len(spokes))
+        pulls[[hub, *spokes]] = optimum.time * optimum.shares
+        return pulls
+
+    def _rate(self, mean: Floats | float) -> Floats:
+        low, high = self._range or (0, 1)
+        return np.asarray(np.clip((mean - low) / (high - low), EDGE, 1 - EDGE))
+
+
+def _to_line(hub: Floats, spokes: Floats, line: Bar) -> Divergences:
+    """The Bernoulli divergences to the closest rates (h, s) with s = ratio h + shift."""
+    ratio, shift = line.ratio, line.shift
+    lowest, highest = max(EDGE, (EDGE - shift) / ratio), min(1 - EDGE, (1 - EDGE - shift) / ratio)
+    # h lies between where the hub would stay put and where the spoke would.
+    ends = np.sort(np.clip([np.full(len(spokes), hub), (spokes - shift) / ratio], lowest, highest), axis=0)
+
+    def divergences(x: Floats) -> tuple[Floats, Floats]:
+        h, step = ends.mean(axis=0), (ends[1] - ends[0]) / 2
+        for _ in range(45):  # Bisection on the slope of a convex function.
+            s, step = ratio * h + shift, step / 2
+            h = h - step * np.sign((h - hub) / (h * (1 - h)) + x * ratio * (s - spokes) / (s * (1 - s)))
+        return bernoulli_kl(hub, h), bernoulli_kl(spokes, ratio * h + shift)
+
+    return divergences

@@ -1,0 +1,81 @@
+"""`plan`: the bounds, the measures and the simulations, put together."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from stoprule.policies.betting.v1 import claims
+from stoprule.policies.core.results import Outcome
+from stoprule.policies.design.goals.goal import BestArm, Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.planner.forecast import Cost, Forecast
+from stoprule.policies.planner.information import information_bound
+from stoprule.policies.planner.measures import bar_measures, best_arm_measures, sigma
+from stoprule.policies.planner.proposal import Lift, Proposal
+from stoprule.policies.simulation.distributions import Spread
+from stoprule.policies.simulation.simulator import results
+
+
+def plan(
+    means: Mapping[str, float | Spread] | Lift,
+    *,
+    goal: Goal,
+    reward: RewardModel,
+    delta: float = Proposal.delta,
+    policies: Sequence[str] = Proposal.policies,
+    daily_traffic: float | None = None,
+    max_pulls: int | None = None,
+    runs: int = Proposal.runs,
+    seed: int = Proposal.seed,
+) -> Forecast:
+    """Say what an experiment will cost, if its arms have these means.
+
+    Each of `policies` is simulated `runs` times, within the budget `max_pulls`. `daily_traffic` is the pulls in a day.
+    """
+    return forecast(
+        Proposal(
+            means=means,
+            goal=goal,
+            reward=reward,
+            delta=delta,
+            policies=policies,
+            daily_traffic=daily_traffic,
+            max_pulls=max_pulls,
+            runs=runs,
+            seed=seed,
+        )
+    )
+
+
+def forecast(proposal: Proposal) -> Forecast:
+    proposal.check_policies()
+    design, bound = proposal.design, information_bound(proposal)
+    measures, groups = (
+        best_arm_measures(proposal) if isinstance(proposal.goal, BestArm) else (bar_measures(proposal), ())
+    )
+    notes = [f"The measures take gaps in units of sigma = {sigma(proposal):g}."]
+    if proposal.goal.tolerance:
+        notes.append("The measures ignore the tolerance, which the papers do not have.")
+    if design.control is not None:
+        notes.append("The measures take the control's mean as known. The information bound does not.")
+    endless = math.isinf(bound.pulls) and proposal.max_pulls is None
+    if endless and proposal.policies:
+        notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")
+    return Forecast(
+        question=claims.question(design),
+        means=dict(zip(design.arms, proposal.centres.tolist(), strict=True)),
+        bound=bound,
+        measures=measures,
+        gap_groups=groups,
+        costs=() if endless else tuple(_cost(proposal, policy) for policy in dict.fromkeys(proposal.policies)),
+        notes=tuple(notes),
+    )
+
+
+def _cost(proposal: Proposal, policy: str) -> Cost:
+    ends = results(proposal.design_for(policy), proposal.guesses, proposal.runs, proposal.seed)
+    pulls = np.array([math.inf if end.outcome is Outcome.INCONCLUSIVE else end.pulls for end in ends], dtype=float)
+    finished = np.isfinite(pulls)
+    median, p90 = np.quantile(pulls, [0.5, 0.9], method="inverted_cdf").tolist()
+    return Cost(policy, proposal.runs, median, p90, proposal.days(median), proposal.days(p90), float(finished.mean()))

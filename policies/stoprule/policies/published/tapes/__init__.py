@@ -1,0 +1,1 @@
+"""Serving an algorithm that reads one reward at a time to many callers at once."""

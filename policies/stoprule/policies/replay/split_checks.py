@@ -1,0 +1,59 @@
+"""Signs that a log is not what random assignment with fixed weights leaves behind."""
+
+import math
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.design.design import Design
+from stoprule.policies.published.parts.optimum import EDGE, bernoulli_kl
+
+FALSE_ALARMS = 0.001
+"""The greatest chance that a check of counts fails a sound log."""
+
+
+def design_shares(design: Design) -> Floats:
+    return design.shares(design.weights or dict.fromkeys(design.arms, 1))
+
+
+def split_warnings(design: Design, count: Ints) -> tuple[str, ...]:
+    """The sample-ratio check, on the whole log."""
+    shares = design_shares(design)
+    if not _misfits(count[None], shares).any():
+        return ()
+    arm = int(_surprise(count[None], shares).argmax())
+    return (
+        f"The counts do not fit the weights: {design.arms[arm]!r} has {count[arm] / count.sum():.2%} of the pulls, and"
+        f" its weight is {shares[arm]:.2%}. The weights are wrong or pulls were lost, so do not trust an answer.",
+    )
+
+
+def steady_stretch(design: Design, counts: Ints) -> int:
+    """How many of the first rows of counts ran under the weights, if the split changed. Otherwise, all of them."""
+    if not counts.any() or not _misfits(counts, counts.sum(axis=0) / counts.sum()).any():
+        return len(counts)
+    return int(np.append(_misfits(counts, design_shares(design)), True).argmax())
+
+
+def is_sorted(values: Floats | Ints) -> bool:
+    """Whether neighbours are far more alike than chance or a drifting mean makes them.
+
+    That shows a sort, up or down, of the whole or within blocks.
+    """
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) < 2:
+        return False
+    ranks = (counts.cumsum() - counts / 2)[places]
+    correlation = 1 - (np.diff(ranks) ** 2).mean() / (2 * ranks.var())
+    return bool(correlation > max(0.25, 3.5 / math.sqrt(len(values))))
+
+
+def _misfits(counts: Ints, shares: Floats) -> Bools:
+    """For each row of counts. By Chernoff's bound, a surprise above s has probability at most 2 exp(-s)."""
+    return np.asarray((_surprise(counts, shares) > math.log(2 * counts.size / FALSE_ALARMS)).any(axis=1))
+
+
+def _surprise(counts: Ints, shares: Floats) -> Floats:
+    pulls = counts.sum(axis=1, keepdims=True)
+    seen, expected = (np.clip(part, EDGE, 1 - EDGE) for part in (counts / np.maximum(pulls, 1), shares))
+    return np.asarray(pulls * bernoulli_kl(seen, expected))

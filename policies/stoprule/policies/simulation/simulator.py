@@ -1,0 +1,147 @@
+"""Running a policy on made-up rewards, through the same code as the server."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from stoprule.policies.certificate import abandon, budget_spent, certify
+from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.policy import Policy
+from stoprule.policies.published.known_complexity import told_complexity
+from stoprule.policies.published.tapes.serial import Serial
+from stoprule.policies.published.tapes.sources import MOST_PULLS
+from stoprule.policies.registry import create_policy
+from stoprule.policies.simulation.distributions import Distribution, World
+from stoprule.policies.simulation.instant_source import run_instantly
+
+Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Distribution]]
+
+GIVE_UP = 10**15
+"""With no budget, a run is inconclusive after this many pulls."""
+GIVE_UP_ONE_BY_ONE = 10**8
+"""The same for a policy that reads each reward. One that asks in bulk goes on as far as pulls can be counted."""
+MANY = 10**5
+"""Beyond this many pulls, and 100 times those in flight, bulk requests are answered without epochs."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    pulls: Ints
+    """The pulls that each run issued."""
+    answers: list[Result]
+
+
+def simulate(
+    means: Means,
+    *,
+    goal: Goal,
+    reward: RewardModel,
+    delta: float = 0.05,
+    policy: str = "auto",
+    runs: int = 100,
+    seed: int | None = None,
+    max_pulls: int | None = None,
+    weights: Mapping[str, float] | None = None,
+    delay: int = 0,
+    concurrency: int = 1,
+    options: Mapping[str, float] | None = None,
+) -> Simulation:
+    """Run an experiment many times.
+
+    `means` gives each arm's true mean or distribution. For drift, pass a function from the number of pulls so far to
+    such a mapping; it is read at the middle of each epoch. A reward arrives after `delay` further pulls, and
+    `concurrency` callers each hold a pull. `options` sets the policy's constants.
+    """
+    check_integer("runs", runs, at_least=1)
+    check_integer("delay", delay, at_least=0)
+    check_integer("concurrency", concurrency, at_least=1)
+    if seed is not None:
+        check_integer("seed", seed, at_least=0)
+    first = means(0) if callable(means) else means
+    if not isinstance(first, Mapping):
+        raise InvalidArgumentError("means", "must map each arm's name to its mean or distribution")
+    design = Design(
+        arms=tuple(first),
+        goal=goal,
+        reward=reward,
+        delta=delta,
+        policy=policy,
+        max_pulls=max_pulls,
+        weights=weights,
+        options={} if options is None else options,
+    )
+    answers = list(results(design, means, runs, seed, lag=delay + concurrency - 1))
+    return Simulation(np.array([answer.pulls for answer in answers]), answers)
+
+
+def results(design: Design, means: Means, runs: int, seed: int | None, lag: int = 0) -> Iterator[Result]:
+    """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives."""
+    steady = None if callable(means) else World(design, means)
+    design = told_complexity(design, steady.means) if steady else design
+
+    def world_at(pulls: int) -> World:
+        return steady or World(design, means(pulls))  # type: ignore[operator]
+
+    for stream in np.random.SeedSequence(seed).spawn(runs):
+        policy = create_policy(design, int(stream.generate_state(1)[0]), simulated=True)
+        yield _run(policy, world_at, np.random.default_rng(stream), lag, instant=bool(steady) and not lag)
+
+
+def _run(policy: Policy, world_at: Callable[[int], World], rng: np.random.Generator, lag: int, instant: bool) -> Result:
+    """With `instant`, rewards are steady and come at once, so a policy that reads tapes can skip the epochs."""
+    design = policy.design
+    arms, budget = len(design.arms), _budget(policy)
+    weights = design.shares(design.weights) if design.weights else None
+    retired = np.zeros(arms, dtype=bool)
+    queue: deque[Plan] = deque()
+    totals, planned, folded = Tally.empty(arms), 0, 0
+    while not (verdict := policy.verdict()) and folded < budget:
+        skip = isinstance(policy, Serial) and (instant or (policy.bulk and folded > max(MANY, 100 * lag)))
+        while not skip and planned < budget and (not queue or planned < folded + queue[0].length + lag):
+            pending = sum((plan.shares * plan.length for plan in queue), np.zeros(arms))
+            if not (plan := policy.plan(Situation(rng, pending, budget - planned, retired, weights))):
+                break
+            queue.append(plan)
+            planned += plan.length
+        if queue:
+            plan = queue.popleft()
+            epoch = play(plan, world_at(folded + plan.length // 2), rng)
+            policy.fold(epoch)
+            totals, folded = totals + epoch.tally, folded + plan.length
+        elif isinstance(policy, Serial):
+            totals += run_instantly(policy, world_at, rng, folded, budget)
+            folded = int(totals.count.sum())
+            planned = min(budget, folded + lag)
+        else:
+            break
+    if verdict:
+        return certify(policy, verdict, totals, min(folded + lag, planned))
+    return abandon(policy, Outcome.INCONCLUSIVE, budget_spent(planned), totals, planned)
+
+
+def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
+    """The epoch that results when every planned pull gets its reward."""
+    arms = len(plan.shares)
+    missing = np.zeros(arms, dtype=np.int64)
+    if plan.order is None:
+        return Epoch(plan.shares, world.tally(rng.multinomial(plan.length, plan.shares), rng), missing)
+    rewards, counts = np.empty(plan.length), np.bincount(plan.order)
+    drawn = [world.rewards(arm, counts[arm], rng) for arm in np.flatnonzero(counts).tolist()]
+    rewards[np.argsort(plan.order, kind="stable")] = np.concatenate(drawn)
+    return Epoch(plan.shares, Tally.of(arms, plan.order, rewards), missing, pulled=plan.order, rewards=rewards)
+
+
+def _budget(policy: Policy) -> int:
+    budget = policy.design.max_pulls
+    if not isinstance(policy, Serial):
+        return budget or GIVE_UP
+    return min(budget or (MOST_PULLS if policy.bulk else GIVE_UP_ONE_BY_ONE), MOST_PULLS)

@@ -1,0 +1,1 @@
+"""Checking an exported record, with no server."""

@@ -1,0 +1,74 @@
+"""Reading an epoch from a record that nobody vouches for."""
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.rewards import Binary, Bounded, admits, range_of
+from stoprule.policies.design.sums import MOST_UNITS
+from stoprule.policies.policy import Policy
+from stoprule.v1 import record_pb2
+from stoprule.wire.codecs.record_codec import epoch_from_proto
+
+PRECISION = 1e-9
+"""The relative difference that is put down to rounding, which differs between machines."""
+_LAST_DIGITS = 1e-14
+
+
+def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
+    """Raises ValueError if no run of the policy's design could have given these numbers."""
+    design = policy.design
+    epoch = epoch_from_proto(message, len(design.arms), tapes=policy.reads_tapes)
+    if len(set(message.arm_indexes)) < len(message.arm_indexes):
+        raise ValueError("it lists an arm twice")
+    if message.tape_rewards and not policy.reads_tapes:
+        raise ValueError(f"it has a tape, and the policy {policy.name!r} reads none")
+    with np.errstate(all="ignore"):  # NaN and infinity fail each rule, and need no warning too.
+        _check_pulls(design, epoch)
+        _check_rewards(design, epoch.tally)
+    _check_tape(design, epoch)
+    return epoch
+
+
+def _check_pulls(design: Design, epoch: Epoch) -> None:
+    shares, count, missing = epoch.shares, epoch.tally.count, epoch.missing
+    _require(design, (shares >= 0) & (shares <= 1 + PRECISION), "the share of {} is not between 0 and 1")
+    if abs(shares.sum() - 1) > PRECISION:
+        raise ValueError(f"its shares add up to {shares.sum():.12g}, not to 1")
+    for numbers in (count, missing):
+        _require(design, (numbers >= 0) & (numbers <= MOST_UNITS), "a count of {} is negative or too large")
+    _require(design, (shares > 0) | (count + missing == 0), "{} has pulls but no share")
+    if design.missing not in (None, "worst") or not isinstance(design.reward, Binary | Bounded):
+        _require(design, missing == 0, "{} has pulls that count as the worst value, which these settings never give")
+
+
+def _check_rewards(design: Design, tally: Tally) -> None:
+    reward, count, mean, squares = design.reward, tally.count, tally.mean, tally.squares
+    low, high = range_of(reward)
+    slack = PRECISION * (high - low) + _LAST_DIGITS * max(abs(low), abs(high))
+    possible = np.where(count > 0, (mean >= low - slack) & (mean <= high + slack), mean == 0)
+    if isinstance(reward, Binary):
+        possible &= abs(count * mean - np.rint(count * mean)) <= slack * count
+    _require(design, possible, "no such rewards have the count and mean of {}")
+    widest = np.where(count > 1, count * (high - mean + slack) * (mean - low + slack), 0)
+    narrowest = count * (mean * (1 - mean) - slack) if isinstance(reward, Binary) else 0
+    possible = (squares >= np.maximum(narrowest, 0)) & (squares <= widest)
+    _require(design, possible, "no such rewards have the count, mean and squares of {}")
+
+
+def _check_tape(design: Design, epoch: Epoch) -> None:
+    if epoch.pulled is None or epoch.rewards is None:
+        return
+    for reward in np.unique(epoch.rewards).tolist():
+        if not admits(design.reward, reward):
+            raise ValueError(f"its tape has the reward {reward!r}, which the reward model does not admit")
+    summed = Tally.of(len(design.arms), epoch.pulled, epoch.rewards)
+    for name, column in vars(summed).items():
+        agrees = np.isclose(column, getattr(epoch.tally, name), rtol=PRECISION, atol=0)
+        _require(design, agrees, f"its tape and its sums differ on the {name} of {{}}")
+
+
+def _require(design: Design, holds: Bools, problem: str) -> None:
+    if not holds.all():
+        raise ValueError(problem.format(f"arm {design.arms[int(np.argmin(holds))]!r}"))

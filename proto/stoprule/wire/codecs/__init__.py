@@ -1,0 +1,1 @@
+"""The one conversion between each record and its message."""

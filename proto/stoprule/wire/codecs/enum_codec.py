@@ -1,0 +1,32 @@
+"""Protobuf enums to Python's and back. `Fate.LATE` is `FATE_LATE` on the wire."""
+
+from enum import StrEnum
+from typing import Any, Generic, TypeVar, cast
+
+from stoprule.policies.core.errors import InvalidArgumentError
+
+E = TypeVar("E", bound=StrEnum)
+
+
+class EnumCodec(Generic[E]):
+    def __init__(self, members: type[E], proto: Any, field: str) -> None:
+        prefix = proto.Name(0).removesuffix("UNSPECIFIED")
+        self._field = field
+        self._numbers = {member: proto.Value(prefix + member.name) for member in members}
+        self._members = {number: member for member, number in self._numbers.items()}
+
+    def to_proto(self, member: E) -> Any:
+        try:
+            return self._numbers[member]
+        except KeyError:
+            raise InvalidArgumentError(self._field, f"must be {', '.join(self._numbers)}, not {member!r}") from None
+
+    def from_reply(self, number: int) -> E:
+        """A value from a later release reads as text that equals no member, so that the rest of the reply is of use."""
+        return self._members.get(number) or cast(E, f"unrecognized ({number})")
+
+    def from_proto(self, number: int) -> E:
+        try:
+            return self._members[number]
+        except KeyError:
+            raise InvalidArgumentError(self._field, f"{number} is not a value that this release knows") from None

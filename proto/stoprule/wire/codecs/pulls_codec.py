@@ -1,0 +1,103 @@
+"""Pulls, leases and fates to messages and back."""
+
+from typing import Any
+
+from stoprule.v1 import local_pb2, pulls_pb2
+from stoprule.wire.codecs.enum_codec import EnumCodec
+from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
+from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
+from stoprule.wire.types.lease import Lease
+from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
+
+FATES = EnumCodec(Fate, pulls_pb2.Fate, "fate")
+_REASONS = EnumCodec(WaitReason, pulls_pb2.WaitReason, "reason")
+
+
+def pull_to_proto(pull: Pull) -> pulls_pb2.NextResponse:
+    if pull.id is None:
+        return pulls_pb2.NextResponse(arm=pull.arm, **_shortfall_to_proto(pull))
+    return pulls_pb2.NextResponse(arm=pull.arm, assigned=pulls_pb2.Assignment(pull_id=pull.id, is_new=pull.is_new))
+
+
+def pull_from_proto(message: pulls_pb2.NextResponse) -> Pull:
+    if message.HasField("assigned"):
+        return Pull(message.arm, message.assigned.pull_id, message.assigned.is_new)
+    return Pull(message.arm, **_shortfall_from_proto(message))
+
+
+def batch_to_proto(batch: Batch) -> pulls_pb2.NextBatchResponse:
+    positions = {arm: position for position, arm in enumerate(dict.fromkeys(batch.arms))}
+    return pulls_pb2.NextBatchResponse(
+        pull_ids=batch.ids,
+        arm_indexes=[positions[arm] for arm in batch.arms],
+        arm_names=positions,
+        fallback_arm=batch.fallback_arm or "",
+        units=batch.units,
+        is_new=batch.is_new,
+        **_shortfall_to_proto(batch),
+    )
+
+
+def batch_from_proto(message: pulls_pb2.NextBatchResponse) -> Batch:
+    names = list(message.arm_names)
+    return Batch(
+        ids=list(message.pull_ids),
+        arms=[names[position] for position in message.arm_indexes],
+        fallback_arm=message.fallback_arm or None,
+        units=list(message.units),
+        is_new=list(message.is_new),
+        **_shortfall_from_proto(message),
+    )
+
+
+def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:
+    return local_pb2.LeaseWeightsResponse(
+        version=lease.version,
+        salt=lease.salt,
+        arms=lease.arms,
+        bounds=lease.bounds,
+        duration=duration_to_proto(lease.duration),
+        fallback_arm=lease.fallback_arm,
+        retired_arms=lease.retired_arms,
+        **_shortfall_to_proto(lease),
+    )
+
+
+def lease_from_proto(message: local_pb2.LeaseWeightsResponse) -> Lease:
+    return Lease(
+        version=message.version,
+        salt=message.salt,
+        arms=tuple(message.arms),
+        bounds=tuple(message.bounds),
+        duration=duration_from_proto(message.duration, "duration"),
+        fallback_arm=message.fallback_arm,
+        retired_arms=tuple(message.retired_arms),
+        **_shortfall_from_proto(message),
+    )
+
+
+def wait_to_proto(wait: Wait) -> pulls_pb2.Wait:
+    return pulls_pb2.Wait(
+        reason=_REASONS.to_proto(wait.reason),
+        message=wait.message,
+        retry_after=duration_to_proto(wait.retry_after),
+        blocking_pull_id=wait.blocking_pull_id,
+    )
+
+
+def wait_from_proto(message: pulls_pb2.Wait) -> Wait:
+    retry_after = duration_from_proto(message.retry_after, "retry_after")
+    blocking = message.blocking_pull_id if message.HasField("blocking_pull_id") else None
+    return Wait(_REASONS.from_reply(message.reason), message.message, retry_after, blocking)
+
+
+def _shortfall_to_proto(reply: Pull | Batch | Lease) -> dict[str, Any]:
+    if reply.result:
+        return {"result": result_to_proto(reply.result)}
+    return {"wait": wait_to_proto(reply.wait)} if reply.wait else {}
+
+
+def _shortfall_from_proto(message: Any) -> dict[str, Any]:
+    if message.HasField("result"):
+        return {"result": result_from_proto(message.result)}
+    return {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}

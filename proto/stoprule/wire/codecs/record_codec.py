@@ -1,0 +1,45 @@
+"""Folded epochs to messages and back, and records to JSON. An epoch lists only the arms that had a share."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from google.protobuf import json_format
+
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.v1 import record_pb2
+
+_COLUMNS = {"shares": float, "counts": np.int64, "means": float, "squares": float, "missing": np.int64}
+
+
+def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
+    tally, arms = epoch.tally, np.flatnonzero(epoch.shares)
+    columns = (epoch.shares, tally.count, tally.mean, tally.squares, epoch.missing)
+    message = record_pb2.Epoch(arm_indexes=arms.tolist(), cut_short=not epoch.whole)
+    for name, column in zip(_COLUMNS, columns, strict=True):
+        getattr(message, name).extend(column[arms].tolist())
+    if epoch.pulled is not None and epoch.rewards is not None:
+        message.tape_arm_indexes.extend(epoch.pulled.tolist())
+        message.tape_rewards.extend(epoch.rewards.tolist())
+    return message
+
+
+def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = False) -> Epoch:
+    """Raises ValueError if its columns do not fit together."""
+    listed, pulled = np.array(message.arm_indexes, dtype=np.int64), np.array(message.tape_arm_indexes, dtype=np.int64)
+    if not all(((indexes >= 0) & (indexes < arms)).all() for indexes in (listed, pulled)):
+        raise ValueError("it names an arm that the settings do not have")
+    if any(len(getattr(message, name)) != len(listed) for name in _COLUMNS) or len(message.tape_rewards) != len(pulled):
+        raise ValueError("its columns differ in length")
+    columns = [np.zeros(arms, dtype=kind) for kind in _COLUMNS.values()]
+    for name, column in zip(_COLUMNS, columns, strict=True):
+        column[listed] = getattr(message, name)
+    shares, count, mean, squares, missing = columns
+    tape = (pulled, np.array(message.tape_rewards)) if tapes else (None, None)
+    return Epoch(shares, Tally(count, mean, squares), missing, not message.cut_short, *tape)
+
+
+def record_to_json(pages: Iterable[record_pb2.Record]) -> str:
+    record = record_pb2.Record()
+    for page in pages:
+        record.MergeFrom(page)
+    return json_format.MessageToJson(record, preserving_proto_field_name=True, ensure_ascii=False) + "\n"

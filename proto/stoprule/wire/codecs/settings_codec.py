@@ -1,0 +1,91 @@
+"""Settings to messages and back."""
+
+from dataclasses import asdict, fields
+from datetime import datetime
+from typing import Any
+
+from google.protobuf.message import Message
+
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, NoWorseThan
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
+from stoprule.v1 import settings_pb2
+from stoprule.wire.codecs.enum_codec import EnumCodec
+from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
+from stoprule.wire.types.settings import Combine, Settings
+
+# Each class has the same fields as the message that its key names.
+GOALS = {
+    "above_threshold": AboveThreshold,
+    "beats_control": BeatsControl,
+    "no_worse_than": NoWorseThan,
+    "best_arm": BestArm,
+}
+REWARDS = {"binary": Binary, "bounded": Bounded, "sub_gaussian": SubGaussian, "continuous": Continuous}
+_PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog")
+_MAPS = ("weights", "labels", "floors", "caps", "options")
+_SPANS = ("window", "grace", "min_duration", "lease")
+_COMBINES = EnumCodec(Combine, settings_pb2.Combine, "combine")
+_MISSING_RULES = {"worst": settings_pb2.MISSING_RULE_WORST, "discard": settings_pb2.MISSING_RULE_DISCARD}
+
+
+def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
+    message = settings_pb2.Settings(
+        goal=settings_pb2.Goal(**kind_to_proto(settings.goal, GOALS)),
+        reward=settings_pb2.RewardModel(**kind_to_proto(settings.reward, REWARDS)),
+        combine=_COMBINES.to_proto(Combine(settings.combine)),
+        **{name: getattr(settings, name) for name in (*_PLAIN, *_MAPS)},
+    )
+    for name in _SPANS:
+        if span := getattr(settings, name):
+            getattr(message, name).FromTimedelta(span)
+    if isinstance(settings.missing, str):
+        message.missing_rule = _MISSING_RULES[settings.missing]
+    elif settings.missing is not None:
+        message.missing_value = float(settings.missing)
+    if isinstance(settings.deadline, datetime):
+        message.deadline_time.FromDatetime(settings.deadline)
+    elif settings.deadline:
+        message.deadline_after.FromTimedelta(settings.deadline)
+    return message
+
+
+def settings_from_proto(message: settings_pb2.Settings) -> Settings:
+    """Raises InvalidArgumentError, naming the field at fault. What is left unset takes its default."""
+    given: dict[str, Any] = {
+        "arms": tuple(message.arms),
+        "goal": kind_from_proto(message.goal, GOALS, "goal"),
+        "reward": kind_from_proto(message.reward, REWARDS, "reward"),
+    }
+    for field, value in message.ListFields():
+        match name := field.name:
+            case "combine":
+                given[name] = _COMBINES.from_proto(value)
+            case "missing_value":
+                given["missing"] = value
+            case "missing_rule":
+                given["missing"] = next((rule for rule, number in _MISSING_RULES.items() if number == value), "")
+            case "deadline_time":
+                given["deadline"] = timestamp_from_proto(value, name)
+            case "deadline_after":
+                given["deadline"] = duration_from_proto(value, name)
+            case _ if name in _SPANS:
+                given[name] = duration_from_proto(value, name)
+            case _:
+                given.setdefault(name, dict(value) if name in _MAPS else value)
+    return Settings(**given)
+
+
+def kind_to_proto(value: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+    return {name: asdict(value) for name, kind in kinds.items() if isinstance(value, kind)}
+
+
+def kind_from_proto(message: Message, kinds: dict[str, Any], field: str) -> Any:
+    name = message.WhichOneof("kind")
+    if name is None:
+        raise InvalidArgumentError(field, f"is required: set one of {', '.join(kinds)}")
+    chosen = getattr(message, name)
+    for part in chosen.DESCRIPTOR.fields:
+        if part.has_presence and not chosen.HasField(part.name):
+            raise InvalidArgumentError(f"{field}.{part.name}", "is required")
+    return kinds[name](**{part.name: getattr(chosen, part.name) for part in fields(kinds[name])})

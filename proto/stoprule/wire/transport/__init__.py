@@ -1,0 +1,1 @@
+"""What the two ends of a gRPC connection must agree on."""

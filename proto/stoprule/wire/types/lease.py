@@ -1,0 +1,37 @@
+"""Local assignment: leased weights, and the hash that gives a unit its arm."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from stoprule.policies.core.results import Result
+from stoprule.wire.types.replies import Wait
+
+BUCKETS = 2**32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lease:
+    """Weights to assign units by. With a `wait` or a `result` the version is 0, and no unit may be enrolled."""
+
+    version: int
+    salt: str
+    arms: tuple[str, ...]
+    bounds: tuple[int, ...]
+    """For each arm, its share and those before it, in buckets."""
+    duration: timedelta
+    fallback_arm: str
+    retired_arms: tuple[str, ...]
+    wait: Wait | None = None
+    result: Result | None = None
+
+
+def bucket(salt: str, unit: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{salt}:{unit}".encode()).digest()[:4], "big")
+
+
+def assign(salt: str, unit: str, bounds: Sequence[int]) -> int:
+    """The position of the unit's arm."""
+    return bisect_right(bounds, bucket(salt, unit))

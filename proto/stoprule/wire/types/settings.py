@@ -1,0 +1,105 @@
+"""An experiment's settings: its design, and how the service runs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
+from stoprule.policies.design.design import MAX_NAME, Design
+from stoprule.policies.design.rewards import Binary
+from stoprule.policies.design.share_limits import Limits
+
+MAX_LABELS = 64
+DEFAULT_BACKLOG = 10_000
+LONGEST = timedelta(days=3_650)
+LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+
+
+class Combine(StrEnum):
+    """How several rewards of one pull make one."""
+
+    FIRST = "first"
+    SUM = "sum"
+    MAX = "max"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Design):
+    """All that is chosen when an experiment is created. It never changes."""
+
+    seed: int | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    max_backlog: int = DEFAULT_BACKLOG
+    """With no window: how many pulls may queue behind an unresolved one before callers are told to wait."""
+    window: timedelta | None = None
+    """How long after a pull its reward may happen. It goes with `missing`."""
+    grace: timedelta = timedelta(0)
+    """How long after its window a pull still waits for word of a reward."""
+    combine: Combine | str = Combine.FIRST
+    floors: Mapping[str, float] = field(default_factory=dict)
+    caps: Mapping[str, float] = field(default_factory=dict)
+    min_duration: timedelta = timedelta(0)
+    deadline: datetime | timedelta | None = None
+    """When to stop issuing pulls: a moment, or a time after creation."""
+    lease: timedelta | None = None
+    """Turns on local assignment: how long callers may use one set of weights."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed is not None:
+            check_integer("seed", self.seed, at_least=0)
+        check_integer("max_backlog", self.max_backlog, at_least=0)
+        check_labels(self.labels)
+        Limits.of(self.arms, self.floors, self.caps)
+        self._check_times()
+        self._check_window()
+
+    def _check_times(self) -> None:
+        _check_span("grace", self.grace, zero=True)
+        _check_span("min_duration", self.min_duration, zero=True)
+        for name in ("window", "lease"):
+            if getattr(self, name) is not None:
+                _check_span(name, getattr(self, name))
+        if isinstance(self.deadline, datetime):
+            if self.deadline.utcoffset() is None or self.deadline > LATEST:
+                raise InvalidArgumentError("deadline", f"must have a time zone, and be before the year {LATEST.year}")
+        elif self.deadline is not None:
+            _check_span("deadline", self.deadline)
+
+    def _check_window(self) -> None:
+        if self.combine not in list(Combine):
+            raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {self.combine!r}")
+        if self.combine == Combine.SUM and isinstance(self.reward, Binary):
+            raise InvalidArgumentError("combine", 'a sum of Binary rewards is not binary; use "max", or Bounded')
+        if self.window is None:
+            uses = {"missing": self.missing is not None, "grace": self.grace, "lease": self.lease}
+            for name, used in (uses | {"combine": self.combine != Combine.FIRST}).items():
+                if used:
+                    raise InvalidArgumentError("window", f"is required with `{name}`")
+        elif self.missing is None:
+            raise InvalidArgumentError("missing", 'is required with a window: a number, "worst" or "discard"')
+        elif self.max_backlog != DEFAULT_BACKLOG:
+            raise InvalidArgumentError("max_backlog", "applies only with no window; a window bounds the backlog itself")
+
+
+def check_name(name: str) -> None:
+    """Refuse what cannot be an experiment's name."""
+    check_text("name", name, longest=MAX_NAME)
+    if not name.isprintable():
+        raise InvalidArgumentError("name", f"must be printable text, not {name!r}")
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    if not isinstance(labels, Mapping) or len(labels) > MAX_LABELS:
+        raise InvalidArgumentError("labels", f"must be a mapping of at most {MAX_LABELS} keys to text")
+    for key, value in labels.items():
+        check_text("labels", key, longest=MAX_NAME)
+        check_text("labels", value, longest=MAX_NAME, empty=True)
+
+
+def _check_span(name: str, span: object, *, zero: bool = False) -> None:
+    if not isinstance(span, timedelta):
+        raise InvalidArgumentError(name, f"must be a timedelta, not {span!r}")
+    if not timedelta(0) <= span <= LONGEST or not (span or zero):
+        raise InvalidArgumentError(name, f"must be {'0 or more' if zero else 'above 0'} and at most 10 years")

@@ -1,0 +1,93 @@
+"""Where an experiment stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from stoprule.policies.core.results import Result
+from stoprule.wire.types.replies import Wait
+from stoprule.wire.types.settings import Settings
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    FINISHED = "finished"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Each end is wrong with probability at most delta, however often anyone looks. It is None while unbounded."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmStatus:
+    """One arm, as of the folded epochs. Rewards count only once their epoch is complete: early ones would mislead."""
+
+    arm: str
+    count: int
+    """The rewards that its estimate rests on, imputed ones included."""
+    pending: int
+    share: float
+    """Its share of the traffic in the latest epoch."""
+    retired: bool
+    mean: Estimate | None
+    lift: Estimate | None
+    """Its mean minus the control's; for a relative goal, as a fraction of the control's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """An experiment at one moment."""
+
+    name: str
+    uid: str
+    """Tells it apart from any earlier or later experiment of the same name."""
+    settings: Settings
+    state: State
+    create_time: datetime
+    result: Result | None
+    pulls: int
+    """Pulls issued."""
+    observations: int
+    """Pulls that have an accepted reward."""
+    pending: int
+    """Pulls issued and not yet resolved."""
+    expired: int
+    """Pulls that expired with no reward."""
+    released: int
+    late: int
+    """Rewards that came too late to count."""
+    duplicates: int
+    """Rewards that were sent again."""
+    sample_ratio_alarm: bool
+    """Whether the arms' counts have been found not to fit the weights in force."""
+    warnings: tuple[str, ...]
+    weights: Mapping[str, float] | None
+    """The weights that were last given, at creation or in an update."""
+    floors: Mapping[str, float]
+    caps: Mapping[str, float]
+    hold_expiry: bool
+    progress: float | None
+    """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
+    pulls_left: int | None
+    """A rough estimate of the pulls still to be issued."""
+    wait: Wait | None
+    """Why no pull is issued now, if none is."""
+    arms: tuple[ArmStatus, ...]
+    """Empty in a list of experiments."""
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """A result, as a watcher hears of it."""
+
+    name: str
+    uid: str
+    result: Result
+    resume_token: str

@@ -1,0 +1,50 @@
+"""`stoprule aggregate`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from stoprule.cli.options.design_options import numbers_by_arm
+from stoprule.cli.options.server_options import Name, connected
+from stoprule.cli.output.messages import print_message
+from stoprule.cli.output.printer import Json, Printer
+from stoprule.client import Client, InvalidArgumentError
+from stoprule.v1.aggregates_pb2 import ReportAggregateResponse
+from stoprule.wire.codecs.pulls_codec import FATES
+
+
+def _by_arm(flag: str, text: str) -> Any:
+    return Option(flag, help=text, metavar="ARM=NUMBER,...")
+
+
+@connected
+def aggregate(
+    client: Client,
+    name: Name,
+    cohort: Annotated[str, Argument(help="The cohort's name. It counts once, however often it is sent.")],
+    weights: Annotated[str, _by_arm("--weights", "The split that the cohort was randomised with.")],
+    count: Annotated[str, _by_arm("--count", "Each arm's units, with those that earned nothing.")],
+    total: Annotated[str, _by_arm("--sum", "The sum of their rewards.")],
+    squares: Annotated[str | None, _by_arm("--sum-of-squares", "Binary rewards need none.")] = None,
+    json: Json = False,
+) -> None:
+    """Give the sums of a closed cohort that was randomised elsewhere.
+
+    \b
+    Examples:
+      stoprule aggregate checkout monday --weights old=1,new=1 \\
+        --count old=5012,new=4988 --sum old=251,new=304
+      stoprule aggregate spend monday --weights a=9,b=1 --count a=900,b=104 \\
+        --sum a=4310.5,b=602 --sum-of-squares a=98100,b=15210
+    """
+    texts = {"--count": count, "--sum": total, "--sum-of-squares": squares}
+    columns = {flag: numbers_by_arm(flag, text) for flag, text in texts.items() if text is not None}
+    for flag, column in columns.items():
+        if odd := column.keys() ^ columns["--count"].keys():
+            raise InvalidArgumentError(flag, f"must name the same arms as --count, but only one names {min(odd)!r}")
+    sums = {arm: tuple(column[arm] for column in columns.values()) for arm in columns["--count"]}
+    fate = client.experiment(name).report_aggregate(cohort, weights=numbers_by_arm("--weights", weights), sums=sums)
+    if json:
+        print_message(ReportAggregateResponse(fate=FATES.to_proto(fate)))
+    else:
+        Printer().line(f"Cohort {cohort!r}: {fate}.")

@@ -1,0 +1,114 @@
+"""`stoprule analyze`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from stoprule.cli.csv_logs import report
+from stoprule.cli.csv_logs.analysis import analyze_table
+from stoprule.cli.csv_logs.columns import ROLES
+from stoprule.cli.csv_logs.log_options import Combine, Options
+from stoprule.cli.csv_logs.table import read_table
+from stoprule.cli.options import design_options as flags
+from stoprule.cli.output.printer import Json, Printer, print_json
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.design import Design, Missing
+
+_FILE, _USERS, _PERIODS = "Reading the file", "With a row per user", "With a row per period and arm"
+
+
+def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+def analyze(
+    file: Annotated[Path, Argument(help="A CSV file in UTF-8.")],
+    weights: Annotated[
+        str | None, Option(help="Required: the split as it was designed, or 'even'.", metavar="ARM=WEIGHT,...")
+    ] = None,
+    threshold: flags.Threshold = None,
+    control: flags.Control = None,
+    margin: flags.Margin = None,
+    no_worse_by: flags.NoWorseBy = None,
+    tolerance: flags.Tolerance = 0,
+    relative: flags.Relative = False,
+    minimize: flags.Minimize = False,
+    reward: flags.Reward = "binary",
+    delta: flags.Delta = Design.delta,
+    column: Annotated[
+        list[str] | None,
+        _flag(_FILE, f"Name a column; repeat for more. Roles: {', '.join(ROLES[:12])}.", metavar="ROLE=NAME"),
+    ] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
+    time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,
+    in_order: Annotated[bool, _flag(_USERS, "The rows are in order of assignment.", "--in-order")] = False,
+    combine: Annotated[Combine | None, _flag(_USERS, "How a unit's rows make one reward.")] = None,
+    missing: Annotated[str | None, _flag(_USERS, "What an empty reward means.", metavar="NUMBER|discard")] = None,
+    cumulative: Annotated[bool | None, _flag(_PERIODS, "Whether the figures are running totals.")] = None,
+    closed_cohorts: Annotated[
+        bool, _flag(_PERIODS, "A user's reward never changes once it is in a total.", "--closed-cohorts")
+    ] = False,
+    seed: Annotated[int, Option(min=0, help="For shuffling pulls whose order is unknown.")] = 0,
+    json: Json = False,
+) -> None:
+    """Say what the log of a fixed-split experiment certifies, and when. It needs no server.
+
+    \b
+    Examples:
+      stoprule analyze users.csv --weights old=1,new=1 --control old
+      stoprule analyze orders.csv --weights a=90,b=10 --control a \\
+        --reward bounded:0:500 --column reward=spend --combine sum
+      stoprule analyze daily.csv --weights even --cumulative --tolerance 0.002
+    """
+    options = Options(
+        goal=flags.goal_of(threshold, control, margin, no_worse_by, tolerance, relative, minimize),
+        reward=flags.reward_of(reward),
+        delta=delta,
+        weights=_weights(weights),
+        decimal=decimal,
+        time_format=time_format,
+        in_order=in_order,
+        combine=combine,
+        missing=_missing(missing),
+        cumulative=cumulative,
+        closed_cohorts=closed_cohorts,
+        seed=seed,
+    )
+    table = read_table(file, _columns(column or []))
+    analyses = analyze_table(table, options)
+    if json:
+        print_json(report.as_json(table, analyses))
+    else:
+        report.show(table, analyses, Printer())
+
+
+def _weights(text: str | None) -> dict[str, float] | None:
+    if text is None:
+        advice = "give the split as it was designed, such as old=90,new=10, or 'even'"
+        raise InvalidArgumentError("--weights", f"{advice}. A split guessed from the counts would void the guarantee")
+    if text.casefold() == "even":
+        return None
+    weights = flags.numbers_by_arm("--weights", text)
+    if min(weights.values()) <= 0:
+        raise InvalidArgumentError("--weights", "must be above 0; leave out an arm that had no traffic")
+    return weights
+
+
+def _missing(text: str | None) -> Missing | None:
+    try:
+        return None if text is None else "discard" if text == "discard" else float(text)
+    except ValueError:
+        raise InvalidArgumentError("--missing", f"must be a number or 'discard', not {text!r}") from None
+
+
+def _columns(items: list[str]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for item in items:
+        role, equals, name = (part.strip() for part in item.partition("="))
+        if not equals or role not in ROLES or role in columns:
+            raise InvalidArgumentError(
+                "--column", f"must be ROLE=NAME, once for any of {', '.join(ROLES)}; not {item!r}"
+            )
+        columns[role] = name
+    return columns

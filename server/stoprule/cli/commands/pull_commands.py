@@ -1,0 +1,147 @@
+"""`stoprule next`, `report`, `release` and `expire`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeAlias
+
+from typer import Argument, BadParameter, Option, echo
+
+from stoprule.cli.options import parsers
+from stoprule.cli.options.server_options import Name, connected
+from stoprule.cli.output.messages import print_message
+from stoprule.cli.output.printer import Json, visible
+from stoprule.cli.output.summaries import answer
+from stoprule.client import Batch, Client, Fate, InvalidArgumentError, Pull
+from stoprule.v1.pulls_pb2 import ReportBatchResponse, ResolvePullsResponse
+from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
+
+Units: TypeAlias = Annotated[
+    list[str] | None, Option("--unit", help="A user or other unit; repeat for more.", metavar="UNIT")
+]
+PullId: TypeAlias = Annotated[int, Argument(help="The pull's id.")]
+_REFUSED = (Fate.CONFLICT, Fate.UNKNOWN, Fate.INVALID)
+
+
+@connected
+def next_(
+    client: Client,
+    name: Name,
+    count: Annotated[int | None, Option(help="Ask for this many pulls.")] = None,
+    units: Units = None,
+    json: Json = False,
+) -> None:
+    """Ask which arm to pull.
+
+    Each pull is a line of its id, its arm and any unit, with tabs between. A shortfall is explained on standard error.
+
+    \b
+    Examples:
+      stoprule next checkout
+      stoprule next checkout --unit user-17
+      stoprule next checkout --count 100 --json
+    """
+    experiment, units = client.experiment(name), units or []
+    if count is None and len(units) <= 1:
+        pull = experiment.next(*units)
+        if json:
+            return print_message(pull_to_proto(pull))
+        if pull.id is not None:
+            _print_row(pull.id, pull.arm, *units)
+        return _explain_shortfall(pull, pull.arm)
+    batch = experiment.next_batch(count, units=units or None)
+    if json:
+        return print_message(batch_to_proto(batch))
+    for row in zip(batch.ids, batch.arms, *[batch.units] * bool(units), strict=True):
+        _print_row(*row)
+    return _explain_shortfall(batch, batch.fallback_arm)
+
+
+@connected
+def report(
+    client: Client,
+    name: Name,
+    values: Annotated[
+        list[str], Argument(help="Each pull's id and reward; with --unit, only its reward.", metavar="PULL REWARD")
+    ],
+    units: Units = None,
+    event_time: Annotated[str | None, Option(help="When the rewards happened, if not now.", metavar="TIME")] = None,
+    json: Json = False,
+) -> None:
+    """Give the rewards of pulls, and print the fate of each.
+
+    \b
+    Examples:
+      stoprule report checkout 385300819765161597 1
+      stoprule report profit 385300819765161597 -2.5 385300819765161598 12
+      stoprule report checkout --unit user-17 1 --event-time 2030-01-31T09:00Z
+    """
+    if unknown := next((value for value in (name, *values) if value.startswith("--")), None):
+        raise BadParameter(f"no such option: {unknown}")
+    keys, texts = (units, values) if units else (values[::2], values[1::2])
+    if len(keys) != len(texts):
+        raise BadParameter("each pull's id, or each --unit, needs one reward")
+    ids = [] if units else [_pull_id(key) for key in keys]
+    rewards = [parsers.number("reward", text) for text in texts]
+    time = None if event_time is None else parsers.moment("--event-time", event_time)
+    experiment = client.experiment(name)
+    if len(keys) == 1:  # A single report says why it is refused.
+        fates = [
+            experiment.report(ids[0] if ids else None, rewards[0], unit=units[0] if units else None, event_time=time)
+        ]
+    else:
+        times = [time] * len(keys) if time else None
+        fates = experiment.report_batch(ids or None, rewards, units=units or None, event_times=times)
+    _print_fates(keys, fates, ReportBatchResponse, json)
+    if refused := sum(fate in _REFUSED for fate in fates):
+        raise InvalidArgumentError("rewards", f"{refused:,} of {len(fates):,} were refused; the others stand")
+
+
+@connected
+def release(client: Client, name: Name, pull: PullId, json: Json = False) -> None:
+    """Leave out a pull that was never served.
+
+    That must be independent of its arm, and the certificate says so.
+
+    \b
+    Examples:
+      stoprule release checkout 385300819765161597
+    """
+    _print_fates([pull], [client.experiment(name).release(pull)], ResolvePullsResponse, json)
+
+
+@connected
+def expire(client: Client, name: Name, pull: PullId, json: Json = False) -> None:
+    """Stop waiting for a pull's reward.
+
+    It counts as the experiment's `missing` says, or with no window as the worst value.
+
+    \b
+    Examples:
+      stoprule expire checkout 385300819765161597
+    """
+    _print_fates([pull], [client.experiment(name).expire(pull)], ResolvePullsResponse, json)
+
+
+def _pull_id(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise InvalidArgumentError("pull", f"{text!r} is not a pull's id; a unit goes after --unit") from None
+
+
+def _print_row(*cells: object) -> None:
+    echo("\t".join(visible(str(cell)) for cell in cells))
+
+
+def _print_fates(keys: Sequence[object], fates: Sequence[Fate], message: Any, json: bool) -> None:
+    if json:
+        print_message(message(fates=map(FATES.to_proto, fates)))
+    else:
+        for row in zip(keys, fates, strict=True):
+            _print_row(*row)
+
+
+def _explain_shortfall(reply: Pull | Batch, arm: str | None) -> None:
+    if reply.result:
+        echo(visible(f"The experiment has its result: {answer(reply.result)}. Serve {arm!r}."), err=True)
+    elif reply.wait:
+        echo(visible(f"{reply.wait.message} Meanwhile serve {arm!r}, which is not counted."), err=True)

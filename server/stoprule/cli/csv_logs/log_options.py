@@ -1,0 +1,28 @@
+"""What the user says about a log that the log cannot say itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from stoprule.policies.design.design import Missing
+from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.rewards import RewardModel
+
+Combine: TypeAlias = Literal["first", "sum", "max"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    goal: Goal
+    reward: RewardModel
+    delta: float
+    weights: Mapping[str, float] | None
+    """None is an even split between the arms that each experiment has in the file."""
+    decimal: str | None = None
+    time_format: str | None = None
+    in_order: bool = False
+    combine: Combine | None = None
+    missing: Missing | None = None
+    cumulative: bool | None = None
+    closed_cohorts: bool = False
+    seed: int = 0

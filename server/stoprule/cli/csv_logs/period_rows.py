@@ -1,0 +1,149 @@
+"""The layouts with a row for each period and arm."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from stoprule.cli.csv_logs.columns import WIDE_SIDES, Layout, says_cumulative
+from stoprule.cli.csv_logs.log_arms import WIDE_CONTROL
+from stoprule.cli.csv_logs.log_options import Options
+from stoprule.cli.csv_logs.moments import moments
+from stoprule.cli.csv_logs.numbers import numbers
+from stoprule.cli.csv_logs.table import Table
+from stoprule.cli.csv_logs.user_rows import OTHER_MODEL
+from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.rewards import Binary, Bounded, RewardModel, SubGaussian
+from stoprule.policies.replay.findings import Period
+
+MOST_PULLS = 1e14
+_SLACK = 1e-3
+"""How far rounding may take a sum of squares past what is possible, as a part of it."""
+
+
+def periods_of(table: Table, design: Design, arms: Ints, mark: str, options: Options) -> tuple[list[Period], bool]:
+    """The periods in order, and whether they are snapshots that cannot be taken apart."""
+    ranks, times = moments(table, options.time_format) if "time" in table.cells else (0 * arms, ())
+    shape = (max(len(times), 1), len(design.arms))
+    rows, grid = np.full(shape, -1), np.zeros((*shape, 3))
+    sides = {"": arms}
+    if table.layout is Layout.WIDE:
+        sides = dict(zip(WIDE_SIDES, (0 * arms + design.arms.index(WIDE_CONTROL), arms), strict=True))
+    for side, pulled in sides.items():
+        values = _read(table, side, mark, design.reward)
+        for row, place in enumerate(zip(ranks.tolist(), pulled.tolist(), strict=True)):
+            if rows[place] < 0:
+                rows[place], grid[place] = row, values[row]
+            elif side != WIDE_SIDES[0] or not np.allclose(grid[place], values[row], equal_nan=True):
+                why = "for this time" if times else "and no time column tells them apart (--column time=NAME)"
+                raise table.error(row, f"line {table.lines[rows[place]]} also has arm {design.arms[place[1]]!r} {why}")
+    tallies = [Tally(period[:, 0].astype(np.int64), period[:, 1], period[:, 2]) for period in grid]
+    cumulative = _is_cumulative(table, tallies, design.reward, options.cumulative)
+    if cumulative:
+        # An arm may have no row until its first pull.
+        for period, arm in np.argwhere((rows < 0) & np.logical_or.accumulate(rows >= 0))[:1]:
+            raise table.error(rows[period].max(), f"this snapshot has no row for arm {design.arms[arm]!r}")
+    if options.closed_cohorts:
+        if not cumulative:
+            raise InvalidArgumentError("--closed-cohorts", "goes with --cumulative")
+        pairs = zip(pairwise(tallies), rows[1:], strict=True)
+        tallies[1:] = [_cohort(table, places, before, after, design.reward) for (before, after), places in pairs]
+    periods = [Period(times[rank] if times else None, tally) for rank, tally in enumerate(tallies)]
+    return periods, cumulative and not options.closed_cohorts
+
+
+def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
+    """Each row's count, mean and centred sum of squares. The last is NaN if it is needed and unknown."""
+
+    def refuse(rows: Bools, role: str, problem: str) -> None:
+        if rows.any():
+            raise table.error(int(rows.argmax()), problem, role + side)
+
+    count = numbers(table, "count" + side, mark)
+    refuse(~((count >= 0) & (count <= MOST_PULLS)), "count", f"a count must be from 0 to {MOST_PULLS:g}")
+    level = "sum" if "sum" in table.cells else "mean"
+    given = numbers(table, level + side, mark)
+    refuse(np.isnan(given) & (count > 0), level, "a row with pulls needs it")
+    refuse((np.abs(given) > 0) & (count == 0) & (level == "sum"), level, "the count is 0")
+    mean = np.where(count > 0, given / np.maximum(count, 1) if level == "sum" else given, 0)
+    if isinstance(model, Binary | Bounded):
+        problem = f"the mean must be from {model.low:g} to {model.high:g}; {OTHER_MODEL}"
+        refuse(((mean < model.low) | (mean > model.high)) & (count > 0), level, problem)
+    if isinstance(model, Binary):
+        problem = f"binary rewards add up to a whole number; give their sum and no rounded rate, or {OTHER_MODEL}"
+        refuse(np.abs(count * mean - np.rint(count * mean)) > 0.05, level, problem)
+        mean = np.rint(count * mean) / np.maximum(count, 1)
+
+    spread = next((role for role in ("squares", "variance", "deviation") if role + side in table.cells), None)
+    squares = np.full(len(count), np.nan)
+    if spread:
+        given = numbers(table, spread + side, mark)
+        refuse(given < 0, spread, "it cannot be negative")
+        if spread == "squares":
+            squares = given - count * mean**2
+            refuse(squares < -1e-9 * given, spread, "a sum of squares is at least the sum squared over the count")
+        else:
+            squares = given ** (2 if spread == "deviation" else 1) * (count - 1)
+        refuse(
+            squares > _widest(model, count, mean) * (1 + _SLACK),
+            spread,
+            f"it is too large for the range; {OTHER_MODEL}",
+        )
+        if isinstance(model, Binary):
+            refuse(
+                squares < _widest(model, count, mean) * 0.9 - 1, spread, f"it is too small for 0 and 1; {OTHER_MODEL}"
+            )
+    elif not isinstance(model, Binary | SubGaussian):
+        raise InvalidArgumentError(
+            "--column", "these rewards need a column of squares, variance or deviation; name one"
+        )
+    return np.stack([count, mean, _settled(model, count, mean, squares)], axis=1)
+
+
+def _widest(model: RewardModel, count: Floats | Ints, mean: Floats) -> Floats:
+    """The largest sum of squares that the model allows."""
+    if isinstance(model, Binary | Bounded):
+        return count * (model.high - mean) * (mean - model.low)
+    return np.full(len(mean), np.inf)
+
+
+def _settled(model: RewardModel, count: Floats | Ints, mean: Floats, squares: Floats) -> Floats:
+    """The sums of squares without rounding errors, filled in where the model implies them or has no use for them."""
+    if isinstance(model, Binary):
+        return _widest(model, count, mean)
+    squares = np.nan_to_num(squares) if isinstance(model, SubGaussian) else squares
+    return np.where(count > 1, np.clip(squares, 0, _widest(model, count, mean)), 0)
+
+
+def _is_cumulative(table: Table, tallies: list[Tally], model: RewardModel, declared: bool | None) -> bool:
+    """Running totals that pass for cohorts count each user many times, so figures that may be either are refused."""
+    if declared is not None or table.layout is Layout.WIDE:
+        return declared is not False
+    count = np.array([tally.count for tally in tallies])
+    growth, gain = np.diff(count, axis=0), np.diff(np.rint(count * [tally.mean for tally in tallies]), axis=0)
+    rising = (growth > 0) | ((growth == 0) & ((gain >= 0) | (not isinstance(model, Binary))))
+    if any(map(says_cumulative, table.names.values())) or (rising.size and rising.mean() >= 0.75):
+        problem = "these may be running totals or each period's own figures; give --cumulative or --no-cumulative"
+        raise InvalidArgumentError(f"lines {min(table.lines)} to {max(table.lines)}", problem)
+    return False
+
+
+def _cohort(table: Table, rows: Ints, before: Tally, after: Tally, model: RewardModel) -> Tally:
+    """What was added between two snapshots."""
+    count, shift = after.count - before.count, after.mean - before.mean
+    gap = shift * after.count / np.maximum(count, 1)
+    mean = np.where(count > 0, before.mean + gap, 0)
+    squares = after.squares - before.squares - before.count * shift * gap
+    impossible = (count < 0) | ((count == 0) & ~np.isclose(after.mean, before.mean))
+    if isinstance(model, Binary | Bounded):
+        inside = np.where(count > 0, np.clip(mean, model.low, model.high), 0)
+        impossible, mean = impossible | (np.abs(mean - inside) > 1e-6 * (model.high - model.low)), inside
+    if not isinstance(model, Binary | SubGaussian):
+        slack = _SLACK * after.squares
+        impossible |= (squares < -slack) | (squares > _widest(model, count, mean) + slack)
+    if impossible.any():
+        problem = "new users alone cannot lead here from the snapshot before, so the cohorts are not closed"
+        raise table.error(rows[impossible.argmax()], problem)
+    return Tally(count, mean, _settled(model, count, mean, squares))

@@ -1,0 +1,107 @@
+"""What `stoprule analyze` prints."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from stoprule.cli.csv_logs.analysis import Analysis
+from stoprule.cli.csv_logs.table import Table
+from stoprule.cli.output.printer import Printer
+from stoprule.policies.betting.v1 import claims
+from stoprule.policies.certificate import arm_counts
+from stoprule.policies.core.results import Outcome, Result
+
+_OUTCOMES = (Outcome.ARM, Outcome.NONE, Outcome.INCONCLUSIVE)
+
+
+def as_json(table: Table, analyses: Sequence[Analysis]) -> dict[str, Any]:
+    items = [
+        analysis.group
+        | {
+            "outcome": (finding := analysis.finding).result.outcome,
+            "arm": finding.result.arm,
+            "stop": finding.stop,
+            "rule": finding.rule,
+            "warnings": finding.warnings,
+            "missing_variances": finding.missing_variances,
+            "totals": arm_counts(analysis.design, finding.totals),
+            "certificate": finding.result.certificate,
+        }
+        for analysis in analyses
+    ]
+    return {
+        "layout": table.layout.name.lower(),
+        "columns": table.names,
+        "analyses": items,
+        "outcomes": _outcomes(analyses),
+    }
+
+
+def show(table: Table, analyses: Sequence[Analysis], out: Printer) -> None:
+    columns = ", ".join(f"{role}={name}" if role != name else role for role, name in table.names.items())
+    out.line(f"Read {len(table.lines):,} rows as {table.layout}. Columns: {columns}.", "dim")
+    if table.ignored:
+        out.line(f"Not used: {', '.join(table.ignored)}.", "dim")
+    out.line()
+    if len(analyses) == 1:
+        _show_one(analyses[0], out)
+    else:
+        _show_many(analyses, out)
+
+
+def _show_one(analysis: Analysis, out: Printer) -> None:
+    finding = analysis.finding
+    certificate, stop = finding.result.certificate, finding.stop
+    out.line(claims.question(analysis.design), "bold")
+    when = f", after {stop.pulls:,} of {finding.totals.count.sum():,} pulls" if stop else ""
+    out.line(f"Answer: {_answer(finding.result)}{when}{f', at {stop.time}' if stop and stop.time else ''}.", "bold")
+    out.line(certificate.claim)
+    if finding.result.outcome is not Outcome.INCONCLUSIVE:
+        out.line(f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}).")
+    for warning in finding.warnings:
+        out.line(f"Warning: {warning}", "yellow")
+    out.line()
+    counts = arm_counts(analysis.design, finding.totals)
+    rows = [(count.arm, f"{count.count:,}", "-" if count.mean is None else f"{count.mean:.6g}") for count in counts]
+    out.table(["Arm", "Pulls in the log", "Mean"], rows, numbers=[1, 2])
+    out.line()
+    out.line(f"Rule: {finding.rule}")
+    out.line("Assumptions:", "dim")
+    for assumption in certificate.assumptions:
+        out.line(f"- {assumption}", "dim")
+
+
+def _show_many(analyses: Sequence[Analysis], out: Printer) -> None:
+    rows = []
+    for analysis in analyses:
+        finding, stop = analysis.finding, analysis.finding.stop
+        when = [stop.time or "-", f"{stop.pulls:,}"] if stop else ["-", "-"]
+        rows.append([*analysis.group.values(), _answer(finding.result), *when, "see below" * bool(finding.warnings)])
+    groups = [role.capitalize() for role in analyses[0].group]
+    out.table([*groups, "Answer", "At", "Pulls", "Warning"], rows, numbers=[len(groups) + 1, len(groups) + 2])
+    out.line()
+    for analysis in analyses:
+        for warning in analysis.finding.warnings:
+            out.line(f"Warning for {' / '.join(analysis.group.values())}: {warning}", "yellow")
+    for question in dict.fromkeys(claims.question(analysis.design) for analysis in analyses):
+        out.line(f"Question: {question}")
+    for rule in dict.fromkeys(analysis.finding.rule for analysis in analyses):
+        out.line(f"Rule: {rule}")
+    certificate = analyses[0].finding.result.certificate
+    out.line(
+        f"Each answer on its own is wrong with probability at most {certificate.delta:g} ({certificate.guarantee})."
+    )
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in _outcomes(analyses).items())
+    missing = sum(bool(analysis.finding.missing_variances) for analysis in analyses)
+    out.line(
+        f"{len(analyses):,} analyses: {outcomes}." + f" {missing:,} have missing variances." * bool(missing), "bold"
+    )
+
+
+def _answer(result: Result) -> str:
+    return result.outcome.value if result.arm is None else f"arm {result.arm!r}"
+
+
+def _outcomes(analyses: Sequence[Analysis]) -> dict[str, int]:
+    counts = Counter(analysis.finding.result.outcome for analysis in analyses)
+    return {outcome.value: counts[outcome] for outcome in _OUTCOMES}

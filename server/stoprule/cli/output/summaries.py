@@ -1,0 +1,126 @@
+"""Statuses and results, for people."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from stoprule.cli.output.arms_table import MOST_ROWS, show_arms
+from stoprule.cli.output.messages import print_message
+from stoprule.cli.output.printer import Printer
+from stoprule.policies.betting.v1 import claims
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.wire.codecs.status_codec import status_to_proto
+from stoprule.wire.types.status import Status
+
+
+def acknowledge(status: Status, text: str, json: bool) -> None:
+    """Say what a command changed."""
+    if json:
+        print_message(status_to_proto(status))
+        return
+    out = Printer()
+    out.line(text)
+    _show_warnings(status.warnings, out)
+
+
+def show_status(status: Status, out: Printer, *, everything: bool) -> None:
+    out.line(f"{status.name}: {status.state}", "bold")
+    out.line(claims.question(status.settings), "bold")
+    if status.result:
+        show_result(status.result, out)
+    else:
+        out.line(f"No answer yet. {progress(status)}")
+        _show_warnings(status.warnings, out)
+    out.line()
+    show_arms(status, out, everything=everything)
+    out.line()
+    counts = {
+        "pulls": status.pulls,
+        "rewards": status.observations,
+        "pending": status.pending,
+        "expired": status.expired,
+        "released": status.released,
+        "late": status.late,
+        "duplicate": status.duplicates,
+    }
+    out.line(f"Data: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
+    out.line(f"Sample ratio: {'MISMATCH' if status.sample_ratio_alarm else 'no mismatch found'}.")
+    out.line(f"Settings: {_settings(status)}.", "dim")
+    if status.result:
+        _show_certificate(status.result, out, everything)
+
+
+def show_result(result: Result, out: Printer) -> None:
+    certificate = result.certificate
+    out.line(f"Result: {answer(result)}, after {result.pulls:,} pulls.", "bold")
+    out.line(certificate.claim)
+    if result.outcome in (Outcome.ARM, Outcome.NONE):
+        out.line(f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}).")
+    _show_warnings(certificate.warnings, out)
+
+
+def answer(result: Result) -> str:
+    return result.outcome.value if result.arm is None else f"arm {result.arm!r}"
+
+
+def progress(status: Status) -> str:
+    parts = [f"{status.pulls:,} pulls so far"]
+    if status.progress is not None:
+        parts.append(f"{int(100 * status.progress)}% of the evidence needed")
+    if status.pulls_left is not None:
+        parts.append(f"roughly {float(f'{status.pulls_left:.2g}'):,.0f} pulls left")
+    return f"{', '.join(parts)}."
+
+
+def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
+    for warning in warnings:
+        out.line(f"Warning: {warning}", "yellow")
+
+
+def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
+    certificate = result.certificate
+    out.line()
+    out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
+    if tests := certificate.evidence[: None if everything else MOST_ROWS]:
+        rows = [(test.null, f"{test.statistic:.4g}", f"{test.threshold:.4g}") for test in tests]
+        out.table(["Tested", "Statistic", "Threshold"], rows, numbers=[1, 2])
+    if hidden := len(certificate.evidence) - len(tests):
+        out.line(f"{hidden:,} more tests are not shown. --all shows them.", "dim")
+    out.line("Assumptions:")
+    for assumption in certificate.assumptions:
+        out.line(f"- {assumption}")
+
+
+def _settings(status: Status) -> str:
+    settings = status.settings
+    values = {
+        "created": status.create_time,
+        "policy": settings.policy,
+        "delta": settings.delta,
+        "weights": status.weights,
+        "floors": status.floors or None,
+        "caps": status.caps or None,
+        "budget": settings.max_pulls and f"{settings.max_pulls:,} pulls",
+        "minimum duration": settings.min_duration or None,
+        "ends": status.create_time + settings.deadline
+        if isinstance(settings.deadline, timedelta)
+        else settings.deadline,
+        "window": settings.window,
+        "grace": settings.grace or None,
+        "missing": settings.missing,
+        "lease": settings.lease,
+        "labels": settings.labels or None,
+    }
+    return "; ".join(f"{name} {_text(value)}" for name, value in values.items() if value is not None)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Mapping):
+        items = [f"{key}={_text(item)}" for key, item in sorted(value.items())]
+        return ", ".join(items[:MOST_ROWS]) + " and more" * (len(items) > MOST_ROWS)
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M} UTC"
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.seconds, 60)
+        parts = zip((value.days, *divmod(minutes, 60), seconds + value.microseconds / 1e6), "dhms", strict=True)
+        return "".join(f"{count:g}{unit}" for count, unit in parts if count)
+    return f"{value:g}" if isinstance(value, float) else str(value)

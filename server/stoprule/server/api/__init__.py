@@ -1,0 +1,1 @@
+"""The service's methods, and what every call goes through. Nothing here knows a transport."""

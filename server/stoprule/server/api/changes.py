@@ -1,0 +1,119 @@
+"""The calls that change one experiment. Each decodes its request, applies it, and encodes the reply."""
+
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.machine import cohorts, controls, expiry, intake, leases, pulls
+from stoprule.server.machine.description import describe
+from stoprule.server.machine.lifecycle import advance
+from stoprule.server.machine.state import Experiment
+from stoprule.server.store import catalog
+from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, service_pb2, steering_pb2
+from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
+from stoprule.wire.codecs.status_codec import status_to_proto
+from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
+from stoprule.wire.types.aggregates import Sums
+from stoprule.wire.types.failures import FailedPreconditionError
+
+
+def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
+    return pull_to_proto(pulls.next_pull(experiment, request.unit if request.HasField("unit") else None, now))
+
+
+def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
+    if not request.units:
+        return batch_to_proto(pulls.next_batch(experiment, request.count, now))
+    if request.count:
+        raise InvalidArgumentError("count", "cannot be given together with units")
+    return batch_to_proto(pulls.next_for_units(experiment, list(request.units), now))
+
+
+def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:
+    unit = request.unit if request.HasField("unit") else None
+    reward = request.reward if request.HasField("reward") else None
+    time = microseconds(timestamp_from_proto(request.event_time, "event_time")) if request.HasField("event_time") else 0
+    return pulls_pb2.ReportResponse(
+        fate=FATES.to_proto(intake.report(experiment, request.pull_id, unit, reward, time, now))
+    )
+
+
+def report_batch(
+    experiment: Experiment, request: pulls_pb2.ReportBatchRequest, now: int
+) -> pulls_pb2.ReportBatchResponse:
+    fates = intake.report_batch(
+        experiment, request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:], now
+    )
+    return pulls_pb2.ReportBatchResponse(fates=map(FATES.to_proto, fates))
+
+
+def resolve(experiment: Experiment, request: pulls_pb2.ResolvePullsRequest, now: int) -> pulls_pb2.ResolvePullsResponse:
+    ways = {pulls_pb2.RESOLUTION_RELEASE: expiry.release, pulls_pb2.RESOLUTION_EXPIRE: expiry.expire}
+    if request.resolution not in ways:
+        raise InvalidArgumentError("resolution", "must be RESOLUTION_RELEASE or RESOLUTION_EXPIRE")
+    fates = ways[request.resolution](experiment, request.pull_ids[:])
+    advance(experiment, now)
+    return pulls_pb2.ResolvePullsResponse(fates=map(FATES.to_proto, fates))
+
+
+def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
+    return lease_to_proto(leases.lease(experiment, now))
+
+
+def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
+    fates = leases.expose(
+        experiment, request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:], now
+    )
+    return local_pb2.ExposeUnitsResponse(fates=map(FATES.to_proto, fates))
+
+
+def report_aggregate(
+    experiment: Experiment, request: aggregates_pb2.ReportAggregateRequest, now: int
+) -> aggregates_pb2.ReportAggregateResponse:
+    sums = {}
+    for arm, given in request.sums.items():
+        if given.count and not given.HasField("sum"):
+            raise InvalidArgumentError(f"sums[{arm[:100]!r}].sum", "is required")
+        squares = given.sum_of_squares if given.HasField("sum_of_squares") or not given.count else None
+        sums[arm] = Sums(given.count, given.sum, squares)
+    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now)
+    return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
+
+
+def update(
+    experiment: Experiment, request: steering_pb2.UpdateExperimentRequest, now: int
+) -> steering_pb2.UpdateExperimentResponse:
+    floors = dict(request.floors.shares) if request.HasField("floors") else None
+    caps = dict(request.caps.shares) if request.HasField("caps") else None
+    hold = request.hold_expiry if request.HasField("hold_expiry") else None
+    controls.update(experiment, dict(request.weights), floors, caps, hold, now)
+    return steering_pb2.UpdateExperimentResponse(experiment=status(experiment, now))
+
+
+def pause(experiment: Experiment, _: object, now: int) -> steering_pb2.PauseExperimentResponse:
+    controls.set_paused(experiment, True, now)
+    return steering_pb2.PauseExperimentResponse(experiment=status(experiment, now))
+
+
+def resume(experiment: Experiment, _: object, now: int) -> steering_pb2.ResumeExperimentResponse:
+    controls.set_paused(experiment, False, now)
+    return steering_pb2.ResumeExperimentResponse(experiment=status(experiment, now))
+
+
+def cancel(experiment: Experiment, _: object, now: int) -> steering_pb2.CancelExperimentResponse:
+    controls.cancel(experiment)
+    return steering_pb2.CancelExperimentResponse(experiment=status(experiment, now))
+
+
+def retire(experiment: Experiment, request: steering_pb2.RetireArmRequest, now: int) -> steering_pb2.RetireArmResponse:
+    controls.retire(experiment, request.arm, now)
+    return steering_pb2.RetireArmResponse(experiment=status(experiment, now))
+
+
+def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExperimentResponse:
+    if not experiment.result:
+        raise FailedPreconditionError(f"name: experiment {experiment.identity.name!r} has not finished")
+    experiment.progress.pruned = True
+    catalog.add_to_trash(experiment.ledger.database, experiment.ledger.key, deleted=False)
+    return service_pb2.PruneExperimentResponse()
+
+
+def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
+    return status_to_proto(describe(experiment, now))

@@ -1,0 +1,40 @@
+"""Pages of experiments."""
+
+import structlog
+
+from stoprule.policies.core.errors import check_integer
+from stoprule.server.auth.access import caller
+from stoprule.server.machine.description import describe
+from stoprule.server.runtime.repository import Repository
+from stoprule.server.store import catalog
+from stoprule.v1.service_pb2 import ListExperimentsRequest, ListExperimentsResponse
+from stoprule.wire.codecs.status_codec import STATES, status_to_proto
+from stoprule.wire.types.failures import DataLossError
+from stoprule.wire.types.settings import check_labels
+
+USUAL_PAGE, LARGEST_PAGE = 100, 1_000
+PAGE_BYTES = 2**20
+"""A page ends early at this size, to stay within the 4 MiB that gRPC clients accept by default."""
+
+log = structlog.get_logger()
+
+
+def page(repository: Repository, request: ListExperimentsRequest, after: int, now: int) -> ListExperimentsResponse:
+    check_integer("page_size", request.page_size, at_least=0, at_most=2**31 - 1)
+    check_labels(dict(request.labels))
+    size = min(request.page_size or USUAL_PAGE, LARGEST_PAGE)
+    state = STATES.from_proto(request.state) if request.state else None
+    reply, filled = ListExperimentsResponse(), 0
+    keys = catalog.search(repository.database, after, size + 1, state, request.labels, caller.get().prefix)
+    for place, key in enumerate(keys):
+        if place == size or filled > PAGE_BYTES:
+            reply.next_page_token = str(after)
+            break
+        after = key
+        try:
+            if experiment := repository.peek(key):
+                reply.experiments.append(status_to_proto(describe(experiment, now, brief=True)))
+                filled += reply.experiments[-1].ByteSize()
+        except DataLossError as error:  # It must not hide the others.
+            log.error("unreadable state", error=str(error))
+    return reply

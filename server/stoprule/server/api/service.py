@@ -1,0 +1,125 @@
+"""The gRPC methods. Each hands its work to the writer."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar, get_type_hints
+
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.api import changes, exports, listings
+from stoprule.server.machine.state import Experiment
+from stoprule.server.runtime.receipts import Receipt
+from stoprule.server.runtime.repository import Repository
+from stoprule.server.runtime.watchers import Watchers
+from stoprule.server.runtime.writer import Writer
+from stoprule.v1 import record_pb2, service_pb2
+from stoprule.wire.codecs.settings_codec import settings_from_proto
+from stoprule.wire.codecs.status_codec import announcement_to_proto
+from stoprule.wire.types.failures import AlreadyExistsError
+
+M = TypeVar("M", bound=Message)
+
+
+def _method(
+    change: Callable[[Experiment, Any, int], M], *, always_keep: bool = True
+) -> Callable[["ExperimentService", Any], Awaitable[M]]:
+    """Applies a change to the experiment that the request names, once for each request id.
+
+    Even a call that changed nothing needs a receipt, as a rule: its retry could undo a later one, or be counted again.
+    """
+    reply_type: type[M] = get_type_hints(change)["return"]
+
+    def method(self: "ExperimentService", request: Any) -> Awaitable[M]:
+        receipt = Receipt(request, getattr(request, "request_id", ""))
+
+        def work(repository: Repository, now: int) -> M:
+            experiment = repository.open(request.name, request.uid)
+            return receipt.once(
+                experiment.ledger, reply_type, lambda: change(experiment, request, now), always=always_keep
+            )
+
+        return self._writer.run(request.name, work)
+
+    return method
+
+
+class ExperimentService:
+    def __init__(self, writer: Writer, watchers: Watchers) -> None:
+        self._writer = writer
+        self._watchers = watchers
+
+    Next = _method(changes.next_pull, always_keep=False)
+    NextBatch = _method(changes.next_batch, always_keep=False)
+    Report = _method(changes.report)
+    ReportBatch = _method(changes.report_batch)
+    ResolvePulls = _method(changes.resolve)
+    LeaseWeights = _method(changes.lease)
+    ExposeUnits = _method(changes.expose)
+    ReportAggregate = _method(changes.report_aggregate)
+    UpdateExperiment = _method(changes.update)
+    PauseExperiment = _method(changes.pause)
+    ResumeExperiment = _method(changes.resume)
+    CancelExperiment = _method(changes.cancel)
+    RetireArm = _method(changes.retire)
+    PruneExperiment = _method(changes.prune)
+
+    async def CreateExperiment(
+        self, request: service_pb2.CreateExperimentRequest
+    ) -> service_pb2.CreateExperimentResponse:
+        if len(UnknownFieldSet(request.settings)):
+            raise InvalidArgumentError("settings", "hold a field that this release does not know; upgrade the server")
+        settings = settings_from_proto(request.settings)
+        receipt = Receipt(request, request.request_id)
+
+        def create(repository: Repository, now: int) -> service_pb2.CreateExperimentResponse:
+            created = repository.create(request.name, settings, now)
+            experiment = created or repository.open(request.name)
+            if first := receipt.first_reply(experiment.ledger, service_pb2.CreateExperimentResponse):
+                return first
+            if experiment.result or experiment.settings != settings:
+                why = "has finished" if experiment.result else "is running with other settings"
+                raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
+            reply = service_pb2.CreateExperimentResponse(
+                experiment=changes.status(experiment, now), created=bool(created)
+            )
+            if created:
+                receipt.keep(experiment.ledger, reply)
+            return reply
+
+        return await self._writer.run(request.name, create)
+
+    async def GetExperiment(self, request: service_pb2.GetExperimentRequest) -> service_pb2.GetExperimentResponse:
+        status = await self._writer.run(
+            request.name, lambda repository, now: changes.status(repository.open(request.name, request.uid), now)
+        )
+        return service_pb2.GetExperimentResponse(experiment=status)
+
+    async def ListExperiments(self, request: service_pb2.ListExperimentsRequest) -> service_pb2.ListExperimentsResponse:
+        after = _read_token("page_token", request.page_token)
+        return await self._writer.run("", lambda repository, now: listings.page(repository, request, after, now))
+
+    async def ExportExperiment(
+        self, request: record_pb2.ExportExperimentRequest
+    ) -> record_pb2.ExportExperimentResponse:
+        start = _read_token("page_token", request.page_token)
+        return await self._writer.run(
+            request.name, lambda repository, _: exports.page(repository.open(request.name, request.uid), start)
+        )
+
+    async def DeleteExperiment(
+        self, request: service_pb2.DeleteExperimentRequest
+    ) -> service_pb2.DeleteExperimentResponse:
+        await self._writer.run(request.name, lambda repository, _: repository.delete(request.name, request.uid))
+        return service_pb2.DeleteExperimentResponse()
+
+    async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[service_pb2.WatchResponse]:
+        after = _read_token("resume_token", request.resume_token)
+        async for announcement in self._watchers.watch(request.name, request.uid, after):
+            yield announcement_to_proto(announcement)
+
+
+def _read_token(field: str, token: str) -> int:
+    if token and not (token.isascii() and token.isdigit() and len(token) <= 18):
+        raise InvalidArgumentError(field, "is not one that this service gave")
+    return int(token or 0)

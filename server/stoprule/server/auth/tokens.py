@@ -1,0 +1,72 @@
+"""The token file. A token may be anywhere in a mistyped one, so no error quotes any of its text."""
+
+import hashlib
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.auth.access import Grant, Scope
+from stoprule.wire.transport.channel import TOKEN
+from stoprule.wire.types.failures import UnauthenticatedError
+
+SHORTEST_TOKEN = 16
+
+
+class Tokens:
+    """Kept as digests, so that the time of a look-up says nothing about a token."""
+
+    def __init__(self, path: Path) -> None:
+        self._grants: dict[bytes, Grant] = {}
+        for number, entry in enumerate(_entries(path), start=1):
+            if problem := _problem(entry) or (_digest(entry["token"]) in self._grants and "repeats an earlier token"):
+                raise InvalidArgumentError("tokens", f"entry {number} of {path} {problem}")
+            grant = Grant(frozenset(map(Scope, entry["scopes"])), entry.get("prefix", ""))
+            self._grants[_digest(entry["token"])] = grant
+
+    def grant(self, token: str) -> Grant:
+        if not token:
+            raise UnauthenticatedError("this server needs a token, sent as the header `authorization: Bearer TOKEN`")
+        if grant := self._grants.get(_digest(token)):
+            return grant
+        raise UnauthenticatedError("this server does not know that token")
+
+
+def bearer(authorization: str) -> str:
+    """The token in an authorization header, or "" if there is none."""
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _entries(path: Path) -> list[Any]:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:  # Not even the path, which may be a token given in its place.
+        raise InvalidArgumentError("tokens", f"must be the path of a file that can be read: {error.strerror}") from None
+    except UnicodeError:
+        raise InvalidArgumentError("tokens", f"{path} must be UTF-8 text") from None
+    except tomllib.TOMLDecodeError as error:
+        place = "".join(re.findall(r" \(at (?:line \d+, column \d+|end of document)\)$", str(error)))
+        raise InvalidArgumentError("tokens", f"{path} is not valid TOML{place}") from None
+    entries = document.pop("tokens", None)
+    if document or not entries or not isinstance(entries, list):
+        raise InvalidArgumentError("tokens", f"{path} must hold one or more [[tokens]] entries, and nothing else")
+    return entries
+
+
+def _problem(entry: Any) -> str | None:
+    if not isinstance(entry, dict) or not {"token", "scopes"} <= entry.keys() <= {"token", "scopes", "prefix"}:
+        return "must have the keys token and scopes, and no other but prefix"
+    token, scopes = entry["token"], entry["scopes"]
+    if not isinstance(token, str) or not TOKEN.fullmatch(token) or len(token) < SHORTEST_TOKEN:
+        return f"needs a token of {SHORTEST_TOKEN} to 1,024 ASCII characters, with no spaces"
+    if not isinstance(scopes, list) or not scopes or any(scope not in list(Scope) for scope in scopes):
+        return 'needs scopes that are a list of one or more of "read", "report" and "admin"'
+    if "prefix" in entry and not (entry["prefix"] and isinstance(entry["prefix"], str)):
+        return "needs a prefix that is text and not empty; leave it out to cover every experiment"
+    return None

@@ -1,0 +1,33 @@
+"""A sample of an experiment's folded epochs, small enough to draw."""
+
+from functools import partial
+
+from stoprule.server.runtime.repository import Repository
+from stoprule.server.runtime.writer import Writer
+from stoprule.server.store.sql_ledger import readable
+from stoprule.v1.record_pb2 import Epoch
+from stoprule.wire.types.status import Status
+
+MOST_EPOCHS = 128
+_EPOCHS_AT_ONCE = 16
+
+
+async def history(writer: Writer, status: Status) -> list[Epoch]:
+    """Evenly spaced epochs, and the latest."""
+    folded = await writer.run(
+        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.folded
+    )
+    # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
+    step = 2 ** (folded // MOST_EPOCHS).bit_length()
+    earlier = range(folded - 1)[::step]
+    parts = [earlier[start : start + _EPOCHS_AT_ONCE] for start in range(0, len(earlier), _EPOCHS_AT_ONCE)]
+    epochs = []
+    for numbers in (*parts, range(folded)[-1:]):
+        epochs += await writer.run(status.name, partial(_read, status, numbers))
+    return epochs
+
+
+def _read(status: Status, numbers: range, repository: Repository, _: int) -> list[Epoch]:
+    rows = repository.open(status.name, status.uid).ledger.epochs
+    with readable(status.name):
+        return rows.folded(numbers.start, numbers.stop, numbers.step)

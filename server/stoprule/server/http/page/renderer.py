@@ -1,0 +1,50 @@
+"""Filling in the templates. Everything that goes into one is escaped."""
+
+from datetime import datetime
+from urllib.parse import urlencode
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from stoprule.policies.betting.v1.claims import question
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache, private",
+}
+
+
+def render(template: str, code: int = 200, **values: object) -> web.Response:
+    text = _TEMPLATES.get_template(template).render(values)
+    return web.Response(text=text, status=code, content_type="text/html", headers=HEADERS)
+
+
+def _link(path: str, **query: object) -> str:
+    """Links are relative, for a proxy that adds a prefix. A name goes in the query, where "/" and ".." mean nothing."""
+    given = {key: value for key, value in query.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y, %H:%M} UTC"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if abs(share) >= 0.0995 or not share else f"{100 * share:.2g}%"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("stoprule.server.http.page"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(link=_link, question=question)
+_TEMPLATES.filters.update(whole="{:,}".format, figure="{:,.4g}".format, moment=_moment, percent=_percent)

@@ -1,0 +1,83 @@
+"""The page's addresses. Each shows only what the caller's prefix covers."""
+
+import asyncio
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.server.auth.access import caller
+from stoprule.server.http.page.arm_chart import arm_table
+from stoprule.server.http.page.history import history
+from stoprule.server.http.page.pager import Paging
+from stoprule.server.http.page.renderer import HEADERS, render
+from stoprule.server.http.page.timelines import timelines
+from stoprule.server.runtime.queries import brief_statuses, full_status
+from stoprule.server.runtime.writer import Writer
+from stoprule.server.store import catalog
+from stoprule.v1.record_pb2 import Epoch
+from stoprule.wire.types.failures import NotFoundError, PermissionDeniedError, UnavailableError
+from stoprule.wire.types.settings import check_name
+from stoprule.wire.types.status import State, Status
+
+EXPERIMENTS_A_PAGE = 25
+_STATIC = Path(__file__).parent / "static"
+_CODES = {InvalidArgumentError: 400, PermissionDeniedError: 403, NotFoundError: 404, UnavailableError: 503}
+
+
+def page_routes(writer: Writer) -> list[web.RouteDef]:
+    async def experiments(request: web.Request) -> web.Response:
+        state, prefix = _state(request), caller.get().prefix
+        counts = await writer.run("", lambda repository, _: catalog.count(repository.database, prefix))
+        paging = Paging.of(counts[state] if state else counts.total(), EXPERIMENTS_A_PAGE, _page(request))
+        names = await writer.run(
+            "", lambda store, _: catalog.newest(store.database, state, prefix, EXPERIMENTS_A_PAGE, paging.start)
+        )
+        rows = list(zip(names.values(), await brief_statuses(writer, list(names)), strict=True))
+        return render("experiments.html", rows=rows, paging=paging, counts=counts, state=state, states=State)
+
+    async def experiment(request: web.Request) -> web.Response:
+        name, page = request.query.get("name", ""), _page(request)
+        check_name(name)
+        caller.get().check("GetExperiment", name)
+        status = await full_status(writer, name, "")
+        epochs = await history(writer, status)
+        return await asyncio.to_thread(_experiment, status, epochs, request.query.get("arm", ""), page)
+
+    pages = [web.get("/", _explaining(experiments)), web.get("/experiment", _explaining(experiment))]
+    return pages + [web.get(f"/static/{path.name}", _file(path)) for path in _STATIC.iterdir()]
+
+
+def _experiment(status: Status, epochs: list[Epoch], search: str, page: int) -> web.Response:
+    charts = timelines(status, epochs) if epochs else None
+    return render("experiment.html", status=status, table=arm_table(status, search, page), charts=charts, search=search)
+
+
+def _explaining(handler: Handler) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except StopruleError as error:
+            return render("error.html", _CODES.get(type(error), 500), error=error)
+
+    return handle
+
+
+def _file(path: Path) -> Handler:
+    async def handle(_: web.Request) -> web.StreamResponse:
+        return web.FileResponse(path, headers=HEADERS)
+
+    return handle
+
+
+def _state(request: web.Request) -> State | None:
+    if (state := request.query.get("state")) and state not in list(State):
+        raise InvalidArgumentError("state", f"must be {', '.join(State)}, not {state!r}")
+    return State(state) if state else None
+
+
+def _page(request: web.Request) -> int:
+    if not (page := request.query.get("page", "1")).isdecimal() or len(page) > 18:
+        raise InvalidArgumentError("page", f"must be a page's number, not {page!r}")
+    return int(page)

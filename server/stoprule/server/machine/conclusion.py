@@ -1,0 +1,78 @@
+"""Ending an experiment. The certificate gains what the policy could not know: how the service was used."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stoprule.policies.certificate import abandon, certify
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.design.rewards import Bounded
+from stoprule.policies.monitoring.outlook import FADED, has_faded
+from stoprule.server.machine.state import Experiment
+from stoprule.wire.types.settings import Combine
+
+_MOST_NAMED = 10
+_COMBINED: dict[str, str] = {Combine.FIRST: "the first reported", Combine.SUM: "the sum", Combine.MAX: "the greatest"}
+
+
+def end_with_answer(experiment: Experiment) -> None:
+    if verdict := experiment.policy.verdict():
+        result = certify(experiment.policy, verdict, experiment.learned.monitor.totals, experiment.progress.pulls)
+        faded = bool(experiment.settings.min_duration) and has_faded(experiment.policy, verdict)
+        _finish(experiment, result, (FADED,) if faded else ())
+
+
+def end_without_answer(experiment: Experiment, outcome: Outcome, reason: str) -> None:
+    totals = experiment.learned.monitor.totals
+    _finish(experiment, abandon(experiment.policy, outcome, reason, totals, experiment.progress.pulls))
+
+
+def data_warnings(experiment: Experiment) -> tuple[str, ...]:
+    """The checks of the data that have failed."""
+    progress = experiment.progress
+    if not progress.missed or experiment.settings.missing in (None, "worst"):
+        return progress.alarms
+    missed = (
+        f"Rewards that came after their pulls had expired: {progress.missed:,}. If they happened within their windows,"
+        " leaving them out biases the answer. Send event times, and allow a grace period."
+    )
+    return (*progress.alarms, missed)
+
+
+def _finish(experiment: Experiment, result: Result, warnings: tuple[str, ...] = ()) -> None:
+    certificate = replace(
+        result.certificate,
+        assumptions=(*result.certificate.assumptions, *_notes(experiment)),
+        warnings=data_warnings(experiment) + warnings,
+    )
+    experiment.finish(replace(result, certificate=certificate))
+
+
+def _notes(experiment: Experiment) -> Iterator[str]:
+    settings, progress = experiment.settings, experiment.progress
+    if settings.seed is not None:
+        yield "No other experiment on the same traffic has the same seed."
+    if settings.window:
+        clipped = ", clipped to the range" * (settings.combine == Combine.SUM and isinstance(settings.reward, Bounded))
+        yield (
+            f"A reward is {_COMBINED[settings.combine]} of those within {settings.window} of the pull{clipped}."
+            " One that did not say when it happened counts if it came before the pull expired."
+        )
+        if not isinstance(settings.missing, str) or settings.combine != Combine.FIRST:
+            yield "Every reward that happened within its window was reported before its pull expired."
+    if progress.released:
+        yield f"Pulls released: {progress.released:,}. That was independent of both arm and outcome."
+    if progress.expired_by_hand:
+        worst = settings.missing in (None, "worst")
+        taken = (
+            "Each counts as the value least favourable to each test" if worst else "No further reward would have come"
+        )
+        yield f"Pulls expired by hand: {progress.expired_by_hand:,}. {taken}."
+    if settings.lease:
+        yield "Whether and when a unit's exposure was reported is independent of both arm and outcome."
+    if experiment.ledger.epochs.has_cohorts():
+        yield "Each reported cohort was randomised with its weights, is closed, and shares no unit with another."
+    if retired := progress.steering.retired:
+        names = ", ".join(repr(settings.arms[arm]) for arm in retired[:_MOST_NAMED])
+        yield f"The claim also covers the retired arms: {names}{' and more' * (len(retired) > _MOST_NAMED)}."
+        if experiment.policy.needs_whole_epochs:
+            yield "An epoch that a retirement cut short is left out. That epoch's rewards did not prompt it."

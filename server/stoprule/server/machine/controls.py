@@ -1,0 +1,116 @@
+"""Changing how a running experiment spends its traffic."""
+
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from stoprule.policies.certificate import CANCELLED
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.results import Outcome
+from stoprule.policies.design.share_limits import Limits
+from stoprule.policies.policy import Policy
+from stoprule.server.machine.conclusion import end_without_answer
+from stoprule.server.machine.events import Steered
+from stoprule.server.machine.lifecycle import advance, check_blocked
+from stoprule.server.machine.progress import Identity
+from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.timetable import Timetable
+from stoprule.wire.types.failures import FailedPreconditionError
+
+Shares = Mapping[str, float]
+
+
+def check_new(identity: Identity, policy: Policy) -> None:
+    """Refuse steering that a new experiment could not honour."""
+    settings, timetable = identity.settings, Timetable.of(identity)
+    for name in ("floors", "caps", "lease", "min_duration"):
+        if getattr(settings, name) and policy.reads_tapes:
+            raise InvalidArgumentError(name, _unsteerable(policy))
+    if timetable.deadline <= max(identity.created, timetable.earliest_answer):
+        raise InvalidArgumentError("deadline", "must be in the future, and later than `min_duration`")
+
+
+def check_steerable(experiment: Experiment, field: str) -> None:
+    if experiment.policy.reads_tapes:
+        raise FailedPreconditionError(f"{field}: {_unsteerable(experiment.policy)}")
+
+
+def update(
+    experiment: Experiment, weights: Shares, floors: Shares | None, caps: Shares | None, hold: bool | None, now: int
+) -> None:
+    """Change what is given, and leave the rest."""
+    settings, steering = experiment.settings, experiment.progress.steering
+    experiment.check_running()
+    if not weights and floors is None and caps is None and hold is None:
+        raise InvalidArgumentError("weights", "are required, or else floors, caps or hold_expiry")
+    if weights:
+        if not experiment.policy.follows_weights:
+            raise FailedPreconditionError(f"weights: the policy {settings.policy!r} chooses its own split")
+        _check_some_left(experiment, weights, steering.retired)
+    if floors or caps:
+        check_steerable(experiment, "floors" if floors else "caps")
+    if hold and not settings.window:
+        raise FailedPreconditionError("hold_expiry: the experiment has no window, so nothing expires")
+    floors, caps = experiment.floors if floors is None else floors, experiment.caps if caps is None else caps
+    Limits.of(settings.arms, floors, caps, steering.retired)
+
+    changes = {"weights": weights or experiment.weights, "floors": floors, "caps": caps}
+    changes = {name: value for name, value in changes.items() if value != getattr(experiment, name)}
+    experiment.progress.steering = structs.replace(steering, **changes)
+    if changes and not experiment.policy.needs_whole_epochs:
+        _replan(experiment)
+    if hold is not None:
+        experiment.progress.steering.hold_expiry = hold
+    _done(experiment, "updated", now)
+
+
+def set_paused(experiment: Experiment, paused: bool, now: int) -> None:
+    experiment.check_running()
+    experiment.progress.steering.paused = paused
+    _done(experiment, "paused" if paused else "resumed", now)
+
+
+def cancel(experiment: Experiment) -> None:
+    if not experiment.result or experiment.result.outcome is not Outcome.CANCELLED:
+        experiment.check_running()
+        end_without_answer(experiment, Outcome.CANCELLED, CANCELLED)
+
+
+def retire(experiment: Experiment, arm: str, now: int) -> None:
+    settings, steering = experiment.settings, experiment.progress.steering
+    if arm not in settings.arms:
+        raise InvalidArgumentError("arm", f"{arm!r} is not one of the arms")
+    experiment.check_running()
+    check_steerable(experiment, "arm")
+    if (position := settings.arms.index(arm)) in steering.retired:
+        return
+    retired = [*steering.retired, position]
+    Limits.of(settings.arms, experiment.floors, experiment.caps, retired)
+    if experiment.weights and len(retired) < len(settings.arms):
+        _check_some_left(experiment, experiment.weights, retired)
+    steering.retired = retired
+    _replan(experiment)
+    check_blocked(experiment)
+    _done(experiment, "arm retired", now)
+
+
+def _check_some_left(experiment: Experiment, weights: Shares, retired: list[int]) -> None:
+    shares = experiment.settings.shares(weights)
+    shares[retired] = 0
+    if not shares.any():
+        raise InvalidArgumentError("weights", "would leave only retired arms with a share")
+
+
+def _replan(experiment: Experiment) -> None:
+    """Make the next pull, or the next lease, follow a new plan."""
+    experiment.stop_filling(whole=False)
+    experiment.progress.version_room = 0
+
+
+def _done(experiment: Experiment, change: str, now: int) -> None:
+    experiment.announce(Steered(experiment.identity.name, change))
+    advance(experiment, now)
+
+
+def _unsteerable(policy: Policy) -> str:
+    return f'the policy {policy.name!r} must pick every pull itself; use "auto" or "fixed"'

@@ -1,0 +1,73 @@
+"""Folding complete epochs into the policy.
+
+Epochs fold in the order they opened, and only when complete. Successes tend to arrive before failures, so counting
+rewards as they arrive would certify false answers.
+"""
+
+import numpy as np
+
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.design.goals.goal import orientation
+from stoprule.policies.design.rewards import range_of
+from stoprule.policies.monitoring.outlook import outlook
+from stoprule.server.machine.progress import OpenEpoch, PullState
+from stoprule.server.machine.state import Experiment
+from stoprule.server.store.sql_ledger import readable
+from stoprule.wire.codecs.record_codec import epoch_from_proto, epoch_to_proto
+
+PULLS_AT_ONCE = 50_000
+"""After folding this many pulls, the experiment lets other calls through before it goes on."""
+_PULLS_A_FOLD_IS_WORTH = 500
+
+
+def can_fold(experiment: Experiment) -> bool:
+    progress = experiment.progress
+    if not progress.open or progress.open[0].pending:
+        return False
+    return all(filling.number != progress.folded for filling in progress.filling.values())
+
+
+def fold_complete(experiment: Experiment, now: int) -> None:
+    progress, policy, monitor = experiment.progress, experiment.policy, experiment.learned.monitor
+    work = 0
+    while can_fold(experiment) and work < PULLS_AT_ONCE:
+        oldest = progress.open[0]
+        work += _PULLS_A_FOLD_IS_WORTH + oldest.drawn + len(experiment.settings.arms)
+        epoch = _summarise(experiment, oldest)
+        monitor.fold(policy, epoch)
+        progress.outlook = outlook(policy, epoch.shares)
+        message = epoch_to_proto(epoch)
+        message.fold_time.FromNanoseconds(now)
+        for name in ("towards_arm", "towards_none"):
+            if (value := getattr(progress.outlook, name)) is not None:
+                setattr(message, name, value)
+        experiment.ledger.epochs.save_folded(oldest.number, message)
+        experiment.plans.pop(oldest.number, None)
+        del progress.open[0]
+        progress.folded += 1
+        progress.answered = policy.verdict() is not None
+        if progress.answered and now >= experiment.timetable.earliest_answer:
+            break
+    experiment.remember(monitor)
+    totals, sign = monitor.totals, orientation(experiment.settings.goal)
+    progress.leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
+    progress.alarms = monitor.sample_ratio.warnings(experiment.settings.arms)
+
+
+def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
+    """Sum the rewards in the order of issue, so that the order of their arrival cannot change even the last bit."""
+    settings = experiment.settings
+    arms, missing = len(settings.arms), settings.missing
+    if not epoch.first_id:
+        with readable(experiment.identity.name):
+            [given] = experiment.ledger.epochs.folded(epoch.number, epoch.number + 1)
+            return epoch_from_proto(given, arms)
+    pulled, states, rewards = experiment.ledger.pulls.outcomes(epoch)
+    counted, expired = states == PullState.REPORTED, states == PullState.EXPIRED
+    if missing is not None and not isinstance(missing, str):
+        rewards[expired], counted = missing, counted | expired
+    worst = np.bincount(pulled[expired & (missing in (None, "worst"))], minlength=arms)
+    # Only a sum of events can leave the range.
+    pulled, rewards = pulled[counted], np.clip(rewards[counted], *range_of(settings.reward))
+    tapes = (pulled, rewards) if experiment.policy.reads_tapes else ()
+    return Epoch(experiment.plan_of(epoch).shares, Tally.of(arms, pulled, rewards), worst, epoch.whole, *tapes)

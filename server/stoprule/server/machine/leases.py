@@ -1,0 +1,150 @@
+"""Local assignment: leasing weights to callers, and enrolling the units that they assign.
+
+Nobody can know that all of a version's exposures have arrived. So each exposure joins an epoch for its version when
+it does arrive, and is judged by the weights that it was really drawn with.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stoprule.policies.core.epochs import Plan
+from stoprule.server.machine.enrolment import check_columns, enrol, is_a_unit
+from stoprule.server.machine.intake import Intake
+from stoprule.server.machine.lifecycle import advance
+from stoprule.server.machine.progress import SERVER_DRAWN, Filling
+from stoprule.server.machine.schedule import next_plan, usual_length
+from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.timetable import is_a_time
+from stoprule.server.machine.waits import MOST_PENDING, reason_to_wait, room
+from stoprule.server.store.sql_ledger import readable
+from stoprule.wire.types.failures import FailedPreconditionError
+from stoprule.wire.types.lease import BUCKETS, Lease, assign
+from stoprule.wire.types.replies import Fate
+
+
+class _Exposure(NamedTuple):
+    unit: str
+    arm: int
+    shown: int
+
+
+def lease(experiment: Experiment, now: int) -> Lease:
+    settings, progress = experiment.settings, experiment.progress
+    if not settings.lease:
+        raise _no_lease(experiment)
+    if not experiment.expiry_is_held(now):
+        experiment.ledger.units.drop_held(before=now - experiment.timetable.patience)
+    if room(experiment, 1, now) and progress.version_room <= 0:
+        _renew(experiment, now)
+    advance(experiment, now)
+    plan = _plan(experiment, progress.version) if room(experiment, 1, now) else None
+    return Lease(
+        version=progress.version if plan else SERVER_DRAWN,
+        salt=experiment.salt,
+        arms=settings.arms,
+        bounds=_bounds(plan) if plan else (),
+        duration=settings.lease,
+        fallback_arm=experiment.fallback_arm,
+        retired_arms=tuple(settings.arms[arm] for arm in progress.steering.retired),
+        wait=reason_to_wait(experiment, now),
+        result=experiment.result,
+    )
+
+
+def expose(
+    experiment: Experiment,
+    units: Sequence[str],
+    versions: Sequence[int],
+    arms: Sequence[int],
+    times: Sequence[int],
+    now: int,
+) -> list[Fate]:
+    if not experiment.settings.lease:
+        raise _no_lease(experiment)
+    times = times or [0] * len(units)
+    check_columns("units", units, versions=versions, arm_indexes=arms, time_micros=times)
+    leased = {version for version in set(versions) if 0 < version <= experiment.progress.version}
+    plans = {version: plan for version in leased if (plan := _plan(experiment, version))}
+    bounds = {version: _bounds(plan) for version, plan in plans.items()}
+    salt, enrolled = experiment.salt, set(experiment.ledger.units.pulls(list(filter(is_a_unit, units))))
+    # A pause does not apply: these units have been served already.
+    left = min(experiment.budget_left or len(units), MOST_PENDING - experiment.progress.pending)
+    left *= experiment.is_enrolling(now) and not experiment.progress.blocked
+    fates, newcomers = [], defaultdict(list)
+    for unit, version, arm, time in zip(units, versions, arms, times, strict=True):
+        if version not in bounds:
+            fates.append(Fate.UNKNOWN)
+        elif not is_a_unit(unit) or not is_a_time(time) or arm != assign(salt, unit, bounds[version]):
+            fates.append(Fate.INVALID)
+        elif unit in enrolled:
+            fates.append(Fate.DUPLICATE)
+        elif not left:
+            fates.append(Fate.LATE)
+        else:
+            enrolled.add(unit)
+            newcomers[version].append(_Exposure(unit, arm, time * 1_000))
+            left -= 1
+            fates.append(Fate.ACCEPTED)
+    for version, exposures in sorted(newcomers.items()):
+        _enrol(experiment, version, plans[version], exposures, now)
+    _take_held(experiment, [exposure.unit for exposures in newcomers.values() for exposure in exposures], now)
+    advance(experiment, now)
+    return fates
+
+
+def _renew(experiment: Experiment, now: int) -> None:
+    """Plan again. If the weights come out otherwise, the older versions' epochs end when their leases do."""
+    progress = experiment.progress
+    if not (plan := next_plan(experiment)):
+        return
+    progress.version_room = plan.length
+    shares = np.diff(_bounds(plan), prepend=0) / BUCKETS  # Exactly what the hash gives.
+    current = _plan(experiment, progress.version)
+    if not current or not np.array_equal(current.shares, shares):
+        progress.version += 1
+        experiment.ledger.epochs.add_version(progress.version, Plan(shares, plan.length))
+        for filling in progress.filling.values():
+            filling.closes = filling.closes or now + experiment.timetable.lease
+
+
+def _enrol(experiment: Experiment, version: int, plan: Plan, exposures: list[_Exposure], now: int) -> None:
+    progress = experiment.progress
+    progress.version_room -= len(exposures)
+    while exposures:
+        if version not in progress.filling:
+            epoch = experiment.add_epoch(Plan(plan.shares, max(plan.length, usual_length(experiment))))
+            closes = None if version == progress.version else now + experiment.timetable.lease
+            progress.filling[version] = Filling(epoch.number, closes)
+        epoch = experiment.epoch(progress.filling[version].number)
+        units, arms, shown = zip(*exposures[: epoch.length - epoch.drawn], strict=True)
+        ids = enrol(experiment, version, arms, now)
+        experiment.ledger.pulls.set_shown(ids, shown)
+        experiment.ledger.units.add(dict(zip(units, ids, strict=True)))
+        exposures = exposures[len(units) :]
+
+
+def _take_held(experiment: Experiment, units: list[str], now: int) -> None:
+    """Count the rewards that overtook these units' exposures."""
+    if held := experiment.ledger.units.take_held(units):
+        pulls, intake = (
+            experiment.ledger.units.pulls([unit for unit, *_ in held]),
+            Intake(experiment, now, by_unit=True),
+        )
+        intake.finish([intake.take(pulls[unit], reward, time) for unit, reward, time in held])
+
+
+def _plan(experiment: Experiment, version: int) -> Plan | None:
+    with readable(experiment.identity.name):
+        return experiment.ledger.epochs.version(version)
+
+
+def _bounds(plan: Plan) -> tuple[int, ...]:
+    edges = np.cumsum(plan.shares)
+    return tuple(np.rint(edges / edges[-1] * BUCKETS).astype(np.int64).tolist())
+
+
+def _no_lease(experiment: Experiment) -> FailedPreconditionError:
+    return FailedPreconditionError(f"name: experiment {experiment.identity.name!r} was not created with a lease")

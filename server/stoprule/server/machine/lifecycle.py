@@ -1,0 +1,67 @@
+"""What follows from any change, and from time passing: epochs close and fold, and the experiment may end."""
+
+from stoprule.policies.certificate import DEADLINE_PASSED, RETIRED_IN_THE_WAY, budget_spent
+from stoprule.policies.core.results import Outcome
+from stoprule.server.machine.conclusion import end_with_answer, end_without_answer
+from stoprule.server.machine.expiry import expire_overdue
+from stoprule.server.machine.folds import can_fold, fold_complete
+from stoprule.server.machine.schedule import next_plan
+from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.timetable import NEVER
+
+
+def attend(experiment: Experiment, now: int) -> None:
+    """Do what has fallen due."""
+    if not experiment.result:
+        expire_overdue(experiment, now)
+        advance(experiment, now)
+
+
+def advance(experiment: Experiment, now: int) -> None:
+    progress, timetable = experiment.progress, experiment.timetable
+    if experiment.result:
+        return
+    _close_epochs(experiment, now)
+    if can_fold(experiment):
+        fold_complete(experiment, now)
+        if progress.steering.retired or progress.blocked:
+            check_blocked(experiment)
+    if progress.answered and now >= timetable.earliest_answer:
+        end_with_answer(experiment)
+    elif not progress.answered and not progress.open and (reason := _reason_to_end(experiment, now)):
+        end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
+    else:
+        progress.due = _next_due(experiment, now)
+
+
+def check_blocked(experiment: Experiment) -> None:
+    """See whether retired arms have left the policy nothing to plan."""
+    if not next_plan(experiment):
+        experiment.stop_filling(whole=False)
+
+
+def _close_epochs(experiment: Experiment, now: int) -> None:
+    if not experiment.is_enrolling(now):
+        experiment.stop_filling(whole=experiment.budget_left == 0)
+    filling = experiment.progress.filling
+    for version in [version for version, epoch in filling.items() if (epoch.closes or NEVER) <= now]:
+        del filling[version]
+
+
+def _reason_to_end(experiment: Experiment, now: int) -> str | None:
+    if (budget := experiment.settings.max_pulls) and not experiment.budget_left:
+        return budget_spent(budget)
+    if now >= experiment.timetable.deadline:
+        return DEADLINE_PASSED
+    return RETIRED_IN_THE_WAY if experiment.progress.blocked else None
+
+
+def _next_due(experiment: Experiment, now: int) -> int | None:
+    progress, timetable = experiment.progress, experiment.timetable
+    times = [epoch.closes or NEVER for epoch in progress.filling.values()]
+    times.append(now if can_fold(experiment) else NEVER)
+    times.append(timetable.earliest_answer if progress.answered else NEVER)
+    times.append(timetable.deadline if now < timetable.deadline else NEVER)
+    if timetable.window and progress.pending and not progress.steering.hold_expiry:
+        times.append(max((progress.oldest_issued or 0) + timetable.patience, experiment.expiry_held_until))
+    return None if min(times) == NEVER else min(times)

@@ -1,0 +1,132 @@
+"""What is stored about an experiment. To add a field, put it last and give it a default: old data then still opens."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitoring.outlook import Outlook
+from stoprule.wire.types.settings import Settings
+
+SERVER_DRAWN = 0
+"""The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The part that never changes."""
+
+    name: str
+    uid: str
+    created: int
+    seed: int
+    policy_version: int
+    settings: Settings
+
+
+class OpenEpoch(Struct, array_like=True):
+    """An epoch that is planned and not yet folded."""
+
+    number: int
+    length: int
+    drawn: int = 0
+    pending: int = 0
+    first_id: int = 0
+    """0 for a cohort, whose sums were given."""
+    last_id: int = 0
+    whole: bool = True
+
+
+class Filling(Struct, array_like=True):
+    """An open epoch that pulls still join."""
+
+    number: int
+    closes: int | None = None
+    """When it ends even if it is not full."""
+
+
+class Steering(Struct, omit_defaults=True):
+    """What the user has changed since creation. The settings themselves never change."""
+
+    weights: dict[str, float] | None = None
+    floors: dict[str, float] | None = None
+    caps: dict[str, float] | None = None
+    retired: list[int] = []
+    paused: bool = False
+    hold_expiry: bool = False
+
+
+class Progress(Struct, omit_defaults=True):
+    """The small part that changes with nearly every call."""
+
+    pulls: int = 0
+    observations: int = 0
+    pending: int = 0
+    expired: int = 0
+    expired_by_hand: int = 0
+    released: int = 0
+    late: int = 0
+    duplicates: int = 0
+    pending_by_arm: dict[int, int] = {}
+    last_id: int = 0
+    last_issued: int = 0
+    oldest_id: int = 0
+    """No pull before this one is pending."""
+    oldest_number: int = 1
+    oldest_issued: int | None = None
+    """With a window: no pending pull was issued before this."""
+    folded: int = 0
+    open: list[OpenEpoch] = []
+    filling: dict[int, Filling] = {}
+    """By the version of the weights."""
+    version: int = SERVER_DRAWN
+    """The latest weights that were leased."""
+    version_room: int = 0
+    """How many more units may enrol before new weights are planned."""
+    leader: int = 0
+    """The arm with the best mean in the folded epochs."""
+    answered: bool = False
+    """The stopping rule has fired. The result may wait for the minimum duration."""
+    blocked: bool = False
+    """The policy has nothing left to plan."""
+    outlook: Outlook = Outlook()
+    alarms: tuple[str, ...] = ()
+    """The checks of the data that have failed."""
+    due: int | None = None
+    """When the experiment next has something to do without being called."""
+    steering: Steering = field(default_factory=Steering)
+    pruned: bool = False
+    """Its pulls have been removed."""
+    missed: int = 0
+    """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The part that changes with each fold."""
+
+    policy_state: bytes
+    monitor: Monitor
+
+
+class PullState(IntEnum):
+    PENDING = 0
+    REPORTED = 1
+    EXPIRED = 2
+    RELEASED = 3
+
+
+class PullRow(NamedTuple):
+    id: int
+    number: int
+    """Its place in the order of issue, from 1."""
+    epoch: int
+    arm: int
+    issued: int
+    state: int
+    reward: float | None
+    """While it is pending: its events so far, combined. If it has expired or been released: a late reward."""
+    shown: int
+    """Under local assignment: when its unit was served, by the caller's clock. Otherwise, or if not told, 0."""

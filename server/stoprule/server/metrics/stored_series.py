@@ -1,0 +1,106 @@
+"""The series that are read from the store at each scrape, so that they go when their experiment does.
+
+Every replica reports the same values. A query must combine them with `max`, never with `sum`.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stoprule.server.metrics.snapshot import Snapshot
+from stoprule.server.runtime.writer import Writer
+from stoprule.wire.types.status import State, Status
+
+# Each is named for its field of `Status` or `ArmStatus`.
+_COUNTERS = {
+    "pulls": "Pulls issued.",
+    "observations": "Pulls that have an accepted reward.",
+    "expired": "Pulls that expired with no reward.",
+    "late": "Rewards that came too late to count.",
+}
+_GAUGES = {
+    "pending": "Pulls issued and not yet resolved.",
+    "progress": "How far the evidence has come towards the nearest answer, from 0 to 1.",
+    "pulls_left": "A rough estimate of the pulls still to be issued.",
+    "sample_ratio_alarm": "1 if the arms' counts do not fit their weights.",
+}
+_ARM_GAUGES = {
+    "share": "The arm's share of the traffic in the latest epoch.",
+    "pending": "The arm's pulls that are not yet resolved.",
+}
+_ESTIMATES = {"mean": "the arm's mean", "lift": "the arm's lift over the control"}
+_ENDS = {"value": ("", "The estimate"), "low": ("_low", "The lower bound"), "high": ("_high", "The upper bound")}
+
+PER_EXPERIMENT = 1 + len(_COUNTERS) + len(_GAUGES)
+PER_ARM = len(_ARM_GAUGES) + len(_ESTIMATES) * len(_ENDS)
+
+
+async def scrape_store(writer: Writer, max_series: int) -> bytes:
+    """The series of the experiments that the caller may see, as text."""
+    snapshot = Snapshot(max_series, PER_EXPERIMENT, PER_ARM)
+    await snapshot.read(writer)
+    return await asyncio.to_thread(generate_latest, _Series(snapshot))
+
+
+@dataclass(frozen=True)
+class _Series(Collector):
+    snapshot: Snapshot
+
+    def collect(self) -> Iterator[Metric]:
+        counts, statuses = self.snapshot.counts, list(self.snapshot.statuses.values())
+        yield GaugeMetricFamily("stoprule_store_read", "1 if the store answered this scrape.", counts is not None)
+        if counts is not None:
+            yield from _totals(counts, statuses)
+        yield from _experiments(statuses)
+        yield from _arms(statuses)
+
+
+def _totals(counts: Counter[State], statuses: list[Status]) -> Iterator[Metric]:
+    stored = GaugeMetricFamily("stoprule_experiments", "Experiments in the store.", labels=["state"])
+    left_out = GaugeMetricFamily("stoprule_experiments_left_out", "Experiments with no series.", labels=["state"])
+    missing = counts - Counter(status.state for status in statuses)
+    for state in State:
+        stored.add_metric([state], counts[state])
+        left_out.add_metric([state], missing[state])
+    yield from (stored, left_out)
+    arms = sum(len(status.settings.arms) - len(status.arms) for status in statuses)
+    yield GaugeMetricFamily("stoprule_arms_left_out", "Arms with no series, in the experiments that have some.", arms)
+
+
+def _experiments(statuses: list[Status]) -> Iterator[Metric]:
+    labels = ["experiment", "state", "policy", "missing"]
+    info = GaugeMetricFamily("stoprule_experiment_info", "Always 1. Its labels describe the experiment.", labels=labels)
+    for status in statuses:
+        missing = status.settings.missing
+        treatment = "none" if missing is None else missing if isinstance(missing, str) else "number"
+        info.add_metric([status.name, status.state, status.settings.policy, treatment], 1)
+    yield info
+    for kind, fields in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
+        for field, meaning in fields.items():
+            family = kind(f"stoprule_experiment_{field}", meaning, labels=["experiment"])
+            for status in statuses:
+                if (value := getattr(status, field)) is not None:
+                    family.add_metric([status.name], value)
+            yield family
+
+
+def _arms(statuses: list[Status]) -> Iterator[Metric]:
+    labels = ["experiment", "arm"]
+    arms = [((status.name, arm.arm), arm) for status in statuses for arm in status.arms]
+    for field, meaning in _ARM_GAUGES.items():
+        family = GaugeMetricFamily(f"stoprule_arm_{field}", meaning, labels=labels)
+        for names, arm in arms:
+            family.add_metric(names, getattr(arm, field))
+        yield family
+    for field, subject in _ESTIMATES.items():
+        for end, (suffix, what) in _ENDS.items():
+            family = GaugeMetricFamily(f"stoprule_arm_{field}{suffix}", f"{what} of {subject}.", labels=labels)
+            for names, arm in arms:
+                if (estimate := getattr(arm, field)) and (value := getattr(estimate, end)) is not None:
+                    family.add_metric(names, value)
+            yield family

@@ -1,0 +1,1 @@
+"""Running the state machine over the store: transactions, retries, the clock and watchers."""

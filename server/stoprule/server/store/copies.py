@@ -1,0 +1,71 @@
+"""Copies of a SQLite store: to a file while it is in use, and to PostgreSQL once it is not."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from stoprule.server.store import schema
+from stoprule.server.store.addresses import open_postgres
+from stoprule.server.store.database import StoreError
+from stoprule.server.store.sqlite import Sqlite, list_tables
+
+_ROWS_AT_ONCE = 2_000
+
+
+def back_up(source: Path, target: Path) -> None:
+    """Write the store as it is at one moment to a new file, which appears only once it is whole and durable."""
+    _check_exists(source)
+    if target.exists():
+        raise StoreError(f"{target} exists, and a backup never overwrites a file")
+    try:
+        with (
+            closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as connection,
+            NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}-") as partial,
+        ):
+            if not {"store", "experiments"} <= list_tables(connection):
+                raise StoreError(f"{source} is not a stoprule store")
+            connection.execute("VACUUM INTO ?", [partial.name])
+            os.fsync(partial.fileno())
+            target.hardlink_to(partial.name)
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except (sqlite3.Error, OSError) as error:
+        raise StoreError(f"cannot back {source} up to {target}: {error}") from error
+
+
+def transfer(source: Path, url: str) -> dict[str, int]:
+    """Copy every table to an empty PostgreSQL database in one transaction, and give the number of rows in each.
+
+    It opens the file as a server does, so none can acknowledge a reward that the copy would miss.
+    """
+    _check_exists(source)
+    with closing(Sqlite(source)) as old, closing(open_postgres("to", url)) as new:
+        tables = sorted(old.tables())
+        new.alone = True
+        try:
+            new.begin()
+            if schema.check(old) != schema.check(new):
+                raise StoreError("the two databases have different formats; use the release that last served them")
+            if any(new.run(f"SELECT 1 FROM {table} LIMIT 1") for table in new.tables() - {"store"}):
+                raise StoreError("the PostgreSQL database already holds experiments; give an empty one")
+            new.run("DELETE FROM store")
+            for table in tables:
+                for columns, rows in old.scan(table, _ROWS_AT_ONCE):
+                    new.insert(table, columns, rows)
+            # The rows of deleted experiments may still be there, so their keys must not be used again.
+            new.continue_keys(dict(old.run("SELECT name, seq FROM sqlite_sequence")))
+            copied = {table: new.run(f"SELECT count(*) FROM {table}")[0][0] for table in tables}
+            new.commit()
+        except (*old.failures, *new.failures) as error:
+            raise StoreError(f"cannot transfer {source}: {error}") from None
+        return copied
+
+
+def _check_exists(source: Path) -> None:
+    if not source.is_file():
+        raise StoreError(f"there is no file {source}")
