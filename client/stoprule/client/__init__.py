@@ -2,7 +2,6 @@
 
 from stoprule.client.asynchronous import AsyncClient, AsyncExperiment
 from stoprule.client.blocking import Client, Experiment
-from stoprule.client.client_errors import ExperimentWarning, UnusableClientError
 from stoprule.client.local.assigners import Assigner, AsyncAssigner
 from stoprule.client.local.assignment import Assignment
 from stoprule.client.local.outbox import Deliveries
@@ -11,22 +10,24 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.design.sums import Sums
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.wire.transport.tls import Tls
-from stoprule.wire.types.aggregates import Sums
 from stoprule.wire.types.failures import (
     AlreadyExistsError,
     ConflictError,
     DataLossError,
     DeadlineExceededError,
+    ExperimentWarning,
     FailedPreconditionError,
     NotFoundError,
     PermissionDeniedError,
     ResourceExhaustedError,
     UnauthenticatedError,
     UnavailableError,
+    UnusableClientError,
 )
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 from stoprule.wire.types.settings import Combine, Settings

@@ -4,8 +4,8 @@ import warnings
 from typing import Generic, TypeVar
 
 from stoprule.client.calls.experiment_calls import Target
-from stoprule.client.client_errors import ExperimentWarning
 from stoprule.client.transport.connection import Connection
+from stoprule.wire.types.failures import ExperimentWarning
 from stoprule.wire.types.status import Status
 
 C = TypeVar("C", bound=Connection)

@@ -9,9 +9,9 @@ import psycopg
 import pytest
 
 from stoprule.client import BeatsControl, NotFoundError
+from stoprule.policies.design.sums import Sums
 from stoprule.server.metrics import snapshot
 from stoprule.server.metrics.stored_series import PER_ARM, PER_EXPERIMENT
-from stoprule.wire.types.aggregates import Sums
 from tests.support.embedded import SETTINGS, fetch, finish, serving
 from tests.support.postgres import sql
 from tests.support.scraping import scrape

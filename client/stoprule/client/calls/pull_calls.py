@@ -9,10 +9,10 @@ from stoprule.client.calls import arguments
 from stoprule.client.calls.experiment_calls import Call, Target, write_fields
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.sums import Sums
 from stoprule.v1 import aggregates_pb2, pulls_pb2
 from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
 from stoprule.wire.codecs.time_codec import microseconds
-from stoprule.wire.types.aggregates import Sums
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Fate, Pull
 

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stoprule.client.calls.experiment_calls import Call, Target, write_fields
-from stoprule.client.client_errors import UnusableClientError
 from stoprule.v1 import local_pb2, pulls_pb2
+from stoprule.wire.types.failures import UnusableClientError
 
 BATCH = 5_000
 QUIET_SECONDS = 60

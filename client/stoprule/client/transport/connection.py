@@ -10,13 +10,13 @@ from typing import Any, ClassVar
 import grpc
 
 from stoprule.client.calls import arguments
-from stoprule.client.client_errors import UnusableClientError
 from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from stoprule.wire.transport.channel import CLIENT_OPTIONS, TOKEN
 from stoprule.wire.transport.tls import Tls
+from stoprule.wire.types.failures import UnusableClientError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 30.0

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import grpc
 
 from stoprule.client.calls.experiment_calls import Call
-from stoprule.client.client_errors import UnusableClientError
 from stoprule.client.transport.connection import Connection
 from stoprule.client.transport.watch import Watch
+from stoprule.wire.types.failures import UnusableClientError
 from stoprule.wire.types.status import Announcement
 
 T = TypeVar("T")

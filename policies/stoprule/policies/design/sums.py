@@ -1,5 +1,7 @@
 """From a count, a sum and a sum of squares to a centred tally, refusing numbers that no rewards could have."""
 
+from typing import NamedTuple
+
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
 from stoprule.policies.design.rewards import Binary, RewardModel, range_of
 
@@ -32,3 +34,12 @@ def centred(model: RewardModel, count: int, total: float, squares: float | None,
         )
     # Far from zero, subtracting loses the spread. Too much of it is safe, and too little is not.
     return mean, min(max(spread, narrowest) + _PRECISE * squares, widest)
+
+
+class Sums(NamedTuple):
+    """One arm's rewards in a cohort. `count` includes the units that earned nothing."""
+
+    count: int  # type: ignore[assignment]  # It hides tuple.count, which nobody needs here.
+    sum: float
+    sum_of_squares: float | None = None
+    """Binary rewards need none."""

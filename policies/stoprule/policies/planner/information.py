@@ -10,8 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm
+from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous
 from stoprule.policies.planner.forecast import InformationBound
 from stoprule.policies.planner.proposal import Proposal

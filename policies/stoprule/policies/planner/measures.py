@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import AboveThreshold
+from stoprule.policies.design.goals.goal import AboveThreshold, Bar
 from stoprule.policies.design.rewards import Continuous, SubGaussian
 from stoprule.policies.planner.forecast import GapGroup, Measure
 from stoprule.policies.planner.information import gaps

@@ -10,8 +10,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_integer, check_number
 from stoprule.policies.design.design import MAX_ARMS, Design
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import ControlGoal, Goal, is_relative
+from stoprule.policies.design.goals.goal import Bar, ControlGoal, Goal, is_relative
 from stoprule.policies.design.rewards import Continuous, RewardModel, SubGaussian
 from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.registry import create_policy

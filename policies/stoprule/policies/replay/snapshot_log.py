@@ -16,8 +16,7 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.results import Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, margin_of
+from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm, margin_of
 from stoprule.policies.design.rewards import Bounded, Continuous, SubGaussian
 from stoprule.policies.policy import Verdict
 from stoprule.policies.replay.findings import Finding, Period, Stop

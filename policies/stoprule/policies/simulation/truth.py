@@ -4,8 +4,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm
+from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm
 from stoprule.policies.planner.information import gaps
 
 

@@ -1,4 +1,4 @@
-"""The failures of a call. The server raises them, and the client raises them again."""
+"""The failures of a call. The server raises most of them, and the client raises them again."""
 
 from stoprule.policies.core.errors import StopruleError
 
@@ -41,3 +41,11 @@ class UnavailableError(StopruleError):
 
 class DeadlineExceededError(StopruleError, TimeoutError):
     """The time allowed ran out."""
+
+
+class UnusableClientError(StopruleError):
+    """The client is closed, or is connected in another process or event loop."""
+
+
+class ExperimentWarning(UserWarning):
+    """The server created the experiment, but something about it deserves a look."""

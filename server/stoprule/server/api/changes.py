@@ -1,6 +1,7 @@
 """The calls that change one experiment. Each decodes its request, applies it, and encodes the reply."""
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.sums import Sums
 from stoprule.server.machine import cohorts, controls, expiry, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
@@ -10,7 +11,6 @@ from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, se
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
-from stoprule.wire.types.aggregates import Sums
 from stoprule.wire.types.failures import FailedPreconditionError
 
 

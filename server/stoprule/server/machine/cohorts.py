@@ -9,13 +9,12 @@ import numpy as np
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.policies.design.sums import centred
+from stoprule.policies.design.sums import Sums, centred
 from stoprule.server.machine.controls import check_steerable
 from stoprule.server.machine.events import Issued, Reported
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.codecs.record_codec import epoch_to_proto
-from stoprule.wire.types.aggregates import Sums
 from stoprule.wire.types.failures import ConflictError
 from stoprule.wire.types.replies import Fate
 

@@ -10,8 +10,8 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.design.goals.goal import NoWorseThan, is_relative
 from stoprule.policies.design.rewards import Binary, Bounded
 from stoprule.server.machine.conclusion import data_warnings
+from stoprule.server.machine.schedule import reason_to_wait
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.waits import reason_to_wait
 from stoprule.wire.codecs.record_codec import epoch_from_proto
 from stoprule.wire.types.replies import WaitReason
 from stoprule.wire.types.status import ArmStatus, Estimate, State, Status

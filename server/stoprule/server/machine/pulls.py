@@ -9,9 +9,8 @@ from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.enrolment import check_columns, enrol
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.progress import SERVER_DRAWN, Filling, OpenEpoch, PullRow, PullState
-from stoprule.server.machine.schedule import DRAWING, next_plan
+from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.waits import reason_to_wait, room
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Pull
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from stoprule.client import AboveThreshold, BeatsControl, Continuous
+from stoprule.policies.design.sums import Sums
 from stoprule.server.http.page.history import MOST_EPOCHS
-from stoprule.wire.types.aggregates import Sums
 from tests.support.embedded import SETTINGS, fetch, finish, serving
 
 

@@ -9,8 +9,7 @@ from stoprule.policies.betting.v1 import claims
 from stoprule.policies.betting.v1.nulls import nulls_of
 from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.betting.v1.stakes import EFFECTS
-from stoprule.policies.betting.v1.tests import Tests, list_evidence
-from stoprule.policies.betting.v1.ties import coarse
+from stoprule.policies.betting.v1.tests import Tests, coarse, list_evidence
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design

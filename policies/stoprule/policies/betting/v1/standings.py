@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoprule.policies.betting.v1.rule import Rule
-from stoprule.policies.betting.v1.ties import coarse
+from stoprule.policies.betting.v1.tests import coarse
 from stoprule.policies.core.arrays import Floats
 
 

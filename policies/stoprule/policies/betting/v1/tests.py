@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from stoprule.policies.betting.v1.rule import Rule
-from stoprule.policies.betting.v1.ties import coarse
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.results import Evidence
@@ -62,3 +61,8 @@ def list_evidence(arms: Ints, null: Callable[[int], str], statistics: Floats, th
     """A test for each of the arms. Of very many, those that passed most narrowly."""
     listed = np.sort(arms[np.argsort(coarse(statistics[arms]), kind="stable")[:MOST_LISTED]])
     return tuple(Evidence(null(arm), float(statistics[arm]), threshold) for arm in listed.tolist())
+
+
+def coarse(values: Floats) -> Floats:
+    """Numbers of about unit size, with the last digits gone. Binary rewards often tie, and rounding must not decide."""
+    return np.round(values, 9)

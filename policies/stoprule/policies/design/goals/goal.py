@@ -1,7 +1,7 @@
 """The questions an experiment can answer."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 
@@ -115,3 +115,24 @@ def _check_ratio(field: str, better_by: float, minimize: bool) -> None:
         raise InvalidArgumentError(field, f"a relative value is a fraction, 0.05 for 5%, and at most {LARGEST_RATIO:,}")
     if (1 - better_by if minimize else 1 + better_by) <= 0:
         raise InvalidArgumentError(field, "puts the bar at or below zero; a relative value is a fraction, 0.05 for 5%")
+
+
+@dataclass(frozen=True)
+class Bar:
+    """The mean `ratio * base + shift`, where the base is the threshold or another arm's mean."""
+
+    ratio: float
+    shift: float
+    sign: float
+    """1 if higher is better, and -1 if lower is."""
+
+    @classmethod
+    def of(cls, goal: Goal, *, tolerant: bool = False) -> Self:
+        """The bar at the goal's margin, and if `tolerant`, at its margin plus its tolerance."""
+        sign, margin = orientation(goal), margin_of(goal) + tolerant * goal.tolerance
+        if is_relative(goal):
+            return cls(1 + sign * margin, 0.0, sign)
+        return cls(1.0, sign * margin, sign)
+
+    def over(self, base: float) -> float:
+        return self.ratio * base + self.shift

@@ -16,10 +16,9 @@ from stoprule.policies.core.results import Evidence
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, orientation
 from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian
-from stoprule.policies.policy import Policy, Verdict
+from stoprule.policies.policy import Policy, Scope, Verdict
 from stoprule.policies.published.tapes.lookahead import Forecast
 from stoprule.policies.published.tapes.sources import Partial, Source, Starved, Tapes
-from stoprule.policies.scope import Scope
 
 State = TypeVar("State")
 

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from stoprule.policies.design.goals.bar import Bar
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, ControlGoal
+from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm, ControlGoal
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.scale import Scale
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
