@@ -12,19 +12,36 @@ from stoprule.cli.output.printer import visible
 from stoprule.policies.core.errors import StopruleError
 
 _PANELS = {
-    "Run a server": ["demo.demo", "serve.serve", "backup.backup", "backup.transfer"],
+    "Run a server": ["demo_command.demo", "serve_command.serve", "backup_commands.backup", "backup_commands.transfer"],
     "Manage experiments": [
-        "create.create",
-        "catalog.list_",
-        "catalog.show",
-        "watch.watch",
-        "catalog.prune",
-        "catalog.delete",
+        "create_command.create",
+        "catalog_commands.list_",
+        "catalog_commands.show",
+        "watch_command.watch",
+        "catalog_commands.prune",
+        "catalog_commands.delete",
     ],
-    "Send traffic": ["pulls.next_", "pulls.report", "pulls.release", "pulls.expire", "aggregate.aggregate"],
-    "Steer": ["steering.pause", "steering.resume", "steering.update", "steering.retire", "steering.cancel"],
-    "Audit": ["audit.export", "audit.verify"],
-    "Plan and analyze, with no server": ["plan.plan", "simulate.simulate", "analyze.analyze", "policies.policies"],
+    "Send traffic": [
+        "pull_commands.next_",
+        "pull_commands.report",
+        "pull_commands.release",
+        "pull_commands.expire",
+        "aggregate_command.aggregate",
+    ],
+    "Steer": [
+        "control_commands.pause",
+        "control_commands.resume",
+        "control_commands.update",
+        "control_commands.retire",
+        "control_commands.cancel",
+    ],
+    "Audit": ["audit_commands.export", "audit_commands.verify"],
+    "Plan and analyze, with no server": [
+        "plan_command.plan",
+        "simulate_command.simulate",
+        "analyze_command.analyze",
+        "policies_command.policies",
+    ],
 }
 """Each command as MODULE.FUNCTION, under its heading in the help."""
 _PLACES = {path.split(".")[1].rstrip("_"): (path, panel) for panel, paths in _PANELS.items() for path in paths}
@@ -34,7 +51,7 @@ _PLACES = {path.split(".")[1].rstrip("_"): (path, panel) for panel, paths in _PA
 def _load(name: str) -> Any:
     path, panel = _PLACES[name]
     module, function = path.split(".")
-    command = getattr(import_module(f"stoprule.cli.{module}"), function)
+    command = getattr(import_module(f"stoprule.cli.commands.{module}"), function)
     # A reward such as -1 looks like an option, so `report` tells the two apart itself.
     parsing = {"ignore_unknown_options": name == "report"}
     single = typer.Typer(add_completion=False)
