@@ -7,7 +7,7 @@ import numpy as np
 
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Resample, Spread, SubGaussian
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal

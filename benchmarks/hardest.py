@@ -24,7 +24,7 @@ from stoprule.policies import (
 )
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Tally
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.simulation.distributions import Distribution, World
 

@@ -11,7 +11,7 @@ from gbstats.models.statistics import ProportionStatistic
 from benchmarks.cases import Case
 from benchmarks.running import Ending
 from benchmarks.tapes import Tapes
-from stoprule.policies import BestArm
+from stoprule.policies.design.goals import Contest
 
 FIRST_LOOK = 100
 """The pulls of each arm before a sequential method first looks at its data."""
@@ -30,11 +30,11 @@ def growthbook(case: Case, tapes: Tapes, rng: np.random.Generator) -> Ending:
         if not tapes.hits.all():  # It gives no interval against a mean of 0.
             continue
         seen = [ProportionStatistic(n=n, sum=x) for n, x in zip(tapes.count.tolist(), tapes.hits.tolist(), strict=True)]
-        base = int(np.argmax(tapes.hits / tapes.count)) if isinstance(case.goal, BestArm) else 0
+        base = int(np.argmax(tapes.hits / tapes.count)) if case.goal.contest is Contest.FIELD else 0
         others = [arm for arm in range(arms) if arm != base]
         tests = [SequentialTwoSidedTTest(seen[base], seen[arm], config) for arm in others]
         low, high = np.transpose([test.confidence_interval for test in tests])
-        if not isinstance(case.goal, BestArm) and low.max() > 0:
+        if case.goal.contest is Contest.BAR and low.max() > 0:
             return Ending(tapes.pulls, True, str(others[low.argmax()]))
         if high.max() < tolerance:
             return _choose(case, tapes, base)
@@ -57,7 +57,7 @@ def thompson(case: Case, tapes: Tapes, rng: np.random.Generator) -> Ending:
 def fixed_horizon(case: Case, tapes: Tapes, _: np.random.Generator) -> Ending:
     """One look, after enough pulls for the same claim at the same delta. It is told the true variance."""
     rivals, tolerance, rate = len(case.means) - 1, case.goal.tolerance, fmean(case.means)
-    if isinstance(case.goal, BestArm):
+    if case.goal.contest is Contest.FIELD:
         to_win, to_miss = 0.0, _z(case.delta / rivals)
     else:
         level = case.delta if rivals == 1 else case.delta / 2

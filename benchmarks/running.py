@@ -15,7 +15,6 @@ from stoprule.policies import Outcome, Result
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.simulation.simulator import results
-from stoprule.policies.simulation.truth import is_wrong
 
 CHUNK = 50
 """The runs that a process takes at a time."""
@@ -80,7 +79,7 @@ def _ends(method: Method, case: Case, runs: int, seed: int) -> list[Ending]:
 def judge(case: Case, ends: list[Ending]) -> Sample:
     design = case.design()
     means = World(design, numbered(case.means)).means
-    wrong = sum(end.answered and is_wrong(design, means, end.arm) for end in ends)
+    wrong = sum(end.answered and design.is_wrong(means, end.arm) for end in ends)
     return Sample(np.array([end.pulls for end in ends], dtype=float), wrong, sum(not end.answered for end in ends))
 
 

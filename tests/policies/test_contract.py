@@ -102,7 +102,7 @@ def test_minimising_mirrors_maximising(policy, concurrency):
     low = replace(goal, minimize=True)
     if SubGaussian in POLICIES[policy].scope.rewards:
         settings["reward"], mirrored = SubGaussian(0.8), {arm: -mean for arm, mean in MEANS.items()}
-        low = replace(low, threshold=-0.5) if isinstance(goal, AboveThreshold) else low
+        low = replace(low, threshold=-0.5) if goal.threshold is not None else low
     [one], [other] = simulate(MEANS, goal=goal, **settings).answers, simulate(mirrored, goal=low, **settings).answers
     assert one.arm == other.arm == "b"
     assert [arm.count for arm in one.certificate.counts] == [arm.count for arm in other.certificate.counts]

@@ -4,7 +4,7 @@ import grpc
 import numpy as np
 import pytest
 
-from stoprule.policies.design.goals.goal import BestArm
+from stoprule.policies.design.goals import BestArm
 from stoprule.policies.design.rewards import Binary
 from stoprule.v1 import pulls_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto

@@ -4,7 +4,6 @@ from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import is_relative
 from stoprule.policies.policy import Policy, Verdict
 
 # The reasons to end with no answer. A record is verified against these words, so they never change.
@@ -30,7 +29,7 @@ def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int) -> Resu
 def refutation(design: Design, verdict: Verdict, totals: Tally) -> str | None:
     """Why the verdict would mislead, if the rewards show that it would."""
     base = verdict.arm if design.control is None else design.control
-    if is_relative(design.goal) and base is not None and totals.mean[base] < 0:
+    if design.goal.relative and base is not None and totals.mean[base] < 0:
         return f"a relative goal needs positive means, and that of {design.arms[base]!r} is negative"
     return None
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self, get_args
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import Goal, is_relative
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 
 
@@ -31,7 +31,7 @@ class Scope:
         checks = [
             ("goal", type(goal).__name__, isinstance(goal, self.goals)),
             ("reward", f"{type(reward).__name__} rewards", isinstance(reward, self.rewards)),
-            ("goal.relative", "relative goals", self.relative or not is_relative(goal)),
+            ("goal.relative", "relative goals", self.relative or not goal.relative),
             ("goal.tolerance", "a tolerance", self.tolerance or not goal.tolerance),
             ("missing", '"worst"', self.worst or design.missing != "worst"),
             *((f"options.{name}", "this option", name in self.options + self.unproven) for name in design.options),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, NoWorseThan
+from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
 from tests.server.driving import coins, create
 

@@ -3,7 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from stoprule.policies.design.goals.goal import BeatsControl, BestArm
+from stoprule.policies.design.goals import BeatsControl, BestArm
 from tests.server.driving import coins, create, refusal
 
 

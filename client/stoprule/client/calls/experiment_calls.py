@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from stoprule.client.calls import arguments
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME, Missing
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.v1 import record_pb2, service_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from stoprule.client.calls.experiment_calls import Call
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift, Proposal

@@ -14,7 +14,6 @@ from stoprule.client.local.outbox import Exposure, Outbox, Reward
 from stoprule.client.local.sticky_store import Entry
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.results import Result
-from stoprule.policies.design.rewards import check_reward
 from stoprule.v1 import local_pb2
 from stoprule.wire.codecs.pulls_codec import lease_from_proto
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
@@ -100,7 +99,7 @@ class Assigning:
     def reward(self, unit: object, value: object, event_time: datetime | None) -> Reward:
         """Refuse now what the server would refuse later, when the caller has gone."""
         number = arguments.number("reward", value)
-        check_reward(self._reward, number)
+        self._reward.check(number)
         if event_time is None:
             return Reward(arguments.unit(unit), number, time.time_ns() // 1_000)
         if not _EARLIEST <= arguments.moment("event_time", event_time) <= LATEST:

@@ -19,8 +19,8 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Situation, Tally
 from stoprule.policies.core.results import Guarantee
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm
-from stoprule.policies.design.rewards import Continuous, SubGaussian
+from stoprule.policies.design.goals import Contest
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.policy import Policy, Verdict
 
 GROWTH, LEAST_GROWTH, MOST_GROWTH = 0.009, 0.005, 0.06
@@ -47,7 +47,7 @@ class Betting(Policy):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         self.rule = _rule(design)
-        self.tests = (BestTests if isinstance(design.goal, BestArm) else BarTests)(design, self.rule)
+        self.tests = (BestTests if design.goal.contest is Contest.FIELD else BarTests)(design, self.rule)
 
     def epoch_length(self, situation: Situation) -> int:
         arms, pending = len(self.design.arms), float(situation.pending.sum())
@@ -98,11 +98,11 @@ class Betting(Policy):
 
     @property
     def guarantee(self) -> Guarantee:
-        return Guarantee.ASYMPTOTIC if isinstance(self.design.reward, Continuous) else Guarantee.EXACT
+        return Guarantee.ASYMPTOTIC if self.design.reward.tails is Tails.UNKNOWN else Guarantee.EXACT
 
     @property
     def needs_whole_epochs(self) -> bool:
-        return not isinstance(self.rule, BoundedRule) and not isinstance(self.design.goal, AboveThreshold)
+        return not self.design.reward.is_bounded and self.design.goal.threshold is None
 
 
 def _shapes(wealths: object) -> list[tuple[int, ...]]:
@@ -110,8 +110,10 @@ def _shapes(wealths: object) -> list[tuple[int, ...]]:
 
 
 def _rule(design: Design) -> Rule:
-    if isinstance(design.reward, Continuous):
-        return ContinuousRule(design)
-    if isinstance(design.reward, SubGaussian):
-        return SubGaussianRule(design, design.reward)
-    return BoundedRule(design, design.reward)
+    match design.reward.tails:
+        case Tails.BOUNDED:
+            return BoundedRule(design)
+        case Tails.SUB_GAUSSIAN:
+            return SubGaussianRule(design)
+        case Tails.UNKNOWN:
+            return ContinuousRule(design)

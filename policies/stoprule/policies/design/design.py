@@ -9,8 +9,8 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, ControlGoal, Goal
-from stoprule.policies.design.rewards import Binary, Bounded, RewardModel, SubGaussian, check_reward
+from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.rewards import RewardModel, Tails
 
 MAX_ARMS = 20_000
 MAX_NAME = 256
@@ -59,7 +59,7 @@ class Design:
     @property
     def control(self) -> int | None:
         """The position of the control arm, if the goal has one."""
-        return self.arms.index(self.goal.control) if isinstance(self.goal, ControlGoal) else None
+        return None if self.goal.control is None else self.arms.index(self.goal.control)
 
     def shares(self, weights: Mapping[str, float]) -> Floats:
         """Users' weights, in arm order and scaled to add up to 1."""
@@ -76,36 +76,28 @@ class Design:
             raise InvalidArgumentError("weights", "must not all be 0")
         return np.asarray(shares / shares.sum())
 
+    def is_wrong(self, means: Floats, answer: str | None) -> bool:
+        """Whether these true means make the claim false that comes with this arm, or with None for "none"."""
+        return self.goal.is_wrong(self.arms, means, None if answer is None else self.arms.index(answer))
+
     def _check_goal(self) -> None:
         goal, reward = self.goal, self.reward
         if not isinstance(goal, Goal):
             raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
-        if isinstance(goal, AboveThreshold):
-            if isinstance(reward, Binary | Bounded) and not reward.low <= goal.threshold <= reward.high:
-                span = f"{reward.low:g} to {reward.high:g}"
-                raise InvalidArgumentError(
-                    "goal.threshold", f"{goal.threshold:g} is outside the rewards' range, {span}"
-                )
-            return
-        if len(self.arms) < 2:
-            raise InvalidArgumentError("arms", f"{type(goal).__name__} needs at least two")
-        if not isinstance(goal, BestArm) and goal.control not in self.arms:
-            raise InvalidArgumentError("goal.control", f"{goal.control!r} is not one of the arms")
-        if goal.relative and isinstance(reward, Bounded) and reward.low < 0:
-            raise InvalidArgumentError("goal.relative", "needs positive means, but reward.low is negative")
+        goal.check(self.arms, reward)
 
     def _check_missing(self) -> None:
         if self.missing is None or self.missing == "discard":
             return
         if self.missing == "worst":
-            if not isinstance(self.reward, Binary | Bounded):
+            if not self.reward.is_bounded:
                 raise InvalidArgumentError("missing", '"worst" needs Binary or Bounded rewards')
         elif isinstance(self.missing, str):
             raise InvalidArgumentError("missing", f'must be a number, "worst" or "discard", not {self.missing!r}')
-        elif isinstance(self.reward, SubGaussian):
+        elif self.reward.tails is Tails.SUB_GAUSSIAN:
             raise InvalidArgumentError("missing", "a number would break SubGaussian's sigma; use Bounded or Continuous")
         else:
-            check_reward(self.reward, self.missing, "missing")
+            self.reward.check(self.missing, "missing")
 
 
 def _check_arms(arms: Sequence[str]) -> None:

@@ -1,25 +1,80 @@
 """What the caller promises about the rewards. A stronger promise buys an answer in fewer pulls."""
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from enum import Enum, auto
+from typing import Protocol, TypeAlias, final
 
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number
 
 
+class Tails(Enum):
+    """What is known of a model's extreme rewards. It decides which bets are fair, so code matches on it in full."""
+
+    BOUNDED = auto()
+    SUB_GAUSSIAN = auto()
+    UNKNOWN = auto()
+
+
+class _Model(Protocol):
+    """What every reward model must say of itself. Models are final, so one that leaves a part out is a type error."""
+
+    low: float
+    high: float
+    """The least and the greatest reward that it admits."""
+    sigma: float
+    """The sub-Gaussian scale that it promises. It is infinite if there is none."""
+    tails: Tails
+    is_binary: bool
+    """Whether every reward is at an end of the range, so that a count and a sum tell all."""
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.tails is Tails.BOUNDED
+
+    @property
+    def implies_spread(self) -> bool:
+        """Whether the evidence can do without the rewards' sum of squares."""
+        return self.is_binary or self.tails is Tails.SUB_GAUSSIAN
+
+    def admits(self, reward: float) -> bool:
+        """Whether `reward` keeps the promise. NaN never does."""
+        return self.low <= reward <= self.high
+
+    def check(self, reward: float, field: str = "reward") -> None:
+        """Refuse a reward that the model does not admit."""
+        check_number(field, reward)
+        if not self.admits(reward):
+            raise InvalidArgumentError(field, f"must be {self._allowed()}, not {reward!r}")
+
+    def _allowed(self) -> str:
+        return f"between {self.low:g} and {self.high:g}"
+
+
+@final
 @dataclass(frozen=True)
-class Binary:
+class Binary(_Model):
     """Every reward is 0 or 1."""
 
-    low: ClassVar[float] = 0.0
-    high: ClassVar[float] = 1.0
+    low, high, sigma = 0.0, 1.0, 0.5
+    tails, is_binary = Tails.BOUNDED, True
+
+    def admits(self, reward: float) -> bool:
+        return reward in (0, 1)
+
+    def _allowed(self) -> str:
+        return "0 or 1"
 
 
+@final
 @dataclass(frozen=True)
-class Bounded:
+class Bounded(_Model):
     """Every reward lies between `low` and `high`, inclusive."""
 
     low: float
     high: float
+
+    tails, is_binary = Tails.BOUNDED, False
 
     def __post_init__(self) -> None:
         check_number("reward.low", self.low)
@@ -27,42 +82,32 @@ class Bounded:
         if not self.high - self.low >= 1 / LARGEST:
             raise InvalidArgumentError("reward.high", f"must be above low ({self.low:g}), not {self.high:g}")
 
+    @property
+    def sigma(self) -> float:  # type: ignore[override]
+        return (self.high - self.low) / 2
 
+
+@final
 @dataclass(frozen=True)
-class SubGaussian:
+class SubGaussian(_Model):
     """Rewards have tails no heavier than those of a normal distribution with deviation `sigma`."""
 
     sigma: float
+
+    low, high = -LARGEST, LARGEST
+    tails, is_binary = Tails.SUB_GAUSSIAN, False
 
     def __post_init__(self) -> None:
         check_number("reward.sigma", self.sigma, at_least=1 / LARGEST)
 
 
+@final
 @dataclass(frozen=True)
-class Continuous:
+class Continuous(_Model):
     """Rewards are unbounded, with a finite but unknown variance. The guarantee is asymptotic."""
+
+    low, high, sigma = -LARGEST, LARGEST, math.inf
+    tails, is_binary = Tails.UNKNOWN, False
 
 
 RewardModel: TypeAlias = Binary | Bounded | SubGaussian | Continuous
-
-
-def range_of(model: RewardModel) -> tuple[float, float]:
-    """The least and the greatest reward that the model admits."""
-    return (model.low, model.high) if isinstance(model, Binary | Bounded) else (-LARGEST, LARGEST)
-
-
-def admits(model: RewardModel, reward: float) -> bool:
-    """Whether `reward` keeps the model's promise. NaN never does."""
-    if isinstance(model, Binary):
-        return reward in (0, 1)
-    if isinstance(model, Bounded):
-        return model.low <= reward <= model.high
-    return abs(reward) <= LARGEST
-
-
-def check_reward(model: RewardModel, reward: float, field: str = "reward") -> None:
-    """Refuse a reward that the model does not admit."""
-    check_number(field, reward)
-    if not admits(model, reward):
-        allowed = f"between {model.low:g} and {model.high:g}" if isinstance(model, Bounded) else "0 or 1"
-        raise InvalidArgumentError(field, f"must be {allowed}, not {reward!r}")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
-from stoprule.policies.design.rewards import Binary, RewardModel, range_of
+from stoprule.policies.design.rewards import RewardModel
 
 MOST_UNITS = 10**12
 _SLOPPY, _PRECISE = 1e-6, 1e-15
@@ -14,7 +14,7 @@ def centred(model: RewardModel, count: int, total: float, squares: float | None,
     """The mean, and the sum of squared distances from it."""
     check_integer(f"{field}.count", count, at_least=0, at_most=MOST_UNITS)
     check_number(f"{field}.sum", total)
-    if isinstance(model, Binary):
+    if model.is_binary:
         if total != int(total) or not 0 <= total <= count:
             raise InvalidArgumentError(f"{field}.sum", f"{count:,} rewards of 0 or 1 cannot add up to {total:g}")
         squares = total if squares is None else squares
@@ -22,12 +22,12 @@ def centred(model: RewardModel, count: int, total: float, squares: float | None,
     if squares is None:
         raise InvalidArgumentError(field_of_squares, "is required unless rewards are binary")
     check_number(field_of_squares, squares, at_least=0)
-    low, high = range_of(model)
+    low, high = model.low, model.high
     mean = min(max(total / max(count, 1), low), high) if count else 0.0
     if abs(mean * count - total) > _SLOPPY * abs(total):
         raise InvalidArgumentError(f"{field}.sum", f"{count:,} such rewards cannot add up to {total:g}")
     spread, widest = squares - count * mean**2, count * (high - mean) * (mean - low) if count > 1 else 0.0
-    narrowest = widest if isinstance(model, Binary) else 0.0
+    narrowest = widest if model.is_binary else 0.0
     if not narrowest - _SLOPPY * squares <= spread <= widest + _SLOPPY * squares:
         raise InvalidArgumentError(
             field_of_squares, f"cannot be {squares:g} for {count:,} such rewards that add up to {total:g}"

@@ -11,7 +11,6 @@ from stoprule.policies.betting.v1.curves import Curves
 from stoprule.policies.betting.v1.sample_ratio import SampleRatio
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Tally
-from stoprule.policies.design.goals.goal import AboveThreshold, ControlGoal, orientation
 from stoprule.policies.monitoring.mean_intervals import mean_intervals
 from stoprule.policies.policy import Policy
 
@@ -35,7 +34,7 @@ class Monitor:
     def fold(self, policy: Policy, epoch: Epoch) -> None:
         """Fold the epoch into both the monitor and the policy."""
         if self.curves and (tests := _bar_tests(policy)):
-            oriented = replace(epoch.tally, mean=orientation(policy.design.goal) * epoch.tally.mean)
+            oriented = replace(epoch.tally, mean=policy.design.goal.sign * epoch.tally.mean)
             self.curves.fold(tests, replace(epoch, tally=oriented))
         if epoch.whole or not policy.reads_tapes:  # Part of a chosen order need not have the whole's proportions.
             self.sample_ratio.fold(epoch.shares, epoch.tally.count + epoch.missing)
@@ -50,16 +49,16 @@ class Monitor:
         if isinstance(policy, Betting):
             variance = np.where(policy.rule.ready, policy.rule.variance, np.inf)
         low, high = mean_intervals(design, totals, self.missing, variance)
-        tests, sign = _bar_tests(policy), orientation(goal)
+        tests, sign = _bar_tests(policy), goal.sign
         # How far each arm may be short of the bar, and how far beyond the tolerance, in units of the rewards.
         short, beyond = np.full((2, len(design.arms)), np.inf)
         if self.curves and tests:
             short, beyond = self.curves.slack(tests)[[ABOVE, BELOW]]
-        if self.curves and isinstance(goal, AboveThreshold):
+        if self.curves and goal.threshold is not None:
             ends = goal.threshold + sign * np.array([-short, goal.tolerance + beyond])
             low, high = np.clip(np.sort(ends, axis=0), *(getattr(design.reward, end, None) for end in ("low", "high")))
         means = _around(totals.mean, low, high)
-        if not isinstance(goal, ControlGoal) or not tests or tests.control is None:
+        if goal.control is None or not tests or tests.control is None:
             return means, None
         edge = tests.rule.past.edge
         better = edge - edge[tests.control]

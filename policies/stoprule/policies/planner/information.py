@@ -10,15 +10,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm
-from stoprule.policies.design.rewards import Binary, Bounded, Continuous
+from stoprule.policies.design.goals import Bar, Contest
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.planner.forecast import InformationBound
 from stoprule.policies.planner.proposal import Proposal
 from stoprule.policies.published.parts.optimum import EDGE, Divergences, balance, bernoulli_kl, gaussian_divergences
 from stoprule.policies.simulation.distributions import Spread
-
-_ROUNDING = 1e-12
-"""A gap this small, as a part of the means, is a tie: 0.1 + 0.2 is not above 0.3."""
 
 
 def information_bound(proposal: Proposal) -> InformationBound:
@@ -42,22 +39,26 @@ def information_bound(proposal: Proposal) -> InformationBound:
     return InformationBound(time, least, proposal.days(least), shares, None if arm is None else arms[arm], note)
 
 
-def gaps(means: Floats, bar: Bar, base: float) -> Floats:
-    """By how much each mean is better than the bar."""
-    gap = bar.sign * (means - bar.over(base))
-    return np.where(np.abs(gap) <= _ROUNDING * np.maximum(np.abs(means), abs(base)), 0.0, gap)
-
-
 def _answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
     """Each answer that is true with room to spare, and the pulls of each arm that a nat of evidence for it takes."""
+    match proposal.goal.contest:
+        case Contest.BAR:
+            return _bar_answers(proposal, model)
+        case Contest.FIELD:
+            return _best_answers(proposal, model)
+
+
+def _best_answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
+    means, tolerant, arms = proposal.centres, proposal.goal.bar(tolerant=True), np.arange(len(proposal.centres))
+    for arm in _distinct(proposal, arms):
+        if (tolerant.gaps(means[arms != arm], means[arm]) < 0).all():
+            yield arm, model.against_arm(arm, arms[arms != arm], tolerant)
+
+
+def _bar_answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
     goal, means, control = proposal.goal, proposal.centres, proposal.design.control
-    bar, tolerant, arms = Bar.of(goal), Bar.of(goal, tolerant=True), np.arange(len(means))
-    if isinstance(goal, BestArm):
-        for arm in _distinct(proposal, arms):
-            if (gaps(means[arms != arm], tolerant, means[arm]) < 0).all():
-                yield arm, model.against_arm(arm, arms[arms != arm], tolerant)
-        return
-    base = goal.threshold if isinstance(goal, AboveThreshold) else float(means[control])
+    bar, tolerant, arms = goal.bar(), goal.bar(tolerant=True), np.arange(len(means))
+    base = goal.base(proposal.design.arms, means)
     others = arms[arms != control]
 
     def pulls(spokes: Ints, bar: Bar) -> Floats:
@@ -65,9 +66,9 @@ def _answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, 
             model.against_number(spokes, bar.over(base)) if control is None else model.against_arm(control, spokes, bar)
         )
 
-    for arm in _distinct(proposal, others[gaps(means[others], bar, base) > 0]):
+    for arm in _distinct(proposal, others[bar.gaps(means[others], base) > 0]):
         yield arm, pulls(np.array([arm]), bar)
-    if (gaps(means[others], tolerant, base) < 0).all():
+    if (tolerant.gaps(means[others], base) < 0).all():
         yield None, pulls(others, tolerant)
 
 
@@ -88,12 +89,12 @@ class _Model:
     def __init__(self, proposal: Proposal) -> None:
         reward, spread = proposal.reward, any(isinstance(guess, Spread) for guess in proposal.guesses.values())
         self._means, self._variances = proposal.centres, np.maximum(proposal.deviations**2, 1e-300)
-        self._range = (reward.low, reward.high) if isinstance(reward, Binary | Bounded) and not spread else None
-        if isinstance(reward, Binary):
+        self._range = (reward.low, reward.high) if reward.is_bounded and not spread else None
+        if reward.is_binary:
             self.note = "It is exact for binary rewards."
         elif self._range:
             self.note = "It is for rewards at the two ends of their range, which is the hardest case."
-        elif isinstance(reward, Bounded | Continuous):
+        elif reward.tails is not Tails.SUB_GAUSSIAN:
             self.note = "It is for normal rewards with these deviations, and so an approximation."
         else:
             self.note = "It is for normal rewards."

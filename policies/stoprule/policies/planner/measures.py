@@ -9,26 +9,30 @@ from collections.abc import Callable
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.goal import AboveThreshold, Bar
-from stoprule.policies.design.rewards import Continuous, SubGaussian
+from stoprule.policies.design.goals import Contest
 from stoprule.policies.planner.forecast import GapGroup, Measure
-from stoprule.policies.planner.information import gaps
 from stoprule.policies.planner.proposal import Proposal
 
 
 def sigma(proposal: Proposal) -> float:
     reward = proposal.reward
-    if isinstance(reward, Continuous):
-        return float(proposal.deviations.max())
-    return reward.sigma if isinstance(reward, SubGaussian) else (reward.high - reward.low) / 2
+    return reward.sigma if math.isfinite(reward.sigma) else float(proposal.deviations.max())
+
+
+def measures_of(proposal: Proposal) -> tuple[tuple[Measure, ...], tuple[GapGroup, ...]]:
+    match proposal.goal.contest:
+        case Contest.BAR:
+            return bar_measures(proposal), ()
+        case Contest.FIELD:
+            return best_arm_measures(proposal)
 
 
 @np.errstate(divide="ignore", over="ignore")
 def bar_measures(proposal: Proposal) -> tuple[Measure, ...]:
     """Equation 1, Theorem 5 and program 2. A control's mean is taken as known."""
     goal, means, control = proposal.goal, proposal.centres, proposal.design.control
-    base = goal.threshold if isinstance(goal, AboveThreshold) else float(means[control])
-    lead = gaps(means, Bar.of(goal), base) / sigma(proposal)
+    base = goal.base(proposal.design.arms, means)
+    lead = goal.bar().gaps(means, base) / sigma(proposal)
     ranked = [arm for arm in np.argsort(-lead, kind="stable").tolist() if arm != control]
     lead, nats = lead[ranked], math.log(1 / proposal.delta)
     if not (good := int((lead > 0).sum())):
@@ -69,9 +73,9 @@ def bar_measures(proposal: Proposal) -> tuple[Measure, ...]:
 @np.errstate(divide="ignore", over="ignore")
 def best_arm_measures(proposal: Proposal) -> tuple[tuple[Measure, ...], tuple[GapGroup, ...]]:
     """Definition 1.7 and Theorem 1.12."""
-    means, bar = proposal.centres, Bar.of(proposal.goal)
+    means, bar = proposal.centres, proposal.goal.bar()
     best, *others = np.argsort(-bar.sign * means, kind="stable").tolist()
-    behind = np.abs(gaps(means[others], bar, means[best])) / sigma(proposal)
+    behind = np.abs(bar.gaps(means[others], means[best])) / sigma(proposal)
     total, entropy, groups = float((behind**-2).sum()), None, []
     if math.isfinite(total):
         # Without the nudge, rounding would put a gap of 0.55 - 0.3 in the group above that of 0.25.

@@ -7,11 +7,11 @@ import numpy as np
 
 from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.results import Outcome
-from stoprule.policies.design.goals.goal import BestArm, Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.planner.forecast import Cost, Forecast
 from stoprule.policies.planner.information import information_bound
-from stoprule.policies.planner.measures import bar_measures, best_arm_measures, sigma
+from stoprule.policies.planner.measures import measures_of, sigma
 from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.policies.simulation.simulator import results
@@ -51,9 +51,7 @@ def plan(
 def forecast(proposal: Proposal) -> Forecast:
     proposal.check_policies()
     design, bound = proposal.design, information_bound(proposal)
-    measures, groups = (
-        best_arm_measures(proposal) if isinstance(proposal.goal, BestArm) else (bar_measures(proposal), ())
-    )
+    measures, groups = measures_of(proposal)
     notes = [f"The measures take gaps in units of sigma = {sigma(proposal):g}."]
     if proposal.goal.tolerance:
         notes.append("The measures ignore the tolerance, which the papers do not have.")

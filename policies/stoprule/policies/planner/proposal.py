@@ -10,8 +10,8 @@ import numpy as np
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_integer, check_number
 from stoprule.policies.design.design import MAX_ARMS, Design
-from stoprule.policies.design.goals.goal import Bar, ControlGoal, Goal, is_relative
-from stoprule.policies.design.rewards import Continuous, RewardModel, SubGaussian
+from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.rewards import RewardModel, Tails
 from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.registry import create_policy
 from stoprule.policies.simulation.distributions import Spread, World
@@ -44,8 +44,8 @@ class Lift:
 
     def means(self, goal: Goal) -> dict[str, float | Spread]:
         """The last arm has the lift. The first is the control, if the goal has one."""
-        step = self.lift * (self.baseline if self.relative else 1) * Bar.of(goal).sign
-        control = [goal.control] if isinstance(goal, ControlGoal) else []
+        step = self.lift * (self.baseline if self.relative else 1) * goal.sign
+        control = [goal.control] if goal.control is not None else []
         others = [name for place in range(1, self.arms + 1) if [name := f"arm {place}"] != control]
         means = dict.fromkeys((control + others)[: self.arms], self.baseline)
         means[next(reversed(means))] += step
@@ -105,9 +105,9 @@ class Proposal:
     def deviations(self) -> Floats:
         """Each arm's standard deviation. Without a Spread, it is the widest that the reward model allows."""
         reward, widest = self.reward, np.zeros(len(self.centres))
-        if isinstance(reward, SubGaussian):
+        if reward.tails is Tails.SUB_GAUSSIAN:
             widest += reward.sigma
-        elif not isinstance(reward, Continuous):
+        elif reward.is_bounded:
             widest += np.sqrt((reward.high - self.centres) * (self.centres - reward.low))
         pairs = zip(self.guesses.values(), widest, strict=True)
         return np.array([guess.deviation if isinstance(guess, Spread) else width for guess, width in pairs], float)
@@ -120,12 +120,12 @@ class Proposal:
         for arm, guess in self.guesses.items():
             if not isinstance(guess, Real | Spread):
                 raise InvalidArgumentError("means", f"that of {arm!r} must be a number or a Spread, not {guess!r}")
-            if isinstance(self.reward, Continuous) and not isinstance(guess, Spread):
+            if self.reward.tails is Tails.UNKNOWN and not isinstance(guess, Spread):
                 raise InvalidArgumentError("means", f"{arm!r} needs a deviation: the cost of Continuous rests on it")
             if isinstance(guess, Spread):
                 check_number("means.deviation", guess.deviation, at_least=1 / LARGEST)
-                if isinstance(self.reward, SubGaussian) and guess.deviation > self.reward.sigma:
+                if self.reward.tails is Tails.SUB_GAUSSIAN and guess.deviation > self.reward.sigma:
                     raise InvalidArgumentError("means.deviation", f"that of {arm!r} is above the rewards' sigma")
         World(design, self.guesses)  # It refuses what the reward model does not allow.
-        if is_relative(self.goal) and self.centres.min() <= 0:
+        if self.goal.relative and self.centres.min() <= 0:
             raise InvalidArgumentError("means", "must be positive for a relative goal")

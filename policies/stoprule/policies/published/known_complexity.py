@@ -8,7 +8,7 @@ from msgspec import Struct
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import BestArm, orientation
+from stoprule.policies.design.goals import Contest
 from stoprule.policies.policy import Verdict
 from stoprule.policies.published.parts.rounds import Round, UnitGaps
 from stoprule.policies.published.tapes.serial import BEST
@@ -59,9 +59,9 @@ class KnownComplexity(UnitGaps[Known]):
 
 def told_complexity(design: Design, means: Floats) -> Design:
     """For a simulation, whose means are known: a design of this policy that lacks `h` gets theirs."""
-    if design.policy != KnownComplexity.name or "h" in design.options or not isinstance(design.goal, BestArm):
+    if design.policy != KnownComplexity.name or "h" in design.options or design.goal.contest is Contest.BAR:
         return design
-    best, *others = np.sort(orientation(design.goal) * means)[::-1].tolist()
+    best, *others = np.sort(design.goal.sign * means)[::-1].tolist()
     if best in others:
         raise InvalidArgumentError("policy", f"{design.policy!r} needs one arm to be the best, and these means tie")
     return replace(

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.rewards import SubGaussian
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.policy import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
@@ -54,7 +54,7 @@ class StickyTas(Serial[Tracking]):
 
     def fewest_pulls(self) -> int:
         # A bounded mean is at most two units from the threshold, which yields 2 nats a pull.
-        return 0 if isinstance(self.design.reward, SubGaussian) else ceil((self.log_c - log(self.design.delta)) / 2)
+        return 0 if self.design.reward.tails is Tails.SUB_GAUSSIAN else ceil((self.log_c - log(self.design.delta)) / 2)
 
 
 def _shares(counts: Floats, means: Floats, evidence: Floats, reach: float) -> Floats:

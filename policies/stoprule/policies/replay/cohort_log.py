@@ -7,7 +7,7 @@ import numpy as np
 
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Binary, Continuous
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.replay.findings import Finding, Period, Stop
 from stoprule.policies.replay.replayer import LOG_ENDED, Replay
 from stoprule.policies.replay.split_checks import split_warnings, steady_stretch
@@ -31,15 +31,15 @@ def replay_cohorts(design: Design, periods: Sequence[Period], seed: int) -> Find
         warnings += (
             f"A variance is missing in {len(missing)} of {len(periods)} periods. The log is used up to the first.",
         )
-    elif len(periods) == 1 and isinstance(design.reward, Continuous):
+    elif len(periods) == 1 and design.reward.tails is Tails.UNKNOWN:
         reason = "one period only shows the variances; judge it as a cumulative snapshot"
 
     replay, rule = Replay(design, rng), "The evidence of the policy fixed, with each period as a cohort."
-    if isinstance(design.reward, Binary):
+    if design.reward.is_binary:
         rule += f" Within a period, the pulls are shuffled with seed {seed}."
     stop, seen = None, running[-1]
     for period, so_far in zip(periods[:usable], running, strict=False):
-        if isinstance(design.reward, Binary) and period.tally.count.sum() < _LARGEST_URN:
+        if design.reward.is_binary and period.tally.count.sum() < _LARGEST_URN:
             _fold_shuffled(replay, period.tally, rng)
         elif period.tally.count.any():
             replay.fold(period.tally)

@@ -16,8 +16,8 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.results import Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm, margin_of
-from stoprule.policies.design.rewards import Bounded, Continuous, SubGaussian
+from stoprule.policies.design.goals import Bar, Contest
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.policy import Verdict
 from stoprule.policies.replay.findings import Finding, Period, Stop
 from stoprule.policies.replay.replayer import LOG_ENDED
@@ -53,19 +53,30 @@ def judge_snapshots(design: Design, periods: Sequence[Period]) -> Finding:
 
 
 def _verdict(design: Design, tally: Tally, level: float) -> Verdict | None:
+    match design.goal.contest:
+        case Contest.BAR:
+            return _bar_verdict(design, tally, level)
+        case Contest.FIELD:
+            return _best_verdict(design, tally, level)
+
+
+def _best_verdict(design: Design, tally: Tally, level: float) -> Verdict | None:
     goal, arms = design.goal, np.arange(len(design.arms))
-    bar, tolerant = Bar.of(goal), Bar.of(goal, tolerant=True)
-    if isinstance(goal, BestArm):
-        # A wrong answer needs one of the other arms to pass its test against the best.
-        leader, needed = int((bar.sign * tally.mean).argmax()), _quantile(level / (len(arms) - 1))
-        others = arms[arms != leader]
-        below = -_scores(design, tally, others, leader, tolerant, needed)
-        if (below < needed).any():
-            return None
-        nulls = (claims.best(design, arm, leader) for arm in others)
-        return Verdict(leader, tuple(Evidence(null, z, needed) for null, z in zip(nulls, below.tolist(), strict=True)))
+    # A wrong answer needs one of the other arms to pass its test against the best.
+    leader, needed = int((goal.sign * tally.mean).argmax()), _quantile(level / (len(arms) - 1))
+    others = arms[arms != leader]
+    below = -_scores(design, tally, others, leader, goal.bar(tolerant=True), needed)
+    if (below < needed).any():
+        return None
+    nulls = (claims.best(design, arm, leader) for arm in others)
+    return Verdict(leader, tuple(Evidence(null, z, needed) for null, z in zip(nulls, below.tolist(), strict=True)))
+
+
+def _bar_verdict(design: Design, tally: Tally, level: float) -> Verdict | None:
+    goal, arms = design.goal, np.arange(len(design.arms))
+    bar, tolerant = goal.bar(), goal.bar(tolerant=True)
     # With a good arm, a wrong answer is one of the other K - 1 or "none". Without one, it is one of all K.
-    others, margin = arms[arms != design.control], margin_of(goal)
+    others, margin = arms[arms != design.control], goal.margin
     needed = _quantile(level / max(2 * (len(others) - 1), 1))
     above = _scores(design, tally, others, design.control, bar, needed)
     if above.max() >= needed:
@@ -83,7 +94,7 @@ def _scores(design: Design, tally: Tally, arms: Ints, base: int | None, bar: Bar
     """By how many standard errors each arm is better than the bar. It is 0 where that cannot be judged."""
     noise = _variances(design, tally, needed) / np.maximum(tally.count, 1)
     noise[(tally.count < _fewest_rewards(design, tally)) | (noise <= 0)] = np.inf
-    if isinstance(design.goal, AboveThreshold):
+    if design.goal.threshold is not None:
         mean, base_noise = design.goal.threshold, 0.0
     else:
         mean, base_noise = float(tally.mean[base]), bar.ratio**2 * float(noise[base])
@@ -92,7 +103,7 @@ def _scores(design: Design, tally: Tally, arms: Ints, base: int | None, bar: Bar
 
 def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:
     """An arm with fewer is not tested, since its mean may be far from normal."""
-    if not isinstance(design.reward, Continuous):
+    if design.reward.tails is not Tails.UNKNOWN:
         return SHORTEST_WARM_UP
     # Rewards such as revenue are at least as skewed as their deviation is large beside their mean.
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -102,18 +113,20 @@ def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:
 
 def _variances(design: Design, tally: Tally, z: float) -> Floats:
     """An arm whose large rewards came up short also seems to vary less, so each model errs on the wide side."""
-    if isinstance(design.reward, SubGaussian):
-        return np.full(len(design.arms), float(design.reward.sigma) ** 2)
+    reward, count = design.reward, np.maximum(tally.count, 1)
     own = tally.squares / np.maximum(tally.count - 1, 1)
-    if isinstance(design.reward, Continuous):
-        return np.asarray(np.maximum(own, tally.squares.sum() / max(int(tally.count.sum()), 1)))
-    if isinstance(design.reward, Bounded):
-        unseen = (design.reward.high - design.reward.low) * z / (2 * np.sqrt(np.maximum(tally.count, 1)))
-        return np.asarray((unseen + np.sqrt(unseen**2 + own)) ** 2)
-    # Take the widest rate in Wilson's interval.
-    rate, pull = np.minimum(tally.mean, 1 - tally.mean), z**2 / np.maximum(tally.count, 1)
-    rate = np.minimum((rate + pull / 2 + np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)) / (1 + pull), 0.5)
-    return np.asarray(rate * (1 - rate))
+    match reward.tails:
+        case Tails.SUB_GAUSSIAN:
+            return np.full(len(design.arms), float(reward.sigma) ** 2)
+        case Tails.UNKNOWN:
+            return np.asarray(np.maximum(own, tally.squares.sum() / max(int(tally.count.sum()), 1)))
+        case Tails.BOUNDED if reward.is_binary:  # Take the widest rate in Wilson's interval.
+            rate, pull = np.minimum(tally.mean, 1 - tally.mean), z**2 / count
+            rate = np.minimum((rate + pull / 2 + np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)) / (1 + pull), 0.5)
+            return np.asarray(rate * (1 - rate))
+        case Tails.BOUNDED:
+            unseen = (reward.high - reward.low) * z / (2 * np.sqrt(count))
+            return np.asarray((unseen + np.sqrt(unseen**2 + own)) ** 2)
 
 
 def _quantile(level: float) -> float:

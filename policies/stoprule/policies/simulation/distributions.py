@@ -12,8 +12,7 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import orientation
-from stoprule.policies.design.rewards import Binary, Bounded, RewardModel, SubGaussian, check_reward
+from stoprule.policies.design.rewards import RewardModel
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class World:
     """
 
     def __init__(self, design: Design, means: Mapping[str, Distribution]) -> None:
-        self._sign = orientation(design.goal)
+        self._sign = design.goal.sign
         arms = [_resolve(means[arm], design.reward, self._sign) for arm in design.arms]
         self._deviation = np.array([deviation for _, _, deviation in arms])
         self._values = np.zeros((len(arms), max(len(values) for values, _, _ in arms)))
@@ -108,9 +107,9 @@ def _resolve(given: Distribution, model: RewardModel, sign: float) -> tuple[Floa
     if isinstance(given, Real | Spread):
         check_number("means", mean := given.mean if isinstance(given, Spread) else float(given))
         deviation = given.deviation if isinstance(given, Spread) else None
-        if isinstance(model, Binary | Bounded):
+        if model.is_bounded:
             return *_within_range(mean, deviation, model, sign), 0.0
-        widest = model.sigma if isinstance(model, SubGaussian) else 1.0
+        widest = model.sigma if math.isfinite(model.sigma) else 1.0
         return np.array([sign * mean]), np.ones(1), widest if deviation is None else deviation
     sample = given if isinstance(given, Resample) else Resample(given)  # type: ignore[arg-type]
     try:
@@ -121,11 +120,11 @@ def _resolve(given: Distribution, model: RewardModel, sign: float) -> tuple[Floa
     if not 0 < counts.sum() < np.inf or counts.min() < 0:
         raise InvalidArgumentError("means", "needs values to resample, and no negative count")
     for value in values if len(values) <= 3 else values[[0, 1, -1]]:
-        check_reward(model, sign * float(value), "means")
+        model.check(sign * float(value), "means")
     return values, counts / counts.sum(), 0.0
 
 
-def _within_range(mean: float, deviation: float | None, model: Binary | Bounded, sign: float) -> tuple[Floats, Floats]:
+def _within_range(mean: float, deviation: float | None, model: RewardModel, sign: float) -> tuple[Floats, Floats]:
     if not model.low <= mean <= model.high:
         raise InvalidArgumentError("means", f"{mean:g} is outside the rewards' range, {model.low:g} to {model.high:g}")
     (low, high), mean = sorted([sign * model.low, sign * model.high]), sign * mean
@@ -133,7 +132,7 @@ def _within_range(mean: float, deviation: float | None, model: Binary | Bounded,
     if deviation is None:
         return np.array([low, high]), ends
     widest = (high - mean) * (mean - low)
-    if isinstance(model, Binary) or deviation**2 > widest:
+    if model.is_binary or deviation**2 > widest:
         raise InvalidArgumentError("means", f"no such rewards have mean {sign * mean:g} and deviation {deviation:g}")
     part = deviation**2 / widest if deviation else 0.0
     return np.array([low, mean, high]), np.array([part * ends[0], 1 - part, part * ends[1]])

@@ -13,7 +13,7 @@ from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.policy import Policy
 from stoprule.policies.published.known_complexity import told_complexity

@@ -5,7 +5,6 @@ import numpy as np
 from stoprule.policies.core.arrays import Bools
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Binary, Bounded, admits, range_of
 from stoprule.policies.design.sums import MOST_UNITS
 from stoprule.policies.policy import Policy
 from stoprule.v1 import record_pb2
@@ -39,20 +38,20 @@ def _check_pulls(design: Design, epoch: Epoch) -> None:
     for numbers in (count, missing):
         _require(design, (numbers >= 0) & (numbers <= MOST_UNITS), "a count of {} is negative or too large")
     _require(design, (shares > 0) | (count + missing == 0), "{} has pulls but no share")
-    if design.missing not in (None, "worst") or not isinstance(design.reward, Binary | Bounded):
+    if design.missing not in (None, "worst") or not design.reward.is_bounded:
         _require(design, missing == 0, "{} has pulls that count as the worst value, which these settings never give")
 
 
 def _check_rewards(design: Design, tally: Tally) -> None:
     reward, count, mean, squares = design.reward, tally.count, tally.mean, tally.squares
-    low, high = range_of(reward)
+    low, high = reward.low, reward.high
     slack = PRECISION * (high - low) + _LAST_DIGITS * max(abs(low), abs(high))
     possible = np.where(count > 0, (mean >= low - slack) & (mean <= high + slack), mean == 0)
-    if isinstance(reward, Binary):
+    if reward.is_binary:
         possible &= abs(count * mean - np.rint(count * mean)) <= slack * count
     _require(design, possible, "no such rewards have the count and mean of {}")
     widest = np.where(count > 1, count * (high - mean + slack) * (mean - low + slack), 0)
-    narrowest = count * (mean * (1 - mean) - slack) if isinstance(reward, Binary) else 0
+    narrowest = count * (mean * (1 - mean) - slack) if reward.is_binary else 0
     possible = (squares >= np.maximum(narrowest, 0)) & (squares <= widest)
     _require(design, possible, "no such rewards have the count, mean and squares of {}")
 
@@ -61,7 +60,7 @@ def _check_tape(design: Design, epoch: Epoch) -> None:
     if epoch.pulled is None or epoch.rewards is None:
         return
     for reward in np.unique(epoch.rewards).tolist():
-        if not admits(design.reward, reward):
+        if not design.reward.admits(reward):
             raise ValueError(f"its tape has the reward {reward!r}, which the reward model does not admit")
     summed = Tally.of(len(design.arms), epoch.pulled, epoch.rewards)
     for name, column in vars(summed).items():

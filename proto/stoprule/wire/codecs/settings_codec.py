@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, NoWorseThan
+from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
 from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec

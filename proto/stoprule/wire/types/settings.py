@@ -7,7 +7,6 @@ from enum import StrEnum
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME, Design
-from stoprule.policies.design.rewards import Binary
 from stoprule.policies.design.share_limits import Limits
 
 MAX_LABELS = 64
@@ -70,7 +69,7 @@ class Settings(Design):
     def _check_window(self) -> None:
         if self.combine not in list(Combine):
             raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {self.combine!r}")
-        if self.combine == Combine.SUM and isinstance(self.reward, Binary):
+        if self.combine == Combine.SUM and self.reward.is_binary:
             raise InvalidArgumentError("combine", 'a sum of Binary rewards is not binary; use "max", or Bounded')
         if self.window is None:
             uses = {"missing": self.missing is not None, "grace": self.grace, "lease": self.lease}

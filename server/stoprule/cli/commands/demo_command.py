@@ -15,7 +15,7 @@ from rich.table import Table
 from typer import Option
 
 from stoprule.client import AboveThreshold, AsyncClient, BestArm, Binary, Result
-from stoprule.policies.design.goals.goal import Goal
+from stoprule.policies.design.goals import Goal
 from stoprule.server.app import Config, Server
 from stoprule.server.logs import configure_logging
 

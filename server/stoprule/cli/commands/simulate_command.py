@@ -20,7 +20,6 @@ from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.policies.simulation.simulator import results
-from stoprule.policies.simulation.truth import is_wrong
 
 COMPARED = ("auto", "fixed")
 
@@ -118,7 +117,7 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         standard_error=float(pulls.std(ddof=1)) / math.sqrt(len(pulls)) if len(pulls) > 1 else None,
         median_pulls=float(np.median(pulls)),
         p90_pulls=float(np.quantile(pulls, 0.9)),
-        wrong=sum(times for answer, times in answers.items() if is_wrong(design, proposal.centres, answer)),
+        wrong=sum(times for answer, times in answers.items() if design.is_wrong(proposal.centres, answer)),
         inconclusive=len(ends) - answers.total(),
         none=answers[None],
         arms={arm: times for arm, times in answers.most_common() if arm is not None},

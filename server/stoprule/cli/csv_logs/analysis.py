@@ -11,7 +11,6 @@ from stoprule.cli.csv_logs.table import Table
 from stoprule.cli.csv_logs.user_rows import pulls_of
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Binary
 from stoprule.policies.replay.cohort_log import replay_cohorts
 from stoprule.policies.replay.findings import Finding
 from stoprule.policies.replay.pull_log import replay_pulls
@@ -32,7 +31,7 @@ class Analysis:
 def analyze_table(table: Table, options: Options) -> list[Analysis]:
     _check_flags(table, options)
     numeric = table.cells.keys() - {"arm", "time", "unit", *GROUPS}
-    whole = {"count", "count_c", "count_t"} | ({"sum"} if isinstance(options.reward, Binary) else set())
+    whole = {"count", "count_c", "count_t"} | ({"sum"} if options.reward.is_binary else set())
     mark = decimal_mark(table, numeric, whole, options.decimal)
     roles = [role for role in GROUPS if role in table.cells]
     if not roles:

@@ -13,7 +13,6 @@ from stoprule.cli.csv_logs.table import Table
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME, Design
-from stoprule.policies.design.goals.goal import ControlGoal
 
 WIDE_CONTROL = "control"
 """The name of the arm that the wide layout has beside each variant."""
@@ -29,7 +28,7 @@ def design_of(table: Table, options: Options) -> tuple[Design, Ints]:
             raise table.error(column.index(name), f"--weights has only {_listed(arms)}", "arm")
         places[name] = place
     goal = options.goal
-    if isinstance(goal, ControlGoal):
+    if goal.control is not None:
         if (control := _place(goal.control, arms)) is None:
             raise InvalidArgumentError("--control", f"{goal.control!r} is not one of the arms {_listed(arms)}")
         goal = replace(goal, control=arms[control])

@@ -15,7 +15,7 @@ from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Binary, Bounded, RewardModel, SubGaussian
+from stoprule.policies.design.rewards import RewardModel, Tails
 from stoprule.policies.replay.findings import Period
 
 MOST_PULLS = 1e14
@@ -68,10 +68,10 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
     refuse(np.isnan(given) & (count > 0), level, "a row with pulls needs it")
     refuse((np.abs(given) > 0) & (count == 0) & (level == "sum"), level, "the count is 0")
     mean = np.where(count > 0, given / np.maximum(count, 1) if level == "sum" else given, 0)
-    if isinstance(model, Binary | Bounded):
+    if model.is_bounded:
         problem = f"the mean must be from {model.low:g} to {model.high:g}; {OTHER_MODEL}"
         refuse(((mean < model.low) | (mean > model.high)) & (count > 0), level, problem)
-    if isinstance(model, Binary):
+    if model.is_binary:
         problem = f"binary rewards add up to a whole number; give their sum and no rounded rate, or {OTHER_MODEL}"
         refuse(np.abs(count * mean - np.rint(count * mean)) > 0.05, level, problem)
         mean = np.rint(count * mean) / np.maximum(count, 1)
@@ -91,11 +91,11 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
             spread,
             f"it is too large for the range; {OTHER_MODEL}",
         )
-        if isinstance(model, Binary):
+        if model.is_binary:
             refuse(
                 squares < _widest(model, count, mean) * 0.9 - 1, spread, f"it is too small for 0 and 1; {OTHER_MODEL}"
             )
-    elif not isinstance(model, Binary | SubGaussian):
+    elif not model.implies_spread:
         raise InvalidArgumentError(
             "--column", "these rewards need a column of squares, variance or deviation; name one"
         )
@@ -104,16 +104,16 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
 
 def _widest(model: RewardModel, count: Floats | Ints, mean: Floats) -> Floats:
     """The largest sum of squares that the model allows."""
-    if isinstance(model, Binary | Bounded):
+    if model.is_bounded:
         return count * (model.high - mean) * (mean - model.low)
     return np.full(len(mean), np.inf)
 
 
 def _settled(model: RewardModel, count: Floats | Ints, mean: Floats, squares: Floats) -> Floats:
     """The sums of squares without rounding errors, filled in where the model implies them or has no use for them."""
-    if isinstance(model, Binary):
+    if model.is_binary:
         return _widest(model, count, mean)
-    squares = np.nan_to_num(squares) if isinstance(model, SubGaussian) else squares
+    squares = np.nan_to_num(squares) if model.tails is Tails.SUB_GAUSSIAN else squares
     return np.where(count > 1, np.clip(squares, 0, _widest(model, count, mean)), 0)
 
 
@@ -123,7 +123,7 @@ def _is_cumulative(table: Table, tallies: list[Tally], model: RewardModel, decla
         return declared is not False
     count = np.array([tally.count for tally in tallies])
     growth, gain = np.diff(count, axis=0), np.diff(np.rint(count * [tally.mean for tally in tallies]), axis=0)
-    rising = (growth > 0) | ((growth == 0) & ((gain >= 0) | (not isinstance(model, Binary))))
+    rising = (growth > 0) | ((growth == 0) & ((gain >= 0) | (not model.is_binary)))
     if any(map(says_cumulative, table.names.values())) or (rising.size and rising.mean() >= 0.75):
         problem = "these may be running totals or each period's own figures; give --cumulative or --no-cumulative"
         raise InvalidArgumentError(f"lines {min(table.lines)} to {max(table.lines)}", problem)
@@ -137,10 +137,10 @@ def _cohort(table: Table, rows: Ints, before: Tally, after: Tally, model: Reward
     mean = np.where(count > 0, before.mean + gap, 0)
     squares = after.squares - before.squares - before.count * shift * gap
     impossible = (count < 0) | ((count == 0) & ~np.isclose(after.mean, before.mean))
-    if isinstance(model, Binary | Bounded):
+    if model.is_bounded:
         inside = np.where(count > 0, np.clip(mean, model.low, model.high), 0)
         impossible, mean = impossible | (np.abs(mean - inside) > 1e-6 * (model.high - model.low)), inside
-    if not isinstance(model, Binary | SubGaussian):
+    if not model.implies_spread:
         slack = _SLACK * after.squares
         impossible |= (squares < -slack) | (squares > _widest(model, count, mean) + slack)
     if impossible.any():

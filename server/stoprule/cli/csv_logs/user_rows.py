@@ -8,7 +8,6 @@ from stoprule.cli.csv_logs.numbers import numbers
 from stoprule.cli.csv_logs.table import Table
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.rewards import admits, check_reward
 from stoprule.policies.replay.findings import Pulls
 
 OTHER_MODEL = "if such rewards are right, give another --reward"
@@ -28,10 +27,10 @@ def pulls_of(table: Table, arms: Ints, mark: str, options: Options) -> Pulls:
     rows, rewards = rows[~np.isnan(rewards)], rewards[~np.isnan(rewards)]
     if not len(rows):
         raise table.error(0, "no row from here on has a reward")
-    if refused := [value for value in np.unique(rewards).tolist() if not admits(options.reward, value)]:
+    if refused := [value for value in np.unique(rewards).tolist() if not options.reward.admits(value)]:
         first = int(np.isin(rewards, refused).argmax())
         try:
-            check_reward(options.reward, float(rewards[first]))
+            options.reward.check(float(rewards[first]))
         except InvalidArgumentError as error:
             whose = "the sum of this unit's rewards" if options.combine == "sum" else repr(table.names["reward"])
             raise table.error(rows[first], f"{whose} {error.problem}; {OTHER_MODEL}") from None

@@ -10,7 +10,7 @@ from typer import Option
 
 from stoprule.cli.options import parsers
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
-from stoprule.policies.design.goals.goal import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 
 REWARD_FORMS = "binary, bounded:LOW:HIGH, subgaussian:SIGMA or continuous"

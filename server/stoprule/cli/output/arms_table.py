@@ -3,18 +3,16 @@
 import math
 
 from stoprule.cli.output.printer import Printer
-from stoprule.policies.design.goals.goal import ControlGoal, orientation
-from stoprule.policies.design.rewards import Binary
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
 
 MOST_ROWS = 20
 
 
 def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
-    goal, rates = status.settings.goal, isinstance(status.settings.reward, Binary)
-    relative = isinstance(goal, ControlGoal) and goal.relative
+    goal, rates = status.settings.goal, status.settings.reward.is_binary
+    relative = goal.control is not None and goal.relative
     headers = ["Arm", "Rewards", "Share", "Mean (interval)"]
-    if isinstance(goal, ControlGoal):
+    if goal.control is not None:
         headers.append("Lift, in points" if rates and not relative else "Lift (interval)")
     arms = _ranked(status)[: None if everything else MOST_ROWS]
     rows = [
@@ -37,7 +35,7 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
 
 def _ranked(status: Status) -> list[ArmStatus]:
     """The certified arm and the control, and then the best first."""
-    sign = -orientation(status.settings.goal)
+    sign = -status.settings.goal.sign
     return sorted(
         status.arms, key=lambda arm: (not _roles(status, arm), sign * arm.mean.value if arm.mean else math.inf)
     )

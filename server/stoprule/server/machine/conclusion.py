@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from stoprule.policies.certificate import abandon, certify
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.design.rewards import Bounded
 from stoprule.policies.monitoring.outlook import FADED, has_faded
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.settings import Combine
@@ -52,7 +51,7 @@ def _notes(experiment: Experiment) -> Iterator[str]:
     if settings.seed is not None:
         yield "No other experiment on the same traffic has the same seed."
     if settings.window:
-        clipped = ", clipped to the range" * (settings.combine == Combine.SUM and isinstance(settings.reward, Bounded))
+        clipped = ", clipped to the range" * (settings.combine == Combine.SUM and settings.reward.is_bounded)
         yield (
             f"A reward is {_COMBINED[settings.combine]} of those within {settings.window} of the pull{clipped}."
             " One that did not say when it happened counts if it came before the pull expired."

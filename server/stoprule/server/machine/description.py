@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.goal import NoWorseThan, is_relative
-from stoprule.policies.design.rewards import Binary, Bounded
 from stoprule.server.machine.conclusion import data_warnings
 from stoprule.server.machine.schedule import reason_to_wait
 from stoprule.server.machine.state import Experiment
@@ -102,8 +100,7 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
     settings, progress = experiment.settings, experiment.progress
     if not settings.goal.tolerance and settings.max_pulls is None and not settings.deadline:
         yield "With no tolerance, budget or deadline, this experiment may never end: a tie cannot be resolved."
-    if isinstance(settings.goal, NoWorseThan) and settings.goal.tolerance > settings.goal.by:
-        yield 'The tolerance is above `by`, so the answer may be "none" even for an arm that matches the control.'
+    yield from settings.goal.cautions()
     retired = {settings.arms[arm] for arm in progress.steering.retired}
     for arm, weight in (experiment.weights or {}).items():
         if not weight and arm not in retired and not experiment.floors.get(arm):
@@ -121,10 +118,10 @@ def _worst_case_warnings(experiment: Experiment) -> Iterator[str]:
     """Each test sees the missing rewards at their worst. If that moves a mean by half the tolerance, ties never end."""
     goal, reward, monitor = experiment.settings.goal, experiment.settings.reward, experiment.learned.monitor
     missing, counted = int(monitor.missing.sum()), int(monitor.totals.count.sum())
-    if not missing or not isinstance(reward, Binary | Bounded):
+    if not missing or not reward.is_bounded:
         return
     share, tolerance = missing / (missing + counted), goal.tolerance
-    if is_relative(goal):
+    if goal.relative:
         tolerance *= float(monitor.totals.count @ monitor.totals.mean) / max(counted, 1)
     if (doubt := share * (reward.high - reward.low)) >= 0.4 * tolerance:
         yield (

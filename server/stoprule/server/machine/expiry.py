@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from stoprule.policies.design.rewards import Binary, Bounded
 from stoprule.server.machine.enrolment import check_columns
 from stoprule.server.machine.events import Expired
 from stoprule.server.machine.progress import PullRow, PullState
@@ -44,9 +43,7 @@ def release(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
 def expire(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
     """Close these pulls' windows now."""
     settings = experiment.settings
-    if settings.missing is None and (
-        not isinstance(settings.reward, Binary | Bounded) or experiment.policy.reads_tapes
-    ):
+    if settings.missing is None and (not settings.reward.is_bounded or experiment.policy.reads_tapes):
         raise FailedPreconditionError(
             "resolution: with no `missing` rule an expired pull counts as the worst value, and this reward model or"
             " policy has none; report the pull, or release it"

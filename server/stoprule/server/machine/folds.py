@@ -7,8 +7,6 @@ rewards as they arrive would certify false answers.
 import numpy as np
 
 from stoprule.policies.core.epochs import Epoch, Tally
-from stoprule.policies.design.goals.goal import orientation
-from stoprule.policies.design.rewards import range_of
 from stoprule.policies.monitoring.outlook import outlook
 from stoprule.server.machine.progress import OpenEpoch, PullState
 from stoprule.server.machine.state import Experiment
@@ -49,7 +47,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
         if progress.answered and now >= experiment.timetable.earliest_answer:
             break
     experiment.remember(monitor)
-    totals, sign = monitor.totals, orientation(experiment.settings.goal)
+    totals, sign = monitor.totals, experiment.settings.goal.sign
     progress.leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
     progress.alarms = monitor.sample_ratio.warnings(experiment.settings.arms)
 
@@ -68,6 +66,6 @@ def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
         rewards[expired], counted = missing, counted | expired
     worst = np.bincount(pulled[expired & (missing in (None, "worst"))], minlength=arms)
     # Only a sum of events can leave the range.
-    pulled, rewards = pulled[counted], np.clip(rewards[counted], *range_of(settings.reward))
+    pulled, rewards = pulled[counted], np.clip(rewards[counted], settings.reward.low, settings.reward.high)
     tapes = (pulled, rewards) if experiment.policy.reads_tapes else ()
     return Epoch(experiment.plan_of(epoch).shares, Tally.of(arms, pulled, rewards), worst, epoch.whole, *tapes)

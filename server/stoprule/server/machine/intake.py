@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.policies.design.rewards import admits, check_reward
 from stoprule.server.machine.enrolment import check_columns, is_a_unit
 from stoprule.server.machine.events import Reported
 from stoprule.server.machine.lifecycle import advance
@@ -30,7 +29,7 @@ def report(experiment: Experiment, pull_id: int, unit: str | None, reward: float
         check_text("unit", unit, longest=MAX_NAME)
     if reward is None:
         raise InvalidArgumentError("reward", "is required")
-    check_reward(experiment.settings.reward, reward)
+    experiment.settings.reward.check(reward)
     [fate] = report_batch(experiment, [pull_id] if pull_id else [], [unit] if unit else [], [reward], [time], now)
     name = experiment.identity.name
     if fate is Fate.UNKNOWN and unit:
@@ -90,7 +89,7 @@ class Intake:
         self._missed = 0
 
     def take(self, pull: PullRow | None, reward: float, time: int) -> Fate:
-        if not admits(self._model, reward) or (time and not is_a_time(time)):
+        if not self._model.admits(reward) or (time and not is_a_time(time)):
             return Fate.INVALID
         if pull is None:
             return Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN

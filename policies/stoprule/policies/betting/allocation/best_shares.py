@@ -5,7 +5,6 @@ import numpy as np
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Situation
-from stoprule.policies.design.goals.goal import is_relative
 
 DRAWS = 64
 """Draws from the posterior, to see how likely each strong arm is to lead."""
@@ -29,7 +28,7 @@ def best_shares(tests: BestTests, situation: Situation) -> Floats | None:
         return np.asarray(unsettled / unsettled.sum())
 
     goal = tests.design.goal
-    tolerance = goal.tolerance * (np.abs(rule.centre[leaders, None]) if is_relative(goal) else 1)
+    tolerance = goal.tolerance * (np.abs(rule.centre[leaders, None]) if goal.relative else 1)
     nats = challengers * np.minimum(tests.threshold - tests.wealths.now[tests.rows(leaders)], 4 * tests.threshold + 10)
     standing = ranking.score[leaders] - MOMENTUM * (tolerance * nats).max(axis=1)
     draws = situation.rng.standard_normal((DRAWS, len(leaders))) * np.sqrt(1.5 * ranking.variance[leaders])

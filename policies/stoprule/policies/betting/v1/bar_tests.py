@@ -13,7 +13,6 @@ from stoprule.policies.betting.v1.tests import Tests, coarse, list_evidence
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import margin_of
 from stoprule.policies.policy import Verdict
 
 ABOVE, BELOW = 0, 1
@@ -42,7 +41,7 @@ class BarTests(Tests[BarWealths]):
     def __init__(self, design: Design, rule: Rule) -> None:
         super().__init__(design, rule)
         goal, arms = design.goal, len(design.arms)
-        self.margin = margin_of(goal)
+        self.margin = goal.margin
         self.nulls = nulls_of(goal, at_most=[self.margin], at_least=[self.margin + goal.tolerance])
         self.control = design.control
         self.candidates: Bools = np.arange(arms) != self.control

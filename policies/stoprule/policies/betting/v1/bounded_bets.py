@@ -10,14 +10,14 @@ from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Binary, Bounded
 
 MOST_AT_RISK = 0.9
 """The largest part of a wealth that one pull can lose."""
 
 
 class BoundedRule(Rule):
-    def __init__(self, design: Design, reward: Binary | Bounded) -> None:
+    def __init__(self, design: Design) -> None:
+        reward = design.reward
         self.low, self.high = (-reward.high, -reward.low) if design.goal.minimize else (reward.low, reward.high)
         self._span = self.high - self.low
         super().__init__(design)

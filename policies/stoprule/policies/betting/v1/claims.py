@@ -1,29 +1,34 @@
 """Questions, hypotheses, claims and assumptions in plain words."""
 
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, is_relative, margin_of
-from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian
+from stoprule.policies.design.goals import Contest
+from stoprule.policies.design.rewards import RewardModel, Tails
 
 
 def question(design: Design) -> str:
     goal = design.goal
-    if isinstance(goal, BestArm):
-        within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
-        return f"Which arm has the {_words(design)[2]} mean{within}?"
-    return f"Is any arm's mean {_words(design)[0]} {_bar(design, margin_of(goal))}?"
+    match goal.contest:
+        case Contest.BAR:
+            return f"Is any arm's mean {_words(design)[0]} {_bar(design, goal.margin)}?"
+        case Contest.FIELD:
+            within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+            return f"Which arm has the {_words(design)[2]} mean{within}?"
 
 
 def claim(design: Design, arm: int | None) -> str:
     """What the answer `arm`, or None for "none", asserts."""
     goal, (above, _, highest) = design.goal, _words(design)
     if arm is None:
-        other = "" if isinstance(goal, AboveThreshold) else "other "
-        return f"No {other}arm's mean is {above} {_bar(design, margin_of(goal) + goal.tolerance)}."
-    if not isinstance(goal, BestArm):
-        return f"{_mean(design, arm)} is {above} {_bar(design, margin_of(goal))}."
-    if goal.tolerance:
-        return f"No arm's mean is {above} that of {design.arms[arm]!r} by more than {_amount(design, goal.tolerance)}."
-    return f"{design.arms[arm]!r} has the {highest} mean."
+        other = "" if goal.threshold is not None else "other "
+        return f"No {other}arm's mean is {above} {_bar(design, goal.margin + goal.tolerance)}."
+    match goal.contest:
+        case Contest.BAR:
+            return f"{_mean(design, arm)} is {above} {_bar(design, goal.margin)}."
+        case Contest.FIELD if goal.tolerance:
+            amount = _amount(design, goal.tolerance)
+            return f"No arm's mean is {above} that of {design.arms[arm]!r} by more than {amount}."
+        case Contest.FIELD:
+            return f"{design.arms[arm]!r} has the {highest} mean."
 
 
 def no_better(design: Design, arm: int, margin: float) -> str:
@@ -46,17 +51,11 @@ def best(design: Design, arm: int, answer: int) -> str:
 
 def reward_assumptions(design: Design) -> tuple[str, ...]:
     """What every policy takes for granted."""
-    reward, goal = design.reward, design.goal
-    if isinstance(reward, Binary):
-        model = "Every reward is 0 or 1."
-    elif isinstance(reward, Bounded):
-        model = f"Every reward is between {_number(reward.low)} and {_number(reward.high)}."
-    elif isinstance(reward, SubGaussian):
-        model = f"Rewards are sub-Gaussian with sigma {_number(reward.sigma)}."
-    else:
-        model = "Each arm's variance is finite and steady, and its earlier rewards show it: no rare huge one is unseen."
-    assumptions = [model, "Each pull was served the arm it was given, and no other pull affects its reward."]
-    if is_relative(goal):
+    assumptions = [
+        _promise(design.reward),
+        "Each pull was served the arm it was given, and no other pull affects its reward.",
+    ]
+    if design.goal.relative:
         assumptions.append("Means are positive.")
     if design.missing == "discard":
         assumptions.append("Pulls with no reward are left out. Their loss is independent of both arm and outcome.")
@@ -67,6 +66,20 @@ def reward_assumptions(design: Design) -> tuple[str, ...]:
     return tuple(assumptions)
 
 
+def _promise(reward: RewardModel) -> str:
+    match reward.tails:
+        case Tails.BOUNDED if reward.is_binary:
+            return "Every reward is 0 or 1."
+        case Tails.BOUNDED:
+            return f"Every reward is between {_number(reward.low)} and {_number(reward.high)}."
+        case Tails.SUB_GAUSSIAN:
+            return f"Rewards are sub-Gaussian with sigma {_number(reward.sigma)}."
+        case Tails.UNKNOWN:
+            return (
+                "Each arm's variance is finite and steady, and its earlier rewards show it: no rare huge one is unseen."
+            )
+
+
 def _words(design: Design) -> tuple[str, str, str]:
     return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
 
@@ -74,7 +87,7 @@ def _words(design: Design) -> tuple[str, str, str]:
 def _bar(design: Design, margin: float) -> str:
     goal = design.goal
     shift = -margin if goal.minimize else margin
-    if isinstance(goal, AboveThreshold):
+    if goal.threshold is not None:
         return _number(goal.threshold + shift)
     control = f"that of {design.arms[design.control or 0]!r}"
     return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift))}" if shift else control
@@ -85,7 +98,7 @@ def _mean(design: Design, arm: int) -> str:
 
 
 def _amount(design: Design, amount: float) -> str:
-    return f"{_number(100 * amount)}%" if is_relative(design.goal) else _number(amount)
+    return f"{_number(100 * amount)}%" if design.goal.relative else _number(amount)
 
 
 def _number(value: float) -> str:

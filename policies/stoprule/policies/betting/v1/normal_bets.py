@@ -10,7 +10,6 @@ from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.errors import LARGEST
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import SubGaussian
 
 SHORTEST_WARM_UP, LONGEST_WARM_UP = 200, 25_000
 """The rewards of an arm that only go to estimate its variance: the fewest if it is steady, the most if it is not."""
@@ -40,8 +39,8 @@ class _NormalRule(Rule):
 
 
 class SubGaussianRule(_NormalRule):
-    def __init__(self, design: Design, reward: SubGaussian) -> None:
-        self.variance = np.full(len(design.arms), float(reward.sigma) ** 2)
+    def __init__(self, design: Design) -> None:
+        self.variance = np.full(len(design.arms), float(design.reward.sigma) ** 2)
         super().__init__(design)
 
     def _estimate(self) -> None:

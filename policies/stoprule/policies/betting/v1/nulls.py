@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.goal import AboveThreshold, Goal, orientation
+from stoprule.policies.design.goals import Goal
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def nulls_of(goal: Goal, *, at_most: Sequence[float] = (), at_least: Sequence[fl
     """That an arm is better than the threshold, or than another arm, by at most or at least each of the margins."""
     margins = np.array([*at_most, *at_least], dtype=float)
     sides = np.array([1.0] * len(at_most) + [-1.0] * len(at_least))
-    sign, ones = orientation(goal), np.ones(len(margins))
-    if isinstance(goal, AboveThreshold):
+    sign, ones = goal.sign, np.ones(len(margins))
+    if goal.threshold is not None:
         weights, bounds = [ones], sign * goal.threshold + margins
     elif goal.relative:  # Better by a tenth is 1.1 times as much, but with `minimize` it is 0.9 times.
         weights, bounds = [ones, -(1 + sign * margins)], 0 * margins

@@ -6,7 +6,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import BestArm, is_relative
+from stoprule.policies.design.goals import Contest
 
 EFFECTS = np.geomspace(0.001, 1, 16)
 """The effects that are bet on, in standard deviations."""
@@ -30,12 +30,12 @@ class Grid:
         small = min(0.02 * (len(design.arms) / 2) ** 0.4, 0.08)
         taper = np.minimum(1, np.minimum((EFFECTS / small) ** 0.8, (LARGE / EFFECTS) ** 3))
         self.weights: Floats = taper / taper.sum()
-        least, part = FOR_THE_BEST if isinstance(goal, BestArm) else AGAINST_A_BAR
+        least, part = _by_tolerance(goal.contest)
         if goal.tolerance:
             self.weights *= 1 - part
             self.weights[:3] += part / 3
         self._least_gap = goal.tolerance * least
-        self._relative = is_relative(goal)
+        self._relative = goal.relative
         self._least_effect = 2 / math.sqrt(design.max_pulls) if design.max_pulls else 0.0
 
     def stakes(self, variance: Floats, largest: Floats, base: Floats, seen: int) -> Floats:
@@ -57,6 +57,14 @@ class Grid:
     def mix(self, wealth: Floats) -> Floats:
         """The logarithm of the whole wealth, from the logarithms of its parts."""
         return log_average(wealth, self.weights)
+
+
+def _by_tolerance(contest: Contest) -> tuple[float, float]:
+    match contest:
+        case Contest.BAR:
+            return AGAINST_A_BAR
+        case Contest.FIELD:
+            return FOR_THE_BEST
 
 
 def log_average(logs: Floats, weights: Floats) -> Floats:

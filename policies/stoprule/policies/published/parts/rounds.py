@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.design.rewards import SubGaussian
+from stoprule.policies.design.rewards import Tails
 from stoprule.policies.published.parts.blocks import Elimination, FracTest, MedElim, unif_sampl
 from stoprule.policies.published.tapes.serial import BEST, Serial
 from stoprule.policies.published.tapes.sources import Request
@@ -87,5 +87,5 @@ class UnitGaps(Serial[State]):
         return min(self.design.delta, LARGEST_DELTA)
 
     def assumptions(self) -> tuple[str, ...]:
-        close = ("No two means differ by more than sigma.",) if isinstance(self.design.reward, SubGaussian) else ()
+        close = ("No two means differ by more than sigma.",) if self.design.reward.tails is Tails.SUB_GAUSSIAN else ()
         return (*super().assumptions(), "One arm is better than all the others.", *close)

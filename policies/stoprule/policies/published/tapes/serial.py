@@ -14,8 +14,8 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
 from stoprule.policies.core.results import Evidence
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals.goal import AboveThreshold, BestArm, orientation
-from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian
+from stoprule.policies.design.goals import AboveThreshold, BestArm
+from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian, Tails
 from stoprule.policies.policy import Policy, Scope, Verdict
 from stoprule.policies.published.tapes.lookahead import Forecast
 from stoprule.policies.published.tapes.sources import Partial, Source, Starved, Tapes
@@ -60,12 +60,12 @@ class Serial(Policy, Generic[State]):
         super().__init__(design)
         goal, reward = design.goal, design.reward
         self.seed, self.arms = seed, len(design.arms)
-        self.origin, self._sign = None, orientation(goal)
-        if isinstance(reward, Binary | Bounded):
+        self.origin, self._sign = None, goal.sign
+        if reward.is_bounded:
             self.unit, self.origin = (reward.high - reward.low) * self.part_of_range, (reward.high + reward.low) / 2
-        elif isinstance(reward, SubGaussian):
+        elif reward.tails is Tails.SUB_GAUSSIAN:
             self.unit = reward.sigma
-        if isinstance(goal, AboveThreshold):
+        if goal.threshold is not None:
             self.origin = goal.threshold
         self.tapes = Tapes({})
         self._counts, self._totals = np.zeros(self.arms, dtype=np.int64), np.zeros(self.arms)

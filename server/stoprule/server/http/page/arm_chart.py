@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from stoprule.policies.design.goals.goal import AboveThreshold, Bar, BestArm, ControlGoal
+from stoprule.policies.design.goals import Contest
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.scale import Scale
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
@@ -42,14 +42,14 @@ def arm_table(status: Status, search: str, page: int) -> ArmTable:
     measure = "lift" if bounded else "mean"
     arms = [arm for arm in status.arms if search.casefold() in arm.arm.casefold()]
     if ranked := len(status.arms) > ARMS_A_PAGE:  # A few arms keep their places, so that nothing jumps about.
-        first = status.result and status.result.arm, goal.control if isinstance(goal, ControlGoal) else None
+        first = status.result and status.result.arm, goal.control if goal.control is not None else None
         arms.sort(key=lambda arm: (arm.arm not in first, _doubt(getattr(arm, measure), goal.minimize), -arm.count))
     paging = Paging.of(len(arms), ARMS_A_PAGE, page)
     rows = arms[paging.start : paging.stop]
     bar, tolerance = (_bar(status, measure, tolerant) for tolerant in (False, True))
     marks = [mark for mark in (bar, tolerance, 0.0 if measure == "lift" else None) if mark is not None]
     scale = Scale.around([estimate for arm in rows if (estimate := getattr(arm, measure))], marks)
-    percent = measure == "lift" and isinstance(goal, ControlGoal) and goal.relative
+    percent = measure == "lift" and goal.control is not None and goal.relative
     return ArmTable(rows, paging, ranked, measure, percent, scale, bar, None if tolerance == bar else tolerance)
 
 
@@ -61,10 +61,10 @@ def _doubt(estimate: Estimate | None, minimize: bool) -> float:
 
 def _bar(status: Status, measure: str, tolerant: bool) -> float | None:
     goal = status.settings.goal
-    bar = Bar.of(goal, tolerant=tolerant)
-    if isinstance(goal, BestArm):
+    bar = goal.bar(tolerant=tolerant)
+    if goal.contest is Contest.FIELD:
         return None
-    if isinstance(goal, AboveThreshold):
+    if goal.threshold is not None:
         return bar.over(goal.threshold)
     if measure == "lift":
         return bar.over(1) - 1 if goal.relative else bar.shift

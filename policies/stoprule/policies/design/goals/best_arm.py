@@ -1,0 +1,36 @@
+"""Which arm is best?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import final
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.design.goals.question import Contest, Question
+from stoprule.policies.design.rewards import RewardModel
+
+
+@final
+@dataclass(frozen=True)
+class BestArm(Question):
+    """Find an arm that no other arm beats by more than `tolerance`.
+
+    With `relative`, the tolerance is a fraction of the chosen arm's mean.
+    """
+
+    tolerance: float = 0
+    relative: bool = False
+    minimize: bool = False
+
+    contest, threshold, control, margin = Contest.FIELD, None, None, 0
+
+    def __post_init__(self) -> None:
+        self._check_switches()
+        self._check_ratio("goal.tolerance", self.tolerance)
+
+    def check(self, arms: Sequence[str], reward: RewardModel) -> None:
+        self._check_comparison(arms, reward)
+
+    def base(self, arms: Sequence[str], means: Floats, answer: int | None = None) -> float:
+        return float(means[np.argmax(self.sign * means) if answer is None else answer])

@@ -1,0 +1,73 @@
+"""Is any arm better than the control, or not much worse?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import final
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.errors import InvalidArgumentError, check_number
+from stoprule.policies.design.goals.question import Contest, Question
+from stoprule.policies.design.rewards import RewardModel
+
+
+class _AgainstControl(Question):
+    control: str
+    contest, threshold = Contest.BAR, None
+
+    def check(self, arms: Sequence[str], reward: RewardModel) -> None:
+        self._check_comparison(arms, reward)
+        if self.control not in arms:
+            raise InvalidArgumentError("goal.control", f"{self.control!r} is not one of the arms")
+
+    def base(self, arms: Sequence[str], means: Floats, answer: int | None = None) -> float:
+        return float(means[arms.index(self.control)])
+
+    def _check_bars(self, field: str) -> None:
+        self._check_switches()
+        self._check_ratio(field, self.margin)
+        self._check_ratio("goal.tolerance", self.margin + self.tolerance)
+
+
+@final
+@dataclass(frozen=True)
+class BeatsControl(_AgainstControl):
+    """Find an arm that is better than the arm `control` by more than `margin`.
+
+    The answer "none" means that no arm is better by more than `margin + tolerance`. With `relative`, both are
+    fractions of the control's mean. A positive margin means "better", also with `minimize`.
+    """
+
+    control: str
+    margin: float = 0
+    tolerance: float = 0
+    relative: bool = False
+    minimize: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("goal.margin", self.margin)
+        self._check_bars("goal.margin")
+
+
+@final
+@dataclass(frozen=True)
+class NoWorseThan(_AgainstControl):
+    """Find an arm that is worse than the arm `control` by less than `by`: `BeatsControl` with a negative margin."""
+
+    control: str
+    by: float
+    tolerance: float = 0
+    relative: bool = False
+    minimize: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("goal.by", self.by, at_least=0)
+        self._check_bars("goal.by")
+
+    @property
+    def margin(self) -> float:  # type: ignore[override]
+        return -self.by
+
+    def cautions(self) -> tuple[str, ...]:
+        if self.tolerance <= self.by:
+            return ()
+        return ('The tolerance is above `by`, so the answer may be "none" even for an arm that matches the control.',)
