@@ -18,10 +18,11 @@ from stoprule.policies import (
     simulate,
 )
 from stoprule.policies.design.design import Design
-from stoprule.policies.registry import POLICIES, create_policy, restore_policy
+from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.simulation.simulator import play
 from tests.policies.published.scripts import fitting
+from tests.support.policies import restored
 from tests.support.statistics import named, situation, within
 
 every_policy = pytest.mark.parametrize("policy", available())
@@ -58,7 +59,7 @@ def test_one_seed_gives_one_right_answer(policy):
 @every_policy
 def test_a_restored_policy_goes_on_as_the_original(policy):
     design = Design(arms=tuple(MEANS), **fitting(policy))
-    assert history(design, lambda old: restore_policy(design, old.version, old.save(), 5)) == history(design)
+    assert history(design, lambda old: restored(old, 5)) == history(design)
 
 
 @every_policy
@@ -77,7 +78,7 @@ def test_state_that_is_damaged_or_another_designs_is_refused(policy):
     other = create_policy(replace(design, arms=("a", "b")))
     for state in (b"", create_policy(design).save()[:-3], other.save()):
         with pytest.raises(ValueError):  # noqa: PT011
-            restore_policy(design, other.version, state)
+            create_policy(design).restore(state)
 
 
 @every_policy

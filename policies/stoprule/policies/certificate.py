@@ -1,6 +1,5 @@
 """Making a result and its certificate."""
 
-from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
 from stoprule.policies.design.design import Design
@@ -11,6 +10,8 @@ CANCELLED = "the experiment was cancelled"
 DEADLINE_PASSED = "the deadline passed"
 RETIRED_IN_THE_WAY = "only retired arms stand in the way of an answer"
 
+FADED = "The evidence for this answer faded during the minimum duration. The effect may have worn off."
+
 
 def budget_spent(pulls: int) -> str:
     return f"the budget of {pulls:,} pulls ran out"
@@ -20,7 +21,7 @@ def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int) -> Resu
     """The result when the stopping rule has fired on the rewards in `totals`, unless they refute its premise."""
     if reason := refutation(policy.design, verdict, totals):
         return abandon(policy, Outcome.INCONCLUSIVE, reason, totals, pulls)
-    certificate = _certificate(policy, claims.claim(policy.design, verdict.arm), verdict.evidence, totals)
+    certificate = _certificate(policy, policy.claim(verdict.arm), verdict.evidence, totals)
     if verdict.arm is None:
         return Result(Outcome.NONE, None, pulls, certificate)
     return Result(Outcome.ARM, policy.design.arms[verdict.arm], pulls, certificate)

@@ -4,7 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self, get_args
 
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
+from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
@@ -103,12 +107,38 @@ class Policy(ABC):
         """Take over what `save` gave. Raises ValueError if it cannot be read."""
 
     @abstractmethod
+    def claim(self, arm: int | None) -> str:
+        """What the answer `arm`, or None for "none", asserts. A record is verified against these words."""
+
+    @abstractmethod
     def assumptions(self) -> tuple[str, ...]:
         """What the guarantee rests on, in plain sentences for the certificate."""
 
     def cautions(self) -> tuple[str, ...]:
         """What whoever creates the experiment should know about this policy's cost, in plain sentences."""
         return ()
+
+    @abstractmethod
+    def new_alarm(self) -> Alarm:
+        """This version's check of the sample ratio, with no data."""
+
+    def outlook(self, shares: Floats) -> Outlook:
+        """How near an answer is. `shares` are those of the latest epoch."""
+        return Outlook()
+
+    def has_faded(self, verdict: Verdict) -> bool:
+        """Whether a test behind the verdict has since lost all that it won."""
+        return False
+
+    def new_curves(self) -> Curves | None:
+        """Room for what `intervals` needs beyond the policy's own state, if anything."""
+        return None
+
+    def trace(self, curves: Curves, epoch: Epoch) -> None:  # noqa: B027
+        """Add the epoch to the curves, just before it is folded."""
+
+    def intervals(self, curves: Curves | None) -> Intervals:
+        return Intervals(np.full(len(self.design.arms), np.inf))
 
     @property
     def guarantee(self) -> Guarantee:

@@ -1,4 +1,4 @@
-"""The policies, by name."""
+"""The policies, by name and version."""
 
 from stoprule.policies.betting.auto import Auto
 from stoprule.policies.betting.fixed import Fixed
@@ -38,7 +38,10 @@ _KINDS: tuple[type[Policy], ...] = (
     LilUcb,
     Lucb,
 )
-POLICIES = {kind.name: kind for kind in _KINDS}
+"""Every version that was ever released stays here, since running experiments and exported records name it."""
+VERSIONS = {(kind.name, kind.version): kind for kind in _KINDS}
+POLICIES = {name: VERSIONS[max(key for key in VERSIONS if key[0] == name)] for name, _ in VERSIONS}
+"""The latest version of each, which new experiments get."""
 
 
 def available() -> list[str]:
@@ -46,14 +49,18 @@ def available() -> list[str]:
     return list(POLICIES)
 
 
-def create_policy(design: Design, seed: int = 0, *, simulated: bool = False) -> Policy:
+def create_policy(design: Design, seed: int = 0, *, version: int | None = None, simulated: bool = False) -> Policy:
     """The design's policy, with no data. Raises InvalidArgumentError if there is none or it does not fit.
 
-    Its own randomness comes from `seed`. Options that give up the guarantee are refused unless it is `simulated`.
+    It is the latest unless a `version` is given. Its own randomness comes from `seed`.
+    Options that give up the guarantee are refused unless it is `simulated`.
     """
     if design.policy not in POLICIES:
         raise InvalidArgumentError("policy", f"{design.policy!r} is not one of {', '.join(POLICIES)}")
-    kind = POLICIES[design.policy]
+    kind = POLICIES[design.policy] if version is None else VERSIONS.get((design.policy, version))
+    if kind is None:
+        problem = f"this release has no version {version} of the policy {design.policy!r}; use the release that ran it"
+        raise InvalidArgumentError("policy_version", problem)
     if design.weights is not None and not kind.follows_weights:
         raise InvalidArgumentError("weights", f'go with policy "fixed"; {design.policy!r} chooses its own')
     for field, asked in kind.scope.lacks(design).items():
@@ -62,15 +69,6 @@ def create_policy(design: Design, seed: int = 0, *, simulated: bool = False) -> 
         if name in design.options and not simulated:
             raise InvalidArgumentError(f"options.{name}", "gives up the guarantee, so only a simulation may use it")
     return kind.create(design, seed)
-
-
-def restore_policy(design: Design, version: int, state: bytes, seed: int = 0) -> Policy:
-    """The policy that saved `state`. Raises ValueError if this release cannot go on from it."""
-    policy = create_policy(design, seed)
-    if version != policy.version:
-        raise ValueError(f"it runs version {version} of {policy.name!r}, and this release has {policy.version}")
-    policy.restore(state)
-    return policy
 
 
 def _instead(design: Design, field: str) -> str:

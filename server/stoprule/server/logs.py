@@ -65,3 +65,5 @@ def log_event(event: Event) -> None:
             log.info("experiment steered", experiment=name, change=change)
         case Deleted(name):
             log.info("experiment deleted", experiment=name)
+        case _:
+            pass

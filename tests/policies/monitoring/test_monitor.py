@@ -16,11 +16,11 @@ DELTA = 0.2
 def watch(means, goal, reward, rng, lengths):
     """The policy and its estimates after each epoch."""
     policy = create_policy(Design(arms=tuple(named(means)), goal=goal, reward=reward, delta=DELTA))
-    monitor, world = Monitor.start(policy), World(policy.design, named(means))
+    monitor, world = Monitor(policy), World(policy.design, named(means))
     for length in lengths:
         shares = rng.dirichlet([5, 5])
-        monitor.fold(policy, Epoch(shares, world.tally(rng.multinomial(length, shares), rng), np.zeros(2, dtype=int)))
-        yield policy, *monitor.estimates(policy)
+        monitor.fold(Epoch(shares, world.tally(rng.multinomial(length, shares), rng), np.zeros(2, dtype=int)))
+        yield policy, *monitor.estimates()
 
 
 @pytest.mark.parametrize(

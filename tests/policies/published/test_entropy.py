@@ -9,10 +9,10 @@ from stoprule.policies import BestArm, Binary, simulate
 from stoprule.policies.published.parts.blocks import Elimination, FracTest, MedElim, unif_sampl
 from stoprule.policies.published.parts.guesses import C, Guess, Guessing
 from stoprule.policies.published.tapes.sources import MOST_PULLS, Starved
-from stoprule.policies.registry import restore_policy
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.simulation.instant_source import _Instant, run_instantly
 from tests.policies.published.scripts import standard_policy
+from tests.support.policies import restored
 from tests.support.statistics import named, within
 
 RUNS, DELTA = 60, 0.1
@@ -128,7 +128,7 @@ def test_a_restart_at_any_stage_changes_nothing(name, every):
     steady, restarted, pausing = standard_policy(name, 3), standard_policy(name, 3), Pausing(every)
     steady.advance(Pausing(10**9))
     while not restarted.verdict():
-        restarted = restore_policy(restarted.design, restarted.version, restarted.save())
+        restarted = restored(restarted)
         restarted.advance(pausing)
     assert restarted.save() == steady.save()
 

@@ -2,20 +2,22 @@
 
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
-from stoprule.policies.betting.bettor import Betting
+from stoprule.policies.betting.allocation.epoch_length import epoch_length
 from stoprule.policies.betting.v1.bar_tests import BarTests
+from stoprule.policies.betting.v1.best_tests import BestTests
+from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.core.epochs import Plan, Situation
 
 
-class Auto(Betting):
+class Auto(Bettor):
     name = "auto"
-    version = 1
     advice = "Unless you have a reason not to. It is the default."
 
     def plan(self, situation: Situation) -> Plan | None:
-        length = self.epoch_length(situation)
-        if isinstance(self.tests, BarTests):
-            shares = bar_shares(self.tests, situation, length)
-        else:
-            shares = best_shares(self.tests, situation)
+        length = epoch_length(self.tests, situation)
+        match self.tests:
+            case BarTests():
+                shares = bar_shares(self.tests, situation, length)
+            case BestTests():
+                shares = best_shares(self.tests, situation)
         return None if shares is None else Plan(shares, length)

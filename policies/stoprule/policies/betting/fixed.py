@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from stoprule.policies.betting.bettor import Betting
+from stoprule.policies.betting.allocation.epoch_length import epoch_length
+from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.core.epochs import Plan, Situation
 
 
-class Fixed(Betting):
+class Fixed(Bettor):
     name = "fixed"
-    version = 1
     advice = "You must set the split yourself, as in a gradual rollout."
     follows_weights = True
 
@@ -17,4 +17,4 @@ class Fixed(Betting):
         shares = weights * ~situation.retired
         if not shares.any() or (situation.retired.any() and self.tests.is_blocked(situation.retired)):
             return None
-        return Plan(shares / shares.sum(), self.epoch_length(situation))
+        return Plan(shares / shares.sum(), epoch_length(self.tests, situation))

@@ -6,11 +6,18 @@ from dataclasses import is_dataclass, replace
 from itertools import islice
 from typing import Any
 
-from stoprule.policies.certificate import CANCELLED, DEADLINE_PASSED, RETIRED_IN_THE_WAY, abandon, budget_spent, certify
+from stoprule.policies.certificate import (
+    CANCELLED,
+    DEADLINE_PASSED,
+    FADED,
+    RETIRED_IN_THE_WAY,
+    abandon,
+    budget_spent,
+    certify,
+)
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.monitoring.outlook import FADED, has_faded
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.v1.record_pb2 import Record
@@ -51,7 +58,7 @@ def verify_record(record: Record) -> Result:
     if stated.pulls < (folded := int(monitor.totals.count.sum() + monitor.missing.sum())):
         raise VerificationError(f"result.pulls is {stated.pulls:,}, but the epochs alone hold {folded:,}")
     verdict = policy.verdict() if stated.outcome is not Outcome.CANCELLED else None
-    if verdict and settings.min_duration and has_faded(policy, verdict) and FADED not in given.warnings:
+    if verdict and settings.min_duration and policy.has_faded(verdict) and FADED not in given.warnings:
         raise VerificationError("result.certificate.warnings does not say that the evidence faded, and it did")
     return stated
 
@@ -60,17 +67,11 @@ def _policy(record: Record, settings: Settings) -> Policy:
     check_integer("seed", record.seed, at_least=0)
     if settings.seed not in (None, record.seed):
         raise VerificationError(f"seed is {record.seed}, but settings.seed is {settings.seed}")
-    policy = create_policy(settings, record.seed)
-    if record.policy_version != policy.version:
-        raise VerificationError(
-            f"the file is from version {record.policy_version} of the policy {policy.name!r}, and this release has"
-            f" version {policy.version}; verify it with the release that ran it"
-        )
-    return policy
+    return create_policy(settings, record.seed, version=record.policy_version)
 
 
 def _fold(record: Record, settings: Settings, policy: Policy) -> Monitor:
-    monitor = Monitor.start(policy)
+    monitor = Monitor(policy)
     for number, message in enumerate(record.epochs):
         if not settings.min_duration and policy.verdict():
             raise VerificationError(f"epochs[{number}] comes after the stopping rule has fired")
@@ -78,7 +79,7 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> Monitor:
             epoch = checked_epoch(message, policy)
         except ValueError as error:
             raise VerificationError(f"epochs[{number}] is impossible: {error}") from None
-        monitor.fold(policy, epoch)
+        monitor.fold(epoch)
     return monitor
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stoprule.policies.certificate import abandon, certify
+from stoprule.policies.certificate import FADED, abandon, certify
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.monitoring.outlook import FADED, has_faded
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.settings import Combine
 
@@ -15,13 +14,13 @@ _COMBINED: dict[str, str] = {Combine.FIRST: "the first reported", Combine.SUM: "
 
 def end_with_answer(experiment: Experiment) -> None:
     if verdict := experiment.policy.verdict():
-        result = certify(experiment.policy, verdict, experiment.learned.monitor.totals, experiment.progress.pulls)
-        faded = bool(experiment.settings.min_duration) and has_faded(experiment.policy, verdict)
+        result = certify(experiment.policy, verdict, experiment.monitor.totals, experiment.progress.pulls)
+        faded = bool(experiment.settings.min_duration) and experiment.policy.has_faded(verdict)
         _finish(experiment, result, (FADED,) if faded else ())
 
 
 def end_without_answer(experiment: Experiment, outcome: Outcome, reason: str) -> None:
-    totals = experiment.learned.monitor.totals
+    totals = experiment.monitor.totals
     _finish(experiment, abandon(experiment.policy, outcome, reason, totals, experiment.progress.pulls))
 
 

@@ -64,7 +64,7 @@ def _pulls_left(experiment: Experiment) -> int | None:
 
 def _arms(experiment: Experiment) -> tuple[ArmStatus, ...]:
     settings, progress = experiment.settings, experiment.progress
-    count, (means, lifts) = experiment.learned.monitor.totals.count.tolist(), experiment.estimates
+    count, (means, lifts) = experiment.monitor.totals.count.tolist(), experiment.estimates
     control, retired = settings.control, set(progress.steering.retired)
     compared = lifts is not None and count[control or 0] > 0
     return tuple(
@@ -116,7 +116,7 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
 
 def _worst_case_warnings(experiment: Experiment) -> Iterator[str]:
     """Each test sees the missing rewards at their worst. If that moves a mean by half the tolerance, ties never end."""
-    goal, reward, monitor = experiment.settings.goal, experiment.settings.reward, experiment.learned.monitor
+    goal, reward, monitor = experiment.settings.goal, experiment.settings.reward, experiment.monitor
     missing, counted = int(monitor.missing.sum()), int(monitor.totals.count.sum())
     if not missing or not reward.is_bounded:
         return

@@ -7,7 +7,6 @@ rewards as they arrive would certify false answers.
 import numpy as np
 
 from stoprule.policies.core.epochs import Epoch, Tally
-from stoprule.policies.monitoring.outlook import outlook
 from stoprule.server.machine.progress import OpenEpoch, PullState
 from stoprule.server.machine.state import Experiment
 from stoprule.server.store.sql_ledger import readable
@@ -26,14 +25,14 @@ def can_fold(experiment: Experiment) -> bool:
 
 
 def fold_complete(experiment: Experiment, now: int) -> None:
-    progress, policy, monitor = experiment.progress, experiment.policy, experiment.learned.monitor
+    progress, policy, monitor = experiment.progress, experiment.policy, experiment.monitor
     work = 0
     while can_fold(experiment) and work < PULLS_AT_ONCE:
         oldest = progress.open[0]
         work += _PULLS_A_FOLD_IS_WORTH + oldest.drawn + len(experiment.settings.arms)
         epoch = _summarise(experiment, oldest)
-        monitor.fold(policy, epoch)
-        progress.outlook = outlook(policy, epoch.shares)
+        monitor.fold(epoch)
+        progress.outlook = policy.outlook(epoch.shares)
         message = epoch_to_proto(epoch)
         message.fold_time.FromNanoseconds(now)
         for name in ("towards_arm", "towards_none"):
@@ -46,7 +45,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
         progress.answered = policy.verdict() is not None
         if progress.answered and now >= experiment.timetable.earliest_answer:
             break
-    experiment.remember(monitor)
+    experiment.remember()
     totals, sign = monitor.totals, experiment.settings.goal.sign
     progress.leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
     progress.alarms = monitor.sample_ratio.warnings(experiment.settings.arms)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.monitoring.outlook import Outlook
+from stoprule.policies.core.readings import Outlook
 from stoprule.wire.types.settings import Settings
 
 SERVER_DRAWN = 0
@@ -101,14 +100,6 @@ class Progress(Struct, omit_defaults=True):
     """Its pulls have been removed."""
     missed: int = 0
     """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
-
-
-@dataclass(frozen=True)
-class Learned:
-    """The part that changes with each fold."""
-
-    policy_state: bytes
-    monitor: Monitor
 
 
 class PullState(IntEnum):

@@ -8,16 +8,15 @@ from operator import attrgetter
 
 import numpy as np
 
-from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Plan
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
-from stoprule.policies.registry import restore_policy
+from stoprule.policies.registry import create_policy
 from stoprule.server.machine.events import Event, Finished
-from stoprule.server.machine.progress import Identity, Learned, OpenEpoch, Progress, PullRow
+from stoprule.server.machine.progress import Identity, OpenEpoch, Progress, PullRow
 from stoprule.server.machine.timetable import Timetable
 from stoprule.server.store.sql_ledger import Ledger, readable
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -43,35 +42,35 @@ class Experiment:
     def adopt(self, progress: Progress, result: Result | None) -> None:
         """Take over stored progress, which another replica may have made."""
         if progress.folded != self.progress.folded:
-            for name in ("learned", "policy", "estimates"):
+            for name in ("monitor", "estimates"):
                 vars(self).pop(name, None)
             self.plans = {number: plan for number, plan in self.plans.items() if number >= progress.folded}
         self.progress, self.result = progress, result
 
     @cached_property
-    def learned(self) -> Learned:
-        with readable(self.identity.name):
-            return codec.decode(self.ledger.epochs.learned(), Learned)
-
-    @cached_property
-    def policy(self) -> Policy:
+    def monitor(self) -> Monitor:
+        """The policy, and all that has been learned from the folded epochs."""
         identity = self.identity
         with readable(identity.name):
-            return restore_policy(self.settings, identity.policy_version, self.learned.policy_state, identity.seed)
+            policy = create_policy(self.settings, identity.seed, version=identity.policy_version)
+            return Monitor(policy).restore(self.ledger.epochs.learned())
+
+    @property
+    def policy(self) -> Policy:
+        return self.monitor.policy
 
     @cached_property
     def estimates(self) -> tuple[Floats, Floats | None]:
-        return self.learned.monitor.estimates(self.policy)
+        return self.monitor.estimates()
 
     @cached_property
     def salt(self) -> str:
         """Unlike the seed, it differs between experiments."""
         return hashlib.sha256(f"{self.identity.seed}:{self.identity.name}".encode()).hexdigest()[:16]
 
-    def remember(self, monitor: Monitor) -> None:
+    def remember(self) -> None:
         """Store what has been learned so far."""
-        self.learned = Learned(self.policy.save(), monitor)
-        self.ledger.epochs.save_learned(codec.encode(self.learned))
+        self.ledger.epochs.save_learned(self.monitor.save())
         vars(self).pop("estimates", None)
 
     def plan_of(self, epoch: OpenEpoch) -> Plan:

@@ -46,3 +46,5 @@ class Metrics:
                 self._expired.inc(pulls)
             case Finished(_, result):
                 self._results[result.outcome].inc()
+            case _:
+                pass

@@ -127,8 +127,8 @@ class Repository:
         )
         experiment = Experiment(identity, Ledger(self.database, key), self._events.append)
         self._held[name] = self._cache[key] = _Cached(experiment, revision=0)
-        experiment.policy = policy
-        experiment.remember(Monitor.start(policy))
+        experiment.monitor = Monitor(policy)
+        experiment.remember()
         advance(experiment, now)
         self._events.append(Created(name))
         return experiment

@@ -37,7 +37,7 @@ class BoundedRule(Rule):
         # Its variance waits longer, or an arm with few successes would look sure to be bad.
         own = totals.count / (totals.count + 80 * extreme / pooled)
         self.variance = np.maximum(pooled + own * (spread - pooled), 1e-12 * pooled)
-        self.lull = float(4 * extreme / pooled)
+        self.pulls_per_news = float(4 * extreme / pooled)
 
     def gains(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:
         times, returns, _ = self._bets(nulls, arms, epoch)

@@ -65,7 +65,7 @@ class ContinuousRule(_NormalRule):
         self.centre, margin = totals.mean, 1 + doubt + CAUTION * doubt**2
         self.variance = np.maximum(margin * totals.squares / np.maximum(totals.count - 1, 1), _LEAST_VARIANCE)
         self.ready = totals.count >= np.maximum(SHORTEST_WARM_UP, LONGEST_WARM_UP * doubt**2)
-        self.lull = 0 if self.ready.sum() >= min(2, len(self.ready)) else math.inf
+        self.pulls_per_news = 0 if self.ready.sum() >= min(2, len(self.ready)) else math.inf
 
     def _variances(self, nulls: Nulls, arms: Ints) -> tuple[Floats, Bools | bool]:
         # Rewards that never varied get a scale from their distance to the null. With none, there is no bet.

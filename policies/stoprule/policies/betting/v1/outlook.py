@@ -1,52 +1,37 @@
 """How near an answer is."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from stoprule.policies.betting.bettor import Betting
 from stoprule.policies.betting.v1.bar_tests import ABOVE, BELOW, BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.betting.v1.nulls import Nulls
 from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.policy import Policy, Verdict
-
-FADED = "The evidence for this answer faded during the minimum duration. The effect may have worn off."
-
-
-@dataclass(frozen=True)
-class Outlook:
-    towards_arm: float | None = None
-    """The log-wealth over its threshold, for the test that a certified arm waits on. The answer comes at 1."""
-    towards_none: float | None = None
-    pulls: float | None = None
-    """Roughly how many more pulls must be folded, if the arms are as they look."""
-
-    @property
-    def progress(self) -> float | None:
-        return None if self.towards_arm is None else min(1, max(0, self.towards_arm, self.towards_none or 0))
+from stoprule.policies.core.readings import Outlook
+from stoprule.policies.policy import Verdict
 
 
-def outlook(policy: Policy, shares: Floats) -> Outlook:
-    """`shares` are those of the latest epoch."""
-    if not isinstance(policy, Betting):
-        return Outlook()
-    split = shares if policy.follows_weights else None
+def of(tests: BarTests | BestTests, split: Floats | None) -> Outlook:
+    """`split` is the user's, if the policy follows one."""
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        return _bar(policy.tests, split) if isinstance(policy.tests, BarTests) else _best(policy.tests, split)
+        match tests:
+            case BarTests():
+                return _bar(tests, split)
+            case BestTests():
+                return _best(tests, split)
 
 
-def has_faded(policy: Policy, verdict: Verdict) -> bool:
+def has_faded(tests: BarTests | BestTests, verdict: Verdict) -> bool:
     """Whether a test behind the verdict has since lost all that it won. Its rejection stands, as of that time."""
-    if not isinstance(policy, Betting):
-        return False
-    tests = policy.tests
-    if isinstance(tests, BestTests):
-        answer = np.array([verdict.arm])
-        return bool((np.delete(tests.wealths.now[tests.rows(answer)], answer) < 0).any())
     now = tests.wealths.now
-    return bool((now[BELOW, tests.candidates] < 0).any() if verdict.arm is None else now[ABOVE, verdict.arm] < 0)
+    match tests:
+        case BarTests() if verdict.arm is None:
+            return bool((now[BELOW, tests.candidates] < 0).any())
+        case BarTests():
+            return bool(now[ABOVE, verdict.arm] < 0)
+        case BestTests():
+            answer = np.array([verdict.arm])
+            return bool((np.delete(now[tests.rows(answer)], answer) < 0).any())
 
 
 def _bar(tests: BarTests, split: Floats | None) -> Outlook:

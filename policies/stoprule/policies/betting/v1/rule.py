@@ -24,7 +24,7 @@ class Rule(ABC):
     """Each arm's estimated variance. It is positive."""
     ready: Bools
     """The arms that can be bet on."""
-    lull: float = 0
+    pulls_per_news: float = 0
     """About how many pulls go by before one moves a wealth."""
 
     def __init__(self, design: Design) -> None:
@@ -39,7 +39,7 @@ class Rule(ABC):
 
     @abstractmethod
     def _estimate(self) -> None:
-        """Set `centre`, `variance`, `ready` and `lull` from `past`."""
+        """Set `centre`, `variance`, `ready` and `pulls_per_news` from `past`."""
 
     @abstractmethod
     def gains(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:

@@ -9,9 +9,11 @@ from typing import ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from stoprule.policies.betting.v1 import claims
+from stoprule.policies.betting.v1.sample_ratio import SampleRatio
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
+from stoprule.policies.core.readings import Alarm
 from stoprule.policies.core.results import Evidence
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BestArm
@@ -138,6 +140,12 @@ class Serial(Policy, Generic[State]):
             raise ValueError("the tapes are not those of this design")
         self.state, self.tapes = codec.decode(saved.state, type(self.state)), Tapes(saved.unread, saved.partial)
         self._counts, self._totals, self.origin, self._verdict = saved.counts, saved.totals, saved.origin, saved.verdict
+
+    def claim(self, arm: int | None) -> str:
+        return claims.claim(self.design, arm)
+
+    def new_alarm(self) -> Alarm:
+        return SampleRatio.start(len(self.design.arms))
 
     def assumptions(self) -> tuple[str, ...]:
         return (*claims.reward_assumptions(self.design), "Means are steady.")
