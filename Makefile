@@ -4,6 +4,7 @@ PROTOS := $(wildcard proto/stoprule/v1/*.proto)
 GENERATED ?= proto
 DATA ?= data
 JOBS ?= 1
+RELEASE = $(shell cat .ci/release)
 
 .PHONY: bench audit speed demo test test-faults test-long lint install-check proto lock
 
@@ -21,12 +22,13 @@ test-long: .venv/with-test ## Kill the server 100 times, and run its tests on Po
 	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
 
-lint: .venv/with-lint ## Check style, types, imports and the API
+lint: .venv/with-lint ## Check style, types, imports and the API, and that the API keeps all of the release's
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint proto
+	git archive $(RELEASE):proto | $(BIN)/buf breaking proto --against '-#format=tar'
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) -s proto GENERATED="$$fresh" && \
 	  diff -r -x '*.proto' -x __init__.py -x __pycache__ -x py.typed "$$fresh/stoprule/v1" proto/stoprule/v1 || \
 	  { echo "The generated code is stale: run 'make proto'."; exit 1; }
