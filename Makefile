@@ -8,7 +8,7 @@ RELEASE = $(shell cat .ci/release)
 
 .PHONY: bench audit speed demo test test-faults test-long lint install-check proto lock
 
-demo: .venv/with-test ## Drive three experiments through a real server
+demo: .venv/installed ## Drive three experiments through a real server
 	$(BIN)/stoprule demo
 
 test: .venv/with-test ## Run the quick tests
@@ -58,6 +58,10 @@ lock: ## Pin the versions that are installed now
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	@touch $@
 
 .venv/with-%: pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[$*]'
