@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 PROTOS := $(wildcard proto/stoprule/v1/*.proto)
 GENERATED ?= proto
 DATA ?= data
 JOBS ?= 1
 RELEASE = $(shell cat .ci/release)
 
-.PHONY: bench audit speed demo test test-faults test-long lint install-check proto lock
+.PHONY: bench audit speed demo test test-faults test-long test-lowest lint install-check proto lock
 
 demo: .venv/installed ## Drive three experiments through a real server
 	$(BIN)/stoprule demo
@@ -21,6 +22,14 @@ test-long: .venv/with-test ## Kill the server 100 times, and run its tests on Po
 	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 100
 	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
+
+test-lowest: | $(BIN)/python ## Run the demo, and tests of the extras, on the lowest versions that pyproject.toml allows
+	$(BIN)/pip install --quiet --constraint requirements.lock uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[openfeature,postgres]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint requirements.lock pytest pytest-asyncio pytest-timeout
+	$(LOWEST)/bin/stoprule demo
+	$(LOWEST)/bin/pytest tests/client/test_openfeature.py tests/server/store/test_contract.py
 
 lint: .venv/with-lint ## Check style, types, imports and the API, and that the API keeps all of the release's
 	$(BIN)/ruff check
