@@ -18,10 +18,11 @@ test: .venv/with-test ## Run the quick tests
 test-faults: .venv/with-test ## Run the slow tests of faults
 	$(BIN)/pytest -n auto -m faults
 
-test-long: .venv/with-test ## Kill the server 100 times, and run its tests on PostgreSQL
+test-long: .venv/with-test ## Kill the server 100 times, run its tests on PostgreSQL, and judge error rates at full power
 	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 100
 	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
+	$(BIN)/pytest -n auto tests/policies -m error_rate --full-power
 
 test-lowest: | $(BIN)/python ## Run the demo, and tests of the extras, on the lowest versions that pyproject.toml allows
 	$(BIN)/pip install --quiet --constraint requirements.lock uv

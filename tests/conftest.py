@@ -6,6 +6,7 @@ from stoprule.client import Client
 from tests.support.ports import reserved_port
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.servers import ServerProcess
+from tests.support.statistics import runs_for_power
 
 
 def pytest_addoption(parser):
@@ -13,6 +14,14 @@ def pytest_addoption(parser):
     parser.addoption("--sequences", type=int, default=3, help="how many arbitrary call sequences to send")
     parser.addoption("--churn", type=int, default=200, help="how many experiments the test of leftover series deletes")
     parser.addoption("--postgres", action="store_true", help="run the shared server on PostgreSQL")
+    parser.addoption("--full-power", action="store_true", help="make enough runs to catch an error rate of twice delta")
+
+
+@pytest.fixture
+def runs(request):
+    """How many runs a test that is marked `error_rate` makes."""
+    mark = request.node.get_closest_marker("error_rate").kwargs
+    return runs_for_power(mark["delta"]) if request.config.getoption("--full-power") else mark["quick"]
 
 
 @pytest.fixture(scope="session")

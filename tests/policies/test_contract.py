@@ -124,9 +124,9 @@ def count_errors(policy, delta, runs, **changes):
     return sum((answer.arm or answer.outcome) in wrong for answer in answers)
 
 
+@pytest.mark.error_rate(delta=0.05, quick=20)
 @every_policy
-def test_errors_stay_within_delta(policy):
-    runs = 8 if policy == "entropy-elimination" else 25
+def test_errors_stay_within_delta(policy, runs):
     assert within(count_errors(policy, 0.05, runs), runs, 0.05)
 
 

@@ -1,6 +1,11 @@
-"""On instances at the boundary, where an answer is only just wrong, wrong answers stay within delta."""
+"""On instances at the boundary, where an answer is only just wrong, wrong answers stay within delta.
+
+In `make test` these catch only gross faults, and the guard is the exact tests of each wealth factor and of the levels.
+In `make test-long` each fails a true error rate of twice delta with a chance of 99%.
+"""
 
 import pytest
+from scipy.stats import binom
 
 from stoprule.policies import (
     AboveThreshold,
@@ -14,9 +19,9 @@ from stoprule.policies import (
     SubGaussian,
     simulate,
 )
-from tests.support.statistics import named, within
+from tests.support.statistics import named, runs_for_power, within
 
-DELTA, RUNS, HAIR = 0.15, 30, 1e-9
+DELTA, HAIR = 0.15, 1e-9
 MODELS = {
     "binary": (Binary(), float),
     "bounded": (Bounded(0, 1), lambda mean: Spread(mean, 0.3)),
@@ -34,7 +39,7 @@ BOUNDARIES = {
 }
 
 
-def count_errors(boundary, model, delta, runs=RUNS):
+def count_errors(boundary, model, delta, runs):
     (goal, means, wrong), (reward, shape) = BOUNDARIES[boundary], MODELS[model]
     runs = simulate(named(map(shape, means)), goal=goal, reward=reward, delta=delta, runs=runs, seed=7, max_pulls=5_000)
     answers = [answer.arm or answer.outcome for answer in runs.answers]
@@ -42,11 +47,19 @@ def count_errors(boundary, model, delta, runs=RUNS):
     return sum(answer in wrong for answer in answers)
 
 
+@pytest.mark.error_rate(delta=DELTA, quick=30)
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("boundary", BOUNDARIES)
-def test_errors_stay_within_delta(boundary, model):
-    assert within(count_errors(boundary, model, DELTA), RUNS, DELTA)
+def test_errors_stay_within_delta(boundary, model, runs):
+    assert within(count_errors(boundary, model, DELTA, runs), runs, DELTA)
 
 
 def test_the_check_fails_when_the_level_is_loosened():
     assert not within(count_errors("best by just the tolerance", "binary", 0.8, runs=150), 150, DELTA)
+
+
+@pytest.mark.parametrize("delta", [0.05, DELTA])
+def test_at_full_power_the_check_fails_twice_delta_99_times_in_100(delta):
+    runs = runs_for_power(delta)
+    fewest_refused = next(errors for errors in range(runs) if not within(errors, runs, delta))
+    assert binom.sf(fewest_refused - 1, runs, 2 * delta) >= 0.99

@@ -1,15 +1,31 @@
-"""Judging error rates, and driving a policy by hand."""
+"""Judging error rates, and driving a policy by hand.
+
+A test that is marked `error_rate` makes so few runs in `make test` that it catches only gross faults. The guard there
+is the exact tests of each wealth factor and of the levels. `make test-long` gives it `runs_for_power`.
+"""
+
+from itertools import count
 
 import numpy as np
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from stoprule.policies.core.epochs import Epoch, Situation
 from stoprule.policies.simulation.distributions import World
 
+FALSE_ALARM = 0.001
+"""The chance that a true error rate of delta fails."""
+POWER = 0.99
+"""The chance that a true error rate of twice delta fails, with `runs_for_power`."""
+
 
 def within(errors, runs, delta):
     """Whether a binomial test accepts that the error rate is at most delta."""
-    return binomtest(errors, runs, delta, alternative="greater").pvalue > 0.001
+    return binomtest(errors, runs, delta, alternative="greater").pvalue > FALSE_ALARM
+
+
+def runs_for_power(delta):
+    """The fewest runs in which `within` refuses an error rate of twice delta with a chance of POWER."""
+    return next(runs for runs in count(1) if binom.sf(binom.isf(FALSE_ALARM, runs, delta), runs, 2 * delta) >= POWER)
 
 
 def named(means):

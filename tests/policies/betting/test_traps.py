@@ -7,39 +7,42 @@ import pytest
 from stoprule.policies import BeatsControl, BestArm, Binary, Continuous, Spread, simulate
 from tests.support.statistics import within
 
-DELTA, RUNS = 0.1, 30
+DELTA = 0.1
 
 
 def answers(means, **settings):
-    runs = simulate(means, delta=DELTA, runs=RUNS, seed=5, **settings)
-    return [answer.arm or answer.outcome for answer in runs.answers]
+    return [answer.arm or answer.outcome for answer in simulate(means, delta=DELTA, seed=5, **settings).answers]
 
 
-def test_a_noisy_arm_with_few_pulls_is_not_judged_by_a_pooled_variance():
+@pytest.mark.error_rate(delta=DELTA, quick=30)
+def test_a_noisy_arm_with_few_pulls_is_not_judged_by_a_pooled_variance(runs):
     means, split = {"a": Spread(0, 1), "b": Spread(0, 10)}, {"a": 9, "b": 1}
-    given = answers(means, goal=BeatsControl("a", tolerance=1), reward=Continuous(), policy="fixed", weights=split)
-    assert within(given.count("b"), RUNS, DELTA)
+    goal = BeatsControl("a", tolerance=1)
+    given = answers(means, goal=goal, reward=Continuous(), policy="fixed", weights=split, runs=runs)
+    assert within(given.count("b"), runs, DELTA)
     assert "inconclusive" not in given
 
 
-def test_a_relative_margin_under_minimize_asks_for_a_lower_mean():
+@pytest.mark.error_rate(delta=DELTA, quick=30)
+def test_a_relative_margin_under_minimize_asks_for_a_lower_mean(runs):
     goal = BeatsControl("a", margin=0.2, tolerance=0.05, relative=True, minimize=True)
-    assert within(answers({"a": 0.5, "b": 0.45}, goal=goal, reward=Binary()).count("b"), RUNS, DELTA)
+    assert within(answers({"a": 0.5, "b": 0.45}, goal=goal, reward=Binary(), runs=runs).count("b"), runs, DELTA)
 
 
+@pytest.mark.error_rate(delta=DELTA, quick=30)
 @pytest.mark.parametrize(
     ("goal", "rates", "wrong"),
     [(BeatsControl("a", tolerance=0.05), (0.3, 0.3, 0.3), "bc"), (BestArm(0.02), (0.25, 0.25, 0.33), "ab")],
 )
-def test_under_a_weekly_swing_and_delay_answers_that_are_wrong_throughout_stay_within_delta(goal, rates, wrong):
+def test_under_a_weekly_swing_and_delay_answers_that_are_wrong_throughout_stay_within_delta(goal, rates, wrong, runs):
     def swinging(pulls):
         return {
             arm: rate * (1 + 0.5 * math.sin(2 * math.pi * pulls / 1_500))
             for arm, rate in zip("abc", rates, strict=True)
         }
 
-    given = answers(swinging, goal=goal, reward=Binary(), delay=400)
-    assert within(sum(map(given.count, wrong)), RUNS, DELTA)
+    given = answers(swinging, goal=goal, reward=Binary(), delay=400, runs=runs)
+    assert within(sum(map(given.count, wrong)), runs, DELTA)
 
 
 def test_the_certificate_does_not_speak_of_an_average_under_drift():

@@ -23,6 +23,7 @@ def watch(means, goal, reward, rng, lengths):
         yield policy, *monitor.estimates()
 
 
+@pytest.mark.error_rate(delta=DELTA, quick=12)
 @pytest.mark.parametrize(
     ("goal", "reward", "lift"),
     [
@@ -35,8 +36,8 @@ def watch(means, goal, reward, rng, lengths):
     ],
     ids=str,
 )
-def test_intervals_hold_at_every_look_and_shrink(goal, reward, lift):
-    rng, runs, misses = np.random.default_rng(0), 12, np.zeros(2)
+def test_intervals_hold_at_every_look_and_shrink(goal, reward, lift, runs):
+    rng, misses = np.random.default_rng(0), np.zeros(2)
     arms = [0.2, 0.3] if reward == Binary() else [Spread(0.2, 0.2), Spread(0.3, 0.3)]
     for _ in range(runs):
         looks = [

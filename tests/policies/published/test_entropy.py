@@ -15,7 +15,7 @@ from tests.policies.published.scripts import standard_policy
 from tests.support.policies import restored
 from tests.support.statistics import named, within
 
-RUNS, DELTA = 60, 0.1
+DELTA = 0.1
 
 
 @pytest.fixture
@@ -35,13 +35,15 @@ def normal(means, rng):
     return _Instant(policy, world_of(policy, means), rng, 0, MOST_PULLS)
 
 
-def test_fact_5_1_unif_sampl_is_accurate(rng):
-    request = unif_sampl(range(300), 0.2, DELTA)
-    assert request.pulls == 300 * ceil(2 * log(2 / DELTA) / 0.2**2)
-    assert within(int((abs(normal([0.5] * 300, rng).serve(request) - 0.5) > 0.2).sum()), 300, DELTA)
+@pytest.mark.error_rate(delta=DELTA, quick=300)
+def test_fact_5_1_unif_sampl_is_accurate(rng, runs):
+    request = unif_sampl(range(runs), 0.2, DELTA)
+    assert request.pulls == runs * ceil(2 * log(2 / DELTA) / 0.2**2)
+    assert within(int((abs(normal([0.5] * runs, rng).serve(request) - 0.5) > 0.2).sum()), runs, DELTA)
 
 
-def test_fact_5_2_med_elim_finds_a_good_arm_at_a_cost_linear_in_the_arms(rng):
+@pytest.mark.error_rate(delta=DELTA, quick=60)
+def test_fact_5_2_med_elim_finds_a_good_arm_at_a_cost_linear_in_the_arms(rng, runs):
     def run(source, arms):
         search, pulls = MedElim(np.arange(arms), 0.1, DELTA), 0
         while not search.done:
@@ -50,32 +52,34 @@ def test_fact_5_2_med_elim_finds_a_good_arm_at_a_cost_linear_in_the_arms(rng):
         return search.arms[0], pulls
 
     source = normal([0.399] * 8 + [0.5], rng)
-    assert within(sum(run(source, 9)[0] != 8 for _ in range(RUNS)), RUNS, DELTA)
+    assert within(sum(run(source, 9)[0] != 8 for _ in range(runs)), runs, DELTA)
     # Phase j has a 2^-j part of the arms, and (16/9)^j times the pulls of the first.
     per_arm = sum((8 / 9) ** j * 128 * log(6 * 2**j / DELTA) / 0.1**2 + 1 for j in range(200))
     assert all(run(normal([0] * arms, rng), arms)[1] < per_arm * arms for arms in (2, 32, 1024))
 
 
+@pytest.mark.error_rate(delta=DELTA, quick=60)
 @pytest.mark.parametrize(
     ("means", "right"), [([0.399] * 5 + [0.9] * 5, True), ([0] * 3 + [0.5] * 7, False)], ids=["many low", "few low"]
 )
-def test_fact_5_3_frac_test_is_right_at_both_edges_at_a_cost_free_of_the_arms(means, right, rng):
+def test_fact_5_3_frac_test_is_right_at_both_edges_at_a_cost_free_of_the_arms(means, right, rng, runs):
     test, source = FracTest(np.arange(10), 0.4, 0.5, 0.3, 0.5, DELTA), normal(means, rng)
-    assert within(sum(test.judge(source.serve(test.request(rng))) != right for _ in range(RUNS)), RUNS, DELTA)
+    assert within(sum(test.judge(source.serve(test.request(rng))) != right for _ in range(runs)), runs, DELTA)
     cost = ceil(log(2 / DELTA) * 30**2) * ceil(2 * log(60) / 0.05**2)
     assert test.request(rng).pulls == FracTest(np.arange(999), 0.4, 0.5, 0.3, 0.5, DELTA).request(rng).pulls == cost
 
 
-def test_fact_5_4_elimination_keeps_high_arms_and_few_low_ones(rng):
+@pytest.mark.error_rate(delta=DELTA / 2, quick=60)
+def test_fact_5_4_elimination_keeps_high_arms_and_few_low_ones(rng, runs):
     means = np.array([0.399] * 8 + [0.45, 0.5, 0.9])
     source, crowded, lost = normal(means, rng), 0, 0
-    for _ in range(RUNS):
+    for _ in range(runs):
         elimination = Elimination(np.arange(11), 0.4, 0.5, DELTA)
         while not elimination.done:
             elimination.take(source.serve(elimination.request(rng)))
         crowded, lost = crowded + ((means[elimination.arms] < 0.4).mean() > 0.1), lost + (9 not in elimination.arms)
-    assert within(int(crowded), RUNS, DELTA / 2)
-    assert within(lost, RUNS, DELTA / 2)
+    assert within(int(crowded), runs, DELTA / 2)
+    assert within(lost, runs, DELTA / 2)
 
 
 def test_elimination_never_leaves_no_arm(rng):

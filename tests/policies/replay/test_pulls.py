@@ -69,8 +69,9 @@ def test_counts_that_do_not_fit_the_weights_are_on_the_certificate():
     assert finding.warnings[0] in finding.result.certificate.warnings
 
 
-def test_the_design_weights_keep_the_error_rate_of_short_sorted_logs():
-    rng, runs, errors = np.random.default_rng(5), 100, 0
+@pytest.mark.error_rate(delta=0.05, quick=100)
+def test_the_design_weights_keep_the_error_rate_of_short_sorted_logs(runs):
+    rng, errors = np.random.default_rng(5), 0
     uneven = design(BeatsControl("a"), weights={"a": 9, "b": 1})
     for seed in range(runs):
         arms, rewards = np.sort(rng.random(120) < 0.1).astype(int), (rng.random(120) < 0.5).astype(float)

@@ -71,9 +71,10 @@ def test_a_rare_event_that_came_up_short_does_not_pass_for_a_steady_one():
     assert judge(AboveThreshold(0.02), [snapshot([0.003])], Binary()).result.outcome == "none"
 
 
-def test_users_who_keep_spending_break_differences_but_not_snapshots():
+@pytest.mark.error_rate(delta=0.05, quick=100)
+def test_users_who_keep_spending_break_differences_but_not_snapshots(runs):
     """Each user spends at a rate of their own from the day they arrive. The arms are alike."""
-    rng, runs, days, daily = np.random.default_rng(1), 100, 10, 200
+    rng, days, daily = np.random.default_rng(1), 10, 200
     design = Design(arms=("a", "b"), goal=BeatsControl("a"), reward=SubGaussian(1))
     errors = {"snapshots": 0, "differences": 0}
     for _ in range(runs):
@@ -89,16 +90,17 @@ def test_users_who_keep_spending_break_differences_but_not_snapshots():
     assert not within(errors["differences"], runs, 0.05)
 
 
+@pytest.mark.error_rate(delta=0.05, quick=100)
 @pytest.mark.parametrize("reward", [Bounded(0, 500), Continuous()], ids=str)
 @pytest.mark.parametrize(("goal", "wrong"), [(BeatsControl("a"), "arm"), (AboveThreshold(0.98), "none")], ids=str)
-def test_skewed_revenue_with_a_small_control_stays_within_delta(goal, wrong, reward):
+def test_skewed_revenue_with_a_small_control_stays_within_delta(goal, wrong, reward, runs):
     """2% of users buy, and the mean is 1. An arm that came up short seems to vary less too."""
     rng, pulled, errors = np.random.default_rng(0), np.repeat([0, 1], [200, 1_800] if wrong == "arm" else 200), 0
-    for _ in range(100):
+    for _ in range(runs):
         spend = np.minimum(rng.exponential(50, (5, len(pulled))), 500) * (rng.random((5, len(pulled))) < 0.02)
         totals = accumulate(Tally.of(2, pulled, day) for day in spend)
         errors += judge(goal, [Period("", tally) for tally in totals], reward).result.outcome == wrong
-    assert within(errors, 100, 0.05)
+    assert within(errors, runs, 0.05)
 
 
 def test_a_ratio_to_a_negative_mean_is_not_certified():

@@ -1,4 +1,7 @@
-"""Under its null, one epoch's wealth factor has expectation at most 1, whatever came before."""
+"""Under its null, one epoch's wealth factor has expectation at most 1, whatever came before.
+
+These tests are exact, so they guard the error rate against faults too small for any count of wrong answers to show.
+"""
 
 import itertools
 import math
