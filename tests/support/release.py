@@ -9,8 +9,8 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-COMMIT = "bd33c9f"
 ROOT = Path(__file__).parents[2]
+COMMIT = (ROOT / ".ci" / "release").read_text().strip()
 _PARTS = ("proto", "server", "client", "policies")
 
 
