@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stoprule.policies import AboveThreshold, BestArm, Binary, SubGaussian
+from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, SubGaussian, simulate
 from stoprule.policies.betting.v1.bar_tests import split_delta
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
@@ -13,6 +13,14 @@ def test_levels_add_up_to_delta_whichever_arm_is_good(candidates):
     above, below = split_delta(0.05, candidates)
     assert above.sum() <= 0.05 * (1 + 1e-12)
     assert above.sum() - above.min() + below == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("means", [(0.1, 0.9), (0.9, 0.1)])
+@pytest.mark.parametrize("goal", [BeatsControl("a"), BestArm()], ids=str)
+def test_between_two_arms_an_answer_needs_a_wealth_of_one_over_delta(goal, means):
+    [answer] = simulate(named(means), goal=goal, reward=Binary(), delta=0.03, runs=1, seed=0).answers
+    [test] = answer.certificate.evidence
+    assert test.statistic >= test.threshold == pytest.approx(-np.log(0.03))
 
 
 def test_arms_that_open_together_share_their_levels_evenly():
