@@ -133,19 +133,19 @@ class Cohorts(Pulls):
 
 
 class Lopsided(Pulls):
-    """Two cohorts of `size` units with no reward. The arm "a" is meant to have a tenth of each, and has `count`."""
+    """Two cohorts of `size` units that earn 0. The arm "a" has `weight` to the others' 9 each, and `count` in all."""
 
-    def __init__(self, size, count, *, alarm):
+    def __init__(self, size, count, weight, *, alarm):
         words = "Sample-ratio mismatch" if alarm else ""
         super().__init__("inconclusive", BestArm(), NORMAL, (0, 0, 0), size=size, words=words, max_pulls=2 * size)
-        self.count = count
+        self.count, self.weight = count, weight
 
     async def day(self, experiment, turn):
         if turn.day < 2:
             own = (self.count + turn.day) // 2
             rest = self.size - own
             sums = {"a": (own, 0, 0), "b": (rest // 2, 0, 0), "c": (rest - rest // 2, 0, 0)}
-            await experiment.report_aggregate(f"day {turn.day}", weights={"a": 2, "b": 9, "c": 9}, sums=sums)
+            await experiment.report_aggregate(str(turn.day), weights={"a": self.weight, "b": 9, "c": 9}, sums=sums)
 
 
 WIDE, NORMAL, HALF = Bounded(0, 5), SubGaussian(1), AboveThreshold(0.5)
@@ -234,22 +234,22 @@ SCENARIOS = {
     ),
 }
 
-# For each of the sample-ratio check's nine tilts, a cohort's size at which that tilt decides, the count that just
-# raises the alarm, and the count beside it that just does not.
+# For each of the sample-ratio check's nine tilts: a size and a count at which that tilt decides, a weight that just
+# raises the alarm, and one that just does not. They were found by bisection, and any change to a tilt upsets one.
 EDGES = [
-    (99, 3, 4),
-    (760, 100, 101),
-    (5_400, 937, 938),
-    (49_000, 9_364, 9_365),
-    (540_000, 106_547, 106_548),
-    (540_000, 109_459, 109_458),
-    (49_000, 10_242, 10_241),
-    (5_400, 1_229, 1_228),
-    (490, 145, 144),
+    (99, 3, 1.917558, 1.917556),
+    (760, 100, 1.996937, 1.996935),
+    (5_400, 937, 1.9992, 1.999198),
+    (49_000, 9_364, 1.99986, 1.999858),
+    (540_000, 106_547, 1.99999, 1.999988),
+    (540_000, 109_459, 2.000014, 2.000016),
+    (49_000, 10_242, 2.000163, 2.000165),
+    (5_400, 1_229, 2.001067, 2.001069),
+    (490, 145, 2.000587, 2.000589),
 ]
-for size, loud, quiet in EDGES:
-    SCENARIOS[f"alarm-{size}-{loud}"] = Lopsided(size, loud, alarm=True)
-    SCENARIOS[f"no-alarm-{size}-{quiet}"] = Lopsided(size, quiet, alarm=False)
+for size, count, loud, quiet in EDGES:
+    SCENARIOS[f"alarm-{count}"] = Lopsided(size, count, loud, alarm=True)
+    SCENARIOS[f"no-alarm-{count}"] = Lopsided(size, count, quiet, alarm=False)
 
 
 @dataclass(frozen=True)
