@@ -14,6 +14,8 @@ from stoprule.client import Assignment, Bounded, Client, Deliveries, Unavailable
 from tests.client.relay import Relay, drop
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.faults
+
 
 class Switch(Relay):
     """While `down`, no call reaches the server. While `deaf`, calls do, and no reply comes back."""

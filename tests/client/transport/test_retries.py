@@ -94,6 +94,7 @@ def test_a_watch_that_is_cut_off_has_no_gap_and_no_repeat(connect, relay, client
     assert [(each.name, each.result) for each in (first, *rest)] == list(zip(names, results, strict=True))
 
 
+@pytest.mark.faults
 def test_pulls_and_wait_ride_out_restarts(own_server, settings):
     """Both clients share the restarts, which are slow."""
     clients = Client(own_server.address), BlockingView.of_client(own_server.address)

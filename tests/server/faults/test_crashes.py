@@ -11,6 +11,8 @@ from tests.support.embedded import health_is, is_serving, serving, soon
 from tests.support.postgres import PASSWORD
 from tests.support.servers import ServerProcess
 
+pytestmark = pytest.mark.faults
+
 
 @pytest.mark.timeout(1_800)
 async def test_kill_9_at_random_moments_loses_nothing(tmp_path, request):

@@ -18,6 +18,8 @@ from tests.server.faults.traffic import Traffic
 from tests.support.embedded import SETTINGS, Clock, fetch, health_is, serving, soon
 from tests.support.postgres import sql
 
+pytestmark = pytest.mark.faults
+
 
 async def commits(server):
     [line] = [line for line in (await fetch(server, "/metrics"))[1].splitlines() if "commit_seconds_count" in line]
