@@ -76,9 +76,8 @@ class Monitor:
         design, goal = self.policy.design, self.policy.design.goal
         low, high = mean_intervals(design, self.totals, self.missing, intervals.variance)
         if goal.threshold is not None and intervals.short is not None and intervals.beyond is not None:
-            ends = np.sort(
-                goal.threshold + goal.sign * np.array([-intervals.short, goal.tolerance + intervals.beyond]), 0
-            )
+            reach = np.array([-intervals.short, goal.tolerance + intervals.beyond])
+            ends = np.sort(goal.threshold + goal.sign * reach, axis=0)
             low, high = np.clip(ends, design.reward.low, design.reward.high) if design.reward.is_bounded else ends
         return _around(self.totals.mean, low, high)
 

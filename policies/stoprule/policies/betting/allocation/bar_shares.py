@@ -10,41 +10,45 @@ from stoprule.policies.betting.v1.stakes import log_average
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Situation
 
-HASTE = 2.3
-"""Wealth on an effect counts by this power of it, since a larger effect is proved sooner."""
-GOOD, GOOD_POWER = 1.2, 0.8
-"""The odds that an arm is good, which fall by this power of the number of arms."""
-NEARNESS = 0.25
-"""The power by which an arm is favoured for needing few more nats."""
-HEAD_START = 12
-"""An arm's promise fades with its pulls as if it already had this many."""
-FADING, FADING_WITH_CONTROL = 1.7, 0.8
-"""The power of its pulls by which an arm's promise is expected to fade."""
-QUEUEING = 4.8
-"""Unopened arms wait in a queue. One that is an epoch's length down it is less promising by this many nats."""
-ABREAST = 16
-"""This many arms skip the queue if there is a control, to share its pulls."""
-SHARING = 1.2
-"""Arms share a control's pulls only when they run together, so they are planned this far ahead, in pulls so far."""
+EFFECT_POWER = 2.3
+"""Wealth on an effect counts by this power of it, since a larger effect is proved sooner. A higher one leaves a barely
+good arm sooner to look for a better, which is wasted if there is none."""
+GOOD_ODDS, GOOD_ODDS_POWER = 1.2, 0.8
+"""The odds that an arm is good, which fall by this power of the number of arms. Higher odds share the pulls among
+promising arms sooner, which pays if many are good and costs if one is."""
+NEARNESS_POWER = 0.25
+"""The power by which an arm is favoured for needing few more nats. A higher one finishes proofs, and explores less."""
+IMAGINED_PULLS = 12
+"""An arm's promise fades with its pulls as if it already had this many. With fewer, bad and unlucky arms go sooner."""
+FADE_POWER, FADE_POWER_WITH_CONTROL = 1.7, 0.8
+"""The power of its pulls by which an arm's promise is expected to fade. A higher one spreads the pulls more evenly."""
+QUEUE_NATS = 4.8
+"""Unopened arms wait in a queue. One that is an epoch's length down it is less promising by this many nats. More opens
+fewer arms, which pays if many are good and costs if one is."""
+OPENED_AT_ONCE = 16
+"""This many arms skip the queue if there is a control. More share its pulls better, and open needless arms."""
+LOOK_AHEAD = 1.2
+"""Arms share a control's pulls only when they run together, so they are planned this far ahead, in pulls so far.
+Further keeps more arms running, which pays if the answer is "none" and costs if one arm is plainly good."""
 
 
 def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats | None:
     control, rule, opened = tests.control, tests.rule, tests.opened
     if tests.is_blocked(situation.retired):
         return None
-    active, abreast = tests.live & ~situation.retired, 0 if control is None else ABREAST
+    active, at_once = tests.live & ~situation.retired, 0 if control is None else OPENED_AT_ONCE
     waiting = active & ~opened & (situation.pending == 0)
     arms = np.flatnonzero(active & ~waiting)
     if len(queue := np.flatnonzero(waiting)):
-        queue = situation.rng.choice(queue, min(len(queue), abreast + 2 * length), replace=False)
+        queue = situation.rng.choice(queue, min(len(queue), at_once + 2 * length), replace=False)
         arms = np.concatenate([arms, queue])
     promise = _promise(tests, arms)
-    promise[len(arms) - len(queue) :] -= QUEUEING / length * np.maximum(np.arange(len(queue)) - abreast, 0)
+    promise[len(arms) - len(queue) :] -= QUEUE_NATS / length * np.maximum(np.arange(len(queue)) - at_once, 0)
 
-    fading, horizon = FADING, float(length)
+    fading, horizon = FADE_POWER, float(length)
     if control is not None:
-        fading, horizon = FADING_WITH_CONTROL, length + SHARING * (rule.seen + situation.pending.sum())
-    size = rule.past.totals.count[arms] + HEAD_START
+        fading, horizon = FADE_POWER_WITH_CONTROL, length + LOOK_AHEAD * (rule.seen + situation.pending.sum())
+    size = rule.past.totals.count[arms] + IMAGINED_PULLS
     width = size * np.exp(np.maximum((promise - promise.max()) / fading, -200))
     shares = np.zeros(len(opened))
     shares[arms] = _fill(width, size + situation.pending[arms], horizon)
@@ -64,14 +68,14 @@ def _promise(tests: BarTests, arms: Ints) -> Floats:
     variance = rule.variance[arms[:1]] if tests.control is None else rule.variance[[tests.control]]
     base = rule.centre[[tests.control or 0]]
     [effects] = rule.grid.stakes(variance, 1 / np.sqrt(variance), base, rule.seen) * np.sqrt(variance)
-    speed = log_average(wealths.parts[ABOVE, arms], rule.grid.weights * effects**HASTE)
+    speed = log_average(wealths.parts[ABOVE, arms], rule.grid.weights * effects**EFFECT_POWER)
 
     threshold, now = wealths.above_threshold[arms], wealths.now[ABOVE, arms]
     threshold[np.isinf(threshold)] = -math.log(tests.levels[min(int(tests.opened.sum()), len(tests.levels) - 1)])
     needed = np.log(np.maximum(threshold - now, 0) + 2)
-    odds = math.log(GOOD) - GOOD_POWER * math.log(len(tests.levels)) + now
+    odds = math.log(GOOD_ODDS) - GOOD_ODDS_POWER * math.log(len(tests.levels)) + now
     warming = np.log1p(rule.past.totals.count[arms] * ~rule.ready[arms] / SHORTEST_WARM_UP)  # Its wealth stands still.
-    return np.asarray(speed - np.logaddexp(0, odds + needed) - NEARNESS * needed - warming)
+    return np.asarray(speed - np.logaddexp(0, odds + needed) - NEARNESS_POWER * needed - warming)
 
 
 def _fill(width: Floats, content: Floats, amount: float) -> Floats:

@@ -1,4 +1,4 @@
-"""The tests of each arm against a bar: a threshold, or a control with a margin."""
+"""The tests of each arm against a bar: a threshold, or a control with a margin (section 4)."""
 
 import math
 from dataclasses import dataclass
@@ -18,9 +18,15 @@ from stoprule.policies.policy import Verdict
 ABOVE, BELOW = 0, 1
 """The two kinds of test: one shows that an arm is above the bar, one that it is below the bar plus the tolerance."""
 FOR_ARMS = 2 / 3
-"""The part of delta for the "above" tests. They must share it, and the "below" tests need not share the rest."""
+"""The part of delta for the "above" tests. They must share it, and the "below" tests need not share the rest.
+
+More finds an arm sooner, and "none" later.
+"""
 EARLY, EARLY_POWER = 0.65, 1.6
-"""This much of that part falls off, by this power, with the order in which arms are opened. The rest is even."""
+"""This much of that part falls off, by this power, with the order in which arms are opened. The rest is even.
+
+More, or a higher power, is quicker when good arms are plentiful, and slower when the only one is opened late.
+"""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Only the true best arm's wealth can cause a wrong answer, so there is no union over arms or pairs. The wealth is bet
 on rivals beating the arm: part of it follows the leader from epoch to epoch, and part stays in a few seats that the
 strongest arms hold. If the answer a were wrong, the best arm would beat a by the tolerance, and so each past bet on a
-is worth a bonus towards that answer.
+is worth a bonus towards that answer. Section 5 has the proof.
 """
 
 import math
@@ -23,8 +23,12 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Verdict
 
 ON_THE_LEADER, ON_THE_LEADER_WITH_TOLERANCE = 0.9, 0.82
-"""The part of each wealth that follows the leader. A tolerance is for ties, in which the lead often changes hands."""
+"""The part of each wealth that follows the leader. A tolerance is for ties, in which the lead often changes hands.
+
+More is quicker when one arm leads from the start, and slower when the lead changes.
+"""
 MOST_SEATS = 8
+"""More seats keep more runners-up ready to be the answer, but thin each seat's wealth and enlarge the state."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Bets on binary and bounded rewards: each pull multiplies the wealth by 1 + stake * Y, and the null makes E[Y] <= 0.
 
 For two arms, Y draws on nothing but the coin that chose between them, so it stays fair when all the means drift.
+Section 2 has the proof.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design
 
 MOST_AT_RISK = 0.9
-"""The largest part of a wealth that one pull can lose."""
+"""The largest part of a wealth that one pull can lose. More suits huge effects, and makes a mishap dearer."""
 
 
 class BoundedRule(Rule):

@@ -1,4 +1,4 @@
-"""Bets on unbounded rewards: the likelihood ratio of an epoch's means, given how many rewards each arm had."""
+"""Bets on unbounded rewards: the likelihood ratio of an epoch's means, given each arm's count (section 3)."""
 
 import math
 
@@ -12,9 +12,15 @@ from stoprule.policies.core.errors import LARGEST
 from stoprule.policies.design.design import Design
 
 SHORTEST_WARM_UP, LONGEST_WARM_UP = 200, 25_000
-"""The rewards of an arm that only go to estimate its variance: the fewest if it is steady, the most if it is not."""
+"""The rewards of an arm that only go to estimate its variance: the fewest if it is steady, the most if it is not.
+
+Shorter ones answer sooner, and err more often on skewed rewards.
+"""
 CAUTION = 12
-"""A variance in doubt is usually too low, and so is the doubt itself, since the largest rewards are yet to come."""
+"""A variance in doubt is usually too low, and so is the doubt itself, since the largest rewards are yet to come.
+
+A higher value errs less on skewed rewards, and costs pulls until the variance settles.
+"""
 _LEAST_VARIANCE = LARGEST**-2
 
 

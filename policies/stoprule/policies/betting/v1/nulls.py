@@ -1,4 +1,4 @@
-"""Null hypotheses, as linear constraints on one or two oriented means."""
+"""Null hypotheses, as linear constraints on one or two oriented means (section 1)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How one epoch changes a wealth."""
+"""How one epoch changes a wealth (sections 1 to 3)."""
 
 from abc import ABC, abstractmethod
 

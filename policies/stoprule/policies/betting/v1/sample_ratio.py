@@ -15,6 +15,7 @@ from stoprule.policies.core.arrays import Floats, Ints
 
 LEVEL = 0.001
 _TILTS = np.array([-1.5, -0.4, -0.15, -0.05, -0.015, 0.015, 0.05, 0.15, 0.5])
+"""The logarithms of those factors. More of them fit a fault better, and leave less wealth on each."""
 
 
 @dataclass

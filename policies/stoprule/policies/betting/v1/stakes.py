@@ -1,4 +1,4 @@
-"""Bet sizes. The best one depends on an unknown effect, so each null's wealth is split over a grid of them."""
+"""Bet sizes. The best one depends on an unknown effect, so each null's wealth is split over a grid (section 1)."""
 
 import math
 
@@ -9,15 +9,16 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 
 EFFECTS = np.geomspace(0.001, 1, 16)
-"""The effects that are bet on, in standard deviations."""
+"""The effects that are bet on, in standard deviations. A finer grid fits each better, and gives each less wealth."""
 LARGE = 0.25
-"""Larger effects get little of the wealth: they are found in a few pulls anyway."""
+"""Larger effects get little of the wealth: they are found in a few pulls anyway. A higher one slows the rest."""
 MULTIPLES = np.array([1, 1.65, 2.7] + [1] * (len(EFFECTS) - 3))
 """A tolerance shows the scale of the effects that are expected, so the first stakes move up to multiples of it."""
 AGAINST_A_BAR, FOR_THE_BEST = (0.8, 2 / 3), (1.6, 1 / 3)
 """The least gap that is bet on, in tolerances, and the part of the wealth that those three stakes share.
 
-An arm may lie between the bar and the tolerance. A leader's gap is its lead plus the whole tolerance.
+An arm may lie between the bar and the tolerance. A leader's gap is its lead plus the whole tolerance. A larger part
+ends ties sooner, and finds large effects later.
 """
 
 
