@@ -13,14 +13,14 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.api.load import Load
 from stoprule.server.api.planner_service import PLANNER, PlannerService
 from stoprule.server.api.service import ExperimentService
 from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config as Config
 from stoprule.server.config import host_and_port
-from stoprule.server.grpc.authenticator import Authenticator
-from stoprule.server.grpc.handlers import add_service
+from stoprule.server.grpc.router import Router
 from stoprule.server.http.application import application, tls_context
 from stoprule.server.logs import log_event
 from stoprule.server.metrics.process_series import Metrics
@@ -59,11 +59,15 @@ class Server:
             stack.push_async_callback(writer.close)
             watchers = Watchers(writer, config.max_watchers)
             writer.listeners += [metrics.count, log_event, watchers.notice]
+            planner = PlannerService()
+            stack.push_async_callback(planner.close)
+            servicers = {SERVICE: ExperimentService(writer, watchers), PLANNER: planner}
+            dispatcher = Dispatcher(servicers, self._tokens, metrics, Load(config.max_calls))
             pages = application(
                 writer, metrics, self._tokens, certificates=config.wants_certificates, max_series=config.max_series
             )
             await self._start_http(stack, pages)
-            await self._start_grpc(stack, writer, watchers, metrics)
+            await self._start_grpc(stack, dispatcher, writer, watchers)
             _start_task(stack, sweep(writer))
             _start_task(stack, watchers.poll())
             self._stack = stack.pop_all()
@@ -87,14 +91,11 @@ class Server:
             raise InvalidArgumentError("http", f"cannot listen on {self._config.http}: {error.strerror}") from error
         self.http_address = f"{host}:{runner.addresses[0][1]}"
 
-    async def _start_grpc(self, stack: AsyncExitStack, writer: Writer, watchers: Watchers, metrics: Metrics) -> None:
-        interceptors = [Authenticator(self._tokens, metrics)] if self._tokens else []
-        server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=interceptors)
-        checks, load = health.aio.HealthServicer(), Load(self._config.max_calls)
-        add_service(server, SERVICE, ExperimentService(writer, watchers), metrics, load)
-        planner = PlannerService()
-        stack.push_async_callback(planner.close)
-        add_service(server, PLANNER, planner, metrics, load)
+    async def _start_grpc(
+        self, stack: AsyncExitStack, dispatcher: Dispatcher, writer: Writer, watchers: Watchers
+    ) -> None:
+        server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[Router(dispatcher)])
+        checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         reflection.enable_server_reflection(
             [SERVICE.full_name, PLANNER.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server

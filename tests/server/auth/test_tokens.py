@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from stoprule.client import AsyncClient, InvalidArgumentError, PermissionDeniedError, UnauthenticatedError
 from stoprule.server.api import listings
+from stoprule.server.api.methods import METHODS
 from stoprule.server.app import SERVICE
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.auth.tokens import Tokens
@@ -62,18 +63,25 @@ async def test_without_a_known_token_only_health_answers(server, headers):
 
 
 async def test_each_scope_allows_its_own_calls(server):
-    changes = {"CreateExperiment", "UpdateExperiment", "DeleteExperiment"}
-    pulls, reads = {"Next", "NextBatch", "Report", "ReportBatch"}, {"ListExperiments", "Watch"}
-    known = changes | pulls | reads | {"GetExperiment"}
-    for who, expected in {"admin": set(), "read": changes | pulls, "report": changes | reads}.items():
-        assert await refused_methods(server, header(who), "PERMISSION_DENIED") & known == expected
+    reads = {"GetExperiment", "ListExperiments", "Watch", "ExportExperiment"}
+    pulls = {"Next", "NextBatch", "Report", "ReportBatch", "ResolvePulls", "ReportAggregate"}
+    reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits"}
+    everything = set(SERVICE.methods_by_name)
+    for who, allowed in {"read": reads, "report": reports, "admin": everything}.items():
+        assert everything - await refused_methods(server, header(who), "PERMISSION_DENIED") == allowed
 
 
-def test_a_method_that_no_scope_lists_needs_admin_and_no_prefix():
-    with pytest.raises(PermissionDeniedError, match=r"scope admin$"):
-        Grant(frozenset({Scope.READ, Scope.REPORT})).check("Prune", "any")
-    with pytest.raises(PermissionDeniedError, match="only for experiments"):
-        Grant(frozenset({Scope.ADMIN}), "shop/").check("ExportEverything", "")
+async def test_a_method_that_the_table_lacks_stops_the_server_from_starting(tmp_path, monkeypatch):
+    monkeypatch.delitem(METHODS, "RetireArm")
+    with pytest.raises(KeyError, match="RetireArm"):
+        async with serving(tmp_path / "store.db"):
+            pass
+
+
+async def test_a_prefix_allows_no_call_without_a_name_but_lists_and_watches(server):
+    async with grpc.aio.insecure_channel(server.address) as channel:
+        send = channel.unary_stream(f"/{SERVICE.full_name}/ExportExperiment")
+        assert await code_of(send(b"", metadata=[*header("shop").items()], timeout=60)) == "PERMISSION_DENIED"
 
 
 async def test_a_prefix_shuts_out_every_call_on_another_experiment(server):

@@ -14,12 +14,14 @@ from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.transport.channel import CLIENT_OPTIONS, TOKEN
+from stoprule.wire.transport.channel import CLIENT_OPTIONS, FEATURES_HEADER, TOKEN
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import UnusableClientError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 30.0
+UNDERSTOOD: tuple[str, ...] = ()
+"""The features that this client handles. A server keeps from it the experiments that need any other."""
 
 
 class Connection:
@@ -40,7 +42,8 @@ class Connection:
             raise InvalidArgumentError("token", "must be 1 to 1,024 ASCII characters, with no space or line break")
         if not isinstance(tls, Tls | None):
             raise InvalidArgumentError("tls", "must be a Tls, such as Tls() or Tls(ca='ca.pem')")
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else None
+        headers = {"authorization": token and f"Bearer {token}", FEATURES_HEADER: ",".join(UNDERSTOOD)}
+        self._metadata = tuple((name, value) for name, value in headers.items() if value)
         self._pems = tls.read() if tls else None
         self._lock = threading.Lock()
         self._closed = False

@@ -5,6 +5,8 @@ import re
 MAX_MESSAGE_BYTES = 64 * 2**20
 TOKEN = re.compile(r"[!-~]{1,1024}")
 """What a header can carry."""
+FEATURES_HEADER = "stoprule-features"
+"""Names the features that a caller knows, with commas between them."""
 
 _BOTH = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

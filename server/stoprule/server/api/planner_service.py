@@ -1,4 +1,4 @@
-"""The planner's gRPC method. Plans are made in other processes, so they hold neither the GIL nor the writer."""
+"""The planner's method. Plans are made in other processes, so they hold neither the GIL nor the writer."""
 
 import asyncio
 import json

@@ -1,13 +1,14 @@
-"""The gRPC methods. Each hands its work to the writer."""
+"""The experiment service's methods. Each hands its work to the writer."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Any, TypeVar, get_type_hints
 
 from google.protobuf.message import Message
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.server.api import changes, exports, listings
+from stoprule.server.api import changes, exports, features, listings
+from stoprule.server.api.features import Use
 from stoprule.server.machine.state import Experiment
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
@@ -22,7 +23,7 @@ M = TypeVar("M", bound=Message)
 
 
 def _method(
-    change: Callable[[Experiment, Any, int], M], *, always_keep: bool = True
+    change: Callable[[Experiment, Any, int], M], use: Use = Use.READ, *, always_keep: bool = True
 ) -> Callable[["ExperimentService", Any], Awaitable[M]]:
     """Applies a change to the experiment that the request names, once for each request id.
 
@@ -34,7 +35,7 @@ def _method(
         receipt = Receipt(request, getattr(request, "request_id", ""))
 
         def work(repository: Repository, now: int) -> M:
-            experiment = repository.open(request.name, request.uid)
+            experiment = _open(repository, request, use)
             return receipt.once(
                 experiment.ledger, reply_type, lambda: change(experiment, request, now), always=always_keep
             )
@@ -51,12 +52,12 @@ class ExperimentService:
 
     Next = _method(changes.next_pull, always_keep=False)
     NextBatch = _method(changes.next_batch, always_keep=False)
-    Report = _method(changes.report)
-    ReportBatch = _method(changes.report_batch)
-    ResolvePulls = _method(changes.resolve)
-    LeaseWeights = _method(changes.lease)
-    ExposeUnits = _method(changes.expose)
-    ReportAggregate = _method(changes.report_aggregate)
+    Report = _method(changes.report, Use.REPORT)
+    ReportBatch = _method(changes.report_batch, Use.REPORT)
+    ResolvePulls = _method(changes.resolve, Use.REPORT)
+    LeaseWeights = _method(changes.lease, Use.ASSIGN)
+    ExposeUnits = _method(changes.expose, Use.REPORT)
+    ReportAggregate = _method(changes.report_aggregate, Use.REPORT)
     UpdateExperiment = _method(changes.update)
     PauseExperiment = _method(changes.pause)
     ResumeExperiment = _method(changes.resume)
@@ -67,8 +68,6 @@ class ExperimentService:
     async def CreateExperiment(
         self, request: service_pb2.CreateExperimentRequest
     ) -> service_pb2.CreateExperimentResponse:
-        if len(UnknownFieldSet(request.settings)):
-            raise InvalidArgumentError("settings", "hold a field that this release does not know; upgrade the server")
         settings = settings_from_proto(request.settings)
         receipt = Receipt(request, request.request_id)
 
@@ -80,6 +79,8 @@ class ExperimentService:
             if experiment.result or experiment.settings != settings:
                 why = "has finished" if experiment.result else "is running with other settings"
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
+            if not created:  # Its creator has just written all that there is to read.
+                features.require(experiment, Use.READ)
             reply = service_pb2.CreateExperimentResponse(
                 experiment=changes.status(experiment, now), created=bool(created)
             )
@@ -91,7 +92,7 @@ class ExperimentService:
 
     async def GetExperiment(self, request: service_pb2.GetExperimentRequest) -> service_pb2.GetExperimentResponse:
         status = await self._writer.run(
-            request.name, lambda repository, now: changes.status(repository.open(request.name, request.uid), now)
+            request.name, lambda repository, now: changes.status(_open(repository, request, Use.READ), now)
         )
         return service_pb2.GetExperimentResponse(experiment=status)
 
@@ -104,7 +105,7 @@ class ExperimentService:
     ) -> record_pb2.ExportExperimentResponse:
         start = _read_token("page_token", request.page_token)
         return await self._writer.run(
-            request.name, lambda repository, _: exports.page(repository.open(request.name, request.uid), start)
+            request.name, lambda repository, _: exports.page(_open(repository, request, Use.READ), start)
         )
 
     async def DeleteExperiment(
@@ -115,8 +116,30 @@ class ExperimentService:
 
     async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[service_pb2.WatchResponse]:
         after = _read_token("resume_token", request.resume_token)
-        async for announcement in self._watchers.watch(request.name, request.uid, after):
-            yield announcement_to_proto(announcement)
+        if request.name and features.undeclared(Use.READ):
+            await self._writer.run(request.name, lambda repository, _: _open(repository, request, Use.READ))
+        async with aclosing(self._watchers.watch(request.name, request.uid, after)) as announcements:
+            async for announcement in announcements:
+                if await self._may_hear(announcement.name, asked=bool(request.name)):
+                    yield announcement_to_proto(announcement)
+
+    async def _may_hear(self, name: str, *, asked: bool) -> bool:
+        """Whether the caller can read this experiment's result. One who asked for it by name is told why not."""
+
+        def look(repository: Repository, _: int) -> bool:
+            experiment = repository.find(name)
+            if experiment and asked:
+                features.require(experiment, Use.READ)
+            return not (experiment and features.lacking(experiment, Use.READ))
+
+        return not features.undeclared(Use.READ) or await self._writer.run(name, look)
+
+
+def _open(repository: Repository, request: Any, use: Use) -> Experiment:
+    """The experiment that the request names, if the caller knows all that this use of it needs."""
+    experiment = repository.open(request.name, request.uid)
+    features.require(experiment, use)
+    return experiment
 
 
 def _read_token(field: str, token: str) -> int:

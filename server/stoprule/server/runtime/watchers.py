@@ -1,7 +1,7 @@
 """Streams of results."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -65,7 +65,7 @@ class Watchers:
         for watcher in self._watchers:
             watcher.alarm.set()
 
-    async def watch(self, name: str, uid: str, after: int) -> AsyncIterator[Announcement]:
+    async def watch(self, name: str, uid: str, after: int) -> AsyncGenerator[Announcement, None]:
         """The result of the experiment `name`, or, with no name, every result numbered above `after`."""
 
         def look(repository: Repository, _: int) -> tuple[int | None, list[Announcement]]:

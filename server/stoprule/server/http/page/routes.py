@@ -40,7 +40,7 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
     async def experiment(request: web.Request) -> web.Response:
         name, page = request.query.get("name", ""), _page(request)
         check_name(name)
-        caller.get().check("GetExperiment", name)
+        caller.get().require_name(name)
         status = await full_status(writer, name, "")
         epochs = await history(writer, status)
         return await asyncio.to_thread(_experiment, status, epochs, request.query.get("arm", ""), page)

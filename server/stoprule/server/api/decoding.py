@@ -1,0 +1,57 @@
+"""Reading a request, in binary or JSON, and finding what in it comes from a later release."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from stoprule.policies.core.errors import InvalidArgumentError
+
+
+def decode(kind: type[Message], body: bytes, *, json: bool, strict: bool) -> Message:
+    """If `strict`, a field that this release does not know is refused, at any depth."""
+    try:
+        request = json_format.Parse(body, kind(), ignore_unknown_fields=not strict) if json else kind.FromString(body)
+    except (DecodeError, json_format.ParseError, UnicodeError) as error:
+        raise InvalidArgumentError("request", str(error)) from None
+    if strict:
+        _refuse_unknown_fields(request, "")
+    return request
+
+
+def _refuse_unknown_fields(message: Message, path: str) -> None:
+    """It visits only messages, so a batch's columns cost nothing."""
+    if len(unknown := UnknownFieldSet(message)):
+        problem = f"holds field number {unknown[0].field_number}, which this release does not know; upgrade the server"
+        raise InvalidArgumentError(path.removeprefix(".") or "request", problem)
+    for field in _message_fields(message.DESCRIPTOR):
+        for place, part in _parts(message, field):
+            _refuse_unknown_fields(part, f"{path}.{field.name}{place}")
+
+
+def _parts(message: Message, field: Any) -> Iterator[tuple[str, Message]]:
+    """The messages in a field, each with its subscript."""
+    if field.has_presence:
+        if message.HasField(field.name):
+            yield "", getattr(message, field.name)
+        return
+    parts = getattr(message, field.name)
+    for key, part in parts.items() if _is_map(field) else enumerate(parts):
+        yield f"[{key!r:.100}]", part
+
+
+@cache
+def _message_fields(kind: Descriptor) -> tuple[FieldDescriptor, ...]:
+    return tuple(
+        field
+        for field in kind.fields
+        if field.message_type and (not _is_map(field) or field.message_type.fields_by_name["value"].message_type)
+    )
+
+
+def _is_map(field: Any) -> bool:
+    return bool(field.message_type.GetOptions().map_entry)

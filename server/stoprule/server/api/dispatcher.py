@@ -1,0 +1,132 @@
+"""What every call goes through, whatever carried it: it is identified, decoded, allowed, admitted, counted and timed.
+
+A transport calls `Dispatcher.identify` before it reads the body, and then the `Endpoint` of the call's path. It sends
+a `StopruleError` as `failure_to_proto` gives it.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import aclosing
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from google.rpc import code_pb2
+
+from stoprule.policies.core.errors import StopruleError
+from stoprule.server.api import features
+from stoprule.server.api.decoding import decode
+from stoprule.server.api.load import Load
+from stoprule.server.api.methods import METHODS
+from stoprule.server.auth.access import EVERYTHING, Grant, caller
+from stoprule.server.auth.tokens import Tokens, bearer
+from stoprule.server.metrics.process_series import Metrics
+from stoprule.wire.codecs.failure_codec import failure_to_proto
+from stoprule.wire.transport.channel import FEATURES_HEADER
+from stoprule.wire.types.failures import UnauthenticatedError
+
+_SPELLINGS = {code: name.title().replace("_", "") for name, code in code_pb2.Code.items()} | {
+    code_pb2.OK: "OK",
+    code_pb2.CANCELLED: "Canceled",
+}
+"""Codes as Go spells them, which is what existing alert rules match."""
+
+
+class Peer(NamedTuple):
+    """What a call's headers say of its sender."""
+
+    grant: Grant
+    features: frozenset[str]
+
+
+class Dispatcher:
+    def __init__(
+        self, servicers: Mapping[ServiceDescriptor, object], tokens: Tokens | None, metrics: Metrics, load: Load
+    ) -> None:
+        """Each method is served by its servicer's method of that name, which takes only the request."""
+        self._tokens = tokens
+        self.endpoints = {
+            f"/{service.full_name}/{method.name}": Endpoint(method, getattr(servicer, method.name), metrics, load)
+            for service, servicer in servicers.items()
+            for method in service.methods
+        }
+
+    def identify(self, path: str, headers: Iterable[tuple[str, Any]]) -> Peer:
+        """It needs no body, so a stranger's is never read."""
+        token, declared = "", set[str]()
+        for name, value in headers:
+            if (name := name.lower()) == "authorization":
+                token = bearer(value)
+            elif name == FEATURES_HEADER:
+                declared.update(value.replace(",", " ").split())
+        try:
+            return Peer(self._tokens.grant(token) if self._tokens else EVERYTHING, frozenset(declared))
+        except UnauthenticatedError:
+            if endpoint := self.endpoints.get(path):
+                endpoint.count_stranger()
+            raise
+
+
+class Endpoint:
+    """One method, ready to be called."""
+
+    def __init__(self, method: MethodDescriptor, serve: Callable[[Any], Any], metrics: Metrics, load: Load) -> None:
+        self.streams: bool = method.server_streaming
+        labels = ("server_stream" if self.streams else "unary", method.containing_service.full_name, method.name)
+        self._method = METHODS[method.name]
+        self._request_type = GetMessageClass(method.input_type)
+        self._serve = serve
+        self._load = load
+        self._started = metrics.calls_started.labels(*labels)
+        self._seconds = metrics.call_seconds.labels(*labels)
+        self._handled = {code: metrics.calls_handled.labels(*labels, name) for code, name in _SPELLINGS.items()}
+
+    async def call(self, peer: Peer, body: bytes, *, json: bool = False) -> Message:
+        """The reply of a unary method."""
+
+        async def admit(request: Message) -> Any:
+            self._load.admit(len(body))
+            try:
+                return await self._serve(request)
+            finally:
+                self._load.release(len(body))
+
+        reply: Message = await self._guard(admit, peer, body, json)
+        return reply
+
+    async def stream(self, peer: Peer, body: bytes, send: Callable[[Message], Awaitable[None]]) -> None:
+        async def forward(request: Message) -> None:
+            async with aclosing(self._serve(request)) as replies:
+                async for reply in replies:
+                    await send(reply)
+
+        await self._guard(forward, peer, body, False)
+
+    def count_stranger(self) -> None:
+        self._started.inc()
+        self._handled[code_pb2.UNAUTHENTICATED].inc()
+
+    async def _guard(self, handle: Callable[[Message], Awaitable[Any]], peer: Peer, body: bytes, json: bool) -> Any:
+        self._started.inc()
+        started, code, method = time.perf_counter(), int(code_pb2.UNKNOWN), self._method
+        try:
+            peer.grant.require(*method.scopes)
+            request = decode(self._request_type, body, json=json, strict=method.strict)
+            if (name := getattr(request, "name", "")) or not method.nameless:
+                peer.grant.require_name(name)
+            caller.set(peer.grant)
+            features.declared.set(peer.features)
+            reply = await handle(request)
+            code = code_pb2.OK
+            return reply
+        except StopruleError as error:
+            code = failure_to_proto(error).code
+            raise
+        except asyncio.CancelledError:
+            code = code_pb2.CANCELLED
+            raise
+        finally:
+            self._handled[code].inc()
+            self._seconds.observe(time.perf_counter() - started)

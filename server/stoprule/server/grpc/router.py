@@ -1,0 +1,56 @@
+"""Hands gRPC calls to the dispatcher."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+from grpc_health.v1 import health
+
+from stoprule.policies.core.errors import StopruleError
+from stoprule.server.api.dispatcher import Dispatcher, Endpoint, Peer
+from stoprule.wire.transport.rpc_status import to_status
+
+_HEALTH = f"/{health.SERVICE_NAME}/"
+
+
+class Router(grpc.aio.ServerInterceptor):
+    """An interceptor, because that sees the headers before the request is read, and guards reflection too."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    async def intercept_service(
+        self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
+    ) -> Any:
+        if not details.method.startswith(_HEALTH):
+            try:
+                peer = self._dispatcher.identify(details.method, details.invocation_metadata)
+            except StopruleError as error:
+                return _refusing(to_status(error))
+            if endpoint := self._dispatcher.endpoints.get(details.method):
+                return _serving(endpoint, peer)
+        return await continuation(details)
+
+
+def _serving(endpoint: Endpoint, peer: Peer) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def serve(body: bytes, context: Any) -> Any:
+        try:
+            return await (endpoint.stream(peer, body, context.write) if endpoint.streams else endpoint.call(peer, body))
+        except StopruleError as error:
+            await context.abort_with_status(to_status(error))
+
+    # Requests stay bytes: if gRPC decoded them, it would log a malformed one as a crash.
+    handler = grpc.unary_stream_rpc_method_handler if endpoint.streams else grpc.unary_unary_rpc_method_handler
+    return handler(serve, None, _encode)
+
+
+def _encode(reply: Message) -> bytes:
+    return reply.SerializeToString()
+
+
+def _refusing(status: grpc.Status) -> "grpc.RpcMethodHandler[Any, Any]":
+    async def refuse(_: object, context: Any) -> None:
+        await context.abort_with_status(status)
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
