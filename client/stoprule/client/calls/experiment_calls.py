@@ -122,7 +122,7 @@ def page(
     request = service_pb2.ListExperimentsRequest(page_token=token, page_size=size)
     if state is not None:
         check_text("state", state, longest=MAX_NAME)
-        request.state = STATES.to_proto(state)  # type: ignore[arg-type]  # A StrEnum's member equals its text.
+        request.state = STATES.to_proto(state)
     if labels is not None:
         check_labels(labels)
         request.labels.update(labels)

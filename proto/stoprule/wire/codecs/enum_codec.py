@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any, Generic, TypeVar, cast
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.wire.types.unrecognized import Unrecognized
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -12,18 +13,20 @@ class EnumCodec(Generic[E]):
     def __init__(self, members: type[E], proto: Any, field: str) -> None:
         prefix = proto.Name(0).removesuffix("UNSPECIFIED")
         self._field = field
-        self._numbers = {member: proto.Value(prefix + member.name) for member in members}
-        self._members = {number: member for member, number in self._numbers.items()}
+        self._members = {proto.Value(prefix + member.name): member for member in members}
+        self._numbers: dict[str, int] = {member: number for number, member in self._members.items()}
 
-    def to_proto(self, member: E) -> Any:
+    def to_proto(self, member: str) -> Any:
         try:
             return self._numbers[member]
         except KeyError:
+            if isinstance(member, Unrecognized):
+                return member.number
             raise InvalidArgumentError(self._field, f"must be {', '.join(self._numbers)}, not {member!r}") from None
 
     def from_reply(self, number: int) -> E:
         """A value from a later release reads as text that equals no member, so that the rest of the reply is of use."""
-        return self._members.get(number) or cast(E, f"unrecognized ({number})")
+        return self._members.get(number) or cast(E, Unrecognized.of(number))
 
     def from_proto(self, number: int) -> E:
         try:

@@ -4,7 +4,7 @@ from typing import Any
 
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
-from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
+from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
 from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
 from stoprule.wire.types.lease import Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
@@ -99,5 +99,5 @@ def _shortfall_to_proto(reply: Pull | Batch | Lease) -> dict[str, Any]:
 
 def _shortfall_from_proto(message: Any) -> dict[str, Any]:
     if message.HasField("result"):
-        return {"result": result_from_proto(message.result)}
+        return {"result": result_from_reply(message.result)}
     return {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}

@@ -29,15 +29,23 @@ def result_to_proto(result: Result) -> result_pb2.Result:
 
 
 def result_from_proto(message: result_pb2.Result) -> Result:
+    """For a result that is stored or audited, and so must be understood."""
+    _OUTCOMES.from_proto(message.outcome)
+    _GUARANTEES.from_proto(message.certificate.guarantee)
+    return result_from_reply(message)
+
+
+def result_from_reply(message: result_pb2.Result) -> Result:
+    """For a client, whose server may be of a later release."""
     certificate = message.certificate
     return Result(
-        outcome=_OUTCOMES.from_proto(message.outcome),
+        outcome=_OUTCOMES.from_reply(message.outcome),
         arm=message.arm if message.HasField("arm") else None,
         pulls=message.pulls,
         certificate=Certificate(
             claim=certificate.claim,
             delta=certificate.delta,
-            guarantee=_GUARANTEES.from_proto(certificate.guarantee),
+            guarantee=_GUARANTEES.from_reply(certificate.guarantee),
             evidence=tuple(Evidence(test.null, test.statistic, test.threshold) for test in certificate.evidence),
             counts=tuple(
                 ArmCount(count.arm, count.count, count.mean if count.HasField("mean") else None)

@@ -1,8 +1,8 @@
 """Settings to messages and back."""
 
-from dataclasses import asdict, fields
+from dataclasses import MISSING, asdict, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -13,6 +13,9 @@ from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
 from stoprule.wire.types.settings import Combine, Settings
+from stoprule.wire.types.unrecognized import Unrecognized, UnrecognizedGoal, UnrecognizedReward
+
+T = TypeVar("T")
 
 # Each class has the same fields as the message that its key names.
 GOALS = {
@@ -26,23 +29,27 @@ _PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog")
 _MAPS = ("weights", "labels", "floors", "caps", "options")
 _SPANS = ("window", "grace", "min_duration", "lease")
 _COMBINES = EnumCodec(Combine, settings_pb2.Combine, "combine")
-_MISSING_RULES = {"worst": settings_pb2.MISSING_RULE_WORST, "discard": settings_pb2.MISSING_RULE_DISCARD}
+_MISSING_RULES: dict[str, Any] = {
+    "worst": settings_pb2.MISSING_RULE_WORST,
+    "discard": settings_pb2.MISSING_RULE_DISCARD,
+}
 
 
 def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
     message = settings_pb2.Settings(
         goal=settings_pb2.Goal(**kind_to_proto(settings.goal, GOALS)),
         reward=settings_pb2.RewardModel(**kind_to_proto(settings.reward, REWARDS)),
-        combine=_COMBINES.to_proto(Combine(settings.combine)),
+        combine=_COMBINES.to_proto(settings.combine),
         **{name: getattr(settings, name) for name in (*_PLAIN, *_MAPS)},
     )
     for name in _SPANS:
         if span := getattr(settings, name):
             getattr(message, name).FromTimedelta(span)
-    if isinstance(settings.missing, str):
-        message.missing_rule = _MISSING_RULES[settings.missing]
-    elif settings.missing is not None:
-        message.missing_value = float(settings.missing)
+    missing = settings.missing
+    if isinstance(missing, str):
+        message.missing_rule = _MISSING_RULES.get(missing) or cast(Any, missing).number  # It is Unrecognized.
+    elif missing is not None:
+        message.missing_value = float(missing)
     if isinstance(settings.deadline, datetime):
         message.deadline_time.FromDatetime(settings.deadline)
     elif settings.deadline:
@@ -52,19 +59,28 @@ def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
 
 def settings_from_proto(message: settings_pb2.Settings) -> Settings:
     """Raises InvalidArgumentError, naming the field at fault. What is left unset takes its default."""
-    given: dict[str, Any] = {
-        "arms": tuple(message.arms),
-        "goal": kind_from_proto(message.goal, GOALS, "goal"),
-        "reward": kind_from_proto(message.reward, REWARDS, "reward"),
-    }
+    goal, reward = kind_from_proto(message.goal, GOALS, "goal"), kind_from_proto(message.reward, REWARDS, "reward")
+    return Settings(**_given(message) | {"goal": goal, "reward": reward})
+
+
+def settings_from_reply(message: settings_pb2.Settings) -> Settings:
+    """For a client. Nothing is checked: the server has accepted them, perhaps by the rules of a later release."""
+    goal = _kind_from_reply(message.goal, GOALS) or UnrecognizedGoal()
+    reward = _kind_from_reply(message.reward, REWARDS) or UnrecognizedReward()
+    return _unchecked(Settings, _given(message) | {"goal": goal, "reward": reward})
+
+
+def _given(message: settings_pb2.Settings) -> dict[str, Any]:
+    given: dict[str, Any] = {"arms": tuple(message.arms)}
     for field, value in message.ListFields():
         match name := field.name:
             case "combine":
-                given[name] = _COMBINES.from_proto(value)
+                given[name] = _COMBINES.from_reply(value)
             case "missing_value":
                 given["missing"] = value
             case "missing_rule":
-                given["missing"] = next((rule for rule, number in _MISSING_RULES.items() if number == value), "")
+                rules = {number: rule for rule, number in _MISSING_RULES.items()}
+                given["missing"] = rules.get(value) or Unrecognized.of(value)
             case "deadline_time":
                 given["deadline"] = timestamp_from_proto(value, name)
             case "deadline_after":
@@ -73,7 +89,7 @@ def settings_from_proto(message: settings_pb2.Settings) -> Settings:
                 given[name] = duration_from_proto(value, name)
             case _:
                 given.setdefault(name, dict(value) if name in _MAPS else value)
-    return Settings(**given)
+    return given
 
 
 def kind_to_proto(value: Any, kinds: dict[str, Any]) -> dict[str, Any]:
@@ -89,3 +105,20 @@ def kind_from_proto(message: Message, kinds: dict[str, Any], field: str) -> Any:
         if part.has_presence and not chosen.HasField(part.name):
             raise InvalidArgumentError(f"{field}.{part.name}", "is required")
     return kinds[name](**{part.name: getattr(chosen, part.name) for part in fields(kinds[name])})
+
+
+def _kind_from_reply(message: Message, kinds: dict[str, Any]) -> Any:
+    name = message.WhichOneof("kind")
+    if name is None:
+        return None
+    chosen = getattr(message, name)
+    return _unchecked(kinds[name], {part.name: getattr(chosen, part.name) for part in fields(kinds[name])})
+
+
+def _unchecked(kind: type[T], given: dict[str, Any]) -> T:
+    """A frozen dataclass, made without its `__post_init__`."""
+    record: Any = object.__new__(kind)
+    for field in fields(record):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        object.__setattr__(record, field.name, given.get(field.name, default))
+    return cast(T, record)

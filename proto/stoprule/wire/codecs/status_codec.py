@@ -5,8 +5,8 @@ from typing import Any
 from stoprule.v1 import experiment_pb2, service_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.pulls_codec import wait_from_proto, wait_to_proto
-from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
-from stoprule.wire.codecs.settings_codec import settings_from_proto, settings_to_proto
+from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
+from stoprule.wire.codecs.settings_codec import settings_from_reply, settings_to_proto
 from stoprule.wire.codecs.time_codec import timestamp_from_proto, timestamp_to_proto
 from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
 
@@ -30,10 +30,10 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
 
 def status_from_proto(message: experiment_pb2.Experiment) -> Status:
     return Status(
-        settings=settings_from_proto(message.settings),
+        settings=settings_from_reply(message.settings),
         state=STATES.from_reply(message.state),
         create_time=timestamp_from_proto(message.create_time, "create_time"),
-        result=result_from_proto(message.result) if message.HasField("result") else None,
+        result=result_from_reply(message.result) if message.HasField("result") else None,
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
         arms=tuple(map(_arm_from_proto, message.arms)),
         warnings=tuple(message.warnings),
@@ -55,7 +55,7 @@ def announcement_to_proto(announcement: Announcement) -> service_pb2.WatchRespon
 
 
 def announcement_from_proto(message: service_pb2.WatchResponse) -> Announcement:
-    return Announcement(message.name, message.uid, result_from_proto(message.result), message.resume_token)
+    return Announcement(message.name, message.uid, result_from_reply(message.result), message.resume_token)
 
 
 def _arm_to_proto(arm: ArmStatus) -> experiment_pb2.ArmStatus:

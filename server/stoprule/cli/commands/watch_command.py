@@ -53,7 +53,7 @@ def watch(
         print_message(result_to_proto(result))
     else:
         show_result(result, Printer())
-    raise Exit(EXIT_CODES[result.outcome])
+    raise Exit(EXIT_CODES.get(result.outcome, 1))  # An outcome from a later release must not pass for success.
 
 
 def _wait(experiment: Experiment, limit: timedelta | None) -> Result:

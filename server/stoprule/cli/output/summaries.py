@@ -8,6 +8,7 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.design.goals import Goal
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
@@ -24,7 +25,7 @@ def acknowledge(status: Status, text: str, json: bool) -> None:
 
 def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"{status.name}: {status.state}", "bold")
-    out.line(claims.question(status.settings), "bold")
+    out.line(_question(status), "bold")
     if status.result:
         show_result(status.result, out)
     else:
@@ -59,7 +60,7 @@ def show_result(result: Result, out: Printer) -> None:
 
 
 def answer(result: Result) -> str:
-    return result.outcome.value if result.arm is None else f"arm {result.arm!r}"
+    return f"arm {result.arm!r}" if result.outcome is Outcome.ARM else result.outcome.value
 
 
 def progress(status: Status) -> str:
@@ -69,6 +70,13 @@ def progress(status: Status) -> str:
     if status.pulls_left is not None:
         parts.append(f"roughly {float(f'{status.pulls_left:.2g}'):,.0f} pulls left")
     return f"{', '.join(parts)}."
+
+
+def _question(status: Status) -> str:
+    goal = status.settings.goal
+    if isinstance(goal, Goal) and goal.control in (None, *status.settings.arms):
+        return claims.question(status.settings)
+    return "Its goal is from a later release; upgrade stoprule to see it."
 
 
 def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
