@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from stoprule.policies.certificate import FADED, abandon, certify
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.server.machine.cautions import data_warnings
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.settings import Combine
 
@@ -22,18 +23,6 @@ def end_with_answer(experiment: Experiment) -> None:
 def end_without_answer(experiment: Experiment, outcome: Outcome, reason: str) -> None:
     totals = experiment.monitor.totals
     _finish(experiment, abandon(experiment.policy, outcome, reason, totals, experiment.progress.pulls))
-
-
-def data_warnings(experiment: Experiment) -> tuple[str, ...]:
-    """The checks of the data that have failed."""
-    progress = experiment.progress
-    if not progress.missed or experiment.settings.missing in (None, "worst"):
-        return progress.alarms
-    missed = (
-        f"Rewards that came after their pulls had expired: {progress.missed:,}. If they happened within their windows,"
-        " leaving them out biases the answer. Send event times, and allow a grace period."
-    )
-    return (*progress.alarms, missed)
 
 
 def _finish(experiment: Experiment, result: Result, warnings: tuple[str, ...] = ()) -> None:

@@ -11,10 +11,9 @@ from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.conclusion import end_without_answer
 from stoprule.server.machine.events import Steered
+from stoprule.server.machine.identity import Identity, Timetable
 from stoprule.server.machine.lifecycle import advance, check_blocked
-from stoprule.server.machine.progress import Identity
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.timetable import Timetable
 from stoprule.wire.types.failures import FailedPreconditionError
 
 Shares = Mapping[str, float]

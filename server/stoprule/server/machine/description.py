@@ -1,14 +1,13 @@
 """Saying where an experiment stands."""
 
 import math
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.server.machine.conclusion import data_warnings
-from stoprule.server.machine.schedule import reason_to_wait
+from stoprule.server.machine.cautions import data_warnings, running_warnings, worst_case_warnings
+from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.codecs.record_codec import epoch_from_proto
 from stoprule.wire.types.replies import WaitReason
@@ -23,8 +22,8 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
     wait = reason_to_wait(experiment, now)
     warnings = list(result.certificate.warnings if result else data_warnings(experiment))
     if not result:
-        warnings += _warnings(experiment)
-        warnings += () if brief else (*experiment.policy.cautions(), *_worst_case_warnings(experiment))
+        warnings += running_warnings(experiment)
+        warnings += () if brief else (*experiment.policy.cautions(), *worst_case_warnings(experiment))
         warnings += [wait.message] if wait and wait.reason is not WaitReason.PAUSED else []
     return Status(
         name=identity.name,
@@ -40,7 +39,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         caps=experiment.caps,
         hold_expiry=progress.steering.hold_expiry,
         progress=1.0 if progress.answered else progress.outlook.progress,
-        pulls_left=_pulls_left(experiment),
+        pulls_left=pulls_left(experiment),
         wait=wait,
         arms=() if brief else _arms(experiment),
         **{name: getattr(progress, name) for name in _COUNTERS},
@@ -51,15 +50,6 @@ def state_of(experiment: Experiment) -> State:
     if experiment.result:
         return State.FINISHED
     return State.PAUSED if experiment.progress.steering.paused else State.RUNNING
-
-
-def _pulls_left(experiment: Experiment) -> int | None:
-    progress = experiment.progress
-    if experiment.result or progress.answered:
-        return 0
-    if progress.outlook.pulls is None:
-        return None
-    return max(0, round(progress.outlook.pulls) - sum(epoch.drawn for epoch in progress.open))
 
 
 def _arms(experiment: Experiment) -> tuple[ArmStatus, ...]:
@@ -94,37 +84,3 @@ def _latest_shares(experiment: Experiment) -> Floats:
         return experiment.plan_of(progress.open[-1]).shares
     latest = experiment.ledger.epochs.folded(progress.folded - 1, progress.folded)
     return epoch_from_proto(latest[0], arms).shares if latest else np.zeros(arms)
-
-
-def _warnings(experiment: Experiment) -> Iterator[str]:
-    settings, progress = experiment.settings, experiment.progress
-    if not settings.goal.tolerance and settings.max_pulls is None and not settings.deadline:
-        yield "With no tolerance, budget or deadline, this experiment may never end: a tie cannot be resolved."
-    yield from settings.goal.cautions()
-    retired = {settings.arms[arm] for arm in progress.steering.retired}
-    for arm, weight in (experiment.weights or {}).items():
-        if not weight and arm not in retired and not experiment.floors.get(arm):
-            yield f"The weight of {arm!r} is 0. The claim covers that arm, so an answer may wait until it has traffic."
-            break
-    if progress.answered:
-        yield "The evidence is in. The result waits for the minimum duration."
-    if progress.steering.hold_expiry:
-        yield "Expiry is held, so no epoch with a missing reward is counted. Lift the hold once rewards have drained."
-    if (left := experiment.budget_left) and (_pulls_left(experiment) or 0) > 3 * left and 10 * progress.pulls > left:
-        yield f"The {left:,} pulls left in the budget are unlikely to be enough for an answer."
-
-
-def _worst_case_warnings(experiment: Experiment) -> Iterator[str]:
-    """Each test sees the missing rewards at their worst. If that moves a mean by half the tolerance, ties never end."""
-    goal, reward, monitor = experiment.settings.goal, experiment.settings.reward, experiment.monitor
-    missing, counted = int(monitor.missing.sum()), int(monitor.totals.count.sum())
-    if not missing or not reward.is_bounded:
-        return
-    share, tolerance = missing / (missing + counted), goal.tolerance
-    if goal.relative:
-        tolerance *= float(monitor.totals.count @ monitor.totals.mean) / max(counted, 1)
-    if (doubt := share * (reward.high - reward.low)) >= 0.4 * tolerance:
-        yield (
-            f"{share:.1%} of rewards are missing and count as the worst value, which leaves each mean in doubt by"
-            f" {doubt:.3g}. Against a tolerance of {tolerance:.3g}, a close result may never come."
-        )

@@ -3,11 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.events import Issued
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.replies import MAX_BATCH
 
 
 def enrol(experiment: Experiment, version: int, arms: Sequence[int], now: int) -> range:
@@ -34,16 +31,3 @@ def enrol(experiment: Experiment, version: int, arms: Sequence[int], now: int) -
         del progress.filling[version]
     experiment.announce(Issued(len(arms)))
     return ids
-
-
-def is_a_unit(unit: str) -> bool:
-    return 0 < len(unit) <= MAX_NAME and "\0" not in unit
-
-
-def check_columns(name: str, first: Sequence[object], **others: Sequence[object]) -> None:
-    """Refuse a batch that is too long, or whose columns differ in length."""
-    if len(first) > MAX_BATCH:
-        raise InvalidArgumentError(name, f"holds {len(first):,} items, and the limit is {MAX_BATCH:,}")
-    for other, column in others.items():
-        if len(column) != len(first):
-            raise InvalidArgumentError(other, f"holds {len(column):,} items for {len(first):,} {name}")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from stoprule.server.machine.enrolment import check_columns
 from stoprule.server.machine.events import Expired
-from stoprule.server.machine.progress import PullRow, PullState
+from stoprule.server.machine.inputs import check_columns
+from stoprule.server.machine.ledger import PullRow, PullState
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import Fate

@@ -7,7 +7,8 @@ rewards as they arrive would certify false answers.
 import numpy as np
 
 from stoprule.policies.core.epochs import Epoch, Tally
-from stoprule.server.machine.progress import OpenEpoch, PullState
+from stoprule.server.machine.ledger import PullState
+from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.state import Experiment
 from stoprule.server.store.sql_ledger import readable
 from stoprule.wire.codecs.record_codec import epoch_from_proto, epoch_to_proto

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.machine.enrolment import check_columns, is_a_unit
 from stoprule.server.machine.events import Reported
+from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
+from stoprule.server.machine.ledger import PullRow, PullState
 from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.progress import PullRow, PullState
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.timetable import is_a_time
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import Combine

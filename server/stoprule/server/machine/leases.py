@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stoprule.policies.core.epochs import Plan
-from stoprule.server.machine.enrolment import check_columns, enrol, is_a_unit
+from stoprule.server.machine.enrolment import enrol
+from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
 from stoprule.server.machine.intake import Intake
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.progress import SERVER_DRAWN, Filling
 from stoprule.server.machine.schedule import MOST_PENDING, next_plan, reason_to_wait, room, usual_length
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.timetable import is_a_time
 from stoprule.server.store.sql_ledger import readable
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.lease import BUCKETS, Lease, assign

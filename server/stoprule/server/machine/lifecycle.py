@@ -5,9 +5,9 @@ from stoprule.policies.core.results import Outcome
 from stoprule.server.machine.conclusion import end_with_answer, end_without_answer
 from stoprule.server.machine.expiry import expire_overdue
 from stoprule.server.machine.folds import can_fold, fold_complete
+from stoprule.server.machine.identity import NEVER
 from stoprule.server.machine.schedule import next_plan
 from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.timetable import NEVER
 
 
 def attend(experiment: Experiment, now: int) -> None:

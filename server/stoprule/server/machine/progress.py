@@ -1,28 +1,11 @@
 """What is stored about an experiment. To add a field, put it last and give it a default: old data then still opens."""
 
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import NamedTuple
-
 from msgspec import Struct, field
 
 from stoprule.policies.core.readings import Outlook
-from stoprule.wire.types.settings import Settings
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
-
-
-@dataclass(frozen=True)
-class Identity:
-    """The part that never changes."""
-
-    name: str
-    uid: str
-    created: int
-    seed: int
-    policy_version: int
-    settings: Settings
 
 
 class OpenEpoch(Struct, array_like=True):
@@ -100,24 +83,3 @@ class Progress(Struct, omit_defaults=True):
     """Its pulls have been removed."""
     missed: int = 0
     """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
-
-
-class PullState(IntEnum):
-    PENDING = 0
-    REPORTED = 1
-    EXPIRED = 2
-    RELEASED = 3
-
-
-class PullRow(NamedTuple):
-    id: int
-    number: int
-    """Its place in the order of issue, from 1."""
-    epoch: int
-    arm: int
-    issued: int
-    state: int
-    reward: float | None
-    """While it is pending: its events so far, combined. If it has expired or been released: a late reward."""
-    shown: int
-    """Under local assignment: when its unit was served, by the caller's clock. Otherwise, or if not told, 0."""

@@ -6,9 +6,11 @@ from dataclasses import replace
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.machine.enrolment import check_columns, enrol
+from stoprule.server.machine.enrolment import enrol
+from stoprule.server.machine.inputs import check_columns
+from stoprule.server.machine.ledger import PullRow, PullState
 from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.progress import SERVER_DRAWN, Filling, OpenEpoch, PullRow, PullState
+from stoprule.server.machine.progress import SERVER_DRAWN, Filling, OpenEpoch
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError

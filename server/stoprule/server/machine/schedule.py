@@ -80,3 +80,12 @@ def reason_to_wait(experiment: Experiment, now: int) -> Wait | None:
     if oldest := experiment.oldest_pending():
         message += f" The experiment waits for pull {oldest.id}: report it, release it or expire it."
     return Wait(reason, message, RETRY_AFTER, oldest.id if oldest else None)
+
+
+def pulls_left(experiment: Experiment) -> int | None:
+    progress = experiment.progress
+    if experiment.result or progress.answered:
+        return 0
+    if progress.outlook.pulls is None:
+        return None
+    return max(0, round(progress.outlook.pulls) - sum(epoch.drawn for epoch in progress.open))

@@ -16,8 +16,9 @@ from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.server.machine.events import Event, Finished
-from stoprule.server.machine.progress import Identity, OpenEpoch, Progress, PullRow
-from stoprule.server.machine.timetable import Timetable
+from stoprule.server.machine.identity import Identity, Timetable
+from stoprule.server.machine.ledger import PullRow
+from stoprule.server.machine.progress import OpenEpoch, Progress
 from stoprule.server.store.sql_ledger import Ledger, readable
 from stoprule.wire.types.failures import FailedPreconditionError
 

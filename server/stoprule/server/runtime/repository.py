@@ -12,8 +12,9 @@ from stoprule.policies.registry import create_policy
 from stoprule.server.machine.controls import check_new
 from stoprule.server.machine.description import state_of
 from stoprule.server.machine.events import Created, Deleted, Event
+from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.progress import Identity, Progress
+from stoprule.server.machine.progress import Progress
 from stoprule.server.machine.state import Experiment
 from stoprule.server.store import catalog, schema
 from stoprule.server.store.database import Database

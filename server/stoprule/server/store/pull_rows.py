@@ -7,7 +7,8 @@ from itertools import repeat
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.server.machine.progress import OpenEpoch, PullRow
+from stoprule.server.machine.ledger import PullRow
+from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.store.database import Database, Row
 
 _SELECT = f"SELECT {', '.join(PullRow._fields)} FROM pulls WHERE experiment = ?"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from stoprule.server.machine.progress import PullRow
+from stoprule.server.machine.ledger import PullRow
 from stoprule.server.store.database import Database
 from stoprule.server.store.pull_rows import PullRows
 

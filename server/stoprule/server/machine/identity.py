@@ -1,13 +1,23 @@
-"""An experiment's times and spans, in nanoseconds."""
+"""What never changes about an experiment: who it is, and its times and spans in nanoseconds."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from stoprule.server.machine.progress import Identity
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
+from stoprule.wire.types.settings import Settings
 
 NEVER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    uid: str
+    created: int
+    seed: int
+    policy_version: int
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,3 @@ class Timetable:
         window = nanoseconds(settings.window)
         earliest = created + nanoseconds(settings.min_duration) if settings.min_duration else 0
         return cls(window, window + nanoseconds(settings.grace), earliest, deadline, nanoseconds(settings.lease))
-
-
-def is_a_time(micros: int) -> bool:
-    """Whether a caller's time, in microseconds, can be stored. 0 means that none was given."""
-    return 0 <= micros < NEVER // 1_000
