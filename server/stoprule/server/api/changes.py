@@ -6,12 +6,10 @@ from stoprule.server.machine import cohorts, controls, expiry, intake, leases, p
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
-from stoprule.server.store import catalog
 from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
-from stoprule.wire.types.failures import FailedPreconditionError
 
 
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
@@ -108,10 +106,7 @@ def retire(experiment: Experiment, request: steering_pb2.RetireArmRequest, now: 
 
 
 def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExperimentResponse:
-    if not experiment.result:
-        raise FailedPreconditionError(f"name: experiment {experiment.identity.name!r} has not finished")
-    experiment.progress.pruned = True
-    catalog.add_to_trash(experiment.ledger.database, experiment.ledger.key, deleted=False)
+    controls.prune(experiment)
     return service_pb2.PruneExperimentResponse()
 
 

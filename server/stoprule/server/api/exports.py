@@ -2,13 +2,13 @@
 
 from stoprule.server.api.listings import PAGE_BYTES
 from stoprule.server.machine.state import Experiment
-from stoprule.server.store.sql_ledger import readable
+from stoprule.server.runtime.repository import Repository
 from stoprule.v1.record_pb2 import ExportExperimentResponse, Record
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 
 
-def page(experiment: Experiment, start: int) -> ExportExperimentResponse:
+def page(repository: Repository, experiment: Experiment, start: int) -> ExportExperimentResponse:
     identity, record = experiment.identity, Record()
     if not start:
         settings = settings_to_proto(identity.settings)
@@ -23,8 +23,7 @@ def page(experiment: Experiment, start: int) -> ExportExperimentResponse:
     for number in range(start, experiment.progress.folded):
         if filled > PAGE_BYTES:
             return ExportExperimentResponse(record=record, next_page_token=str(number))
-        with readable(identity.name):
-            record.epochs.extend(experiment.ledger.epochs.folded(number, number + 1))
+        record.epochs.extend(repository.ledger(experiment).epochs.folded(number, number + 1))
         filled += 500 + record.epochs[-1].ByteSize()  # Tiny epochs must not make a page slow.
     if experiment.result:
         record.result.CopyFrom(result_to_proto(experiment.result))

@@ -37,7 +37,7 @@ def _method(
         def work(repository: Repository, now: int) -> M:
             experiment = _open(repository, request, use)
             return receipt.once(
-                experiment.ledger, reply_type, lambda: change(experiment, request, now), always=always_keep
+                repository.ledger(experiment), reply_type, lambda: change(experiment, request, now), always=always_keep
             )
 
         return self._writer.run(request.name, work)
@@ -74,7 +74,7 @@ class ExperimentService:
         def create(repository: Repository, now: int) -> service_pb2.CreateExperimentResponse:
             created = repository.create(request.name, settings, now)
             experiment = created or repository.open(request.name)
-            if first := receipt.first_reply(experiment.ledger, service_pb2.CreateExperimentResponse):
+            if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
                 return first
             if experiment.result or experiment.settings != settings:
                 why = "has finished" if experiment.result else "is running with other settings"
@@ -85,7 +85,7 @@ class ExperimentService:
                 experiment=changes.status(experiment, now), created=bool(created)
             )
             if created:
-                receipt.keep(experiment.ledger, reply)
+                receipt.keep(repository.ledger(experiment), reply)
             return reply
 
         return await self._writer.run(request.name, create)
@@ -105,7 +105,7 @@ class ExperimentService:
     ) -> record_pb2.ExportExperimentResponse:
         start = _read_token("page_token", request.page_token)
         return await self._writer.run(
-            request.name, lambda repository, _: exports.page(_open(repository, request, Use.READ), start)
+            request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.READ), start)
         )
 
     async def DeleteExperiment(

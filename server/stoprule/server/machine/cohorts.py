@@ -14,7 +14,6 @@ from stoprule.server.machine.controls import check_steerable
 from stoprule.server.machine.events import Issued, Reported
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.codecs.record_codec import epoch_to_proto
 from stoprule.wire.types.failures import ConflictError
 from stoprule.wire.types.replies import Fate
 
@@ -25,7 +24,7 @@ def report_cohort(
     check_text("cohort", cohort, longest=MAX_NAME)
     check_steerable(experiment, "cohort")
     epoch = _epoch(experiment, weights, sums)
-    message, progress, units = epoch_to_proto(epoch), experiment.progress, int(epoch.tally.count.sum())
+    progress, units = experiment.progress, int(epoch.tally.count.sum())
     content = [(arm, *given) for arm, given in sorted(sums.items()) if given.count], sorted(weights.items())
     digest = hashlib.blake2b(repr(content).encode(), digest_size=8).digest()
     if known := experiment.ledger.epochs.cohort(cohort):
@@ -39,7 +38,7 @@ def report_cohort(
         return Fate.LATE
     queued = experiment.add_epoch(Plan(epoch.shares, units))
     queued.drawn = units
-    experiment.ledger.epochs.save_cohort(queued.number, message)
+    experiment.ledger.epochs.save_cohort(queued.number, epoch)
     progress.pulls += units
     progress.observations += units
     experiment.announce(Issued(units))

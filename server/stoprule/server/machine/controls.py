@@ -11,7 +11,6 @@ from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.conclusion import end_without_answer
 from stoprule.server.machine.events import Steered
-from stoprule.server.machine.identity import Identity, Timetable
 from stoprule.server.machine.lifecycle import advance, check_blocked
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -19,19 +18,9 @@ from stoprule.wire.types.failures import FailedPreconditionError
 Shares = Mapping[str, float]
 
 
-def check_new(identity: Identity, policy: Policy) -> None:
-    """Refuse steering that a new experiment could not honour."""
-    settings, timetable = identity.settings, Timetable.of(identity)
-    for name in ("floors", "caps", "lease", "min_duration"):
-        if getattr(settings, name) and policy.reads_tapes:
-            raise InvalidArgumentError(name, _unsteerable(policy))
-    if timetable.deadline <= max(identity.created, timetable.earliest_answer):
-        raise InvalidArgumentError("deadline", "must be in the future, and later than `min_duration`")
-
-
 def check_steerable(experiment: Experiment, field: str) -> None:
     if experiment.policy.reads_tapes:
-        raise FailedPreconditionError(f"{field}: {_unsteerable(experiment.policy)}")
+        raise FailedPreconditionError(f"{field}: {unsteerable(experiment.policy)}")
 
 
 def update(
@@ -75,6 +64,14 @@ def cancel(experiment: Experiment) -> None:
         end_without_answer(experiment, Outcome.CANCELLED, CANCELLED)
 
 
+def prune(experiment: Experiment) -> None:
+    """Give up a finished experiment's pulls. All that its certificate needs stays."""
+    if not experiment.result:
+        raise FailedPreconditionError(f"name: experiment {experiment.identity.name!r} has not finished")
+    experiment.progress.pruned = True
+    experiment.ledger.prune()
+
+
 def retire(experiment: Experiment, arm: str, now: int) -> None:
     settings, steering = experiment.settings, experiment.progress.steering
     if arm not in settings.arms:
@@ -111,5 +108,5 @@ def _done(experiment: Experiment, change: str, now: int) -> None:
     advance(experiment, now)
 
 
-def _unsteerable(policy: Policy) -> str:
+def unsteerable(policy: Policy) -> str:
     return f'the policy {policy.name!r} must pick every pull itself; use "auto" or "fixed"'

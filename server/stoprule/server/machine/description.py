@@ -9,7 +9,6 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.server.machine.cautions import data_warnings, running_warnings, worst_case_warnings
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.codecs.record_codec import epoch_from_proto
 from stoprule.wire.types.replies import WaitReason
 from stoprule.wire.types.status import ArmStatus, Estimate, State, Status
 
@@ -82,5 +81,4 @@ def _latest_shares(experiment: Experiment) -> Floats:
         return plan.shares
     if progress.open:
         return experiment.plan_of(progress.open[-1]).shares
-    latest = experiment.ledger.epochs.folded(progress.folded - 1, progress.folded)
-    return epoch_from_proto(latest[0], arms).shares if latest else np.zeros(arms)
+    return experiment.ledger.epochs.summary(progress.folded - 1).shares if progress.folded else np.zeros(arms)

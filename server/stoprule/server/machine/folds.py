@@ -10,8 +10,6 @@ from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.server.machine.ledger import PullState
 from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.state import Experiment
-from stoprule.server.store.sql_ledger import readable
-from stoprule.wire.codecs.record_codec import epoch_from_proto, epoch_to_proto
 
 PULLS_AT_ONCE = 50_000
 """After folding this many pulls, the experiment lets other calls through before it goes on."""
@@ -34,12 +32,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
         epoch = _summarise(experiment, oldest)
         monitor.fold(epoch)
         progress.outlook = policy.outlook(epoch.shares)
-        message = epoch_to_proto(epoch)
-        message.fold_time.FromNanoseconds(now)
-        for name in ("towards_arm", "towards_none"):
-            if (value := getattr(progress.outlook, name)) is not None:
-                setattr(message, name, value)
-        experiment.ledger.epochs.save_folded(oldest.number, message)
+        experiment.ledger.epochs.save_folded(oldest.number, epoch, progress.outlook, now)
         experiment.plans.pop(oldest.number, None)
         del progress.open[0]
         progress.folded += 1
@@ -57,9 +50,7 @@ def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
     settings = experiment.settings
     arms, missing = len(settings.arms), settings.missing
     if not epoch.first_id:
-        with readable(experiment.identity.name):
-            [given] = experiment.ledger.epochs.folded(epoch.number, epoch.number + 1)
-            return epoch_from_proto(given, arms)
+        return experiment.ledger.epochs.summary(epoch.number)
     pulled, states, rewards = experiment.ledger.pulls.outcomes(epoch)
     counted, expired = states == PullState.REPORTED, states == PullState.EXPIRED
     if missing is not None and not isinstance(missing, str):

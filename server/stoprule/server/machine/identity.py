@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.registry import create_policy
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 from stoprule.wire.types.settings import Settings
 
@@ -18,6 +20,10 @@ class Identity:
     seed: int
     policy_version: int
     settings: Settings
+
+    def new_monitor(self) -> Monitor:
+        """The policy at the experiment's own version, with nothing learned."""
+        return Monitor(create_policy(self.settings, self.seed, version=self.policy_version))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.progress import SERVER_DRAWN, Filling
 from stoprule.server.machine.schedule import MOST_PENDING, next_plan, reason_to_wait, room, usual_length
 from stoprule.server.machine.state import Experiment
-from stoprule.server.store.sql_ledger import readable
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.lease import BUCKETS, Lease, assign
 from stoprule.wire.types.replies import Fate
@@ -39,7 +38,7 @@ def lease(experiment: Experiment, now: int) -> Lease:
     if room(experiment, 1, now) and progress.version_room <= 0:
         _renew(experiment, now)
     advance(experiment, now)
-    plan = _plan(experiment, progress.version) if room(experiment, 1, now) else None
+    plan = experiment.ledger.epochs.version(progress.version) if room(experiment, 1, now) else None
     return Lease(
         version=progress.version if plan else SERVER_DRAWN,
         salt=experiment.salt,
@@ -66,7 +65,7 @@ def expose(
     times = times or [0] * len(units)
     check_columns("units", units, versions=versions, arm_indexes=arms, time_micros=times)
     leased = {version for version in set(versions) if 0 < version <= experiment.progress.version}
-    plans = {version: plan for version in leased if (plan := _plan(experiment, version))}
+    plans = {version: plan for version in leased if (plan := experiment.ledger.epochs.version(version))}
     bounds = {version: _bounds(plan) for version, plan in plans.items()}
     salt, enrolled = experiment.salt, set(experiment.ledger.units.pulls(list(filter(is_a_unit, units))))
     # A pause does not apply: these units have been served already.
@@ -101,7 +100,7 @@ def _renew(experiment: Experiment, now: int) -> None:
         return
     progress.version_room = plan.length
     shares = np.diff(_bounds(plan), prepend=0) / BUCKETS  # Exactly what the hash gives.
-    current = _plan(experiment, progress.version)
+    current = experiment.ledger.epochs.version(progress.version)
     if not current or not np.array_equal(current.shares, shares):
         progress.version += 1
         experiment.ledger.epochs.add_version(progress.version, Plan(shares, plan.length))
@@ -133,11 +132,6 @@ def _take_held(experiment: Experiment, units: list[str], now: int) -> None:
             Intake(experiment, now, by_unit=True),
         )
         intake.finish([intake.take(pulls[unit], reward, time) for unit, reward, time in held])
-
-
-def _plan(experiment: Experiment, version: int) -> Plan | None:
-    with readable(experiment.identity.name):
-        return experiment.ledger.epochs.version(version)
 
 
 def _bounds(plan: Plan) -> tuple[int, ...]:

@@ -14,12 +14,10 @@ from stoprule.policies.core.results import Result
 from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
-from stoprule.policies.registry import create_policy
 from stoprule.server.machine.events import Event, Finished
 from stoprule.server.machine.identity import Identity, Timetable
-from stoprule.server.machine.ledger import PullRow
+from stoprule.server.machine.ledger import Ledger, PullRow
 from stoprule.server.machine.progress import OpenEpoch, Progress
-from stoprule.server.store.sql_ledger import Ledger, readable
 from stoprule.wire.types.failures import FailedPreconditionError
 
 
@@ -51,10 +49,7 @@ class Experiment:
     @cached_property
     def monitor(self) -> Monitor:
         """The policy, and all that has been learned from the folded epochs."""
-        identity = self.identity
-        with readable(identity.name):
-            policy = create_policy(self.settings, identity.seed, version=identity.policy_version)
-            return Monitor(policy).restore(self.ledger.epochs.learned())
+        return self.ledger.epochs.learned()
 
     @property
     def policy(self) -> Policy:
@@ -71,13 +66,12 @@ class Experiment:
 
     def remember(self) -> None:
         """Store what has been learned so far."""
-        self.ledger.epochs.save_learned(self.monitor.save())
+        self.ledger.epochs.save_learned(self.monitor)
         vars(self).pop("estimates", None)
 
     def plan_of(self, epoch: OpenEpoch) -> Plan:
         if epoch.number not in self.plans:
-            with readable(self.identity.name):
-                self.plans[epoch.number] = self.ledger.epochs.plan(epoch.number)
+            self.plans[epoch.number] = self.ledger.epochs.plan(epoch.number)
         return self.plans[epoch.number]
 
     def add_epoch(self, plan: Plan) -> OpenEpoch:

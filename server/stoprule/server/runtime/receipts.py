@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.store.sql_ledger import Ledger
+from stoprule.server.store.sql_ledger import SqlLedger
 from stoprule.wire.types.failures import ConflictError
 
 M = TypeVar("M", bound=Message)
@@ -21,7 +21,7 @@ class Receipt:
         content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
         self._digest = hashlib.blake2b(content, digest_size=8).digest()
 
-    def first_reply(self, ledger: Ledger, kind: type[M]) -> M | None:
+    def first_reply(self, ledger: SqlLedger, kind: type[M]) -> M | None:
         stored = ledger.receipt(self._id) if self._id else None
         if stored is None:
             return None
@@ -30,19 +30,19 @@ class Receipt:
             raise ConflictError(f"request_id: {self._id!r} was already used for another request")
         return kind.FromString(reply)
 
-    def keep(self, ledger: Ledger, reply: Message) -> None:
+    def keep(self, ledger: SqlLedger, reply: Message) -> None:
         if self._id:
             ledger.add_receipt(self._id, self._digest, reply.SerializeToString())
 
-    def once(self, ledger: Ledger, kind: type[M], perform: Callable[[], M], *, always: bool = False) -> M:
+    def once(self, ledger: SqlLedger, kind: type[M], perform: Callable[[], M], *, always: bool = False) -> M:
         """The first reply, or that of `perform`.
 
         A call that wrote no row is harmless to repeat, and is kept only with `always`.
         """
         reply = self.first_reply(ledger, kind)
         if reply is None:
-            writes = ledger.database.changes
+            writes = ledger.writes
             reply = perform()
-            if always or ledger.database.changes != writes:
+            if always or ledger.writes != writes:
                 self.keep(ledger, reply)
         return reply

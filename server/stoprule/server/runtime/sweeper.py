@@ -33,9 +33,8 @@ async def sweep(writer: Writer) -> None:
 
 
 def _probe(repository: Repository, _: int) -> None:
-    """Write, and change nothing: a failed store must be seen to recover even when no call reaches this server."""
-    for step in (1, -1):
-        repository.database.run("UPDATE store SET results = results + ?", step)
+    """A failed store must be seen to recover even when no call reaches this server."""
+    catalog.touch(repository.database)
 
 
 def _survey(repository: Repository, now: int) -> tuple[list[str], bool]:

@@ -12,7 +12,7 @@ from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import catalog
 from stoprule.wire.types.failures import ResourceExhaustedError, UnavailableError
-from stoprule.wire.types.status import Announcement, State
+from stoprule.wire.types.status import Announcement
 
 POLL_SECONDS = 0.25
 _PAGE = 50
@@ -98,7 +98,4 @@ class Watchers:
 
 def _survey(repository: Repository, keys: list[int]) -> tuple[int, set[int]]:
     """How many results there have been, and which of the experiments are still going."""
-    database = repository.database
-    [(results,)] = database.run("SELECT results FROM store")
-    sql = f"SELECT experiment FROM experiments WHERE experiment {database.one_of} AND state <> ?"
-    return results, {key for (key,) in database.run(sql, database.listed(keys), State.FINISHED.value)}
+    return catalog.results_so_far(repository.database), catalog.unfinished(repository.database, keys)

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import structlog
+from prometheus_client import Counter, Gauge, Histogram
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.machine.events import Event
-from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.store.database import Database
 from stoprule.wire.types.failures import DataLossError, UnavailableError
@@ -30,6 +30,14 @@ STALL_SECONDS = 10
 log = structlog.get_logger()
 
 
+class Meters(Protocol):
+    """Where the writer says how it is doing."""
+
+    queue_depth: Gauge
+    commit_seconds: Histogram
+    store_errors: Counter
+
+
 @dataclass
 class _Job:
     name: str
@@ -41,7 +49,7 @@ class _Job:
 
 
 class Writer:
-    def __init__(self, database: Database, metrics: Metrics, clock: Callable[[], int], hold_expiry: float = 0) -> None:
+    def __init__(self, database: Database, metrics: Meters, clock: Callable[[], int], hold_expiry: float = 0) -> None:
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the event loop for each event that is durable."""
         self._failing = False

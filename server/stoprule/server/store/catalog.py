@@ -1,11 +1,11 @@
 """Queries across experiments. None of them loads or locks one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from stoprule.server.store import schema
 from stoprule.server.store.database import Database
-from stoprule.server.store.sql_ledger import readable
+from stoprule.server.store.decoding import readable
 from stoprule.v1 import result_pb2
 from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.types.status import Announcement, State
@@ -100,3 +100,20 @@ def _remove_rows(database: Database, key: int, tables: Mapping[str, str], rows: 
 
 def postpone(database: Database, name: str, until: int) -> None:
     database.run("UPDATE experiments SET due = ? WHERE name = ?", until, name)
+
+
+def results_so_far(database: Database) -> int:
+    [(results,)] = database.run("SELECT results FROM store")
+    return int(results)
+
+
+def unfinished(database: Database, keys: Sequence[int]) -> set[int]:
+    """Those of the experiments that exist and have no result."""
+    sql = f"SELECT experiment FROM experiments WHERE experiment {database.one_of} AND state <> ?"
+    return {key for (key,) in database.run(sql, database.listed(keys), State.FINISHED.value)}
+
+
+def touch(database: Database) -> None:
+    """Write, and change nothing."""
+    for step in (1, -1):
+        database.run("UPDATE store SET results = results + ?", step)

@@ -32,7 +32,6 @@ class PullRows:
         self._database.update("pulls", ("shown",), ("experiment", "id"), zip(shown, repeat(self._key), ids))
 
     def change(self, changes: Mapping[int, tuple[int, float | None]]) -> None:
-        """Give each pull a new state and reward."""
         if changes:
             rows = [(int(state), reward, self._key, pull_id) for pull_id, (state, reward) in changes.items()]
             self._database.update("pulls", ("state", "reward"), ("experiment", "id"), rows)
@@ -50,7 +49,6 @@ class PullRows:
         return _to_pull(rows[0]) if rows else None
 
     def outcomes(self, epoch: OpenEpoch) -> tuple[Ints, Ints, Floats]:
-        """The arm, state and reward (NaN for none) of each of the epoch's pulls, in the order of issue."""
         rows = self._database.run(
             "SELECT arm, state, reward FROM pulls"
             " WHERE experiment = ? AND id BETWEEN ? AND ? AND epoch = ? ORDER BY id",

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from stoprule.server.machine.ledger import PullRow
+from stoprule.server.machine.ledger import Held, PullRow
 from stoprule.server.store.database import Database
 from stoprule.server.store.pull_rows import PullRows
-
-Held = tuple[str, float, int]
-"""A unit, its reward, and when that happened in microseconds."""
 
 _DROPPED_AT_ONCE = 20_000
 
@@ -24,7 +21,6 @@ class UnitRows:
             self._database.insert("units", ("experiment", "unit", "pull"), rows)
 
     def pulls(self, units: Sequence[str]) -> dict[str, PullRow]:
-        """The pull of each of these units that is enrolled."""
         rows = self._database.find("units", ("unit", "pull"), self._key, "unit", units) if units else []
         ids: dict[str, int] = dict(rows)
         pulls = self._pulls.find(list(ids.values()))
@@ -37,7 +33,6 @@ class UnitRows:
             self._database.insert("held", ("experiment", "arrival", "unit", "reward", "happened"), rows)
 
     def take_held(self, units: Sequence[str]) -> list[Held]:
-        """Remove these units' held rewards, and give them in the order of arrival."""
         columns = ("arrival", "unit", "reward", "happened")
         rows = self._database.find("held", columns, self._key, "unit", units) if units else []
         sql = "DELETE FROM held WHERE experiment = ? AND arrival = ?"

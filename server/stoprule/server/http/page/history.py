@@ -4,7 +4,6 @@ from functools import partial
 
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
-from stoprule.server.store.sql_ledger import readable
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.wire.types.status import Status
 
@@ -28,6 +27,5 @@ async def history(writer: Writer, status: Status) -> list[Epoch]:
 
 
 def _read(status: Status, numbers: range, repository: Repository, _: int) -> list[Epoch]:
-    rows = repository.open(status.name, status.uid).ledger.epochs
-    with readable(status.name):
-        return rows.folded(numbers.start, numbers.stop, numbers.step)
+    ledger = repository.ledger(repository.open(status.name, status.uid))
+    return ledger.epochs.folded(numbers.start, numbers.stop, numbers.step)
