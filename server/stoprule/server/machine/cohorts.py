@@ -33,14 +33,12 @@ def report_cohort(
         return Fate.DUPLICATE
     experiment.ledger.epochs.add_cohort(cohort, digest)
     if not experiment.is_enrolling(now):
-        progress.late += units
+        progress.count_rewards(late=units)
         experiment.announce(Reported(Counter({Fate.LATE: units})))
         return Fate.LATE
     queued = experiment.add_epoch(Plan(epoch.shares, units))
-    queued.drawn = units
+    progress.fill_with_cohort(queued)
     experiment.ledger.epochs.save_cohort(queued.number, epoch)
-    progress.pulls += units
-    progress.observations += units
     experiment.announce(Issued(units))
     experiment.announce(Reported(Counter({Fate.ACCEPTED: units})))
     advance(experiment, now)

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from msgspec import structs
-
 from stoprule.policies.certificate import CANCELLED
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Outcome
@@ -44,17 +42,17 @@ def update(
 
     changes = {"weights": weights or experiment.weights, "floors": floors, "caps": caps}
     changes = {name: value for name, value in changes.items() if value != getattr(experiment, name)}
-    experiment.progress.steering = structs.replace(steering, **changes)
+    experiment.progress.set_shares(changes)
     if changes and not experiment.policy.needs_whole_epochs:
-        _replan(experiment)
+        experiment.progress.replan()
     if hold is not None:
-        experiment.progress.steering.hold_expiry = hold
+        experiment.progress.set_hold(hold)
     _done(experiment, "updated", now)
 
 
 def set_paused(experiment: Experiment, paused: bool, now: int) -> None:
     experiment.check_running()
-    experiment.progress.steering.paused = paused
+    experiment.progress.set_paused(paused)
     _done(experiment, "paused" if paused else "resumed", now)
 
 
@@ -68,7 +66,7 @@ def prune(experiment: Experiment) -> None:
     """Give up a finished experiment's pulls. All that its certificate needs stays."""
     if not experiment.result:
         raise FailedPreconditionError(f"name: experiment {experiment.identity.name!r} has not finished")
-    experiment.progress.pruned = True
+    experiment.progress.prune()
     experiment.ledger.prune()
 
 
@@ -84,8 +82,7 @@ def retire(experiment: Experiment, arm: str, now: int) -> None:
     Limits.of(settings.arms, experiment.floors, experiment.caps, retired)
     if experiment.weights and len(retired) < len(settings.arms):
         _check_some_left(experiment, experiment.weights, retired)
-    steering.retired = retired
-    _replan(experiment)
+    experiment.progress.retire(position)
     check_blocked(experiment)
     _done(experiment, "arm retired", now)
 
@@ -95,12 +92,6 @@ def _check_some_left(experiment: Experiment, weights: Shares, retired: list[int]
     shares[retired] = 0
     if not shares.any():
         raise InvalidArgumentError("weights", "would leave only retired arms with a share")
-
-
-def _replan(experiment: Experiment) -> None:
-    """Make the next pull, or the next lease, follow a new plan."""
-    experiment.stop_filling(whole=False)
-    experiment.progress.version_room = 0
 
 
 def _done(experiment: Experiment, change: str, now: int) -> None:

@@ -26,9 +26,9 @@ def expire_overdue(experiment: Experiment, now: int) -> None:
         passed = list(takewhile(lambda pull: pull.state != PullState.PENDING or pull.issued <= cutoff, rows))
         _close_windows(experiment, [pull for pull in passed if pull.state == PullState.PENDING])
         if len(passed) < len(rows):
-            progress.oldest_id, progress.oldest_issued = rows[len(passed)].id, rows[len(passed)].issued
+            progress.note_swept(rows[len(passed)].id, rows[len(passed)].issued)
         elif rows:
-            progress.oldest_id = rows[-1].id + 1
+            progress.note_swept(rows[-1].id + 1, progress.oldest_issued)
 
 
 def release(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
@@ -36,7 +36,7 @@ def release(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
     fates, pulls = _judge(experiment, ids, PullState.RELEASED)
     experiment.ledger.pulls.change({pull.id: (PullState.RELEASED, None) for pull in pulls})
     experiment.settle(pulls)
-    experiment.progress.released += len(pulls)
+    experiment.progress.count_released(len(pulls))
     return fates
 
 
@@ -51,7 +51,7 @@ def expire(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
     fates, pulls = _judge(experiment, ids, PullState.EXPIRED)
     # Under "worst" nothing may be assumed, and more events could have come.
     _close_windows(experiment, [pull._replace(reward=None) for pull in pulls] if settings.missing == "worst" else pulls)
-    experiment.progress.expired_by_hand += len(pulls)
+    experiment.progress.count_expired_by_hand(len(pulls))
     return fates
 
 
@@ -83,5 +83,5 @@ def _close_windows(experiment: Experiment, pulls: Sequence[PullRow]) -> None:
     experiment.ledger.pulls.change(states)
     experiment.settle(pulls)
     if expired := sum(pull.reward is None for pull in pulls):
-        experiment.progress.expired += expired
+        experiment.progress.count_expired(expired)
         experiment.announce(Expired(expired))

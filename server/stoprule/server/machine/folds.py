@@ -16,33 +16,24 @@ PULLS_AT_ONCE = 50_000
 _PULLS_A_FOLD_IS_WORTH = 500
 
 
-def can_fold(experiment: Experiment) -> bool:
-    progress = experiment.progress
-    if not progress.open or progress.open[0].pending:
-        return False
-    return all(filling.number != progress.folded for filling in progress.filling.values())
-
-
 def fold_complete(experiment: Experiment, now: int) -> None:
     progress, policy, monitor = experiment.progress, experiment.policy, experiment.monitor
     work = 0
-    while can_fold(experiment) and work < PULLS_AT_ONCE:
+    while progress.can_fold and work < PULLS_AT_ONCE:
         oldest = progress.open[0]
         work += _PULLS_A_FOLD_IS_WORTH + oldest.drawn + len(experiment.settings.arms)
         epoch = _summarise(experiment, oldest)
         monitor.fold(epoch)
-        progress.outlook = policy.outlook(epoch.shares)
-        experiment.ledger.epochs.save_folded(oldest.number, epoch, progress.outlook, now)
+        outlook = policy.outlook(epoch.shares)
+        experiment.ledger.epochs.save_folded(oldest.number, epoch, outlook, now)
         experiment.plans.pop(oldest.number, None)
-        del progress.open[0]
-        progress.folded += 1
-        progress.answered = policy.verdict() is not None
+        progress.fold_oldest(outlook, answered=policy.verdict() is not None)
         if progress.answered and now >= experiment.timetable.earliest_answer:
             break
     experiment.remember()
     totals, sign = monitor.totals, experiment.settings.goal.sign
-    progress.leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
-    progress.alarms = monitor.sample_ratio.warnings(experiment.settings.arms)
+    leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
+    progress.note_standing(leader, monitor.sample_ratio.warnings(experiment.settings.arms))
 
 
 def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:

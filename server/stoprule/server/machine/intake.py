@@ -85,7 +85,7 @@ class Intake:
         self._overdue = now - experiment.timetable.patience if expiring else -1
         self._changes: dict[int, tuple[int, float | None]] = {}
         self._settled: list[PullRow] = []
-        self._missed = 0
+        self._observed = self._missed = 0
 
     def take(self, pull: PullRow | None, reward: float, time: int) -> Fate:
         if not self._model.admits(reward) or (time and not is_a_time(time)):
@@ -113,16 +113,16 @@ class Intake:
             self._changes[pull.id] = state, reward if known is None else _COMBINED[self._combine](known, reward)
         if self._experiment.result:
             return Fate.LATE
-        self._experiment.progress.observations += known is None
+        self._observed += known is None
         return Fate.ACCEPTED
 
     def finish(self, fates: Sequence[Fate]) -> None:
         experiment, counts = self._experiment, Counter(fates)
         experiment.ledger.pulls.change(self._changes)
         experiment.settle(self._settled)
-        experiment.progress.late += counts[Fate.LATE]
-        experiment.progress.missed += self._missed
-        experiment.progress.duplicates += counts[Fate.DUPLICATE]
+        experiment.progress.count_rewards(
+            observed=self._observed, late=counts[Fate.LATE], missed=self._missed, duplicates=counts[Fate.DUPLICATE]
+        )
         experiment.announce(Reported(counts))
 
     def _precedes(self, pull: PullRow, happened: int) -> bool:

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stoprule.policies.core.epochs import Plan
-from stoprule.server.machine.enrolment import enrol
 from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
 from stoprule.server.machine.intake import Intake
 from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.progress import SERVER_DRAWN, Filling
+from stoprule.server.machine.progress import SERVER_DRAWN
 from stoprule.server.machine.schedule import MOST_PENDING, next_plan, reason_to_wait, room, usual_length
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -94,31 +93,29 @@ def expose(
 
 
 def _renew(experiment: Experiment, now: int) -> None:
-    """Plan again. If the weights come out otherwise, the older versions' epochs end when their leases do."""
+    """Plan again, and start a new version if the weights come out otherwise."""
     progress = experiment.progress
     if not (plan := next_plan(experiment)):
         return
-    progress.version_room = plan.length
+    progress.renew_lease(plan.length)
     shares = np.diff(_bounds(plan), prepend=0) / BUCKETS  # Exactly what the hash gives.
     current = experiment.ledger.epochs.version(progress.version)
     if not current or not np.array_equal(current.shares, shares):
-        progress.version += 1
+        progress.start_version(others_close=now + experiment.timetable.lease)
         experiment.ledger.epochs.add_version(progress.version, Plan(shares, plan.length))
-        for filling in progress.filling.values():
-            filling.closes = filling.closes or now + experiment.timetable.lease
 
 
 def _enrol(experiment: Experiment, version: int, plan: Plan, exposures: list[_Exposure], now: int) -> None:
     progress = experiment.progress
-    progress.version_room -= len(exposures)
+    progress.use_lease(len(exposures))
     while exposures:
         if version not in progress.filling:
             epoch = experiment.add_epoch(Plan(plan.shares, max(plan.length, usual_length(experiment))))
             closes = None if version == progress.version else now + experiment.timetable.lease
-            progress.filling[version] = Filling(epoch.number, closes)
-        epoch = experiment.epoch(progress.filling[version].number)
+            progress.start_filling(version, epoch, closes)
+        epoch = progress.epoch(progress.filling[version].number)
         units, arms, shown = zip(*exposures[: epoch.length - epoch.drawn], strict=True)
-        ids = enrol(experiment, version, arms, now)
+        ids = experiment.enrol(version, arms, now)
         experiment.ledger.pulls.set_shown(ids, shown)
         experiment.ledger.units.add(dict(zip(units, ids, strict=True)))
         exposures = exposures[len(units) :]

@@ -4,7 +4,7 @@ from stoprule.policies.certificate import DEADLINE_PASSED, RETIRED_IN_THE_WAY, b
 from stoprule.policies.core.results import Outcome
 from stoprule.server.machine.conclusion import end_with_answer, end_without_answer
 from stoprule.server.machine.expiry import expire_overdue
-from stoprule.server.machine.folds import can_fold, fold_complete
+from stoprule.server.machine.folds import fold_complete
 from stoprule.server.machine.identity import NEVER
 from stoprule.server.machine.schedule import next_plan
 from stoprule.server.machine.state import Experiment
@@ -22,7 +22,7 @@ def advance(experiment: Experiment, now: int) -> None:
     if experiment.result:
         return
     _close_epochs(experiment, now)
-    if can_fold(experiment):
+    if progress.can_fold:
         fold_complete(experiment, now)
         if progress.steering.retired or progress.blocked:
             check_blocked(experiment)
@@ -31,21 +31,19 @@ def advance(experiment: Experiment, now: int) -> None:
     elif not progress.answered and not progress.open and (reason := _reason_to_end(experiment, now)):
         end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
     else:
-        progress.due = _next_due(experiment, now)
+        progress.set_due(_next_due(experiment, now))
 
 
 def check_blocked(experiment: Experiment) -> None:
     """See whether retired arms have left the policy nothing to plan."""
     if not next_plan(experiment):
-        experiment.stop_filling(whole=False)
+        experiment.progress.stop_filling(whole=False)
 
 
 def _close_epochs(experiment: Experiment, now: int) -> None:
     if not experiment.is_enrolling(now):
-        experiment.stop_filling(whole=experiment.budget_left == 0)
-    filling = experiment.progress.filling
-    for version in [version for version, epoch in filling.items() if (epoch.closes or NEVER) <= now]:
-        del filling[version]
+        experiment.progress.stop_filling(whole=experiment.budget_left == 0)
+    experiment.progress.close_lapsed(now)
 
 
 def _reason_to_end(experiment: Experiment, now: int) -> str | None:
@@ -59,7 +57,7 @@ def _reason_to_end(experiment: Experiment, now: int) -> str | None:
 def _next_due(experiment: Experiment, now: int) -> int | None:
     progress, timetable = experiment.progress, experiment.timetable
     times = [epoch.closes or NEVER for epoch in progress.filling.values()]
-    times.append(now if can_fold(experiment) else NEVER)
+    times.append(now if progress.can_fold else NEVER)
     times.append(timetable.earliest_answer if progress.answered else NEVER)
     times.append(timetable.deadline if now < timetable.deadline else NEVER)
     if timetable.window and progress.pending and not progress.steering.hold_expiry:

@@ -1,8 +1,25 @@
-"""What is stored about an experiment. To add a field, put it last and give it a default: old data then still opens."""
+"""An experiment's stored progress, and every transition of it. Other modules read its fields, and change none.
 
-from msgspec import Struct, field
+A pull is issued into a filling epoch, and is pending until it is settled: reported, expired or released. An epoch is
+opened, fills, stops filling, and is folded once none of its pulls is pending and all earlier epochs are folded.
+
+Between calls, these hold:
+
+- The open epochs have consecutive numbers from `folded`, and every filling epoch is open and has room.
+- `pending` is the sum of `pending_by_arm`, which holds no zero. Until the result it is also the open epochs' sum.
+- No pull before `oldest_id` is pending, and ids only rise.
+- After the result, no epoch is open and nothing is due.
+
+To add a field, put it last and give it a default: old data then still opens.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct, field, structs
 
 from stoprule.policies.core.readings import Outlook
+from stoprule.server.machine.identity import NEVER, Identity
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
@@ -83,3 +100,154 @@ class Progress(Struct, omit_defaults=True):
     """Its pulls have been removed."""
     missed: int = 0
     """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
+
+    def epoch(self, number: int) -> OpenEpoch:
+        return self.open[number - self.folded]
+
+    @property
+    def can_fold(self) -> bool:
+        if not self.open or self.open[0].pending:
+            return False
+        return all(filling.number != self.folded for filling in self.filling.values())
+
+    # Epochs
+
+    def note_plan(self, *, found: bool) -> None:
+        self.blocked = not found
+
+    def open_epoch(self, length: int) -> OpenEpoch:
+        """Queue an epoch behind all others: they fold in this order."""
+        self.open.append(OpenEpoch(self.folded + len(self.open), length))
+        return self.open[-1]
+
+    def start_filling(self, version: int, epoch: OpenEpoch, closes: int | None = None) -> None:
+        self.filling[version] = Filling(epoch.number, closes)
+
+    def fill_with_cohort(self, epoch: OpenEpoch) -> None:
+        """Its units come with their rewards, so none is ever pending."""
+        epoch.drawn = epoch.length
+        self.pulls += epoch.length
+        self.observations += epoch.length
+
+    def stop_filling(self, *, whole: bool) -> None:
+        """Let no more pulls join the open epochs. They are not whole if their rewards may have prompted this."""
+        for filling in self.filling.values():
+            self.epoch(filling.number).whole = whole
+        self.filling.clear()
+
+    def close_lapsed(self, now: int) -> None:
+        """Stop filling the epochs whose leases have run out."""
+        for version in [version for version, epoch in self.filling.items() if (epoch.closes or NEVER) <= now]:
+            del self.filling[version]
+
+    def fold_oldest(self, outlook: Outlook, *, answered: bool) -> None:
+        del self.open[0]
+        self.folded += 1
+        self.outlook, self.answered = outlook, answered
+
+    def note_standing(self, leader: int, alarms: tuple[str, ...]) -> None:
+        self.leader, self.alarms = leader, alarms
+
+    # Pulls
+
+    def issue(self, identity: Identity, version: int, arms: Sequence[int], now: int) -> range:
+        """Add a pull of each arm to the version's filling epoch, which has room for them, and give their ids."""
+        epoch, count = self.epoch(self.filling[version].number), len(arms)
+        # Ids start at a random point that the uid sets, so another experiment's never match. They keep pace with the
+        # clock, so a store that was restored from a backup does not issue one again.
+        first = (self.last_id or int(identity.uid[:15], 16)) + max(1, now - (self.last_issued or identity.created))
+        if not self.pending:
+            self.oldest_id, self.oldest_number, self.oldest_issued = first, self.pulls + 1, now
+        self.last_issued = now
+        self.last_id = epoch.last_id = first + count - 1
+        epoch.first_id = epoch.first_id or first
+        self.pulls += count
+        self.pending += count
+        for arm, added in Counter(arms).items():
+            self.pending_by_arm[arm] = self.pending_by_arm.get(arm, 0) + added
+        epoch.pending += count
+        epoch.drawn += count
+        if epoch.drawn == epoch.length:
+            del self.filling[version]
+        return range(first, first + count)
+
+    def settle(self, arms: Iterable[int], epochs: Iterable[int]) -> None:
+        """Count pulls, given by their arms and their epochs, as no longer pending."""
+        for arm, count in Counter(arms).items():
+            self.pending -= count
+            if left := self.pending_by_arm.pop(arm) - count:
+                self.pending_by_arm[arm] = left
+        if self.open:  # The result has dropped them otherwise.
+            for number, count in Counter(epochs).items():
+                self.epoch(number).pending -= count
+
+    def count_rewards(self, *, observed: int = 0, late: int = 0, missed: int = 0, duplicates: int = 0) -> None:
+        self.observations += observed
+        self.late += late
+        self.missed += missed
+        self.duplicates += duplicates
+
+    def count_released(self, pulls: int) -> None:
+        self.released += pulls
+
+    def count_expired(self, pulls: int) -> None:
+        self.expired += pulls
+
+    def count_expired_by_hand(self, pulls: int) -> None:
+        self.expired_by_hand += pulls
+
+    def note_oldest(self, pull_id: int, number: int) -> None:
+        """No pull before this one is pending, so the backlog counts from it."""
+        self.oldest_id, self.oldest_number = pull_id, number
+
+    def note_swept(self, pull_id: int, issued: int | None) -> None:
+        """Expiry has dealt with every pull before this id. No later one was issued before `issued`."""
+        self.oldest_id, self.oldest_issued = pull_id, issued
+
+    # Leases
+
+    def renew_lease(self, room: int) -> None:
+        self.version_room = room
+
+    def use_lease(self, units: int) -> None:
+        self.version_room -= units
+
+    def start_version(self, others_close: int) -> None:
+        """New weights are leased. The older versions' epochs end when their leases do."""
+        self.version += 1
+        for filling in self.filling.values():
+            filling.closes = filling.closes or others_close
+
+    # Steering
+
+    def set_shares(self, changes: Mapping[str, Mapping[str, float] | None]) -> None:
+        """Replace any of the weights, floors and caps."""
+        self.steering = structs.replace(self.steering, **changes)
+
+    def set_paused(self, paused: bool) -> None:
+        self.steering.paused = paused
+
+    def set_hold(self, hold: bool) -> None:
+        self.steering.hold_expiry = hold
+
+    def retire(self, arm: int) -> None:
+        self.steering.retired = [*self.steering.retired, arm]
+        self.replan()
+
+    def replan(self) -> None:
+        """Make the next pull, or the next lease, follow a new plan."""
+        self.stop_filling(whole=False)
+        self.version_room = 0
+
+    # The clock, and the end
+
+    def set_due(self, due: int | None) -> None:
+        self.due = due
+
+    def finish(self) -> None:
+        self.open.clear()
+        self.filling.clear()
+        self.due = None
+
+    def prune(self) -> None:
+        self.pruned = True

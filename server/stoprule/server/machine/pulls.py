@@ -6,11 +6,10 @@ from dataclasses import replace
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.machine.enrolment import enrol
 from stoprule.server.machine.inputs import check_columns
 from stoprule.server.machine.ledger import PullRow, PullState
 from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.progress import SERVER_DRAWN, Filling, OpenEpoch
+from stoprule.server.machine.progress import SERVER_DRAWN, OpenEpoch
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -71,7 +70,7 @@ def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[l
     count = room(experiment, count, now)
     while len(ids) < count and (epoch := _filling_epoch(experiment)):
         drawn = _draws(experiment, epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)].tolist()
-        ids += enrol(experiment, SERVER_DRAWN, drawn, now)
+        ids += experiment.enrol(SERVER_DRAWN, drawn, now)
         arms += drawn
     advance(experiment, now)
     return ids, [experiment.settings.arms[arm] for arm in arms]
@@ -86,12 +85,12 @@ def _explained(experiment: Experiment, batch: Batch, wanted: int, now: int) -> B
 
 def _filling_epoch(experiment: Experiment) -> OpenEpoch | None:
     """The epoch that the next pull joins. A new one opens at once, however many older ones are pending."""
-    filling = experiment.progress.filling
-    if SERVER_DRAWN not in filling:
+    progress = experiment.progress
+    if SERVER_DRAWN not in progress.filling:
         if not (plan := next_plan(experiment)):
             return None
-        filling[SERVER_DRAWN] = Filling(experiment.add_epoch(plan).number)
-    return experiment.epoch(filling[SERVER_DRAWN].number)
+        progress.start_filling(SERVER_DRAWN, experiment.add_epoch(plan))
+    return progress.epoch(progress.filling[SERVER_DRAWN].number)
 
 
 def _draws(experiment: Experiment, epoch: OpenEpoch, stream: int) -> Ints:

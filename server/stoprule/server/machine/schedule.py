@@ -31,7 +31,7 @@ def next_plan(experiment: Experiment) -> Plan | None:
         rng = experiment.rng(PLANNING, progress.folded + len(progress.open))
         pending = sum((experiment.plan_of(epoch).shares * epoch.drawn for epoch in progress.open), np.zeros(arms))
         plan = experiment.policy.plan(Situation(rng, pending, limit, retired, weights))
-    progress.blocked = plan is None
+    progress.note_plan(found=plan is not None)
     if plan and (experiment.floors or experiment.caps):
         return replace(plan, shares=experiment.limits.apply(plan.shares))
     return plan

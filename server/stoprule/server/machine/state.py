@@ -1,7 +1,6 @@
-"""One experiment in memory, and the chores that all its transitions share."""
+"""One experiment in memory, and the steps that keep its progress and its ledger together."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
@@ -14,7 +13,7 @@ from stoprule.policies.core.results import Result
 from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
-from stoprule.server.machine.events import Event, Finished
+from stoprule.server.machine.events import Event, Finished, Issued
 from stoprule.server.machine.identity import Identity, Timetable
 from stoprule.server.machine.ledger import Ledger, PullRow
 from stoprule.server.machine.progress import OpenEpoch, Progress
@@ -75,32 +74,22 @@ class Experiment:
         return self.plans[epoch.number]
 
     def add_epoch(self, plan: Plan) -> OpenEpoch:
-        """Queue an epoch behind all others: they fold in this order."""
-        epoch = OpenEpoch(self.progress.folded + len(self.progress.open), plan.length)
-        self.progress.open.append(epoch)
+        epoch = self.progress.open_epoch(plan.length)
         self.plans[epoch.number] = plan
         self.ledger.epochs.add(epoch.number, plan)
         return epoch
 
-    def epoch(self, number: int) -> OpenEpoch:
-        return self.progress.open[number - self.progress.folded]
-
-    def stop_filling(self, *, whole: bool) -> None:
-        """Let no more pulls join the open epochs. They are not whole if their rewards may have prompted this."""
-        for filling in self.progress.filling.values():
-            self.epoch(filling.number).whole = whole
-        self.progress.filling.clear()
+    def enrol(self, version: int, arms: Sequence[int], now: int) -> range:
+        """Record new pulls, whether the server drew their arms or a caller's hash did, and give their ids."""
+        progress = self.progress
+        number, epoch = progress.pulls + 1, progress.filling[version].number
+        ids = progress.issue(self.identity, version, arms, now)
+        self.ledger.pulls.add(ids.start, number, epoch, arms, now)
+        self.announce(Issued(len(arms)))
+        return ids
 
     def settle(self, pulls: Sequence[PullRow]) -> None:
-        """Count these pulls as no longer pending."""
-        progress = self.progress
-        progress.pending -= len(pulls)
-        for arm, count in Counter(map(attrgetter("arm"), pulls)).items():
-            if left := progress.pending_by_arm.pop(arm) - count:
-                progress.pending_by_arm[arm] = left
-        if not self.result:
-            for number, count in Counter(map(attrgetter("epoch"), pulls)).items():
-                self.epoch(number).pending -= count
+        self.progress.settle(map(attrgetter("arm"), pulls), map(attrgetter("epoch"), pulls))
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A generator that depends only on the seed and its purpose, so that no generator's state need be stored."""
@@ -109,8 +98,8 @@ class Experiment:
     def oldest_pending(self) -> PullRow | None:
         progress = self.progress
         pull = self.ledger.pulls.first_pending(progress.oldest_id) if progress.pending else None
-        progress.oldest_id = pull.id if pull else progress.last_id + 1
-        progress.oldest_number = pull.number if pull else progress.pulls + 1
+        pull_id, number = (pull.id, pull.number) if pull else (progress.last_id + 1, progress.pulls + 1)
+        progress.note_oldest(pull_id, number)
         return pull
 
     def expiry_is_held(self, now: int) -> bool:
@@ -154,9 +143,7 @@ class Experiment:
 
     def finish(self, result: Result) -> None:
         self.result = result
-        self.progress.open.clear()
-        self.progress.filling.clear()
-        self.progress.due = None
+        self.progress.finish()
         self.plans.clear()
         self.draws.clear()
         self.announce(Finished(self.identity.name, result))
