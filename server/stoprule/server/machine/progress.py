@@ -163,7 +163,7 @@ class Progress(Struct, omit_defaults=True):
         epoch.first_id = epoch.first_id or first
         self.pulls += count
         self.pending += count
-        for arm, added in Counter(arms).items():
+        for arm, added in _counts(arms):
             self.pending_by_arm[arm] = self.pending_by_arm.get(arm, 0) + added
         epoch.pending += count
         epoch.drawn += count
@@ -171,14 +171,14 @@ class Progress(Struct, omit_defaults=True):
             del self.filling[version]
         return range(first, first + count)
 
-    def settle(self, arms: Iterable[int], epochs: Iterable[int]) -> None:
+    def settle(self, arms: Sequence[int], epochs: Sequence[int]) -> None:
         """Count pulls, given by their arms and their epochs, as no longer pending."""
-        for arm, count in Counter(arms).items():
-            self.pending -= count
+        self.pending -= len(arms)
+        for arm, count in _counts(arms):
             if left := self.pending_by_arm.pop(arm) - count:
                 self.pending_by_arm[arm] = left
         if self.open:  # The result has dropped them otherwise.
-            for number, count in Counter(epochs).items():
+            for number, count in _counts(epochs):
                 self.epoch(number).pending -= count
 
     def count_rewards(self, *, observed: int = 0, late: int = 0, missed: int = 0, duplicates: int = 0) -> None:
@@ -251,3 +251,8 @@ class Progress(Struct, omit_defaults=True):
 
     def prune(self) -> None:
         self.pruned = True
+
+
+def _counts(values: Sequence[int]) -> Iterable[tuple[int, int]]:
+    """Each value, and how often it comes. Most calls are about one pull, for which a Counter is slow."""
+    return [(values[0], 1)] if len(values) == 1 else Counter(values).items()

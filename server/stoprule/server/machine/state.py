@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 
@@ -89,7 +88,7 @@ class Experiment:
         return ids
 
     def settle(self, pulls: Sequence[PullRow]) -> None:
-        self.progress.settle(map(attrgetter("arm"), pulls), map(attrgetter("epoch"), pulls))
+        self.progress.settle([pull.arm for pull in pulls], [pull.epoch for pull in pulls])
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A generator that depends only on the seed and its purpose, so that no generator's state need be stored."""
