@@ -40,7 +40,7 @@ class Bettor(Policy):
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
-        self.rule = _rule(design)
+        self.rule = self._new_rule()
         self.tests = self._new_tests()
 
     def fold(self, epoch: Epoch) -> None:
@@ -117,6 +117,15 @@ class Bettor(Policy):
             return epoch
         return replace(epoch, tally=Tally(epoch.tally.count, -epoch.tally.mean, epoch.tally.squares))
 
+    def _new_rule(self) -> Rule:
+        match self.design.reward.tails:
+            case Tails.BOUNDED:
+                return BoundedRule(self.design)
+            case Tails.SUB_GAUSSIAN:
+                return SubGaussianRule(self.design)
+            case Tails.UNKNOWN:
+                return ContinuousRule(self.design)
+
     def _new_tests(self) -> BarTests | BestTests:
         match self.design.goal.contest:
             case Contest.BAR:
@@ -127,13 +136,3 @@ class Bettor(Policy):
 
 def _shapes(wealths: object) -> list[tuple[int, ...]]:
     return [part.shape for part in vars(wealths).values()]
-
-
-def _rule(design: Design) -> Rule:
-    match design.reward.tails:
-        case Tails.BOUNDED:
-            return BoundedRule(design)
-        case Tails.SUB_GAUSSIAN:
-            return SubGaussianRule(design)
-        case Tails.UNKNOWN:
-            return ContinuousRule(design)
