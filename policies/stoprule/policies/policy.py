@@ -17,7 +17,7 @@ from stoprule.policies.design.rewards import RewardModel
 
 @dataclass(frozen=True)
 class Scope:
-    """By default every design, and no options."""
+    """By default every design with no period, and no options."""
 
     goals: tuple[type, ...] = get_args(Goal)
     rewards: tuple[type, ...] = get_args(RewardModel)
@@ -25,6 +25,7 @@ class Scope:
     relative: bool = True
     worst: bool = True
     """Whether a missing reward can count as the worst value."""
+    period: bool = False
     options: tuple[str, ...] = ()
     unproven: tuple[str, ...] = ()
     """Options that give up the guarantee, so that only a simulation may use them."""
@@ -38,6 +39,7 @@ class Scope:
             ("goal.relative", "relative goals", self.relative or not goal.relative),
             ("goal.tolerance", "a tolerance", self.tolerance or not goal.tolerance),
             ("missing", '"worst"', self.worst or design.missing != "worst"),
+            ("period", "a period", self.period or not design.period),
             *((f"options.{name}", "this option", name in self.options + self.unproven) for name in design.options),
         ]
         return {field: asked for field, asked, supported in checks if not supported}

@@ -1,7 +1,7 @@
 """The policies, by name and version."""
 
-from stoprule.policies.betting.auto import Auto
-from stoprule.policies.betting.fixed import Fixed
+from stoprule.policies.betting.auto import Auto, FirstAuto
+from stoprule.policies.betting.fixed import FirstFixed, Fixed
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
@@ -21,7 +21,9 @@ from stoprule.policies.published.sticky_tas import StickyTas
 from stoprule.policies.published.track_and_stop import TrackAndStop
 
 _KINDS: tuple[type[Policy], ...] = (
+    FirstAuto,
     Auto,
+    FirstFixed,
     Fixed,
     Pseeb,
     See,

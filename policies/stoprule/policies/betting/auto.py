@@ -3,13 +3,15 @@
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
+from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.v1.bar_tests import BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.betting.v1.bettor import Bettor
+from stoprule.policies.betting.v2.evidence import StandingBettor
 from stoprule.policies.core.epochs import Plan, Situation
 
 
-class Auto(Bettor):
+class FirstAuto(Bettor):
     name = "auto"
     advice = "Unless you have a reason not to. It is the default."
 
@@ -21,3 +23,11 @@ class Auto(Bettor):
             case BestTests():
                 shares = best_shares(self.tests, situation)
         return None if shares is None else Plan(shares, length)
+
+
+class Auto(StandingBettor, FirstAuto):
+    def plan(self, situation: Situation) -> Plan | None:
+        if not (tests := self.period_tests):
+            return super().plan(situation)
+        shares = period_shares(tests, situation)
+        return None if shares is None else fitted(self, Plan(shares, epoch_length(tests, situation)), situation)

@@ -1,6 +1,7 @@
 """Epochs: a policy plans one, its pulls are handed out, and its rewards come back as one tally."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,18 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Periods:
+    """Whole periods in a row. A simulation's have no dates."""
+
+    count: int = 1
+    start: datetime | None = None
+    end: datetime | None = None
+
+    def __add__(self, later: "Periods") -> "Periods":
+        return Periods(self.count + later.count, self.start or later.start, later.end)
+
+
+@dataclass(frozen=True)
 class Epoch:
     """A complete epoch, as it is folded into a policy."""
 
@@ -80,3 +93,5 @@ class Epoch:
     """For a policy that reads tapes: the arm of each reward in the tally, in the order of issue."""
     rewards: Floats | None = None
     """Those rewards."""
+    closes: Periods | None = None
+    """If the design has a period: the one whose last epoch this is. An epoch may hold no pulls, and only close it."""

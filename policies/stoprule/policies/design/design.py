@@ -3,18 +3,23 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
-from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.goals import Contest, Goal
 from stoprule.policies.design.rewards import RewardModel, Tails
 
 MAX_ARMS = 20_000
 MAX_NAME = 256
 SMALLEST_DELTA = 1e-100
+LONGEST = timedelta(days=3_650)
+MOST_ARMS_WITH_A_PERIOD = {Contest.BAR: 1_000, Contest.FIELD: 50}
+"""With a period every arm runs from the first pull, and the best arm has a test for each pair."""
+LEAST_OF_EVEN = 0.02
 
 Missing: TypeAlias = float | Literal["worst", "discard"]
 
@@ -35,6 +40,8 @@ class Design:
     """What a pull whose reward never came counts as."""
     options: Mapping[str, float] = field(default_factory=dict)
     """Constants of the policy, by name."""
+    period: timedelta | None = None
+    """Answers come only at the end of whole periods, counted from the first pull, and are about their average."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
@@ -50,6 +57,7 @@ class Design:
         if self.weights is not None:
             self.shares(self.weights)
         self._check_missing()
+        self._check_period()
         if not isinstance(self.options, Mapping):
             raise InvalidArgumentError("options", "must map each option's name to a number")
         for name, value in self.options.items():
@@ -60,6 +68,11 @@ class Design:
     def control(self) -> int | None:
         """The position of the control arm, if the goal has one."""
         return None if self.goal.control is None else self.arms.index(self.goal.control)
+
+    @property
+    def least_share(self) -> float:
+        """With a period, an average needs at least this share of every arm throughout."""
+        return LEAST_OF_EVEN / len(self.arms)
 
     def shares(self, weights: Mapping[str, float]) -> Floats:
         """Users' weights, in arm order and scaled to add up to 1."""
@@ -74,7 +87,15 @@ class Design:
         shares = np.array([weights[arm] for arm in self.arms], dtype=float)
         if not shares.any():
             raise InvalidArgumentError("weights", "must not all be 0")
+        self.check_shares("weights", shares / shares.sum())
         return np.asarray(shares / shares.sum())
+
+    def check_shares(self, field: str, shares: Floats) -> None:
+        """Refuse a split that would leave an arm's average over a period unknown."""
+        if self.period and shares.min() < self.least_share:
+            arm = self.arms[int(shares.argmin())]
+            problem = f"with a period every arm needs at least {100 * self.least_share:.3g}% of the traffic throughout"
+            raise InvalidArgumentError(field, f"{problem}, and {arm!r} has {100 * shares.min():.3g}%")
 
     def is_wrong(self, means: Floats, answer: str | None) -> bool:
         """Whether these true means make the claim false that comes with this arm, or with None for "none"."""
@@ -85,6 +106,13 @@ class Design:
         if not isinstance(goal, Goal):
             raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
         goal.check(self.arms, reward)
+
+    def _check_period(self) -> None:
+        if self.period is None:
+            return
+        check_span("period", self.period)
+        if len(self.arms) > (most := MOST_ARMS_WITH_A_PERIOD[self.goal.contest]):
+            raise InvalidArgumentError("period", f"goes with at most {most:,} arms for {type(self.goal).__name__}")
 
     def _check_missing(self) -> None:
         if self.missing is None or self.missing == "discard":
@@ -98,6 +126,13 @@ class Design:
             raise InvalidArgumentError("missing", "a number would break SubGaussian's sigma; use Bounded or Continuous")
         else:
             self.reward.check(self.missing, "missing")
+
+
+def check_span(name: str, span: object, *, zero: bool = False) -> None:
+    if not isinstance(span, timedelta):
+        raise InvalidArgumentError(name, f"must be a timedelta, not {span!r}")
+    if not timedelta(0) <= span <= LONGEST or not (span or zero):
+        raise InvalidArgumentError(name, f"must be {'0 or more' if zero else 'above 0'} and at most 10 years")
 
 
 def _check_arms(arms: Sequence[str]) -> None:

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import TypeAlias
 
 import numpy as np
 
 from stoprule.policies.certificate import abandon, budget_spent, certify
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
-from stoprule.policies.core.errors import InvalidArgumentError, check_integer
+from stoprule.policies.core.epochs import Epoch, Periods, Plan, Situation, Tally
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
@@ -27,6 +28,8 @@ Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Dis
 
 GIVE_UP = 10**15
 """With no budget, a run is inconclusive after this many pulls."""
+GIVE_UP_PERIODS = 200
+"""Or after this many periods."""
 GIVE_UP_ONE_BY_ONE = 10**8
 """The same for a policy that reads each reward. One that asks in bulk goes on as far as pulls can be counted."""
 MANY = 10**5
@@ -54,12 +57,15 @@ def simulate(
     delay: int = 0,
     concurrency: int = 1,
     options: Mapping[str, float] | None = None,
+    period: timedelta | None = None,
+    daily_traffic: float | None = None,
 ) -> Simulation:
     """Run an experiment many times.
 
     `means` gives each arm's true mean or distribution. For drift, pass a function from the number of pulls so far to
     such a mapping; it is read at the middle of each epoch. A reward arrives after `delay` further pulls, and
-    `concurrency` callers each hold a pull. `options` sets the policy's constants.
+    `concurrency` callers each hold a pull. `options` sets the policy's constants. A `period` goes with
+    `daily_traffic`, the pulls in a day.
     """
     check_integer("runs", runs, at_least=1)
     check_integer("delay", delay, at_least=0)
@@ -78,13 +84,17 @@ def simulate(
         max_pulls=max_pulls,
         weights=weights,
         options={} if options is None else options,
+        period=period,
     )
-    answers = list(results(design, means, runs, seed, lag=delay + concurrency - 1))
+    answers = list(results(design, means, runs, seed, delay + concurrency - 1, daily_traffic))
     return Simulation(np.array([answer.pulls for answer in answers]), answers)
 
 
-def results(design: Design, means: Means, runs: int, seed: int | None, lag: int = 0) -> Iterator[Result]:
+def results(
+    design: Design, means: Means, runs: int, seed: int | None, lag: int = 0, daily_traffic: float | None = None
+) -> Iterator[Result]:
     """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives."""
+    period = _pulls_a_period(design, daily_traffic)
     steady = None if callable(means) else World(design, means)
     design = told_complexity(design, steady.means) if steady else design
 
@@ -93,13 +103,15 @@ def results(design: Design, means: Means, runs: int, seed: int | None, lag: int 
 
     for stream in np.random.SeedSequence(seed).spawn(runs):
         policy = create_policy(design, int(stream.generate_state(1)[0]), simulated=True)
-        yield _run(policy, world_at, np.random.default_rng(stream), lag, instant=bool(steady) and not lag)
+        yield _run(policy, world_at, np.random.default_rng(stream), lag, period, instant=bool(steady) and not lag)
 
 
-def _run(policy: Policy, world_at: Callable[[int], World], rng: np.random.Generator, lag: int, instant: bool) -> Result:
+def _run(
+    policy: Policy, world_at: Callable[[int], World], rng: np.random.Generator, lag: int, period: int, instant: bool
+) -> Result:
     """With `instant`, rewards are steady and come at once, so a policy that reads tapes can skip the epochs."""
     design = policy.design
-    arms, budget = len(design.arms), _budget(policy)
+    arms, budget = len(design.arms), _budget(policy, period)
     weights = design.shares(design.weights) if design.weights else None
     retired = np.zeros(arms, dtype=bool)
     queue: deque[Plan] = deque()
@@ -108,15 +120,16 @@ def _run(policy: Policy, world_at: Callable[[int], World], rng: np.random.Genera
         skip = isinstance(policy, Serial) and (instant or (policy.bulk and folded > max(MANY, 100 * lag)))
         while not skip and planned < budget and (not queue or planned < folded + queue[0].length + lag):
             pending = sum((plan.shares * plan.length for plan in queue), np.zeros(arms))
-            if not (plan := policy.plan(Situation(rng, pending, budget - planned, retired, weights))):
+            limit = min(budget - planned, period - planned % period)
+            if not (plan := policy.plan(Situation(rng, pending, limit, retired, weights))):
                 break
             queue.append(plan)
             planned += plan.length
         if queue:
             plan = queue.popleft()
             epoch = play(plan, world_at(folded + plan.length // 2), rng)
-            policy.fold(epoch)
             totals, folded = totals + epoch.tally, folded + plan.length
+            policy.fold(epoch if folded % period else replace(epoch, closes=Periods()))
         elif isinstance(policy, Serial):
             totals += run_instantly(policy, world_at, rng, folded, budget)
             folded = int(totals.count.sum())
@@ -140,8 +153,20 @@ def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
     return Epoch(plan.shares, Tally.of(arms, plan.order, rewards), missing, pulled=plan.order, rewards=rewards)
 
 
-def _budget(policy: Policy) -> int:
+def _pulls_a_period(design: Design, daily_traffic: float | None) -> int:
+    """With no period, more than any run issues."""
+    if design.period is None:
+        return 2 * MOST_PULLS
+    if daily_traffic is None:
+        raise InvalidArgumentError("daily_traffic", "is required with a period")
+    check_number("daily_traffic", daily_traffic, at_least=0)
+    if (pulls := round(daily_traffic * (design.period / timedelta(days=1)))) < 1:
+        raise InvalidArgumentError("daily_traffic", "leaves a period with no pulls")
+    return pulls
+
+
+def _budget(policy: Policy, period: int) -> int:
     budget = policy.design.max_pulls
     if not isinstance(policy, Serial):
-        return budget or GIVE_UP
+        return budget or min(GIVE_UP, GIVE_UP_PERIODS * period)
     return min(budget or (MOST_PULLS if policy.bulk else GIVE_UP_ONE_BY_ONE), MOST_PULLS)

@@ -6,12 +6,11 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
-from stoprule.policies.design.design import MAX_NAME, Design
+from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.share_limits import Limits
 
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000
-LONGEST = timedelta(days=3_650)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 
@@ -55,16 +54,16 @@ class Settings(Design):
         self._check_window()
 
     def _check_times(self) -> None:
-        _check_span("grace", self.grace, zero=True)
-        _check_span("min_duration", self.min_duration, zero=True)
+        check_span("grace", self.grace, zero=True)
+        check_span("min_duration", self.min_duration, zero=True)
         for name in ("window", "lease"):
             if getattr(self, name) is not None:
-                _check_span(name, getattr(self, name))
+                check_span(name, getattr(self, name))
         if isinstance(self.deadline, datetime):
             if self.deadline.utcoffset() is None or self.deadline > LATEST:
                 raise InvalidArgumentError("deadline", f"must have a time zone, and be before the year {LATEST.year}")
         elif self.deadline is not None:
-            _check_span("deadline", self.deadline)
+            check_span("deadline", self.deadline)
 
     def _check_window(self) -> None:
         if self.combine not in list(Combine):
@@ -95,10 +94,3 @@ def check_labels(labels: Mapping[str, str]) -> None:
     for key, value in labels.items():
         check_text("labels", key, longest=MAX_NAME)
         check_text("labels", value, longest=MAX_NAME, empty=True)
-
-
-def _check_span(name: str, span: object, *, zero: bool = False) -> None:
-    if not isinstance(span, timedelta):
-        raise InvalidArgumentError(name, f"must be a timedelta, not {span!r}")
-    if not timedelta(0) <= span <= LONGEST or not (span or zero):
-        raise InvalidArgumentError(name, f"must be {'0 or more' if zero else 'above 0'} and at most 10 years")

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.wire.types.settings import LONGEST
+from stoprule.policies.design.design import LONGEST
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 _NUMBER = r"\d+(?:\.\d+)?"

@@ -78,7 +78,9 @@ class BoundedRule(Rule):
 
     def _bets(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Bets:
         payoff = self._payoff(nulls, arms, epoch, self.centre[arms])
-        return self._settled(nulls, arms, epoch, payoff, self._capped(self._stakes(nulls, arms, payoff), payoff.worst))
+        return self._settled(
+            nulls, arms, epoch, payoff, self._capped(self._stakes(nulls, arms, epoch, payoff), payoff.worst)
+        )
 
     def _payoff(self, nulls: Nulls, arms: Ints, epoch: Epoch, centre: Floats) -> Payoff:
         if len(arms) == 1:
@@ -91,7 +93,7 @@ class BoundedRule(Rule):
         fall = size * np.where(nulls.weights > 0, centre - self.low, self.high - centre)
         return Payoff(scale * nulls.excess(centre) - balance * fall, balance * size, scale, fall)
 
-    def _stakes(self, nulls: Nulls, arms: Ints, payoff: Payoff) -> Floats:
+    def _stakes(self, nulls: Nulls, arms: Ints, epoch: Epoch, payoff: Payoff) -> Floats:
         variance = (payoff.slope * np.abs(nulls.weights) * self.variance[arms]).sum(axis=0)
         largest = 1 / np.maximum(np.sqrt(variance), payoff.fall.max(axis=0) / (1.5 * len(arms)))
         return self.grid.stakes(variance, largest, self.centre[arms[-1]], self.seen)

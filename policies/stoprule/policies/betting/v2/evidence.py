@@ -1,0 +1,113 @@
+"""Version 2 of the evidence, as a policy that lacks only its allocation."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from stoprule.policies.betting.v1.bettor import Bettor
+from stoprule.policies.betting.v1.normal_bets import SubGaussianRule
+from stoprule.policies.betting.v1.rule import Rule
+from stoprule.policies.betting.v2 import wording
+from stoprule.policies.betting.v2.blind_bets import FOR_CENTRES, BlindRule
+from stoprule.policies.betting.v2.first_cohort import CohortRule
+from stoprule.policies.betting.v2.period_bets import (
+    BoundedPeriodRule,
+    ContinuousPeriodRule,
+    PeriodRule,
+    SubGaussianPeriodRule,
+)
+from stoprule.policies.betting.v2.period_tests import PeriodBarTests, PeriodBestTests
+from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
+from stoprule.policies.core import codec
+from stoprule.policies.core.epochs import Epoch, Periods
+from stoprule.policies.core.readings import Curves, Intervals
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Contest
+from stoprule.policies.design.rewards import Tails
+from stoprule.policies.policy import Scope, Verdict
+
+N = TypeVar("N")
+PeriodTests: TypeAlias = PeriodBarTests | PeriodBestTests
+
+
+@dataclass(frozen=True)
+class _Saved(Generic[N]):
+    first_version: bytes
+    notes: N
+    periods: Periods
+
+
+class StandingBettor(Bettor):
+    version = 2
+    scope = Scope(period=True)
+    tests: StandingBarTests | StandingBestTests | PeriodBestTests
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        self.periods = Periods(0)
+        """Those that have closed."""
+
+    @property
+    def period_tests(self) -> PeriodTests | None:
+        """The tests, if the design has a period."""
+        return self.tests if isinstance(self.tests, PeriodTests) else None
+
+    def fold(self, epoch: Epoch) -> None:
+        super().fold(epoch)
+        if epoch.closes and (tests := self.period_tests):
+            self.periods += epoch.closes
+            tests.close()
+
+    def verdict(self) -> Verdict | None:
+        verdict = super().verdict()
+        if not verdict or not self.design.period:
+            return verdict
+        nulls = (replace(test, null=f"{test.null.removesuffix('.')}, on average.") for test in verdict.evidence)
+        return Verdict(verdict.arm, tuple(nulls))
+
+    def save(self) -> bytes:
+        return codec.encode(_Saved(super().save(), self.tests.notes, self.periods))
+
+    def restore(self, state: bytes) -> None:
+        kind: Any = type(self.tests.notes)
+        saved = codec.decode(state, _Saved[kind])
+        super().restore(saved.first_version)
+        self.tests.notes, self.periods = saved.notes, saved.periods
+
+    def claim(self, arm: int | None) -> str:
+        claim = super().claim(arm)
+        return wording.on_average(claim, self.periods) if self.design.period else claim
+
+    def assumptions(self) -> tuple[str, ...]:
+        *others, _ = super().assumptions()
+        tests, verdict = self.period_tests, self.verdict()
+        absent = wording.absences(self.design, tests.periods_of(verdict.arm), self.periods) if tests and verdict else ()
+        return (*others, wording.drift_assumption(self.design), *absent)
+
+    def new_curves(self) -> Curves | None:
+        return None if self.design.period else super().new_curves()
+
+    def intervals(self, curves: Curves | None) -> Intervals:
+        return super().intervals(self.tests.notes.curves if isinstance(self.tests, PeriodBarTests) else curves)
+
+    def _new_rule(self) -> Rule:
+        design = self.design
+        match design.reward.tails:
+            case Tails.BOUNDED:
+                return BoundedPeriodRule(design) if design.period else BlindRule(design)
+            case Tails.SUB_GAUSSIAN:
+                return SubGaussianPeriodRule(design) if design.period else SubGaussianRule(design)
+            case Tails.UNKNOWN:
+                return ContinuousPeriodRule(design) if design.period else CohortRule(design)
+
+    def _new_tests(self) -> StandingBarTests | StandingBestTests | PeriodBestTests:
+        design, rule = self.design, self.rule
+        part = 1 - FOR_CENTRES * (design.reward.is_bounded and design.goal.threshold is None)
+        match design.goal.contest:
+            case Contest.BAR if isinstance(rule, PeriodRule):
+                return PeriodBarTests(design, rule, part)
+            case Contest.BAR:
+                return StandingBarTests(design, rule, part)
+            case Contest.FIELD if isinstance(rule, PeriodRule):
+                return PeriodBestTests(design, rule, part)
+            case Contest.FIELD:
+                return StandingBestTests(design, rule, part)
