@@ -88,7 +88,7 @@ class Requests:
     def _settings(self):
         rng = self.rng
         reward = rng.choice([Binary(), Bounded(0, 2), SubGaussian(1), Continuous()])
-        missing = rng.choice(["discard", *([0, "worst"] if hasattr(reward, "low") else [])])
+        missing = rng.choice(["discard", *([0, "worst"] if reward.is_bounded else [])])
         windowed = {"window": HOUR, "missing": missing, "combine": rng.choice(["first", "max"])}
         return Settings(
             arms=ARMS,
