@@ -110,25 +110,53 @@ class Bench:
         report.table("Peers: pulls; wrong answers", ["Instance", *PEERS, "Bound"], map(row, [*chosen, cases.NO_CHANGE]))
         plots.peers(self.plots / "peers.svg", {case.name: results[case.name] for case in chosen})
 
+    def versions(self) -> None:
+        def row(case: Case, policy: str) -> list[str]:
+            first, latest = (self.runner.measure(case, simulated(policy, version), 100) for version in (1, None))
+            return [case.name, f"`{policy}`", _pulls(first), _pulls(latest), _on_the_same_seeds(latest, first)]
+
+        rows = (row(case, policy) for policy in ("auto", "fixed") for case in cases.STEADY if _suits(case, policy))
+        report.table("Version 2 against version 1", ["Instance", "Policy", "Version 1", "Version 2", "Ratio"], rows)
+
+    def periods(self) -> None:
+        def row(case: Case) -> list[str]:
+            plain = self.runner.measure(case, AUTO, 100)
+            periodic = (replace(case, period=round(plain.mean / parts)) for parts in (8, 2, 0.5))
+            samples = self.runner.measure_each(periodic, AUTO, 100)
+            return [case.name, _pulls(plain), *(_ratio([sample], [plain.mean]) for sample in samples)]
+
+        chosen = (cases.FOUR_RATES, cases.TEN_VARIANTS, cases.TWO_ARMS, cases.NO_CHANGE, cases.NO_LIFT, cases.TIE)
+        headers = ["Instance", "No period", "A period an eighth as long", "Half as long", "Twice as long"]
+        report.table("What a period costs `auto`", headers, map(row, chosen))
+
     def server(self) -> None:
         def row(case: Case, batch: int, runs: int) -> list[str]:
             real, ideal = (
                 self.runner.measure(case, method, runs) for method in (partial(served, batch), PEERS["auto"])
             )
-            ratio = real.mean / ideal.mean
-            error = (real.pulls - ratio * ideal.pulls).std(ddof=1) / math.sqrt(len(real.pulls)) / ideal.mean
             return [
                 case.name,
                 str(batch),
                 str(len(real.pulls)),
                 _pulls(real),
                 _pulls(ideal),
-                f"{ratio:.2f} ± {error:.2f}",
+                _on_the_same_seeds(real, ideal),
             ]
 
         chosen = ((cases.FOUR_RATES, 1, 15), (cases.FIVE_RATES, 1, 30), (cases.TEN_VARIANTS, 10, 20))
         headers = ["Instance", "Pulls a call", "Runs", "Server", "Simulator", "Ratio"]
         report.table(f"The server, with {CALLERS} callers", headers, (row(*arguments) for arguments in chosen))
+
+
+def _suits(case: Case, policy: str) -> bool:
+    """Nobody splits traffic evenly among dozens of arms."""
+    return policy == "auto" or len(case.means) < 20
+
+
+def _on_the_same_seeds(sample: Sample, other: Sample) -> str:
+    ratio = sample.mean / other.mean
+    error = (sample.pulls - ratio * other.pulls).std(ddof=1) / math.sqrt(len(sample.pulls)) / other.mean
+    return f"{ratio:.3f} ± {error:.3f}"
 
 
 def _pulls(sample: Sample) -> str:
@@ -160,6 +188,8 @@ PARTS = {
     "upworthy": (Bench.upworthy, datasets.UPWORTHY),
     "captions": (Bench.captions, datasets.CAPTIONS),
     "peers": (Bench.peers, None),
+    "versions": (Bench.versions, None),
+    "periods": (Bench.periods, None),
     "server": (Bench.server, None),
 }
 

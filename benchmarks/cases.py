@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Case:
     delta: float = 0.05
     max_pulls: int | None = None
     delay: int = 0
+    period: int | None = None
+    """In pulls."""
 
     def design(self, policy: str = "auto") -> Design:
         return Design(
@@ -39,6 +42,7 @@ class Case:
             delta=self.delta,
             policy=policy,
             max_pulls=self.max_pulls,
+            period=timedelta(days=1) if self.period else None,
         )
 
     def bound(self) -> float:
@@ -75,3 +79,4 @@ TWO_ARMS = Case("Control 5%, one at 5.5%; tolerance 0.005", (0.05, 0.055), Beats
 NO_CHANGE = Case("Control 5%, one at 5%; tolerance 0.005", (0.05, 0.05), BeatsControl(CONTROL, tolerance=0.005))
 NO_LIFT = Case("Control 5%, four at 5%; tolerance 0.005", (0.05,) * 5, BeatsControl(CONTROL, tolerance=0.005))
 TIE = Case("Best of four at 5%; tolerance 0.005", (0.05,) * 4, BestArm(0.005))
+STEADY = (FOUR_RATES, FIVE_RATES, TEN_VARIANTS, PLENTY, NEEDLE, TWO_ARMS, NO_CHANGE, NO_LIFT, TIE)

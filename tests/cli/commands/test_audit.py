@@ -62,7 +62,7 @@ def test_every_policy_verifies(create, verified, policy):
 
 @pytest.mark.parametrize("reward", [Bounded(1e9, 1e9 + 1), SubGaussian(1), Continuous()])
 def test_aggregates_and_their_sample_ratio_warning_verify(cli, create, verified, file, reward):
-    experiment, base = create(reward=reward, goal=BeatsControl("b", tolerance=0.01)), getattr(reward, "low", 0)
+    experiment, base = create(reward=reward, goal=BeatsControl("b", tolerance=0.01)), reward.low * reward.is_bounded
     seen = {"a": (900, 90), "b": (600, 540)}
     sums = {arm: (n, n * base + wins, n * base**2 + 2 * wins * base + wins) for arm, (n, wins) in seen.items()}
     for day in range(30):

@@ -91,9 +91,18 @@ def simulate(
 
 
 def results(
-    design: Design, means: Means, runs: int, seed: int | None, lag: int = 0, daily_traffic: float | None = None
+    design: Design,
+    means: Means,
+    runs: int,
+    seed: int | None,
+    lag: int = 0,
+    daily_traffic: float | None = None,
+    version: int | None = None,
 ) -> Iterator[Result]:
-    """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives."""
+    """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives.
+
+    The policy is of the latest version, unless one is given.
+    """
     period = _pulls_a_period(design, daily_traffic)
     steady = None if callable(means) else World(design, means)
     design = told_complexity(design, steady.means) if steady else design
@@ -102,7 +111,7 @@ def results(
         return steady or World(design, means(pulls))  # type: ignore[operator]
 
     for stream in np.random.SeedSequence(seed).spawn(runs):
-        policy = create_policy(design, int(stream.generate_state(1)[0]), simulated=True)
+        policy = create_policy(design, int(stream.generate_state(1)[0]), version=version, simulated=True)
         yield _run(policy, world_at, np.random.default_rng(stream), lag, period, instant=bool(steady) and not lag)
 
 

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, SubGaussian, simulate
+from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, SubGaussian
 from stoprule.policies.betting.v1.bar_tests import split_delta
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
+from stoprule.policies.simulation.simulator import results
 from tests.support.statistics import drive, named
 
 
@@ -17,10 +18,13 @@ def test_levels_add_up_to_delta_whichever_arm_is_good(candidates):
 
 @pytest.mark.parametrize("means", [(0.1, 0.9), (0.9, 0.1)])
 @pytest.mark.parametrize("goal", [BeatsControl("a"), BestArm()], ids=str)
-def test_between_two_arms_an_answer_needs_a_wealth_of_one_over_delta(goal, means):
-    [answer] = simulate(named(means), goal=goal, reward=Binary(), delta=0.03, runs=1, seed=0).answers
+@pytest.mark.parametrize(("version", "for_centres"), [(1, 0), (2, 0.0003)])
+def test_between_two_arms_an_answer_needs_a_wealth_of_one_over_delta(goal, means, version, for_centres):
+    [answer] = results(
+        Design(arms=("a", "b"), goal=goal, reward=Binary(), delta=0.03), named(means), 1, 0, version=version
+    )
     [test] = answer.certificate.evidence
-    assert test.statistic >= test.threshold == pytest.approx(-np.log(0.03))
+    assert test.statistic >= test.threshold == pytest.approx(-np.log(0.03 - for_centres))
 
 
 def test_arms_that_open_together_share_their_levels_evenly():
