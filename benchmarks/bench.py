@@ -15,6 +15,7 @@ from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
 from benchmarks.tapes import drive, on_tapes
+from benchmarks.versions import side_by_side
 from stoprule.policies import AboveThreshold, BestArm, Bounded
 
 AUTO = simulated("auto")
@@ -112,7 +113,8 @@ class Bench:
 
     def versions(self) -> None:
         def row(case: Case, policy: str) -> list[str]:
-            first, latest = (self.runner.measure(case, simulated(policy, version), 100) for version in (1, None))
+            pulls = np.array([*side_by_side(policy, case, self.runner.runs(60), self.runner.seed)], dtype=float)
+            first, latest = (Sample(each, 0, 0) for each in pulls.T)
             return [case.name, f"`{policy}`", _pulls(first), _pulls(latest), _on_the_same_seeds(latest, first)]
 
         rows = (row(case, policy) for policy in ("auto", "fixed") for case in cases.STEADY if _suits(case, policy))
@@ -120,9 +122,9 @@ class Bench:
 
     def periods(self) -> None:
         def row(case: Case) -> list[str]:
-            plain = self.runner.measure(case, AUTO, 100)
+            plain = self.runner.measure(case, AUTO, 50)
             periodic = (replace(case, period=round(plain.mean / parts)) for parts in (8, 2, 0.5))
-            samples = self.runner.measure_each(periodic, AUTO, 100)
+            samples = self.runner.measure_each(periodic, AUTO, 50)
             return [case.name, _pulls(plain), *(_ratio([sample], [plain.mean]) for sample in samples)]
 
         chosen = (cases.FOUR_RATES, cases.TEN_VARIANTS, cases.TWO_ARMS, cases.NO_CHANGE, cases.NO_LIFT, cases.TIE)

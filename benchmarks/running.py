@@ -87,9 +87,9 @@ def ending(result: Result) -> Ending:
     return Ending(result.pulls, result.outcome is not Outcome.INCONCLUSIVE, result.arm)
 
 
-def simulated(policy: str, version: int | None = None) -> Method:
-    return partial(_simulate, policy, version)
+def simulated(policy: str) -> Method:
+    return partial(_simulate, policy)
 
 
-def _simulate(policy: str, version: int | None, case: Case, runs: int, seed: int) -> Iterable[Ending]:
-    return map(ending, results(case.design(policy), numbered(case.means), runs, seed, case.delay, case.period, version))
+def _simulate(policy: str, case: Case, runs: int, seed: int) -> Iterable[Ending]:
+    return map(ending, results(case.design(policy), numbered(case.means), runs, seed, case.delay, case.period))
