@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from stoprule.v1 import settings_pb2 as _settings_pb2
@@ -35,6 +36,7 @@ class PlanRequest(_message.Message):
     MAX_PULLS_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    PERIOD_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     daily_traffic: _builtins.float
@@ -65,6 +67,10 @@ class PlanRequest(_message.Message):
     def policies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The policies to simulate. With none, nothing is simulated."""
 
+    @_builtins.property
+    def period(self) -> _duration_pb2.Duration:
+        """As in Settings. It goes with `daily_traffic`."""
+
     def __init__(
         self,
         *,
@@ -78,10 +84,11 @@ class PlanRequest(_message.Message):
         max_pulls: _builtins.int | None = ...,
         runs: _builtins.int | None = ...,
         seed: _builtins.int = ...,
+        period: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_traffic: _TypeAlias = _typing.Literal["daily_traffic"]  # noqa: Y015
     _WhichOneofArgType__daily_traffic: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic"]  # noqa: Y015

@@ -201,6 +201,7 @@ class Settings(_message.Message):
     DEADLINE_AFTER_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    PERIOD_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -275,6 +276,12 @@ class Settings(_message.Message):
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The policy's own options, by name."""
 
+    @_builtins.property
+    def period(self) -> _duration_pb2.Duration:
+        """Such as a week. An answer comes only at the end of whole periods, counted from the first pull, and is about the
+        average over them. Only "auto" and "fixed" take it.
+        """
+
     def __init__(
         self,
         *,
@@ -300,10 +307,11 @@ class Settings(_message.Message):
         deadline_after: _duration_pb2.Duration | None = ...,
         lease: _duration_pb2.Duration | None = ...,
         options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        period: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "labels", b"labels", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "options", b"options", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "labels", b"labels", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015

@@ -71,6 +71,7 @@ def create(
     deadline: datetime | timedelta | None = None,
     lease: timedelta | None = None,
     options: Mapping[str, float] | None = None,
+    period: timedelta | None = None,
 ) -> Call[Status]:
     """Create an experiment, or attach to a running one of this name with the same settings.
 
@@ -81,6 +82,8 @@ def create(
     rewards `combine` by "first", "sum" or "max". With no window nothing expires, and callers are told to wait once
     `max_backlog` pulls queue behind an unresolved one. No answer comes before `min_duration`, and no pull after
     `deadline`. With a `lease`, units are assigned locally.
+
+    With a `period`, such as a week, an answer comes only at the end of whole periods and is about their average.
 
     Any other reuse of a name raises AlreadyExistsError. The server's warnings come as ExperimentWarning.
     """
@@ -105,6 +108,7 @@ def create(
         min_duration=min_duration,
         deadline=deadline,
         lease=lease,
+        period=period,
         options={} if options is None else arguments.numbers("options", options),
     )
     try:

@@ -1,6 +1,7 @@
 """The planner's call, described without I/O like those in `calls`."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 from stoprule.client.calls.experiment_calls import Call
 from stoprule.policies.core.errors import InvalidArgumentError
@@ -24,6 +25,7 @@ def plan(
     max_pulls: int | None = None,
     runs: int = Proposal.runs,
     seed: int = Proposal.seed,
+    period: timedelta | None = None,
 ) -> Call[Forecast]:
     """Say what an experiment will cost: `stoprule.policies.plan`, with the server's policies and within its limits."""
     arguments = {name: value for name, value in locals().items() if name != "_client"}

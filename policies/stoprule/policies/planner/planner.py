@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 import numpy as np
 
@@ -28,10 +29,12 @@ def plan(
     max_pulls: int | None = None,
     runs: int = Proposal.runs,
     seed: int = Proposal.seed,
+    period: timedelta | None = None,
 ) -> Forecast:
     """Say what an experiment will cost, if its arms have these means.
 
     Each of `policies` is simulated `runs` times, within the budget `max_pulls`. `daily_traffic` is the pulls in a day.
+    A `period` goes with it.
     """
     return forecast(
         Proposal(
@@ -44,6 +47,7 @@ def plan(
             max_pulls=max_pulls,
             runs=runs,
             seed=seed,
+            period=period,
         )
     )
 
@@ -72,7 +76,13 @@ def forecast(proposal: Proposal) -> Forecast:
 
 
 def _cost(proposal: Proposal, policy: str) -> Cost:
-    ends = results(proposal.design_for(policy), proposal.guesses, proposal.runs, proposal.seed)
+    ends = results(
+        proposal.design_for(policy),
+        proposal.guesses,
+        proposal.runs,
+        proposal.seed,
+        daily_traffic=proposal.daily_traffic,
+    )
     pulls = np.array([math.inf if end.outcome is Outcome.INCONCLUSIVE else end.pulls for end in ends], dtype=float)
     finished = np.isfinite(pulls)
     median, p90 = np.quantile(pulls, [0.5, 0.9], method="inverted_cdf").tolist()

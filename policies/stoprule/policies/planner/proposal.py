@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from numbers import Real
 
@@ -65,6 +66,7 @@ class Proposal:
     max_pulls: int | None = None
     runs: int = DEFAULT_RUNS
     seed: int = 0
+    period: timedelta | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.means, Mapping | Lift):
@@ -94,7 +96,14 @@ class Proposal:
     @cached_property
     def design(self) -> Design:
         arms = tuple(self.guesses)
-        return Design(arms=arms, goal=self.goal, reward=self.reward, delta=self.delta, max_pulls=self.max_pulls)
+        return Design(
+            arms=arms,
+            goal=self.goal,
+            reward=self.reward,
+            delta=self.delta,
+            max_pulls=self.max_pulls,
+            period=self.period,
+        )
 
     @cached_property
     def centres(self) -> Floats:

@@ -9,6 +9,7 @@ from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.v1 import planner_pb2
 from stoprule.wire.codecs.settings_codec import GOALS, REWARDS, kind_from_proto, kind_to_proto
+from stoprule.wire.codecs.time_codec import duration_from_proto
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ def proposal_from_proto(message: planner_pb2.PlanRequest) -> Proposal:
     given["goal"] = kind_from_proto(message.goal, GOALS, "goal")
     given["reward"] = kind_from_proto(message.reward, REWARDS, "reward")
     given["policies"] = tuple(message.policies)
+    if "period" in given:
+        given["period"] = duration_from_proto(message.period, "period")
     return Proposal(**given)
 
 

@@ -27,7 +27,7 @@ GOALS = {
 REWARDS = {"binary": Binary, "bounded": Bounded, "sub_gaussian": SubGaussian, "continuous": Continuous}
 _PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog")
 _MAPS = ("weights", "labels", "floors", "caps", "options")
-_SPANS = ("window", "grace", "min_duration", "lease")
+_SPANS = ("window", "grace", "min_duration", "lease", "period")
 _COMBINES = EnumCodec(Combine, settings_pb2.Combine, "combine")
 _MISSING_RULES: dict[str, Any] = {
     "worst": settings_pb2.MISSING_RULE_WORST,

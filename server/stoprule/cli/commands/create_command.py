@@ -42,6 +42,7 @@ def create(
     tolerance: flags.Tolerance = 0,
     relative: flags.Relative = False,
     minimize: flags.Minimize = False,
+    period: flags.Period = None,
     reward: flags.Reward = "binary",
     delta: flags.Delta = Settings.delta,
     policy: Annotated[str, _flag(_TRAFFIC, "One of `stoprule policies`.", "NAME")] = Settings.policy,

@@ -34,6 +34,7 @@ def plan(
     tolerance: flags.Tolerance = 0,
     relative: flags.Relative = False,
     minimize: flags.Minimize = False,
+    period: flags.Period = None,
     reward: flags.Reward = "binary",
     delta: flags.Delta = Proposal.delta,
     daily_traffic: Annotated[float | None, Option(help="The pulls in a day.")] = None,
@@ -67,6 +68,7 @@ def plan(
         max_pulls=max_pulls,
         runs=runs or 1,
         seed=seed,
+        period=flags.period_of(period),
     )
     if json:
         print_json(forecast(proposal))

@@ -59,6 +59,7 @@ def simulate(
     tolerance: flags.Tolerance = 0,
     relative: flags.Relative = False,
     minimize: flags.Minimize = False,
+    period: flags.Period = None,
     reward: flags.Reward = "binary",
     delta: flags.Delta = Proposal.delta,
     policy: Annotated[
@@ -67,6 +68,7 @@ def simulate(
     runs: Annotated[int, Option(help="Runs of each policy.")] = Proposal.runs,
     max_pulls: Annotated[int | None, Option(help="The budget of a run.")] = None,
     delay: Annotated[int, Option(min=0, help="The further pulls that are issued before a reward arrives.")] = 0,
+    daily_traffic: Annotated[float | None, Option(help="The pulls in a day. It goes with --period.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same output.")] = Proposal.seed,
     json: Json = False,
 ) -> None:
@@ -90,6 +92,8 @@ def simulate(
         max_pulls=max_pulls,
         runs=runs,
         seed=seed,
+        daily_traffic=daily_traffic,
+        period=flags.period_of(period),
     )
     proposal.check_policies()
     bound = information_bound(proposal).pulls
@@ -105,7 +109,7 @@ def simulate(
 
 def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
     design, console = replace(proposal.design, policy=policy), Console(stderr=True)
-    runs = results(design, proposal.guesses, proposal.runs, proposal.seed, delay)
+    runs = results(design, proposal.guesses, proposal.runs, proposal.seed, delay, proposal.daily_traffic)
     ends: list[Result] = list(
         track(runs, policy, proposal.runs, console=console, transient=True, disable=not console.is_interactive)
     )

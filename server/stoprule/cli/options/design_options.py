@@ -4,6 +4,7 @@ A command declares each as a parameter, such as `control: Control = None`, and p
 """
 
 import csv
+from datetime import timedelta
 from typing import Annotated, Any, TypeAlias
 
 from typer import Option
@@ -35,6 +36,9 @@ NoWorseBy: TypeAlias = Annotated[
 Tolerance: TypeAlias = Annotated[float, _flag("--tolerance", "A difference too small to matter. It lets a tie end.")]
 Relative: TypeAlias = Annotated[bool, _flag("--relative", "Differences are fractions of a mean: 0.05 is 5%.")]
 Minimize: TypeAlias = Annotated[bool, _flag("--minimize", "Lower rewards are better.")]
+Period: TypeAlias = Annotated[
+    str | None, _flag("--period", "Ask about the average over whole periods, such as 7d.", "DURATION")
+]
 Reward: TypeAlias = Annotated[str, _flag("--reward", f"What rewards are like: {REWARD_FORMS}.", "MODEL")]
 Delta: TypeAlias = Annotated[float, _flag("--delta", "The greatest chance of a wrong answer.")]
 
@@ -70,6 +74,10 @@ def reward_of(text: str) -> RewardModel:
     if (kind := _REWARDS.get((name.replace("-", ""), len(numbers)))) is None:
         raise InvalidArgumentError("--reward", f"must be {REWARD_FORMS}, not {text!r}")
     return kind(*(_number("--reward", number) for number in numbers))
+
+
+def period_of(text: str | None) -> timedelta | None:
+    return None if text is None else parsers.duration("--period", text)
 
 
 def numbers_by_arm(flag: str, text: str) -> dict[str, float]:

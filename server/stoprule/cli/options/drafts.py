@@ -13,7 +13,7 @@ from stoprule.cli.options import parsers
 from stoprule.policies.core.errors import InvalidArgumentError
 
 _QUESTION = ("threshold", "control", "margin", "no_worse_by", "tolerance", "relative", "minimize")
-_DURATIONS = ("window", "grace", "min_duration", "lease")
+_DURATIONS = ("window", "grace", "min_duration", "lease", "period")
 
 
 class Draft(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,6 +28,7 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
     tolerance: float = 0
     relative: bool = False
     minimize: bool = False
+    period: str | None = None
     reward: str = "binary"
     delta: float | None = None
     policy: str | None = None

@@ -108,6 +108,7 @@ def _settings(status: Status) -> str:
         "floors": status.floors or None,
         "caps": status.caps or None,
         "budget": settings.max_pulls and f"{settings.max_pulls:,} pulls",
+        "period": settings.period,
         "minimum duration": settings.min_duration or None,
         "ends": status.create_time + settings.deadline
         if isinstance(settings.deadline, timedelta)
