@@ -8,6 +8,7 @@ from stoprule.client.local.outbox import Deliveries
 from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 from stoprule.policies.design.sums import Sums
@@ -78,6 +79,7 @@ __all__ = [
     "Result",
     "RewardModel",
     "Settings",
+    "Severity",
     "Spread",
     "State",
     "Status",
@@ -91,4 +93,5 @@ __all__ = [
     "UnusableClientError",
     "Wait",
     "WaitReason",
+    "WarningDetail",
 ]

@@ -2,6 +2,7 @@
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 from stoprule.policies.planner.forecast import Forecast
@@ -31,10 +32,12 @@ __all__ = [
     "Resample",
     "Result",
     "RewardModel",
+    "Severity",
     "Simulation",
     "Spread",
     "StopruleError",
     "SubGaussian",
+    "WarningDetail",
     "available",
     "plan",
     "simulate",

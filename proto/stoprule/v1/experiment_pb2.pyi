@@ -140,6 +140,10 @@ class Experiment(_message.Message):
     PULLS_LEFT_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
+    WARNING_DETAILS_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
+    CLIPPED_FIELD_NUMBER: _builtins.int
+    ARM_CONFLICTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -168,6 +172,12 @@ class Experiment(_message.Message):
     """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
     pulls_left: _builtins.int
     """A rough estimate of the pulls still to be issued. Only "auto" and "fixed" give it."""
+    refused: _builtins.int
+    """The rewards that were refused while their pulls were pending."""
+    clipped: _builtins.int
+    """The rewards that lay outside the range, and count as its nearest end. A sum is counted when its epoch folds."""
+    arm_conflicts: _builtins.int
+    """The exposures that showed an enrolled unit another arm."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -204,6 +214,10 @@ class Experiment(_message.Message):
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmStatus]:
         """Where each arm stands."""
 
+    @_builtins.property
+    def warning_details(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.WarningDetail]:
+        """The same warnings as `warnings`, for programs."""
+
     def __init__(
         self,
         *,
@@ -230,10 +244,14 @@ class Experiment(_message.Message):
         pulls_left: _builtins.int | None = ...,
         wait: _pulls_pb2.Wait | None = ...,
         arms: _abc.Iterable[Global___ArmStatus] | None = ...,
+        warning_details: _abc.Iterable[_result_pb2.WarningDetail] | None = ...,
+        refused: _builtins.int = ...,
+        clipped: _builtins.int = ...,
+        arm_conflicts: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arms", b"arms", "caps", b"caps", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "hold_expiry", b"hold_expiry", "late", b"late", "name", b"name", "observations", b"observations", "pending", b"pending", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "released", b"released", "result", b"result", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "hold_expiry", b"hold_expiry", "late", b"late", "name", b"name", "observations", b"observations", "pending", b"pending", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015

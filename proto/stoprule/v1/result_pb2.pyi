@@ -51,6 +51,34 @@ OUTCOME_CANCELLED: Outcome.ValueType  # 4
 """Someone cancelled it. Nothing is certified."""
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
+class _Severity:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SeverityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Severity.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SEVERITY_UNSPECIFIED: _Severity.ValueType  # 0
+    """Never sent."""
+    SEVERITY_INFO: _Severity.ValueType  # 1
+    """It is worth knowing, and nothing needs doing."""
+    SEVERITY_WARNING: _Severity.ValueType  # 2
+    """The answer may come late or never, or say less than is hoped."""
+    SEVERITY_CRITICAL: _Severity.ValueType  # 3
+    """The data breaks an assumption, so an answer may be false."""
+
+class Severity(_Severity, metaclass=_SeverityEnumTypeWrapper):
+    """How much a warning matters."""
+
+SEVERITY_UNSPECIFIED: Severity.ValueType  # 0
+"""Never sent."""
+SEVERITY_INFO: Severity.ValueType  # 1
+"""It is worth knowing, and nothing needs doing."""
+SEVERITY_WARNING: Severity.ValueType  # 2
+"""The answer may come late or never, or say less than is hoped."""
+SEVERITY_CRITICAL: Severity.ValueType  # 3
+"""The data breaks an assumption, so an answer may be false."""
+Global___Severity: _TypeAlias = Severity  # noqa: Y015
+
 class _Guarantee:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -128,6 +156,7 @@ class Certificate(_message.Message):
     POLICY_FIELD_NUMBER: _builtins.int
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    WARNING_DETAILS_FIELD_NUMBER: _builtins.int
     claim: _builtins.str
     """What is certified, in plain words."""
     delta: _builtins.float
@@ -154,6 +183,10 @@ class Certificate(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Checks of the data that failed, in plain words. They put the assumptions in doubt."""
 
+    @_builtins.property
+    def warning_details(self) -> _containers.RepeatedCompositeFieldContainer[Global___WarningDetail]:
+        """The same warnings, for programs. A certificate of the first release has none."""
+
     def __init__(
         self,
         *,
@@ -166,14 +199,49 @@ class Certificate(_message.Message):
         policy: _builtins.str = ...,
         policy_version: _builtins.int = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        warning_details: _abc.Iterable[Global___WarningDetail] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
+
+@_typing.final
+class WarningDetail(_message.Message):
+    """A problem that someone should look at."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    SEVERITY_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    REMEDY_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """Names the kind of problem, such as "sample_ratio_mismatch". It never changes."""
+    severity: Global___Severity.ValueType
+    """How much it matters."""
+    message: _builtins.str
+    """What was found, in plain words."""
+    remedy: _builtins.str
+    """What to do about it."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        severity: Global___Severity.ValueType = ...,
+        message: _builtins.str = ...,
+        remedy: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "remedy", b"remedy", "severity", b"severity"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WarningDetail: _TypeAlias = WarningDetail  # noqa: Y015
 
 @_typing.final
 class Evidence(_message.Message):

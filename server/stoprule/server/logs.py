@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 from aiohttp.http import HttpProcessingError
 
-from stoprule.server.machine.events import Created, Deleted, Event, Finished, Steered
+from stoprule.server.machine.events import Created, Deleted, Event, Finished, Steered, Warned
 
 log = structlog.get_logger()
 
@@ -63,6 +63,8 @@ def log_event(event: Event) -> None:
             )
         case Steered(name, change):
             log.info("experiment steered", experiment=name, change=change)
+        case Warned(name, warning):
+            log.warning("critical warning", experiment=name, code=warning.code, text=warning.text)
         case Deleted(name):
             log.info("experiment deleted", experiment=name)
         case _:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from stoprule.policies.core.warning_details import WarningDetail
+
 
 class Outcome(StrEnum):
     ARM = "arm"
@@ -53,6 +55,8 @@ class Certificate:
     policy_version: int
     warnings: tuple[str, ...] = ()
     """Checks of the data that failed. They put the assumptions in doubt."""
+    warning_details: tuple[WarningDetail, ...] = ()
+    """The same warnings, each with its code, severity and remedy. A certificate of the first release has none."""
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,13 @@ def verify_record(record: Record) -> Result:
     # The server adds assumptions and warnings on how it was used, which no epoch records.
     given, own = stated.certificate, recomputed.certificate
     assumptions, warnings = given.assumptions[: len(own.assumptions)], given.warnings[: len(own.warnings)]
-    comparable = replace(stated, certificate=replace(given, assumptions=assumptions, warnings=warnings))
+    trimmed = replace(given, assumptions=assumptions, warnings=warnings, warning_details=own.warning_details)
+    comparable = replace(stated, certificate=trimmed)
     if differences := list(islice(_differences("result", comparable, recomputed), _MOST_DIFFERENCES)):
         raise VerificationError("; ".join(differences))
+    messages = [detail.message for detail in given.warning_details]
+    if messages and (len(messages) != len(given.warnings) or not all(map(str.startswith, given.warnings, messages))):
+        raise VerificationError("result.certificate.warning_details are not those of its warnings")
     if stated.pulls < (folded := int(monitor.totals.count.sum() + monitor.missing.sum())):
         raise VerificationError(f"result.pulls is {stated.pulls:,}, but the epochs alone hold {folded:,}")
     verdict = policy.verdict() if stated.outcome is not Outcome.CANCELLED else None

@@ -1,11 +1,13 @@
 """Results to messages and back."""
 
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.v1 import result_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 
 _OUTCOMES = EnumCodec(Outcome, result_pb2.Outcome, "outcome")
 _GUARANTEES = EnumCodec(Guarantee, result_pb2.Guarantee, "guarantee")
+_SEVERITIES = EnumCodec(Severity, result_pb2.Severity, "severity")
 
 
 def result_to_proto(result: Result) -> result_pb2.Result:
@@ -24,6 +26,7 @@ def result_to_proto(result: Result) -> result_pb2.Result:
             policy=certificate.policy,
             policy_version=certificate.policy_version,
             warnings=certificate.warnings,
+            warning_details=map(warning_to_proto, certificate.warning_details),
         ),
     )
 
@@ -55,5 +58,14 @@ def result_from_reply(message: result_pb2.Result) -> Result:
             policy=certificate.policy,
             policy_version=certificate.policy_version,
             warnings=tuple(certificate.warnings),
+            warning_details=tuple(map(warning_from_reply, certificate.warning_details)),
         ),
     )
+
+
+def warning_to_proto(warning: WarningDetail) -> result_pb2.WarningDetail:
+    return result_pb2.WarningDetail(**vars(warning) | {"severity": _SEVERITIES.to_proto(warning.severity)})
+
+
+def warning_from_reply(message: result_pb2.WarningDetail) -> WarningDetail:
+    return WarningDetail(message.code, _SEVERITIES.from_reply(message.severity), message.message, message.remedy)

@@ -5,14 +5,14 @@ from typing import Any
 from stoprule.v1 import experiment_pb2, service_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.pulls_codec import wait_from_proto, wait_to_proto
-from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
+from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto, warning_from_reply, warning_to_proto
 from stoprule.wire.codecs.settings_codec import settings_from_reply, settings_to_proto
 from stoprule.wire.codecs.time_codec import timestamp_from_proto, timestamp_to_proto
 from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
 
 STATES = EnumCodec(State, experiment_pb2.State, "state")
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
-_PLAIN = ("name", "uid", "sample_ratio_alarm", "hold_expiry", *_COUNTERS)
+_PLAIN = ("name", "uid", "sample_ratio_alarm", "hold_expiry", "refused", "clipped", "arm_conflicts", *_COUNTERS)
 _OPTIONAL = ("progress", "pulls_left")
 
 
@@ -24,6 +24,7 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         result=result_to_proto(status.result) if status.result else None,
         wait=wait_to_proto(status.wait) if status.wait else None,
         arms=map(_arm_to_proto, status.arms),
+        warning_details=map(warning_to_proto, status.warning_details),
         **{name: getattr(status, name) for name in (*_PLAIN, *_OPTIONAL, "warnings", "weights", "floors", "caps")},
     )
 
@@ -37,6 +38,7 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
         arms=tuple(map(_arm_from_proto, message.arms)),
         warnings=tuple(message.warnings),
+        warning_details=tuple(map(warning_from_reply, message.warning_details)),
         weights=dict(message.weights) or None,
         floors=dict(message.floors),
         caps=dict(message.caps),

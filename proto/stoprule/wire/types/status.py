@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.wire.types.replies import Wait
 from stoprule.wire.types.settings import Settings
 
@@ -81,6 +82,14 @@ class Status:
     """Why no pull is issued now, if none is."""
     arms: tuple[ArmStatus, ...]
     """Empty in a list of experiments."""
+    warning_details: tuple[WarningDetail, ...] = ()
+    """The same warnings as `warnings`, each with its code, severity and remedy."""
+    refused: int = 0
+    """Rewards that were refused while their pulls were pending."""
+    clipped: int = 0
+    """Rewards that lay outside the range, and count as its nearest end. A sum is counted when its epoch folds."""
+    arm_conflicts: int = 0
+    """Exposures that showed an enrolled unit another arm."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stoprule.policies.certificate import FADED, abandon, certify
+from stoprule.policies.certificate import abandon, certify
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.server.machine.cautions import data_warnings
+from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.server.machine.cautions import FADED_EVIDENCE, announce_critical, certificate_warnings, texts
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.settings import Combine
 
@@ -17,7 +18,7 @@ def end_with_answer(experiment: Experiment) -> None:
     if verdict := experiment.policy.verdict():
         result = certify(experiment.policy, verdict, experiment.monitor.totals, experiment.progress.pulls)
         faded = bool(experiment.settings.min_duration) and experiment.policy.has_faded(verdict)
-        _finish(experiment, result, (FADED,) if faded else ())
+        _finish(experiment, result, (FADED_EVIDENCE,) if faded else ())
 
 
 def end_without_answer(experiment: Experiment, outcome: Outcome, reason: str) -> None:
@@ -25,13 +26,16 @@ def end_without_answer(experiment: Experiment, outcome: Outcome, reason: str) ->
     _finish(experiment, abandon(experiment.policy, outcome, reason, totals, experiment.progress.pulls))
 
 
-def _finish(experiment: Experiment, result: Result, warnings: tuple[str, ...] = ()) -> None:
+def _finish(experiment: Experiment, result: Result, further: tuple[WarningDetail, ...] = ()) -> None:
+    warnings = certificate_warnings(experiment) + further
     certificate = replace(
         result.certificate,
         assumptions=(*result.certificate.assumptions, *_notes(experiment)),
-        warnings=data_warnings(experiment) + warnings,
+        warnings=texts(warnings),
+        warning_details=warnings,
     )
     experiment.finish(replace(result, certificate=certificate))
+    announce_critical(experiment)
 
 
 def _notes(experiment: Experiment) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.registry import create_policy
+from stoprule.server.machine.cautions import fold_warnings
 from stoprule.server.machine.controls import unsteerable
 from stoprule.server.machine.events import Created, Event
 from stoprule.server.machine.identity import Identity, Timetable
@@ -37,6 +38,7 @@ class Draft:
         experiment = Experiment(self.identity, ledger, announce)
         experiment.monitor = Monitor(self._policy)
         experiment.remember()
+        experiment.progress.note_findings(fold_warnings(experiment))
         advance(experiment, self.identity.created)
         announce(Created(self.identity.name))
         return experiment

@@ -6,24 +6,20 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.server.machine.cautions import data_warnings, running_warnings, worst_case_warnings
+from stoprule.server.machine.cautions import status_warnings, texts
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.replies import WaitReason
 from stoprule.wire.types.status import ArmStatus, Estimate, State, Status
 
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
+_FAULTS = ("refused", "clipped", "arm_conflicts")
 
 
 def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status:
-    """A brief status leaves out all that needs the policy's state: the arms, and some warnings."""
+    """A brief status leaves out the arms, which need the policy's state."""
     identity, progress, result = experiment.identity, experiment.progress, experiment.result
     wait = reason_to_wait(experiment, now)
-    warnings = list(result.certificate.warnings if result else data_warnings(experiment))
-    if not result:
-        warnings += running_warnings(experiment)
-        warnings += () if brief else (*experiment.policy.cautions(), *worst_case_warnings(experiment))
-        warnings += [wait.message] if wait and wait.reason is not WaitReason.PAUSED else []
+    warnings = status_warnings(experiment, wait)
     return Status(
         name=identity.name,
         uid=identity.uid,
@@ -32,7 +28,8 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         create_time=datetime.fromtimestamp(identity.created / 1e9, UTC),
         result=result,
         sample_ratio_alarm=bool(progress.alarms),
-        warnings=tuple(warnings),
+        warnings=texts(warnings),
+        warning_details=warnings,
         weights=experiment.weights,
         floors=experiment.floors,
         caps=experiment.caps,
@@ -41,7 +38,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         pulls_left=pulls_left(experiment),
         wait=wait,
         arms=() if brief else _arms(experiment),
-        **{name: getattr(progress, name) for name in _COUNTERS},
+        **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},
     )
 
 

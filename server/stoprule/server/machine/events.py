@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.wire.types.replies import Fate
 
 
@@ -35,6 +36,14 @@ class Steered:
 
 
 @dataclass(frozen=True)
+class Warned:
+    """A critical warning with this code has appeared for the first time."""
+
+    name: str
+    warning: WarningDetail
+
+
+@dataclass(frozen=True)
 class Finished:
     name: str
     result: Result
@@ -45,4 +54,4 @@ class Deleted:
     name: str
 
 
-Event: TypeAlias = Created | Issued | Reported | Expired | Steered | Finished | Deleted
+Event: TypeAlias = Created | Issued | Reported | Expired | Steered | Warned | Finished | Deleted

@@ -7,6 +7,7 @@ rewards as they arrive would certify false answers.
 import numpy as np
 
 from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.server.machine.cautions import fold_warnings
 from stoprule.server.machine.ledger import PullState
 from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.state import Experiment
@@ -34,6 +35,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
     totals, sign = monitor.totals, experiment.settings.goal.sign
     leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
     progress.note_standing(leader, monitor.sample_ratio.warnings(experiment.settings.arms))
+    progress.note_findings(fold_warnings(experiment))
 
 
 def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:

@@ -2,6 +2,7 @@
 
 from stoprule.policies.certificate import DEADLINE_PASSED, RETIRED_IN_THE_WAY, budget_spent
 from stoprule.policies.core.results import Outcome
+from stoprule.server.machine.cautions import announce_critical
 from stoprule.server.machine.conclusion import end_with_answer, end_without_answer
 from stoprule.server.machine.expiry import expire_overdue
 from stoprule.server.machine.folds import fold_complete
@@ -32,6 +33,7 @@ def advance(experiment: Experiment, now: int) -> None:
         end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
     else:
         progress.set_due(_next_due(experiment, now))
+        announce_critical(experiment)
 
 
 def check_blocked(experiment: Experiment) -> None:

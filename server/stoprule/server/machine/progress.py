@@ -19,6 +19,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct, field, structs
 
 from stoprule.policies.core.readings import Outlook
+from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.server.machine.identity import NEVER, Identity
 
 SERVER_DRAWN = 0
@@ -100,6 +101,17 @@ class Progress(Struct, omit_defaults=True):
     """Its pulls have been removed."""
     missed: int = 0
     """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
+    findings: tuple[WarningDetail, ...] | None = None
+    """The warnings that need the policy's state, as of the latest fold. The first release stored none."""
+    announced: tuple[str, ...] = ()
+    """The codes of the critical warnings that have been announced."""
+    refused: int = 0
+    """The rewards of pending pulls that were refused."""
+    clipped: int = 0
+    """The rewards that lay outside the range, and count as its nearest end."""
+    arm_conflicts: int = 0
+    """The exposures that showed an enrolled unit another arm."""
+    refused_exposures: int = 0
 
     def epoch(self, number: int) -> OpenEpoch:
         return self.open[number - self.folded]
@@ -147,6 +159,12 @@ class Progress(Struct, omit_defaults=True):
 
     def note_standing(self, leader: int, alarms: tuple[str, ...]) -> None:
         self.leader, self.alarms = leader, alarms
+
+    def note_findings(self, findings: Iterable[WarningDetail]) -> None:
+        self.findings = tuple(findings)
+
+    def note_announced(self, code: str) -> None:
+        self.announced += (code,)
 
     # Pulls
 
