@@ -10,6 +10,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.metrics import Combine
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 from stoprule.policies.design.sums import Sums
 from stoprule.policies.planner.forecast import Forecast
@@ -31,7 +32,7 @@ from stoprule.wire.types.failures import (
     UnusableClientError,
 )
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
-from stoprule.wire.types.settings import Combine, Settings
+from stoprule.wire.types.settings import Settings
 from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
 
 __all__ = [

@@ -4,6 +4,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.planner import plan
@@ -27,6 +28,7 @@ __all__ = [
     "Guarantee",
     "InvalidArgumentError",
     "Lift",
+    "Metric",
     "NoWorseThan",
     "Outcome",
     "Resample",

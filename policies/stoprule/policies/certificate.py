@@ -19,7 +19,7 @@ def budget_spent(pulls: int) -> str:
 
 def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int) -> Result:
     """The result when the stopping rule has fired on the rewards in `totals`, unless they refute its premise."""
-    if reason := refutation(policy.design, verdict, totals):
+    if reason := verdict.refutation or refutation(policy.design, verdict, totals):
         return abandon(policy, Outcome.INCONCLUSIVE, reason, totals, pulls)
     certificate = _certificate(policy, policy.claim(verdict.arm), verdict.evidence, totals)
     if verdict.arm is None:

@@ -1,8 +1,9 @@
 """The interface between an algorithm and whatever drives it: the server or the simulator."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self, get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from stoprule.policies.design.rewards import RewardModel
 
 @dataclass(frozen=True)
 class Scope:
-    """By default every design with no period, and no options."""
+    """By default every design with one metric and no period, and no options."""
 
     goals: tuple[type, ...] = get_args(Goal)
     rewards: tuple[type, ...] = get_args(RewardModel)
@@ -26,6 +27,7 @@ class Scope:
     worst: bool = True
     """Whether a missing reward can count as the worst value."""
     period: bool = False
+    metrics: bool = False
     options: tuple[str, ...] = ()
     unproven: tuple[str, ...] = ()
     """Options that give up the guarantee, so that only a simulation may use them."""
@@ -40,6 +42,8 @@ class Scope:
             ("goal.tolerance", "a tolerance", self.tolerance or not goal.tolerance),
             ("missing", '"worst"', self.worst or design.missing != "worst"),
             ("period", "a period", self.period or not design.period),
+            ("metrics", "further metrics", self.metrics or not design.metrics),
+            ("guardrail", "a guardrail", self.metrics or not design.guardrail),
             *((f"options.{name}", "this option", name in self.options + self.unproven) for name in design.options),
         ]
         return {field: asked for field, asked, supported in checks if not supported}
@@ -52,6 +56,8 @@ class Verdict:
     arm: int | None
     """The position of the certified arm, or None for the answer "none"."""
     evidence: tuple[Evidence, ...]
+    refutation: str | None = None
+    """Why the answer would mislead, if the policy has seen that it would."""
 
 
 class Policy(ABC):
@@ -81,7 +87,7 @@ class Policy(ABC):
         self.design = design
 
     @classmethod
-    def create(cls, design: Design, seed: int) -> Self:
+    def create(cls, design: Design, seed: int) -> "Policy":
         """The policy with no data. One with randomness of its own takes it from `seed`."""
         return cls(design)
 
@@ -141,6 +147,10 @@ class Policy(ABC):
 
     def intervals(self, curves: Curves | None) -> Intervals:
         return Intervals(np.full(len(self.design.arms), np.inf))
+
+    def guardrail_evidence(self) -> Mapping[str | None, "Policy"]:
+        """The evidence on each guardrail, by its metric, to trace and to ask for intervals. This policy folds them."""
+        return {}
 
     @property
     def guarantee(self) -> Guarantee:

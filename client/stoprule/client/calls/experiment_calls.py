@@ -15,13 +15,14 @@ from google.protobuf.message import Message
 
 from stoprule.client.calls import arguments
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
-from stoprule.policies.design.design import MAX_NAME, Missing
+from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Combine, Missing
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.v1 import record_pb2, service_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.status_codec import STATES, status_from_proto
-from stoprule.wire.types.settings import DEFAULT_BACKLOG, Combine, Settings, check_labels, check_name
+from stoprule.wire.types.settings import DEFAULT_BACKLOG, Settings, check_labels, check_name
 from stoprule.wire.types.status import State, Status
 
 T = TypeVar("T")

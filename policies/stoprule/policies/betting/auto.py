@@ -3,12 +3,16 @@
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
+from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.v1.bar_tests import BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.betting.v2.evidence import StandingBettor
+from stoprule.policies.betting.v2.guardrails import Guarded
 from stoprule.policies.core.epochs import Plan, Situation
+from stoprule.policies.design.design import Design
+from stoprule.policies.policy import Policy
 
 
 class FirstAuto(Bettor):
@@ -25,7 +29,20 @@ class FirstAuto(Bettor):
         return None if shares is None else Plan(shares, length)
 
 
+class GuardedAuto(Guarded):
+    name = FirstAuto.name
+
+    def plan(self, situation: Situation) -> Plan | None:
+        length = max(epoch_length(part.tests, situation) for _, part in self.parts)
+        shares = guarded_shares(self, situation, length)
+        return None if shares is None else fitted(self.main, Plan(shares, length), situation)
+
+
 class Auto(StandingBettor, FirstAuto):
+    @classmethod
+    def create(cls, design: Design, seed: int) -> Policy:
+        return GuardedAuto(design) if design.guardrails else cls(design)
+
     def plan(self, situation: Situation) -> Plan | None:
         if not (tests := self.period_tests):
             return super().plan(situation)

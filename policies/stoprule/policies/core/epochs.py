@@ -1,6 +1,7 @@
 """Epochs: a policy plans one, its pulls are handed out, and its rewards come back as one tally."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -95,3 +96,12 @@ class Epoch:
     """Those rewards."""
     closes: Periods | None = None
     """If the design has a period: the one whose last epoch this is. An epoch may hold no pulls, and only close it."""
+    metrics: Mapping[str, tuple[Tally, Ints]] = field(default_factory=dict)
+    """The `tally` and `missing` of further metrics, by name. Every metric with a guardrail is there."""
+
+    def of_metric(self, name: str | None) -> "Epoch":
+        """The epoch as if that metric were the main reward, which itself goes by None."""
+        if name is None:
+            return self
+        tally, missing = self.metrics[name]
+        return replace(self, tally=tally, missing=missing, metrics={})

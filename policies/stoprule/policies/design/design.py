@@ -4,24 +4,23 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal, TypeAlias
+from functools import cached_property
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
-from stoprule.policies.design.goals import Contest, Goal
+from stoprule.policies.design.goals import AboveThreshold, Contest, Goal
+from stoprule.policies.design.metrics import MAX_METRICS, Metric, Missing, check_guardrail, check_model
 from stoprule.policies.design.rewards import RewardModel, Tails
 
 MAX_ARMS = 20_000
 MAX_NAME = 256
 SMALLEST_DELTA = 1e-100
 LONGEST = timedelta(days=3_650)
-MOST_ARMS_WITH_A_PERIOD = {Contest.BAR: 1_000, Contest.FIELD: 50}
-"""With a period every arm runs from the first pull, and the best arm has a test for each pair."""
+MOST_ARMS_SIDE_BY_SIDE = {Contest.BAR: 1_000, Contest.FIELD: 50}
+"""With a period or a guardrail, each arm has more state, and the best arm has a test for each pair."""
 LEAST_OF_EVEN = 0.02
-
-Missing: TypeAlias = float | Literal["worst", "discard"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +41,13 @@ class Design:
     """Constants of the policy, by name."""
     period: timedelta | None = None
     """Answers come only at the end of whole periods, counted from the first pull, and are about their average."""
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    guardrail: Goal | None = None
+    """A guardrail on the main reward itself, as in "the best arm, if it beats the control"."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
-        if not isinstance(self.reward, RewardModel):
-            raise InvalidArgumentError("reward", "must be Binary(), Bounded(...), SubGaussian(...) or Continuous()")
+        check_model(self.reward)
         self._check_goal()
         check_number("delta", self.delta)
         if not SMALLEST_DELTA <= self.delta < 1:
@@ -57,7 +58,10 @@ class Design:
         if self.weights is not None:
             self.shares(self.weights)
         self._check_missing()
-        self._check_period()
+        if self.period is not None:
+            check_span("period", self.period)
+            self._check_size("period")
+        self._check_metrics()
         if not isinstance(self.options, Mapping):
             raise InvalidArgumentError("options", "must map each option's name to a number")
         for name, value in self.options.items():
@@ -68,6 +72,36 @@ class Design:
     def control(self) -> int | None:
         """The position of the control arm, if the goal has one."""
         return None if self.goal.control is None else self.arms.index(self.goal.control)
+
+    @cached_property
+    def guardrails(self) -> Mapping[str | None, "Design"]:
+        """Each guardrail as a question of its own, by the name of its metric. That of the main reward is under None."""
+        goals = {None: self.guardrail} | {name: metric.guardrail for name, metric in self.metrics.items()}
+        return {name: self.alone(name, goal) for name, goal in goals.items() if goal}
+
+    @cached_property
+    def shared_control(self) -> int | None:
+        """The position of the control of the goal or of any guardrail. They all have the same."""
+        return next((own.control for own in (self, *self.guardrails.values()) if own.control is not None), None)
+
+    def alone(self, metric: str | None, goal: Goal) -> "Design":
+        """The design that asks `goal` of one metric, or with None of the main reward, and nothing else."""
+        own = Metric(self.reward) if metric is None else self.metrics[metric]
+        try:
+            return Design(
+                arms=self.arms,
+                goal=goal,
+                reward=own.reward,
+                delta=self.delta,
+                policy=self.policy,
+                max_pulls=self.max_pulls,
+                missing=self.missing if own.missing is None else own.missing,
+                period=self.period,
+            )
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(
+                _field(metric, error.field.replace("goal", "guardrail")), error.problem
+            ) from None
 
     @property
     def least_share(self) -> float:
@@ -107,12 +141,24 @@ class Design:
             raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
         goal.check(self.arms, reward)
 
-    def _check_period(self) -> None:
-        if self.period is None:
-            return
-        check_span("period", self.period)
-        if len(self.arms) > (most := MOST_ARMS_WITH_A_PERIOD[self.goal.contest]):
-            raise InvalidArgumentError("period", f"goes with at most {most:,} arms for {type(self.goal).__name__}")
+    def _check_size(self, field: str) -> None:
+        if len(self.arms) > (most := MOST_ARMS_SIDE_BY_SIDE[self.goal.contest]):
+            raise InvalidArgumentError(field, f"goes with at most {most:,} arms for {type(self.goal).__name__}")
+
+    def _check_metrics(self) -> None:
+        check_guardrail(self.guardrail)
+        if not isinstance(self.metrics, Mapping) or len(self.metrics) > MAX_METRICS:
+            raise InvalidArgumentError("metrics", f"must map at most {MAX_METRICS} names to a Metric each")
+        for name, metric in self.metrics.items():
+            check_text("metrics", name, longest=MAX_NAME)
+            if not isinstance(metric, Metric):
+                raise InvalidArgumentError(f"metrics[{name!r}]", f"must be a Metric, not {metric!r}")
+            self.alone(name, AboveThreshold(metric.reward.low))  # It refuses a `missing` that the model does not admit.
+        for guarded, own in self.guardrails.items():
+            self._check_size(_field(guarded, "guardrail"))
+            if own.control not in (None, self.shared_control):
+                problem = f"must be {self.arms[self.shared_control or 0]!r}, since an experiment has one control"
+                raise InvalidArgumentError(_field(guarded, "guardrail.control"), problem)
 
     def _check_missing(self) -> None:
         if self.missing is None or self.missing == "discard":
@@ -126,6 +172,10 @@ class Design:
             raise InvalidArgumentError("missing", "a number would break SubGaussian's sigma; use Bounded or Continuous")
         else:
             self.reward.check(self.missing, "missing")
+
+
+def _field(metric: str | None, part: str) -> str:
+    return part if metric is None or part == "arms" else f"metrics[{metric!r}].{part}"
 
 
 def check_span(name: str, span: object, *, zero: bool = False) -> None:

@@ -15,6 +15,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_integer, c
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.policy import Policy
 from stoprule.policies.published.known_complexity import told_complexity
@@ -25,6 +26,9 @@ from stoprule.policies.simulation.distributions import Distribution, World
 from stoprule.policies.simulation.instant_source import run_instantly
 
 Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Distribution]]
+
+Worlds: TypeAlias = Callable[[int], World]
+"""From the number of pulls so far to the arms' true rewards."""
 
 GIVE_UP = 10**15
 """With no budget, a run is inconclusive after this many pulls."""
@@ -59,13 +63,16 @@ def simulate(
     options: Mapping[str, float] | None = None,
     period: timedelta | None = None,
     daily_traffic: float | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    metric_means: Mapping[str, Means] | None = None,
+    guardrail: Goal | None = None,
 ) -> Simulation:
     """Run an experiment many times.
 
     `means` gives each arm's true mean or distribution. For drift, pass a function from the number of pulls so far to
     such a mapping; it is read at the middle of each epoch. A reward arrives after `delay` further pulls, and
     `concurrency` callers each hold a pull. `options` sets the policy's constants. A `period` goes with
-    `daily_traffic`, the pulls in a day.
+    `daily_traffic`, the pulls in a day. `metric_means` gives the means of each of `metrics` that has a guardrail.
     """
     check_integer("runs", runs, at_least=1)
     check_integer("delay", delay, at_least=0)
@@ -85,8 +92,12 @@ def simulate(
         weights=weights,
         options={} if options is None else options,
         period=period,
+        metrics={} if metrics is None else metrics,
+        guardrail=guardrail,
     )
-    answers = list(results(design, means, runs, seed, delay + concurrency - 1, daily_traffic))
+    answers = list(
+        results(design, means, runs, seed, delay + concurrency - 1, daily_traffic, metric_means=metric_means)
+    )
     return Simulation(np.array([answer.pulls for answer in answers]), answers)
 
 
@@ -98,25 +109,28 @@ def results(
     lag: int = 0,
     daily_traffic: float | None = None,
     version: int | None = None,
+    metric_means: Mapping[str, Means] | None = None,
 ) -> Iterator[Result]:
     """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives.
 
     The policy is of the latest version, unless one is given.
     """
     period = _pulls_a_period(design, daily_traffic)
-    steady = None if callable(means) else World(design, means)
-    design = told_complexity(design, steady.means) if steady else design
-
-    def world_at(pulls: int) -> World:
-        return steady or World(design, means(pulls))  # type: ignore[operator]
-
+    steady, world_at, guarded = not callable(means), _worlds(design, means), _guarded_worlds(design, metric_means or {})
+    design = told_complexity(design, world_at(0).means) if steady else design
     for stream in np.random.SeedSequence(seed).spawn(runs):
         policy = create_policy(design, int(stream.generate_state(1)[0]), version=version, simulated=True)
-        yield _run(policy, world_at, np.random.default_rng(stream), lag, period, instant=bool(steady) and not lag)
+        yield _run(policy, world_at, guarded, np.random.default_rng(stream), lag, period, instant=steady and not lag)
 
 
 def _run(
-    policy: Policy, world_at: Callable[[int], World], rng: np.random.Generator, lag: int, period: int, instant: bool
+    policy: Policy,
+    world_at: Worlds,
+    guarded: Mapping[str, Worlds],
+    rng: np.random.Generator,
+    lag: int,
+    period: int,
+    instant: bool,
 ) -> Result:
     """With `instant`, rewards are steady and come at once, so a policy that reads tapes can skip the epochs."""
     design = policy.design
@@ -136,7 +150,11 @@ def _run(
             planned += plan.length
         if queue:
             plan = queue.popleft()
-            epoch = play(plan, world_at(folded + plan.length // 2), rng)
+            middle = folded + plan.length // 2
+            epoch = play(plan, world_at(middle), rng)
+            if guarded:
+                tallies = {name: worlds(middle).tally(epoch.tally.count, rng) for name, worlds in guarded.items()}
+                epoch = replace(epoch, metrics={name: (tally, epoch.missing) for name, tally in tallies.items()})
             totals, folded = totals + epoch.tally, folded + plan.length
             policy.fold(epoch if folded % period else replace(epoch, closes=Periods()))
         elif isinstance(policy, Serial):
@@ -160,6 +178,29 @@ def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
     drawn = [world.rewards(arm, counts[arm], rng) for arm in np.flatnonzero(counts).tolist()]
     rewards[np.argsort(plan.order, kind="stable")] = np.concatenate(drawn)
     return Epoch(plan.shares, Tally.of(arms, plan.order, rewards), missing, pulled=plan.order, rewards=rewards)
+
+
+def _worlds(design: Design, means: Means) -> Worlds:
+    if callable(means):
+        return lambda pulls: World(design, means(pulls))
+    steady = World(design, means)
+    return lambda _: steady
+
+
+def _guarded_worlds(design: Design, metric_means: Mapping[str, Means]) -> dict[str, Worlds]:
+    """A metric with no guardrail decides nothing, so it is not drawn."""
+    if unknown := metric_means.keys() - design.metrics.keys():
+        raise InvalidArgumentError("metric_means", f"{min(unknown)!r} is not one of the metrics")
+    worlds = {}
+    for name, own in design.guardrails.items():
+        if name is None:
+            continue
+        means = metric_means.get(name, {})
+        first = means(0) if callable(means) else means
+        if not isinstance(first, Mapping) or first.keys() != set(design.arms):
+            raise InvalidArgumentError("metric_means", f"must give {name!r} a mean or distribution for each arm")
+        worlds[name] = _worlds(own, means)
+    return worlds
 
 
 def _pulls_a_period(design: Design, daily_traffic: float | None) -> int:

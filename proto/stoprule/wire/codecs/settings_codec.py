@@ -8,11 +8,12 @@ from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
+from stoprule.policies.design.metrics import Combine
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
 from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
-from stoprule.wire.types.settings import Combine, Settings
+from stoprule.wire.types.settings import Settings
 from stoprule.wire.types.unrecognized import Unrecognized, UnrecognizedGoal, UnrecognizedReward
 
 T = TypeVar("T")

@@ -3,23 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
+from stoprule.policies.design.metrics import Combine, check_combine
 from stoprule.policies.design.share_limits import Limits
 
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
-
-
-class Combine(StrEnum):
-    """How several rewards of one pull make one."""
-
-    FIRST = "first"
-    SUM = "sum"
-    MAX = "max"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +58,7 @@ class Settings(Design):
             check_span("deadline", self.deadline)
 
     def _check_window(self) -> None:
-        if self.combine not in list(Combine):
-            raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {self.combine!r}")
-        if self.combine == Combine.SUM and self.reward.is_binary:
-            raise InvalidArgumentError("combine", 'a sum of Binary rewards is not binary; use "max", or Bounded')
+        check_combine(self.combine, self.reward)
         if self.window is None:
             uses = {"missing": self.missing is not None, "grace": self.grace, "lease": self.lease}
             for name, used in (uses | {"combine": self.combine != Combine.FIRST}).items():

@@ -13,7 +13,8 @@ from stoprule.cli.csv_logs.table import read_table
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.design import Design, Missing
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.metrics import Missing
 
 _FILE, _USERS, _PERIODS = "Reading the file", "With a row per user", "With a row per period and arm"
 

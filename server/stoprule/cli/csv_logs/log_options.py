@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from stoprule.policies.design.design import Missing
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Missing
 from stoprule.policies.design.rewards import RewardModel
 
 Combine: TypeAlias = Literal["first", "sum", "max"]

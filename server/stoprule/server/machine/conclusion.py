@@ -6,9 +6,9 @@ from dataclasses import replace
 from stoprule.policies.certificate import abandon, certify
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.cautions import FADED_EVIDENCE, announce_critical, certificate_warnings, texts
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.settings import Combine
 
 _MOST_NAMED = 10
 _COMBINED: dict[str, str] = {Combine.FIRST: "the first reported", Combine.SUM: "the sum", Combine.MAX: "the greatest"}

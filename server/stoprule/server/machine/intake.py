@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.events import Reported
 from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
 from stoprule.server.machine.ledger import PullRow, PullState
@@ -13,7 +14,6 @@ from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import Fate
-from stoprule.wire.types.settings import Combine
 
 _SKEW_BY_ID, _SKEW_BY_UNIT = 300 * 10**9, 10 * 10**9
 """A reward may seem to have happened this long before its pull, as two clocks stamp them. A unit's really may have."""

@@ -1,13 +1,15 @@
 """Against a bar: follow the arms that promise the most progress for a pull, and leave the rest unopened."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from stoprule.policies.betting.v1.bar_tests import ABOVE, BarTests
 from stoprule.policies.betting.v1.normal_bets import SHORTEST_WARM_UP
 from stoprule.policies.betting.v1.stakes import log_average
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Situation
 
 EFFECT_POWER = 2.3
@@ -33,16 +35,27 @@ Further keeps more arms running, which pays if the answer is "none" and costs if
 
 
 def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats | None:
-    control, rule, opened = tests.control, tests.rule, tests.opened
     if tests.is_blocked(situation.retired):
         return None
-    active, at_once = tests.live & ~situation.retired, 0 if control is None else OPENED_AT_ONCE
+    active = tests.live & ~situation.retired
+    return shares_by_promise(tests, partial(promise_of, tests), active, tests.control, situation, length)
+
+
+def shares_by_promise(
+    tests: BarTests,
+    promises: Callable[[Ints], Floats],
+    active: Bools,
+    control: int | None,
+    situation: Situation,
+    length: int,
+) -> Floats:
+    rule, opened, at_once = tests.rule, tests.opened, 0 if control is None else OPENED_AT_ONCE
     waiting = active & ~opened & (situation.pending == 0)
     arms = np.flatnonzero(active & ~waiting)
     if len(queue := np.flatnonzero(waiting)):
         queue = situation.rng.choice(queue, min(len(queue), at_once + 2 * length), replace=False)
         arms = np.concatenate([arms, queue])
-    promise = _promise(tests, arms)
+    promise = promises(arms)
     promise[len(arms) - len(queue) :] -= QUEUE_NATS / length * np.maximum(np.arange(len(queue)) - at_once, 0)
 
     fading, horizon = FADE_POWER, float(length)
@@ -57,7 +70,7 @@ def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats | N
     return shares / float(shares.sum())
 
 
-def _promise(tests: BarTests, arms: Ints) -> Floats:
+def promise_of(tests: BarTests, arms: Ints) -> Floats:
     """The logarithm of the chance that following each arm ends the experiment, over the pulls that it would cost.
 
     The wealth on a stake is the likelihood of that effect. While an arm is probably not good, a try costs few pulls

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from stoprule.policies.betting.v2.evidence import PeriodTests, StandingBettor
-from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Plan, Situation
 
 FEWEST_EXPECTED = 10
@@ -16,15 +16,20 @@ FEWEST_EPOCHS = 14
 def period_shares(tests: PeriodTests, situation: Situation) -> Floats | None:
     if tests.is_blocked(situation.retired):
         return None
-    arms, base = tests.in_play(situation.retired)
+    return even_shares(*tests.in_play(situation.retired))
+
+
+def even_shares(arms: Bools, *bases: int | None) -> Floats:
+    """An arm that all the others are measured against gets the square root of their number."""
     shares: Floats = arms.astype(float)
-    if base is not None:
-        shares[base] = math.sqrt(max(1, arms.sum()))
+    shares[[base for base in bases if base is not None]] = math.sqrt(max(1, arms.sum()))
     return shares / float(shares.sum())
 
 
 def fitted(policy: StandingBettor, plan: Plan, situation: Situation) -> Plan:
-    """The plan, with a length that suits a period."""
+    """The plan, with a length that suits the period if there is one."""
+    if not policy.design.period:
+        return plan
     shortest = FEWEST_EXPECTED / max(plan.shares[plan.shares > 0].min(), policy.design.least_share)
     longest = (policy.rule.seen + situation.pending.sum()) / (policy.periods.count + 1) / FEWEST_EPOCHS
     return replace(plan, length=min(situation.limit, int(max(shortest, min(plan.length, longest)))))

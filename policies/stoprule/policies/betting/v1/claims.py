@@ -9,15 +9,15 @@ def question(design: Design) -> str:
     goal = design.goal
     match goal.contest:
         case Contest.BAR:
-            return f"Is any arm's mean {_words(design)[0]} {_bar(design, goal.margin)}?"
+            return f"Is any arm's mean {words(design)[0]} {_bar(design, goal.margin)}?"
         case Contest.FIELD:
-            within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
-            return f"Which arm has the {_words(design)[2]} mean{within}?"
+            within = f", within {amount_of(design, goal.tolerance)}" if goal.tolerance else ""
+            return f"Which arm has the {words(design)[2]} mean{within}?"
 
 
 def claim(design: Design, arm: int | None) -> str:
     """What the answer `arm`, or None for "none", asserts."""
-    goal, (above, _, highest) = design.goal, _words(design)
+    goal, (above, _, highest) = design.goal, words(design)
     if arm is None:
         other = "" if goal.threshold is not None else "other "
         return f"No {other}arm's mean is {above} {_bar(design, goal.margin + goal.tolerance)}."
@@ -25,7 +25,7 @@ def claim(design: Design, arm: int | None) -> str:
         case Contest.BAR:
             return f"{_mean(design, arm)} is {above} {_bar(design, goal.margin)}."
         case Contest.FIELD if goal.tolerance:
-            amount = _amount(design, goal.tolerance)
+            amount = amount_of(design, goal.tolerance)
             return f"No arm's mean is {above} that of {design.arms[arm]!r} by more than {amount}."
         case Contest.FIELD:
             return f"{design.arms[arm]!r} has the {highest} mean."
@@ -33,19 +33,19 @@ def claim(design: Design, arm: int | None) -> str:
 
 def no_better(design: Design, arm: int, margin: float) -> str:
     """The null that an arm does not pass the threshold or control by more than the margin."""
-    return f"{_mean(design, arm)} is at or {_words(design)[1]} {_bar(design, margin)}."
+    return f"{_mean(design, arm)} is at or {words(design)[1]} {_bar(design, margin)}."
 
 
 def better(design: Design, arm: int, margin: float) -> str:
     """The null that an arm passes the threshold or control by the margin."""
-    return f"{_mean(design, arm)} is at or {_words(design)[0]} {_bar(design, margin)}."
+    return f"{_mean(design, arm)} is at or {words(design)[0]} {_bar(design, margin)}."
 
 
 def best(design: Design, arm: int, answer: int) -> str:
     """The null that an arm is the best, and by enough to make `answer` wrong."""
-    null = f"{design.arms[arm]!r} has the {_words(design)[2]} mean"
+    null = f"{design.arms[arm]!r} has the {words(design)[2]} mean"
     if tolerance := design.goal.tolerance:
-        null += f", and beats {design.arms[answer]!r} by {_amount(design, tolerance)} or more"
+        null += f", and beats {design.arms[answer]!r} by {amount_of(design, tolerance)} or more"
     return f"{null}."
 
 
@@ -80,7 +80,7 @@ def _promise(reward: RewardModel) -> str:
             )
 
 
-def _words(design: Design) -> tuple[str, str, str]:
+def words(design: Design) -> tuple[str, str, str]:
     return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
 
 
@@ -90,14 +90,14 @@ def _bar(design: Design, margin: float) -> str:
     if goal.threshold is not None:
         return _number(goal.threshold + shift)
     control = f"that of {design.arms[design.control or 0]!r}"
-    return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift))}" if shift else control
+    return f"{control} {'plus' if shift > 0 else 'minus'} {amount_of(design, abs(shift))}" if shift else control
 
 
 def _mean(design: Design, arm: int) -> str:
     return f"The mean of {design.arms[arm]!r}"
 
 
-def _amount(design: Design, amount: float) -> str:
+def amount_of(design: Design, amount: float) -> str:
     return f"{_number(100 * amount)}%" if design.goal.relative else _number(amount)
 
 

@@ -9,6 +9,7 @@ from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.betting.v2 import wording
 from stoprule.policies.betting.v2.blind_bets import FOR_CENTRES, BlindRule
 from stoprule.policies.betting.v2.first_cohort import CohortRule
+from stoprule.policies.betting.v2.pair_tests import PairTests
 from stoprule.policies.betting.v2.period_bets import (
     BoundedPeriodRule,
     ContinuousPeriodRule,
@@ -26,6 +27,7 @@ from stoprule.policies.design.rewards import Tails
 from stoprule.policies.policy import Scope, Verdict
 
 N = TypeVar("N")
+StandingTests: TypeAlias = StandingBarTests | StandingBestTests | PairTests
 PeriodTests: TypeAlias = PeriodBarTests | PeriodBestTests
 
 
@@ -38,8 +40,8 @@ class _Saved(Generic[N]):
 
 class StandingBettor(Bettor):
     version = 2
-    scope = Scope(period=True)
-    tests: StandingBarTests | StandingBestTests | PeriodBestTests
+    scope = Scope(period=True, metrics=True)
+    tests: StandingTests
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
@@ -78,8 +80,11 @@ class StandingBettor(Bettor):
         return wording.on_average(claim, self.periods) if self.design.period else claim
 
     def assumptions(self) -> tuple[str, ...]:
+        return self.assumptions_of(self.verdict())
+
+    def assumptions_of(self, verdict: Verdict | None) -> tuple[str, ...]:
         *others, _ = super().assumptions()
-        tests, verdict = self.period_tests, self.verdict()
+        tests = self.period_tests
         absent = wording.absences(self.design, tests.periods_of(verdict.arm), self.periods) if tests and verdict else ()
         return (*others, wording.drift_assumption(self.design), *absent)
 
@@ -99,7 +104,7 @@ class StandingBettor(Bettor):
             case Tails.UNKNOWN:
                 return ContinuousPeriodRule(design) if design.period else CohortRule(design)
 
-    def _new_tests(self) -> StandingBarTests | StandingBestTests | PeriodBestTests:
+    def _new_tests(self) -> StandingTests:
         design, rule = self.design, self.rule
         part = 1 - FOR_CENTRES * (design.reward.is_bounded and design.goal.threshold is None)
         match design.goal.contest:

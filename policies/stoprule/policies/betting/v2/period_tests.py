@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from stoprule.policies.betting.v1.best_tests import BestTests, BestWealths
-from stoprule.policies.betting.v1.nulls import Nulls, nulls_of
+from stoprule.policies.betting.v1.nulls import Nulls
+from stoprule.policies.betting.v2.pair_tests import PairTests
 from stoprule.policies.betting.v2.period_bets import PeriodRule
 from stoprule.policies.betting.v2.standing_tests import StandingBarTests
 from stoprule.policies.core.arrays import Bools, Floats, Ints
@@ -77,22 +77,15 @@ class PeriodBarTests(StandingBarTests):
     def periods_of(self, answer: int | None) -> dict[int, int]:
         """For each arm that the answer speaks of, how many periods its test covers."""
         periods = dict(zip(self._arms.tolist(), self.notes.periods.tolist(), strict=True))
-        return periods if answer is None else {answer: periods[answer]}
+        return {arm: count for arm, count in periods.items() if answer in (None, arm)}
 
 
-class PeriodBestTests(BestTests):
-    """Each arm has a seat, and only an answer's own bets count against the others, at delta / (K - 1) each."""
-
+class PeriodBestTests(PairTests):
+    notes: Books  # type: ignore[assignment]
     rule: PeriodRule
 
     def __init__(self, design: Design, rule: PeriodRule, part: float) -> None:
-        super().__init__(design, rule)
-        arms, unused = len(design.arms), np.zeros(0)
-        self.nulls = nulls_of(design.goal, at_least=[design.goal.tolerance])
-        self.threshold = math.log((arms - 1) / (part * design.delta))
-        self.wealths = BestWealths(np.arange(arms), unused, unused, *np.zeros((2, arms + 1, arms)))
-        self._answers, self._others = np.nonzero(1 - np.eye(arms))
-        self._legs = np.array([self._others, self._answers])[:, None]
+        super().__init__(design, rule, part)
         self.notes = Books.start(rule, 1, len(self._answers))
 
     def fold(self, epoch: Epoch) -> None:
@@ -100,8 +93,7 @@ class PeriodBestTests(BestTests):
 
     def close(self) -> None:
         [parts], _ = self.rule.worth(self.nulls, self._legs, self.notes.closed)
-        self.wealths.now[self._answers, self._others] = self.rule.grid.mix(parts)
-        self.wealths.peak[:] = self.wealths.now
+        self._value(parts)
 
     def in_play(self, retired: Bools) -> tuple[Bools, int | None]:
         """The arms that the one nearest to an answer has yet to beat, and that one."""

@@ -1,4 +1,4 @@
-"""Tests that rest on the evidence as it stands: no rejection outlives the wealth behind it (section 7).
+"""Tests that rest on the evidence as it stands: a rejection lapses when the wealth behind it fades (section 7).
 
 They only ever withhold an answer that version 1's tests would give, which cannot raise the chance of a wrong one.
 """
@@ -8,12 +8,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoprule.policies.betting.v1.bar_tests import BarTests
+from stoprule.policies.betting.v1.bar_tests import ABOVE, BELOW, BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design
+
+LEEWAY = 0.75
+"""An answer that needs several rejections at once keeps each until its log-wealth has lost this part of the threshold.
+
+With none, ties take 5% to 7% more pulls, since some wealth has always just dipped. More lets evidence fade further.
+"""
+
+
+def _leeway(threshold: float, rejections: int) -> float:
+    return LEEWAY * threshold if rejections > 1 else 0
+
+
+def _lapse(peak: Floats, now: Floats, least: float) -> None:
+    np.copyto(peak, now, where=now < least)
 
 
 class StandingBarTests(BarTests):
@@ -28,7 +42,9 @@ class StandingBarTests(BarTests):
 
     def fold(self, epoch: Epoch) -> None:
         super().fold(epoch)
-        self.wealths.peak[:] = self.wealths.now
+        peak, now = self.wealths.peak, self.wealths.now
+        peak[ABOVE] = now[ABOVE]
+        _lapse(peak[BELOW], now[BELOW], self.below_threshold - _leeway(self.below_threshold, len(self.levels)))
 
 
 @dataclass(frozen=True)
@@ -36,7 +52,7 @@ class Accusations:
     """Whose bets did most against each arm. Wealths are logarithms, by seat and arm."""
 
     whole: Floats
-    """The wealths of section 5, before any is held back."""
+    """`now` and `peak` as in section 5, before any is held back."""
     inherited: Floats
     """What a seat held when its rival sat down."""
     lowest: Floats
@@ -56,15 +72,17 @@ class StandingBestTests(BestTests):
     def __init__(self, design: Design, rule: Rule, part: float) -> None:
         super().__init__(design, rule)
         self.threshold -= math.log(part)
+        self._leeway = _leeway(self.threshold, len(design.arms) - 1)
         seats, arms = len(self.wealths.rivals), len(design.arms)
         inherited, lowest = np.zeros((2, seats, arms))
-        self.notes = Accusations(self.wealths.now.copy(), inherited, lowest, np.arange(arms), np.zeros(arms))
+        self.notes = Accusations(np.zeros((2, seats + 1, arms)), inherited, lowest, np.arange(arms), np.zeros(arms))
 
     def fold(self, epoch: Epoch) -> None:
         wealths, notes = self.wealths, self.notes
-        wealths.now[:] = notes.whole
+        wealths.now[:], wealths.peak[:] = notes.whole
         super().fold(epoch)
-        notes.whole[:] = wealths.now
+        _lapse(wealths.peak, wealths.now, self.threshold - self._leeway)
+        notes.whole[:] = wealths.now, wealths.peak
 
         parts = wealths.outright[:-1] + (wealths.bonus[0] if wealths.bonus.size else 0)
         own = self.rule.grid.mix(parts) - notes.inherited
@@ -79,8 +97,8 @@ class StandingBestTests(BestTests):
         answers, arms = np.append(wealths.rivals, -1)[:, None], np.arange(own.shape[1])
         rows, accused = np.nonzero((own < self.threshold) & (arms != answers) & (notes.accuser != arms))
         named = rows, notes.accuser[accused]
-        wealths.now[named] = np.minimum(wealths.now[named], own[named])
-        wealths.peak[:] = wealths.now
+        for wealth in (wealths.now, wealths.peak):
+            wealth[named] = np.minimum(wealth[named], own[named])
 
     def _seat(self, strongest: Ints) -> None:
         before = self.wealths.rivals.copy()

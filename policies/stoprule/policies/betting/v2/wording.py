@@ -1,8 +1,9 @@
 """What version 2 says beyond version 1's words. A record is verified against it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
@@ -39,9 +40,52 @@ def drift_assumption(design: Design) -> str:
 def absences(design: Design, covered: Mapping[int, int], periods: Periods) -> tuple[str, ...]:
     """A sentence for the arms whose tests cover fewer than all the periods, if there are any."""
     short = [f"{design.arms[arm]!r} {count:,}" for arm, count in covered.items() if count < periods.count]
-    listed = ", ".join(short[:_MOST_NAMED]) + " and more" * (len(short) > _MOST_NAMED)
     sentence = "A test covers only the periods in which its arms had traffic throughout."
-    return (f"{sentence} Of the {periods.count:,}, those of these arms cover fewer: {listed}.",) if short else ()
+    return (
+        (f"{sentence} Of the {periods.count:,}, those of these arms cover fewer: {_listed(short)}.",) if short else ()
+    )
+
+
+def on_metric(metric: str | None, sentence: str) -> str:
+    """A sentence about the main reward, made to speak of a further metric."""
+    return sentence if metric is None else f"On {metric!r}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def best_safe(design: Design, arm: int) -> str:
+    tolerance = design.goal.tolerance
+    by = f" by more than {claims.amount_of(design, tolerance)}" if tolerance else ""
+    above = claims.words(design)[0]
+    return f"No arm that clears every guardrail by its tolerance has a mean {above} that of {design.arms[arm]!r}{by}."
+
+
+def beats(design: Design, arm: int, answer: int) -> str:
+    """The null that an arm beats the answer by the tolerance."""
+    tolerance = design.goal.tolerance
+    by = f" by {claims.amount_of(design, tolerance)} or more" if tolerance else ""
+    return f"The mean of {design.arms[arm]!r} is at or {claims.words(design)[0]} that of {design.arms[answer]!r}{by}."
+
+
+def none_qualifies(design: Design) -> str:
+    tests = "the goal and every guardrail" if design.goal.contest is Contest.BAR else "every guardrail"
+    return f"No {'other ' * (design.control is not None)}arm clears {tests} by more than the tolerance."
+
+
+def put_out(design: Design, metrics: Mapping[int, str | None]) -> str:
+    """What put each arm out."""
+    named = [f"{design.arms[arm]!r} by {_metric(metric)}" for arm, metric in metrics.items()]
+    return f"Put out: {_listed(named)}."
+
+
+def negative_control(metric: str | None) -> str:
+    return f"a relative guardrail needs positive means, and the control's is negative on {_metric(metric)}"
+
+
+def _metric(name: str | None) -> str:
+    return "the main reward" if name is None else repr(name)
+
+
+def _listed(items: Sequence[str]) -> str:
+    return ", ".join(items[:_MOST_NAMED]) + " and more" * (len(items) > _MOST_NAMED)
 
 
 def _date(moment: datetime) -> str:

@@ -67,6 +67,10 @@ class NoWorseThan(_AgainstControl):
     def margin(self) -> float:  # type: ignore[override]
         return -self.by
 
+    @property
+    def admits_control(self) -> bool:
+        return True
+
     def cautions(self) -> tuple[str, ...]:
         if self.tolerance <= self.by:
             return ()

@@ -62,6 +62,11 @@ class Question(Protocol):
         """1 if higher rewards are better, and -1 if lower ones are."""
         return -1.0 if self.minimize else 1.0
 
+    @property
+    def admits_control(self) -> bool:
+        """Whether the control itself passes, as it may be the best arm under a guardrail."""
+        return self.margin < 0
+
     def bar(self, *, tolerant: bool = False) -> Bar:
         """The bar at the margin, and if `tolerant`, at the margin plus the tolerance."""
         sign, margin = self.sign, self.margin + tolerant * self.tolerance

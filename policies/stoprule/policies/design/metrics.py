@@ -1,0 +1,56 @@
+"""Further metrics, measured on the same pulls as the main reward."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.goals import Contest, Goal
+from stoprule.policies.design.rewards import RewardModel
+
+MAX_METRICS = 20
+
+Missing: TypeAlias = float | Literal["worst", "discard"]
+
+
+class Combine(StrEnum):
+    """How several rewards of one pull make one."""
+
+    FIRST = "first"
+    SUM = "sum"
+    MAX = "max"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A further metric. With a `guardrail`, an arm must pass that too to be the answer. Otherwise it is only measured.
+
+    It shares the experiment's window, and its `missing` unless it has one of its own.
+    """
+
+    reward: RewardModel
+    guardrail: Goal | None = None
+    combine: Combine | str = Combine.FIRST
+    missing: Missing | None = None
+
+    def __post_init__(self) -> None:
+        check_model(self.reward)
+        check_guardrail(self.guardrail)
+        check_combine(self.combine, self.reward)
+
+
+def check_model(reward: object) -> None:
+    if not isinstance(reward, RewardModel):
+        raise InvalidArgumentError("reward", "must be Binary(), Bounded(...), SubGaussian(...) or Continuous()")
+
+
+def check_guardrail(guardrail: object) -> None:
+    if guardrail is not None and not (isinstance(guardrail, Goal) and guardrail.contest is Contest.BAR):
+        raise InvalidArgumentError("guardrail", "must be an AboveThreshold, BeatsControl or NoWorseThan object")
+
+
+def check_combine(combine: Combine | str, reward: RewardModel) -> None:
+    if combine not in list(Combine):
+        raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {combine!r}")
+    if combine == Combine.SUM and reward.is_binary:
+        raise InvalidArgumentError("combine", 'a sum of Binary rewards is not binary; use "max", or Bounded')
