@@ -7,8 +7,8 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from stoprule.client.calls import control_calls, experiment_calls, plan_call, pull_calls
-from stoprule.client.calls.experiment_calls import Call, Target
+from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
+from stoprule.client.calls.call import Call, Target
 from stoprule.client.handles import Handle, warn_creator
 from stoprule.client.local.assigners import AsyncAssigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
@@ -74,9 +74,9 @@ class AsyncExperiment(Handle[AsyncTransport]):
     resume = _method(control_calls.resume)
     cancel = _method(control_calls.cancel)
     retire = _method(control_calls.retire)
-    status = _method(experiment_calls.status)
-    prune = _method(experiment_calls.prune)
-    delete = _method(experiment_calls.delete)
+    status = _method(catalog_calls.status)
+    prune = _method(catalog_calls.prune)
+    delete = _method(catalog_calls.delete)
 
     async def pulls(self) -> AsyncIterator[Pull]:
         """As `Experiment.pulls`, for `async for`."""
@@ -99,9 +99,9 @@ class AsyncExperiment(Handle[AsyncTransport]):
 
     async def export(self) -> str:
         """As `Experiment.export`."""
-        pages = [await self._transport.run(experiment_calls.export_page(self._target, ""))]
+        pages = [await self._transport.run(catalog_calls.export_page(self._target, ""))]
         while token := pages[-1].next_page_token:
-            pages.append(await self._transport.run(experiment_calls.export_page(self._target, token)))
+            pages.append(await self._transport.run(catalog_calls.export_page(self._target, token)))
         return record_to_json(page.record for page in pages)
 
     async def wait(self, timeout: float | timedelta | None = None) -> Result:
@@ -129,12 +129,12 @@ class AsyncClient:
     ) -> None:
         self._transport = AsyncTransport(address, timeout, token, tls)
 
-    create = _creator(experiment_calls.create)
+    create = _creator(catalog_calls.create)
     plan = _client_method(plan_call.plan)
 
     async def experiment(self, name: str) -> AsyncExperiment:
         """As `Client.experiment`."""
-        return AsyncExperiment(self._transport, await self._transport.run(experiment_calls.status(Target(name))))
+        return AsyncExperiment(self._transport, await self._transport.run(catalog_calls.status(Target(name))))
 
     async def list(
         self, *, state: State | str | None = None, labels: Mapping[str, str] | None = None
@@ -142,7 +142,7 @@ class AsyncClient:
         """As `Client.list`, for `async for`."""
         token = ""
         while True:
-            statuses, token = await self._transport.run(experiment_calls.page(state, labels, token))
+            statuses, token = await self._transport.run(catalog_calls.page(state, labels, token))
             for status in statuses:
                 yield status
             if not token:
@@ -153,7 +153,7 @@ class AsyncClient:
         try:
             await (await self.experiment(name)).delete()
         except DataLossError:
-            await self._transport.run(experiment_calls.delete(Target(name)))
+            await self._transport.run(catalog_calls.delete(Target(name)))
 
     def watch(self, name: str | None = None, *, resume_token: str | None = None) -> AsyncGenerator[Announcement, None]:
         """As `Client.watch`, for `async for`."""

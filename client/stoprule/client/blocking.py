@@ -7,8 +7,8 @@ from datetime import timedelta
 from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from stoprule.client.calls import control_calls, experiment_calls, plan_call, pull_calls
-from stoprule.client.calls.experiment_calls import Call, Target
+from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
+from stoprule.client.calls.call import Call, Target
 from stoprule.client.handles import Handle, warn_creator
 from stoprule.client.local.assigners import Assigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
@@ -73,9 +73,9 @@ class Experiment(Handle[BlockingTransport]):
     resume = _method(control_calls.resume)
     cancel = _method(control_calls.cancel)
     retire = _method(control_calls.retire)
-    status = _method(experiment_calls.status)
-    prune = _method(experiment_calls.prune)
-    delete = _method(experiment_calls.delete)
+    status = _method(catalog_calls.status)
+    prune = _method(catalog_calls.prune)
+    delete = _method(catalog_calls.delete)
 
     def pulls(self) -> Iterator[Pull]:
         """Assigned pulls, until there is a result. It sleeps whenever the server says to wait."""
@@ -100,9 +100,9 @@ class Experiment(Handle[BlockingTransport]):
 
     def export(self) -> str:
         """The settings, epochs and any result as JSON, from which `stoprule verify` recomputes the certificate."""
-        pages = [self._transport.run(experiment_calls.export_page(self._target, ""))]
+        pages = [self._transport.run(catalog_calls.export_page(self._target, ""))]
         while token := pages[-1].next_page_token:
-            pages.append(self._transport.run(experiment_calls.export_page(self._target, token)))
+            pages.append(self._transport.run(catalog_calls.export_page(self._target, token)))
         return record_to_json(page.record for page in pages)
 
     def wait(self, timeout: float | timedelta | None = None) -> Result:
@@ -138,18 +138,18 @@ class Client:
     ) -> None:
         self._transport = BlockingTransport(address, timeout, token, tls)
 
-    create = _creator(experiment_calls.create)
+    create = _creator(catalog_calls.create)
     plan = _client_method(plan_call.plan)
 
     def experiment(self, name: str) -> Experiment:
         """Attach to the experiment that has this name now."""
-        return Experiment(self._transport, self._transport.run(experiment_calls.status(Target(name))))
+        return Experiment(self._transport, self._transport.run(catalog_calls.status(Target(name))))
 
     def list(self, *, state: State | str | None = None, labels: Mapping[str, str] | None = None) -> Iterator[Status]:
         """The experiments in `state` that have all of `labels`, oldest first. Pages are fetched as they are needed."""
         token = ""
         while True:
-            statuses, token = self._transport.run(experiment_calls.page(state, labels, token))
+            statuses, token = self._transport.run(catalog_calls.page(state, labels, token))
             yield from statuses
             if not token:
                 return
@@ -159,7 +159,7 @@ class Client:
         try:
             self.experiment(name).delete()  # By uid, so that a retry cannot remove a successor.
         except DataLossError:
-            self._transport.run(experiment_calls.delete(Target(name)))
+            self._transport.run(catalog_calls.delete(Target(name)))
 
     def watch(self, name: str | None = None, *, resume_token: str | None = None) -> Generator[Announcement, None, None]:
         """Every result, past and future, in order; or only that of `name`. `resume_token` skips those heard already.

@@ -3,7 +3,7 @@
 import warnings
 from typing import Generic, TypeVar
 
-from stoprule.client.calls.experiment_calls import Target
+from stoprule.client.calls.call import Target
 from stoprule.client.transport.connection import Connection
 from stoprule.wire.types.failures import ExperimentWarning
 from stoprule.wire.types.status import Status

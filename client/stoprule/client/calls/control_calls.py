@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stoprule.client.calls import arguments
-from stoprule.client.calls.experiment_calls import Call, Target, status_in, write_fields
+from stoprule.client.calls.call import Call, Target, status_in, write_fields
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.v1 import steering_pb2

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from stoprule.client.calls.experiment_calls import Call
+from stoprule.client.calls.call import Call
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel

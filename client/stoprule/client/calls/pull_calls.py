@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 from uuid import UUID
 
 from stoprule.client.calls import arguments
-from stoprule.client.calls.experiment_calls import Call, Target, write_fields
+from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.sums import Sums

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Generic, Self, SupportsFloat, TypeVar
 
 from stoprule.client.calls import arguments
-from stoprule.client.calls.experiment_calls import Call
+from stoprule.client.calls.call import Call
 from stoprule.client.calls.pull_calls import Unit
 from stoprule.client.local.assignment import Assigning, Assignment
 from stoprule.client.local.outbox import Deliveries

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from stoprule.client.calls import arguments
-from stoprule.client.calls.experiment_calls import Call, Target
+from stoprule.client.calls.call import Call, Target
 from stoprule.client.local.outbox import Exposure, Outbox, Reward
 from stoprule.client.local.sticky_store import Entry
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer

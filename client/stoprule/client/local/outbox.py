@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from stoprule.client.calls.experiment_calls import Call, Target, write_fields
+from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.types.failures import UnusableClientError
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from stoprule.client.calls.experiment_calls import Call
+from stoprule.client.calls.call import Call
 from stoprule.client.transport.connection import Connection
 from stoprule.client.transport.watch import Watch
 from stoprule.wire.types.failures import UnusableClientError

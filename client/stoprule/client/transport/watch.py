@@ -4,8 +4,8 @@ import time
 from datetime import timedelta
 from typing import Any
 
-from stoprule.client.calls import arguments, experiment_calls
-from stoprule.client.calls.experiment_calls import Call, Target
+from stoprule.client.calls import arguments, catalog_calls
+from stoprule.client.calls.call import Call, Target
 from stoprule.client.transport.retries import backoff, check_transient
 from stoprule.policies.core.errors import check_text
 from stoprule.policies.design.design import MAX_NAME
@@ -64,7 +64,5 @@ class Watch:
         if self._timeout is not None:
             return None
         return (
-            experiment_calls.status(self._experiment)
-            if self._experiment
-            else experiment_calls.page(None, None, "", size=1)
+            catalog_calls.status(self._experiment) if self._experiment else catalog_calls.page(None, None, "", size=1)
         )

@@ -1,19 +1,10 @@
-"""Each call, described once and without I/O.
+"""The calls that create, find, export and remove experiments."""
 
-A function here, or in `pull_calls` or `steering_calls`, checks its arguments and says what to send and how to read the
-reply. `blocking` and `asynchronous` each turn it into a method in one line, which keeps its signature and docstring.
-"""
-
-import os
-import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, Generic, TypeVar
-
-from google.protobuf.message import Message
 
 from stoprule.client.calls import arguments
+from stoprule.client.calls.call import Call, Target, request_id, status_in
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.goals import Goal
@@ -24,28 +15,6 @@ from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.status_codec import STATES, status_from_proto
 from stoprule.wire.types.settings import DEFAULT_BACKLOG, Settings, check_labels, check_name
 from stoprule.wire.types.status import State, Status
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Call(Generic[T]):
-    method: str
-    request: Message
-    decode: Callable[[Any], T]
-    removes: bool = False
-    """NOT_FOUND on a retry means that an earlier attempt did the work."""
-
-
-@dataclass(frozen=True)
-class Target:
-    """The experiment that a call is for. Without a uid, it is whichever has the name now."""
-
-    name: str
-    uid: str = ""
-
-    def __post_init__(self) -> None:
-        check_name(self.name)
 
 
 def create(
@@ -116,7 +85,7 @@ def create(
         message = settings_to_proto(settings)
     except (TypeError, ValueError) as error:
         raise InvalidArgumentError("settings", f"a value has the wrong type: {error}") from None
-    request = service_pb2.CreateExperimentRequest(name=name, settings=message, request_id=_request_id())
+    request = service_pb2.CreateExperimentRequest(name=name, settings=message, request_id=request_id())
     return Call("CreateExperiment", request, status_in)
 
 
@@ -158,17 +127,3 @@ def delete(experiment: Target) -> Call[None]:
 def export_page(experiment: Target, token: str) -> Call[record_pb2.ExportExperimentResponse]:
     request = record_pb2.ExportExperimentRequest(name=experiment.name, uid=experiment.uid, page_token=token)
     return Call("ExportExperiment", request, lambda reply: reply)
-
-
-def write_fields(experiment: Target) -> dict[str, Any]:
-    """The fields that every change to an experiment carries."""
-    return {"name": experiment.name, "uid": experiment.uid, "request_id": _request_id()}
-
-
-def _request_id() -> str:
-    """Unique across threads and forks. It starts with the time, because the store inserts ascending keys far faster."""
-    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
-
-
-def status_in(reply: Any) -> Status:
-    return status_from_proto(reply.experiment)

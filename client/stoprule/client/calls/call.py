@@ -1,0 +1,53 @@
+"""A call, described once and without I/O.
+
+A function of this folder checks its arguments, and says what to send and how to read the reply. `blocking` and
+`asynchronous` each turn it into a method in one line, which keeps its arguments and docstring.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.message import Message
+
+from stoprule.wire.codecs.status_codec import status_from_proto
+from stoprule.wire.types.settings import check_name
+from stoprule.wire.types.status import Status
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    request: Message
+    decode: Callable[[Any], T]
+    removes: bool = False
+    """NOT_FOUND on a retry means that an earlier attempt did the work."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The experiment that a call is for. Without a uid, it is whichever has the name now."""
+
+    name: str
+    uid: str = ""
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+
+
+def write_fields(experiment: Target) -> dict[str, Any]:
+    """The fields that every change to an experiment carries."""
+    return {"name": experiment.name, "uid": experiment.uid, "request_id": request_id()}
+
+
+def request_id() -> str:
+    """Unique across threads and forks. It starts with the time, because the store inserts ascending keys far faster."""
+    return f"{time.time_ns():016x}{os.urandom(8).hex()}"
+
+
+def status_in(reply: Any) -> Status:
+    return status_from_proto(reply.experiment)
