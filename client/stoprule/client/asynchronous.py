@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import aclosing
 from datetime import timedelta
-from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
-from stoprule.client.handles import Handle, warn_creator
+from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import AsyncAssigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
 from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
@@ -33,7 +32,7 @@ def _method(
     async def method(self: "AsyncExperiment", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._transport.run(describe(self._target, *args, **kwargs))
 
-    wraps(describe)(method)
+    present(method, describe, "AsyncExperiment")
     return method
 
 
@@ -43,7 +42,7 @@ def _client_method(
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._transport.run(describe(self, *args, **kwargs))
 
-    wraps(describe)(method)
+    present(method, describe, "AsyncClient")
     return method
 
 
@@ -55,14 +54,14 @@ def _creator(
         warn_creator(status)
         return AsyncExperiment(self._transport, status)
 
-    wraps(describe)(method)
+    present(method, describe, "AsyncClient", returns=AsyncExperiment)
     return method
 
 
 class AsyncExperiment(Handle[AsyncTransport]):
     """`Experiment` for asyncio, from `AsyncClient.create` or `AsyncClient.experiment`."""
 
-    next = _method(pull_calls.next_pull)
+    next = _method(pull_calls.next_)
     next_batch = _method(pull_calls.next_batch)
     report = _method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)

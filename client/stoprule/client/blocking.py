@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from datetime import timedelta
-from functools import wraps
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
-from stoprule.client.handles import Handle, warn_creator
+from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import Assigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
 from stoprule.client.local.sticky_store import StickyStore
@@ -31,7 +30,7 @@ def _method(describe: Callable[Concatenate[Target, P], Call[T]]) -> Callable[Con
     def method(self: "Experiment", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._transport.run(describe(self._target, *args, **kwargs))
 
-    wraps(describe)(method)
+    present(method, describe, "Experiment")
     return method
 
 
@@ -39,7 +38,7 @@ def _client_method(describe: Callable[Concatenate[object, P], Call[T]]) -> Calla
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._transport.run(describe(self, *args, **kwargs))
 
-    wraps(describe)(method)
+    present(method, describe, "Client")
     return method
 
 
@@ -51,7 +50,7 @@ def _creator(
         warn_creator(status)
         return Experiment(self._transport, status)
 
-    wraps(describe)(method)
+    present(method, describe, "Client", returns=Experiment)
     return method
 
 
@@ -61,7 +60,7 @@ class Experiment(Handle[BlockingTransport]):
     Once the experiment is deleted every call raises NotFoundError, even if another has taken its name.
     """
 
-    next = _method(pull_calls.next_pull)
+    next = _method(pull_calls.next_)
     next_batch = _method(pull_calls.next_batch)
     report = _method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)

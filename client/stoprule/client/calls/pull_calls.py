@@ -19,7 +19,7 @@ from stoprule.wire.types.replies import MAX_BATCH, Batch, Fate, Pull
 Unit: TypeAlias = str | int | UUID
 
 
-def next_pull(experiment: Target, unit: Unit | None = None) -> Call[Pull]:
+def next_(experiment: Target, unit: Unit | None = None) -> Call[Pull]:
     """Ask which arm to pull. The reply comes at once, and has an `id`, a `wait` or a `result`.
 
     A `unit`, such as a user's id, has one pull: asking again gives the same `id` and `arm`, with `is_new` false.
