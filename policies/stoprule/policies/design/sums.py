@@ -1,37 +1,70 @@
-"""From a count, a sum and a sum of squares to a centred tally, refusing numbers that no rewards could have."""
+"""Which counts, means and sums of squares a reward model allows.
 
-from typing import NamedTuple
+The rules take numbers or arrays. Each caller gives its own slack for rounding, and points at a fault in its own way.
+`squares` is centred: the sum of squared distances from the mean. NaN fits no rule.
+"""
 
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
 from stoprule.policies.design.rewards import RewardModel
 
 MOST_UNITS = 10**12
-_SLOPPY, _PRECISE = 1e-6, 1e-15
+SLOPPY, _PRECISE = 1e-6, 1e-15
 """Relative rounding: what is forgiven in a warehouse's sums, and what is lost even in the best."""
+
+_Numbers: TypeAlias = float | Floats | Ints
+
+
+def mean_fits(model: RewardModel, count: _Numbers, mean: _Numbers, slack: _Numbers) -> Bools:
+    """The mean lies in the model's range. That of no rewards is 0."""
+    return np.where(count > 0, (mean >= model.low - slack) & (mean <= model.high + slack), mean == 0)
+
+
+def sum_fits(model: RewardModel, total: _Numbers, slack: _Numbers) -> Bools:
+    """Rewards of 0 or 1 add up to a whole number."""
+    return np.asarray((abs(total - np.rint(total)) <= slack) | (not model.is_binary))
+
+
+def squares_at_ends(model: RewardModel, count: _Numbers, mean: _Numbers) -> Floats:
+    """The squares if every reward lies at an end of the range. No rewards with this mean have more."""
+    return np.asarray(count * (model.high - mean) * (mean - model.low))
+
+
+def squares_range(model: RewardModel, count: _Numbers, mean: _Numbers) -> tuple[Floats, Floats]:
+    """The least and the greatest squares. A single reward has none."""
+    widest = np.where(count > 1, np.maximum(squares_at_ends(model, count, mean), 0), 0)
+    return widest if model.is_binary else np.zeros(widest.shape), widest
+
+
+def squares_fit(
+    model: RewardModel, count: _Numbers, mean: _Numbers, squares: _Numbers, *, below: _Numbers, above: _Numbers
+) -> Bools:
+    """The squares lie in their range, or no more than the slack `below` or `above` it."""
+    narrowest, widest = squares_range(model, count, mean)
+    return np.asarray((narrowest - below <= squares) & (squares <= widest + above))
 
 
 def centred(model: RewardModel, count: int, total: float, squares: float | None, *, field: str) -> tuple[float, float]:
-    """The mean, and the sum of squared distances from it."""
+    """The mean and the centred squares, from a warehouse's count, sum and plain sum of squares."""
     check_integer(f"{field}.count", count, at_least=0, at_most=MOST_UNITS)
     check_number(f"{field}.sum", total)
-    if model.is_binary:
-        if total != int(total) or not 0 <= total <= count:
-            raise InvalidArgumentError(f"{field}.sum", f"{count:,} rewards of 0 or 1 cannot add up to {total:g}")
-        squares = total if squares is None else squares
-    field_of_squares = f"{field}.sum_of_squares"
+    mean, slack = total / max(count, 1), 0 if model.is_binary else SLOPPY
+    if not (mean_fits(model, count, mean, slack * abs(mean)) and sum_fits(model, total, 0)):
+        rewards = "rewards of 0 or 1" if model.is_binary else "such rewards"
+        raise InvalidArgumentError(f"{field}.sum", f"{count:,} {rewards} cannot add up to {total:g}")
+    mean = min(max(mean, model.low), model.high) if count else 0.0
+    field, squares = f"{field}.sum_of_squares", total if squares is None and model.is_binary else squares
     if squares is None:
-        raise InvalidArgumentError(field_of_squares, "is required unless rewards are binary")
-    check_number(field_of_squares, squares, at_least=0)
-    low, high = model.low, model.high
-    mean = min(max(total / max(count, 1), low), high) if count else 0.0
-    if abs(mean * count - total) > _SLOPPY * abs(total):
-        raise InvalidArgumentError(f"{field}.sum", f"{count:,} such rewards cannot add up to {total:g}")
-    spread, widest = squares - count * mean**2, count * (high - mean) * (mean - low) if count > 1 else 0.0
-    narrowest = widest if model.is_binary else 0.0
-    if not narrowest - _SLOPPY * squares <= spread <= widest + _SLOPPY * squares:
-        raise InvalidArgumentError(
-            field_of_squares, f"cannot be {squares:g} for {count:,} such rewards that add up to {total:g}"
-        )
+        raise InvalidArgumentError(field, "is required unless rewards are binary")
+    check_number(field, squares, at_least=0)
+    spread = squares - count * mean**2
+    if not squares_fit(model, count, mean, spread, below=SLOPPY * squares, above=SLOPPY * squares):
+        raise InvalidArgumentError(field, f"cannot be {squares:g} for {count:,} such rewards that add up to {total:g}")
+    narrowest, widest = map(float, squares_range(model, count, mean))
     # Far from zero, subtracting loses the spread. Too much of it is safe, and too little is not.
     return mean, min(max(spread, narrowest) + _PRECISE * squares, widest)
 

@@ -5,7 +5,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Bools
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.sums import MOST_UNITS
+from stoprule.policies.design.sums import MOST_UNITS, mean_fits, squares_fit, sum_fits
 from stoprule.policies.policy import Policy
 from stoprule.v1 import record_pb2
 from stoprule.wire.codecs.record_codec import epoch_from_proto
@@ -46,13 +46,11 @@ def _check_rewards(design: Design, tally: Tally) -> None:
     reward, count, mean, squares = design.reward, tally.count, tally.mean, tally.squares
     low, high = reward.low, reward.high
     slack = PRECISION * (high - low) + _LAST_DIGITS * max(abs(low), abs(high))
-    possible = np.where(count > 0, (mean >= low - slack) & (mean <= high + slack), mean == 0)
-    if reward.is_binary:
-        possible &= abs(count * mean - np.rint(count * mean)) <= slack * count
+    possible = mean_fits(reward, count, mean, slack) & sum_fits(reward, count * mean, slack * count)
     _require(design, possible, "no such rewards have the count and mean of {}")
-    widest = np.where(count > 1, count * (high - mean + slack) * (mean - low + slack), 0)
-    narrowest = count * (mean * (1 - mean) - slack) if reward.is_binary else 0
-    possible = (squares >= np.maximum(narrowest, 0)) & (squares <= widest)
+    # What that slack in the mean makes of the squares. Rounding never takes them below 0.
+    slacks = np.where(count > 1, count * slack * (high - low + slack), 0)
+    possible = (squares >= 0) & squares_fit(reward, count, mean, squares, below=slacks, above=slacks)
     _require(design, possible, "no such rewards have the count, mean and squares of {}")
 
 

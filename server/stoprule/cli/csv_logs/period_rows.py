@@ -16,6 +16,7 @@ from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import RewardModel, Tails
+from stoprule.policies.design.sums import SLOPPY, mean_fits, squares_at_ends, squares_fit, squares_range, sum_fits
 from stoprule.policies.replay.findings import Period
 
 MOST_PULLS = 1e14
@@ -68,13 +69,11 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
     refuse(np.isnan(given) & (count > 0), level, "a row with pulls needs it")
     refuse((np.abs(given) > 0) & (count == 0) & (level == "sum"), level, "the count is 0")
     mean = np.where(count > 0, given / np.maximum(count, 1) if level == "sum" else given, 0)
-    if model.is_bounded:
-        problem = f"the mean must be from {model.low:g} to {model.high:g}; {OTHER_MODEL}"
-        refuse(((mean < model.low) | (mean > model.high)) & (count > 0), level, problem)
-    if model.is_binary:
-        problem = f"binary rewards add up to a whole number; give their sum and no rounded rate, or {OTHER_MODEL}"
-        refuse(np.abs(count * mean - np.rint(count * mean)) > 0.05, level, problem)
-        mean = np.rint(count * mean) / np.maximum(count, 1)
+    problem = f"the mean must be from {model.low:g} to {model.high:g}; {OTHER_MODEL}"
+    refuse(~mean_fits(model, count, mean, 0 if model.is_binary else SLOPPY * np.abs(mean)), level, problem)
+    problem = f"binary rewards add up to a whole number; give their sum and no rounded rate, or {OTHER_MODEL}"
+    refuse(~sum_fits(model, count * mean, 0.05), level, problem)
+    mean = np.rint(count * mean) / np.maximum(count, 1) if model.is_binary else _inside(model, count, mean)
 
     spread = next((role for role in ("squares", "variance", "deviation") if role + side in table.cells), None)
     squares = np.full(len(count), np.nan)
@@ -82,19 +81,17 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
         given = numbers(table, spread + side, mark)
         refuse(given < 0, spread, "it cannot be negative")
         if spread == "squares":
-            squares = given - count * mean**2
-            refuse(squares < -1e-9 * given, spread, "a sum of squares is at least the sum squared over the count")
+            squares, rounding = given - count * mean**2, SLOPPY * given
         else:
-            squares = given ** (2 if spread == "deviation" else 1) * (count - 1)
-        refuse(
-            squares > _widest(model, count, mean) * (1 + _SLACK),
-            spread,
-            f"it is too large for the range; {OTHER_MODEL}",
-        )
-        if model.is_binary:
-            refuse(
-                squares < _widest(model, count, mean) * 0.9 - 1, spread, f"it is too small for 0 and 1; {OTHER_MODEL}"
-            )
+            squares, rounding = given ** (2 if spread == "deviation" else 1) * np.maximum(count - 1, 0), 0 * given
+        known, (narrowest, _) = ~np.isnan(squares), squares_range(model, count, mean)
+        # The spread of a single reward, or of binary ones, is not used. It only has to be plausible.
+        above = squares_at_ends(model, count, mean) * (_SLACK + (count == 1)) if model.is_bounded else np.inf
+        below = np.minimum(narrowest, 0.1 * narrowest + 1)
+        unfit = known & ~squares_fit(model, count, mean, squares, below=below + rounding, above=above + rounding)
+        refuse(unfit & (squares < 0), spread, "a sum of squares is at least the sum squared over the count")
+        refuse(unfit & (squares > narrowest), spread, f"it is too large for the range; {OTHER_MODEL}")
+        refuse(unfit, spread, f"it is too small for 0 and 1; {OTHER_MODEL}")
     elif not model.implies_spread:
         raise InvalidArgumentError(
             "--column", "these rewards need a column of squares, variance or deviation; name one"
@@ -102,19 +99,16 @@ def _read(table: Table, side: str, mark: str, model: RewardModel) -> Floats:
     return np.stack([count, mean, _settled(model, count, mean, squares)], axis=1)
 
 
-def _widest(model: RewardModel, count: Floats | Ints, mean: Floats) -> Floats:
-    """The largest sum of squares that the model allows."""
-    if model.is_bounded:
-        return count * (model.high - mean) * (mean - model.low)
-    return np.full(len(mean), np.inf)
+def _inside(model: RewardModel, count: Floats | Ints, mean: Floats) -> Floats:
+    """The means, without the rounding errors that took them out of the range."""
+    return np.where(count > 0, np.clip(mean, model.low, model.high), 0)
 
 
 def _settled(model: RewardModel, count: Floats | Ints, mean: Floats, squares: Floats) -> Floats:
     """The sums of squares without rounding errors, filled in where the model implies them or has no use for them."""
-    if model.is_binary:
-        return _widest(model, count, mean)
-    squares = np.nan_to_num(squares) if model.tails is Tails.SUB_GAUSSIAN else squares
-    return np.where(count > 1, np.clip(squares, 0, _widest(model, count, mean)), 0)
+    unused = model.is_binary or model.tails is Tails.SUB_GAUSSIAN
+    squares = np.where(count > 1, np.nan_to_num(squares) if unused else squares, 0)
+    return np.clip(squares, *squares_range(model, count, mean))
 
 
 def _is_cumulative(table: Table, tallies: list[Tally], model: RewardModel, declared: bool | None) -> bool:
@@ -137,12 +131,12 @@ def _cohort(table: Table, rows: Ints, before: Tally, after: Tally, model: Reward
     mean = np.where(count > 0, before.mean + gap, 0)
     squares = after.squares - before.squares - before.count * shift * gap
     impossible = (count < 0) | ((count == 0) & ~np.isclose(after.mean, before.mean))
-    if model.is_bounded:
-        inside = np.where(count > 0, np.clip(mean, model.low, model.high), 0)
-        impossible, mean = impossible | (np.abs(mean - inside) > 1e-6 * (model.high - model.low)), inside
+    impossible |= ~mean_fits(model, count, mean, SLOPPY * (model.high - model.low))
+    mean = _inside(model, count, mean)
     if not model.implies_spread:
         slack = _SLACK * after.squares
-        impossible |= (squares < -slack) | (squares > _widest(model, count, mean) + slack)
+        above = slack + squares_at_ends(model, count, mean) * (count == 1) if model.is_bounded else np.inf
+        impossible |= ~np.isnan(squares) & ~squares_fit(model, count, mean, squares, below=slack, above=above)
     if impossible.any():
         problem = "new users alone cannot lead here from the snapshot before, so the cohorts are not closed"
         raise table.error(rows[impossible.argmax()], problem)
