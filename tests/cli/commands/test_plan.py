@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from stoprule.cli.main import app
-from stoprule.cli.options.design_options import goal_of, numbers_by_arm, reward_of
+from stoprule.cli.options.design_options import DesignFlags, numbers_by_arm, reward_of
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Bounded, NoWorseThan, SubGaussian
 
 
@@ -34,10 +34,13 @@ def test_names_stay_text():
 
 
 def test_the_flags_give_each_goal_and_reward_model():
-    assert goal_of(None, None, None, None, 0.1, True, True) == BestArm(0.1, True, True)
-    assert goal_of(0, None, None, None, 0.1, False, True) == AboveThreshold(0, 0.1, True)
-    assert goal_of(None, "a", 0.2, None, 0.1, True, False) == BeatsControl("a", 0.2, 0.1, True)
-    assert goal_of(None, "a", None, 0.2, 0.1, False, True) == NoWorseThan("a", 0.2, 0.1, False, True)
+    def goal(**flags):
+        return DesignFlags(tolerance=0.1, **flags).goal()
+
+    assert goal(relative=True, minimize=True) == BestArm(0.1, True, True)
+    assert goal(threshold=0, minimize=True) == AboveThreshold(0, 0.1, True)
+    assert goal(control="a", margin=0.2, relative=True) == BeatsControl("a", 0.2, 0.1, True)
+    assert goal(control="a", no_worse_by=0.2, minimize=True) == NoWorseThan("a", 0.2, 0.1, False, True)
     assert (reward_of("Bounded:-1:5"), reward_of("sub-gaussian:2")) == (Bounded(-1, 5), SubGaussian(2))
     assert numbers_by_arm("--means", "new one = 1, b=2") == {"new one": 1, "b": 2}
 

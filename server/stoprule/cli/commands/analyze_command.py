@@ -13,7 +13,6 @@ from stoprule.cli.csv_logs.table import read_table
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.design import Design
 from stoprule.policies.design.metrics import Missing
 
 _FILE, _USERS, _PERIODS = "Reading the file", "With a row per user", "With a row per period and arm"
@@ -23,20 +22,14 @@ def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any
     return Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
+@flags.designed
 def analyze(
     file: Annotated[Path, Argument(help="A CSV file in UTF-8.")],
     weights: Annotated[
         str | None, Option(help="Required: the split as it was designed, or 'even'.", metavar="ARM=WEIGHT,...")
     ] = None,
-    threshold: flags.Threshold = None,
-    control: flags.Control = None,
-    margin: flags.Margin = None,
-    no_worse_by: flags.NoWorseBy = None,
-    tolerance: flags.Tolerance = 0,
-    relative: flags.Relative = False,
-    minimize: flags.Minimize = False,
-    reward: flags.Reward = "binary",
-    delta: flags.Delta = Design.delta,
+    *,
+    design: flags.DesignFlags,
     column: Annotated[
         list[str] | None,
         _flag(_FILE, f"Name a column; repeat for more. Roles: {', '.join(ROLES[:12])}.", metavar="ROLE=NAME"),
@@ -63,9 +56,7 @@ def analyze(
       stoprule analyze daily.csv --weights even --cumulative --tolerance 0.002
     """
     options = Options(
-        goal=flags.goal_of(threshold, control, margin, no_worse_by, tolerance, relative, minimize),
-        reward=flags.reward_of(reward),
-        delta=delta,
+        **design.settings(),
         weights=_weights(weights),
         decimal=decimal,
         time_format=time_format,

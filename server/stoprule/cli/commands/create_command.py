@@ -29,22 +29,15 @@ def _flag(panel: str, text: str, metavar: str) -> Any:
 
 
 @connected
+@flags.designed
 def create(
     client: Client,
     context: Context,
     name: Annotated[str | None, Argument(help="The experiment's name, unless the file gives it.")] = None,
     file: Annotated[Path | None, Option("--file", "-f", help="A TOML file of settings. Flags override it.")] = None,
     arms: Annotated[str | None, Option(help="The arms' names.", metavar="ARM,...")] = None,
-    threshold: flags.Threshold = None,
-    control: flags.Control = None,
-    margin: flags.Margin = None,
-    no_worse_by: flags.NoWorseBy = None,
-    tolerance: flags.Tolerance = 0,
-    relative: flags.Relative = False,
-    minimize: flags.Minimize = False,
-    period: flags.Period = None,
-    reward: flags.Reward = "binary",
-    delta: flags.Delta = Settings.delta,
+    *,
+    design: flags.DesignFlags,
     policy: Annotated[str, _flag(_TRAFFIC, "One of `stoprule policies`.", "NAME")] = Settings.policy,
     options: Annotated[str | None, _flag(_TRAFFIC, "The policy's own constants.", "NAME=NUMBER,...")] = None,
     weights: Annotated[str | None, _flag(_TRAFFIC, "The split of the policy 'fixed'.", "ARM=WEIGHT,...")] = None,

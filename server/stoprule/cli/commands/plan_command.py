@@ -21,22 +21,15 @@ def _guess(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel="Your guess: --means, or --baseline and --lift")
 
 
+@flags.designed
 def plan(
     means: Annotated[str | None, _guess("Each arm's mean.", "ARM=MEAN,...")] = None,
     baseline: Annotated[float | None, _guess("The mean of all arms but one.")] = None,
     lift: Annotated[float | None, _guess("How much better that one is; a fraction with --relative.")] = None,
     arms: Annotated[int | None, _guess("With --baseline: how many arms, a control included. 2 if not given.")] = None,
     deviation: Annotated[float | None, _guess("The rewards' standard deviation. Continuous ones need it.")] = None,
-    threshold: flags.Threshold = None,
-    control: flags.Control = None,
-    margin: flags.Margin = None,
-    no_worse_by: flags.NoWorseBy = None,
-    tolerance: flags.Tolerance = 0,
-    relative: flags.Relative = False,
-    minimize: flags.Minimize = False,
-    period: flags.Period = None,
-    reward: flags.Reward = "binary",
-    delta: flags.Delta = Proposal.delta,
+    *,
+    design: flags.DesignFlags,
     daily_traffic: Annotated[float | None, Option(help="The pulls in a day.")] = None,
     max_pulls: Annotated[int | None, Option(help="The budget, to get the chance of finishing within it.")] = None,
     policy: Annotated[
@@ -59,16 +52,13 @@ def plan(
     if policy and not runs:
         raise InvalidArgumentError("--policy", "does not go with --runs 0")
     proposal = Proposal(
-        means=_means(means, baseline, lift, arms, deviation, relative),
-        goal=flags.goal_of(threshold, control, margin, no_worse_by, tolerance, relative, minimize),
-        reward=flags.reward_of(reward),
-        delta=delta,
+        means=_means(means, baseline, lift, arms, deviation, design.relative),
+        **design.settings(),
         policies=policy or (Proposal.policies if runs else ()),
         daily_traffic=daily_traffic,
         max_pulls=max_pulls,
         runs=runs or 1,
         seed=seed,
-        period=flags.period_of(period),
     )
     if json:
         print_json(forecast(proposal))

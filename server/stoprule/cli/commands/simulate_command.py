@@ -49,19 +49,12 @@ class Comparison:
     policies: Sequence[Performance]
 
 
+@flags.designed
 def simulate(
     means: Annotated[str, Option(help="Each arm's true mean.", metavar="ARM=MEAN,...")],
     deviation: Annotated[float | None, Option(help="The rewards' standard deviation. Continuous ones need it.")] = None,
-    threshold: flags.Threshold = None,
-    control: flags.Control = None,
-    margin: flags.Margin = None,
-    no_worse_by: flags.NoWorseBy = None,
-    tolerance: flags.Tolerance = 0,
-    relative: flags.Relative = False,
-    minimize: flags.Minimize = False,
-    period: flags.Period = None,
-    reward: flags.Reward = "binary",
-    delta: flags.Delta = Proposal.delta,
+    *,
+    design: flags.DesignFlags,
     policy: Annotated[
         list[str] | None, Option(help="A policy to compare; repeat for more.", show_default=" and ".join(COMPARED))
     ] = None,
@@ -85,22 +78,19 @@ def simulate(
     numbers = flags.numbers_by_arm("--means", means)
     proposal = Proposal(
         means={arm: mean if deviation is None else Spread(mean, deviation) for arm, mean in numbers.items()},
-        goal=flags.goal_of(threshold, control, margin, no_worse_by, tolerance, relative, minimize),
-        reward=flags.reward_of(reward),
-        delta=delta,
+        **design.settings(),
         policies=tuple(dict.fromkeys(policy or COMPARED)),
         max_pulls=max_pulls,
         runs=runs,
         seed=seed,
         daily_traffic=daily_traffic,
-        period=flags.period_of(period),
     )
     proposal.check_policies()
     bound = information_bound(proposal).pulls
     if math.isinf(bound) and max_pulls is None:
         raise InvalidArgumentError("--means", "lie on the edge between two answers; give --max-pulls or more tolerance")
     performances = [_perform(proposal, name, delay) for name in proposal.policies]
-    comparison = Comparison(claims.question(proposal.design), delta, runs, bound, performances)
+    comparison = Comparison(claims.question(proposal.design), proposal.delta, runs, bound, performances)
     if json:
         print_json(comparison)
     else:

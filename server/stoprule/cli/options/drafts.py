@@ -12,25 +12,14 @@ from stoprule.cli.options import design_options as flags
 from stoprule.cli.options import parsers
 from stoprule.policies.core.errors import InvalidArgumentError
 
-_QUESTION = ("threshold", "control", "margin", "no_worse_by", "tolerance", "relative", "minimize")
-_DURATIONS = ("window", "grace", "min_duration", "lease", "period")
+_DURATIONS = ("window", "grace", "min_duration", "lease")
 
 
-class Draft(msgspec.Struct, frozen=True, kw_only=True):
+class Draft(flags.DesignFlags, frozen=True, kw_only=True):
     """What is None takes the SDK's default."""
 
     name: str | None = None
     arms: list[str] | None = None
-    threshold: float | None = None
-    control: str | None = None
-    margin: float | None = None
-    no_worse_by: float | None = None
-    tolerance: float = 0
-    relative: bool = False
-    minimize: bool = False
-    period: str | None = None
-    reward: str = "binary"
-    delta: float | None = None
     policy: str | None = None
     options: dict[str, float] | None = None
     seed: int | None = None
@@ -54,8 +43,9 @@ class Draft(msgspec.Struct, frozen=True, kw_only=True):
         for key in ("name", "arms"):
             if values[key] is None:
                 raise InvalidArgumentError(key, "is required, on the command line or in the --file")
-        values["goal"] = flags.goal_of(**{key: values.pop(key) for key in _QUESTION})
-        values["reward"] = flags.reward_of(self.reward)
+        values = {
+            key: values[key] for key in values if key not in flags.DesignFlags.__struct_fields__
+        } | self.settings()
         values = {key: value for key, value in values.items() if value is not None}
         values |= {key: parsers.duration(key, values[key]) for key in _DURATIONS if key in values}
         if self.deadline is not None:
@@ -78,7 +68,7 @@ def read_draft(path: Path) -> Draft:
     if isinstance(table.get("deadline"), date):
         table["deadline"] = table["deadline"].isoformat()
     try:
-        for key in table.keys() & {*_DURATIONS, "deadline"}:
+        for key in table.keys() & {*_DURATIONS, "deadline", "period"}:
             table[key] = str(table[key])  # A bare number then gets the message that asks for a unit.
         return msgspec.convert(table, Draft)
     except msgspec.ValidationError as error:
