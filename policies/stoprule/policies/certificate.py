@@ -40,6 +40,14 @@ def abandon(policy: Policy, outcome: Outcome, reason: str, totals: Tally, pulls:
     return Result(outcome, None, pulls, _certificate(policy, f"Nothing is certified: {reason}.", (), totals))
 
 
+def clipping(design: Design) -> tuple[str, ...]:
+    """The assumption that goes with `Bounded(..., clip=True)`."""
+    if not design.reward.clip:
+        return ()
+    low, high = design.reward.low, design.reward.high
+    return (f"The claim is about clipped rewards: one outside {low:g} to {high:g} counts as the nearest end.",)
+
+
 def arm_counts(design: Design, totals: Tally) -> tuple[ArmCount, ...]:
     counts = zip(design.arms, totals.count.tolist(), totals.mean.tolist(), strict=True)
     return tuple(ArmCount(arm, count, mean if count else None) for arm, count, mean in counts)
@@ -53,7 +61,7 @@ def _certificate(policy: Policy, claim: str, evidence: tuple[Evidence, ...], tot
         guarantee=policy.guarantee,
         evidence=evidence,
         counts=arm_counts(design, totals),
-        assumptions=policy.assumptions(),
+        assumptions=(*policy.assumptions(), *clipping(design)),
         policy=policy.name,
         policy_version=policy.version,
     )

@@ -173,9 +173,9 @@ class Experiment(_message.Message):
     pulls_left: _builtins.int
     """A rough estimate of the pulls still to be issued. Only "auto" and "fixed" give it."""
     refused: _builtins.int
-    """The rewards that were refused while their pulls were pending."""
+    """The rewards of enrolled pulls that were refused for their value or their time."""
     clipped: _builtins.int
-    """The rewards that lay outside the range, and count as its nearest end. A sum is counted when its epoch folds."""
+    """The rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: _builtins.int
     """The exposures that showed an enrolled unit another arm."""
     @_builtins.property

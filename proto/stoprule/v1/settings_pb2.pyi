@@ -591,19 +591,25 @@ class Bounded(_message.Message):
 
     LOW_FIELD_NUMBER: _builtins.int
     HIGH_FIELD_NUMBER: _builtins.int
+    CLIP_FIELD_NUMBER: _builtins.int
     low: _builtins.float
     """The lowest possible reward."""
     high: _builtins.float
     """The highest possible reward."""
+    clip: _builtins.bool
+    """A value outside the range counts as its nearest end, and the claim is about the clipped values. The sums of an
+    aggregate must be of values that are already clipped.
+    """
     def __init__(
         self,
         *,
         low: _builtins.float = ...,
         high: _builtins.float = ...,
+        clip: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clip", b"clip", "high", b"high", "low", b"low"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

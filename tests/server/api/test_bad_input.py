@@ -1,5 +1,6 @@
 """Bad input gets the canonical code and names its field. Nothing changes, and nothing is logged as a crash."""
 
+from dataclasses import replace
 from math import inf, nan
 
 import pytest
@@ -78,7 +79,9 @@ def test_a_bad_reward_leaves_its_pull_pending(server, name, model, out_of_range)
     for reward in (None, *rewards):
         assert_invalid("reward", experiment.report, pull.id, reward)
     assert experiment.report_batch([pull.id] * len(rewards), rewards) == ["invalid"] * len(rewards)
-    assert experiment.status() == before
+    after = experiment.status()
+    assert [warning.code for warning in after.warning_details] == ["refused_rewards"]
+    assert replace(after, refused=0, warnings=(), warning_details=()) == before
     assert experiment.report(pull.id, 1) == "accepted"
 
 

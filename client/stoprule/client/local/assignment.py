@@ -49,7 +49,7 @@ class Assigning:
         if fallback is not None and fallback not in settings.arms:
             raise InvalidArgumentError("fallback", f"{fallback!r} is not one of the arms")
         check_integer("max_queue", max_queue, at_least=2)
-        self._experiment, self._reward, self._named = experiment, settings.reward, fallback
+        self._experiment, self._reward, self._named = experiment, settings.event_model, fallback
         self._window = nanoseconds(settings.window)
         self._lock = threading.Lock()
         self.outbox = Outbox(experiment, max_queue)

@@ -27,6 +27,8 @@ class _Model(Protocol):
     tails: Tails
     is_binary: bool
     """Whether every reward is at an end of the range, so that a count and a sum tell all."""
+    clip: bool = False
+    """Whether a value outside the range counts as its nearest end. `admits` and `check` are about clipped values."""
 
     @property
     def is_bounded(self) -> bool:
@@ -69,16 +71,19 @@ class Binary(_Model):
 @final
 @dataclass(frozen=True)
 class Bounded(_Model):
-    """Every reward lies between `low` and `high`, inclusive."""
+    """Every reward lies between `low` and `high`, inclusive. With `clip`, any other counts as the nearest end."""
 
     low: float
     high: float
+    clip: bool = False
 
     tails, is_binary = Tails.BOUNDED, False
 
     def __post_init__(self) -> None:
         check_number("reward.low", self.low)
         check_number("reward.high", self.high)
+        if not isinstance(self.clip, bool):
+            raise InvalidArgumentError("reward.clip", f"must be True or False, not {self.clip!r}")
         if not self.high - self.low >= 1 / LARGEST:
             raise InvalidArgumentError("reward.high", f"must be above low ({self.low:g}), not {self.high:g}")
 

@@ -113,7 +113,9 @@ def _resolve(given: Distribution, model: RewardModel, sign: float) -> tuple[Floa
         return np.array([sign * mean]), np.ones(1), widest if deviation is None else deviation
     sample = given if isinstance(given, Resample) else Resample(given)  # type: ignore[arg-type]
     try:
-        values, places = np.unique(sign * np.asarray(sample.values, dtype=float), return_inverse=True)
+        drawn = np.asarray(sample.values, dtype=float)
+        drawn = np.where(np.isfinite(drawn), drawn.clip(model.low, model.high), drawn) if model.clip else drawn
+        values, places = np.unique(sign * drawn, return_inverse=True)
         counts = np.bincount(places, None if sample.counts is None else np.asarray(sample.counts, dtype=float))
     except (TypeError, ValueError):
         raise InvalidArgumentError("means", "each must be a mean, a Spread, or values with a count each") from None

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, check_combine
+from stoprule.policies.design.rewards import Continuous, RewardModel
 from stoprule.policies.design.share_limits import Limits
 
 MAX_LABELS = 64
@@ -34,6 +35,12 @@ class Settings(Design):
     """When to stop issuing pulls: a moment, or a time after creation."""
     lease: timedelta | None = None
     """Turns on local assignment: how long callers may use one set of weights."""
+
+    @property
+    def event_model(self) -> RewardModel:
+        """What one reported value must satisfy. Where the reward is clipped in the end, any number will do."""
+        clipped = self.reward.is_bounded and (self.reward.clip or self.combine == Combine.SUM)
+        return Continuous() if clipped else self.reward
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -39,7 +39,10 @@ class ArmStatus:
     retired: bool
     mean: Estimate | None
     lift: Estimate | None
-    """Its mean minus the control's; for a relative goal, as a fraction of the control's."""
+    """Its mean minus the control's; for a relative goal, as a fraction of the control's.
+
+    A certified arm's lift tends to overstate the truth, since an experiment ends when its arm looks good.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,9 +88,9 @@ class Status:
     warning_details: tuple[WarningDetail, ...] = ()
     """The same warnings as `warnings`, each with its code, severity and remedy."""
     refused: int = 0
-    """Rewards that were refused while their pulls were pending."""
+    """Rewards of enrolled pulls that were refused for their value or their time."""
     clipped: int = 0
-    """Rewards that lay outside the range, and count as its nearest end. A sum is counted when its epoch folds."""
+    """Rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: int = 0
     """Exposures that showed an enrolled unit another arm."""
 

@@ -17,8 +17,8 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 
-REWARD_FORMS = "binary, bounded:LOW:HIGH, subgaussian:SIGMA or continuous"
-_REWARDS: dict[tuple[str, int], type[RewardModel]] = {
+REWARD_FORMS = "binary, bounded:LOW:HIGH, bounded:LOW:HIGH:clip, subgaussian:SIGMA or continuous"
+_REWARDS: dict[tuple[str, int], Callable[..., RewardModel]] = {
     ("binary", 0): Binary,
     ("bounded", 2): Bounded,
     ("subgaussian", 1): SubGaussian,
@@ -93,6 +93,8 @@ def designed(command: Callable[..., None]) -> Callable[..., None]:
 def reward_of(text: str) -> RewardModel:
     """The reward model that `--reward` names."""
     name, *numbers = text.lower().split(":")
+    if name == "bounded" and numbers[2:] == ["clip"]:
+        return Bounded(_number("--reward", numbers[0]), _number("--reward", numbers[1]), clip=True)
     if (kind := _REWARDS.get((name.replace("-", ""), len(numbers)))) is None:
         raise InvalidArgumentError("--reward", f"must be {REWARD_FORMS}, not {text!r}")
     return kind(*(_number("--reward", number) for number in numbers))

@@ -29,7 +29,9 @@ class Feature:
     """It runs in calls such as Next, so it must be quick."""
 
 
-FEATURES: list[Feature] = []
+FEATURES: list[Feature] = [
+    Feature("clip", Use.ASSIGN, lambda experiment: experiment.settings.reward.clip),
+]
 """Add a row here, its name to the SDK's `UNDERSTOOD`, and a line to docs/api.md, for what an earlier client gets wrong.
 
 The first release's client raises on a new goal, reward model, outcome, guarantee, `combine` or `missing` rule, on

@@ -6,17 +6,23 @@ findings are stored with the progress. Every other warning reads only the settin
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from stoprule.policies.certificate import FADED
 from stoprule.policies.core.results import Certificate
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.rewards import Tails
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.schedule import pulls_left
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.traffic_checks import counted_faults, overdue_rewards
 from stoprule.wire.types.replies import Wait, WaitReason
 
 INFO, WARNING, CRITICAL = Severity.INFO, Severity.WARNING, Severity.CRITICAL
 
 FADED_EVIDENCE = WarningDetail("evidence_faded", CRITICAL, FADED, "Test it again with a `period` before you act on it.")
+_ALIKE = 1_000
+"""Fewer equal rewards than this are usual where purchases are rare."""
 _LATE = "Rewards that came after their pulls had expired"
 _ONLY_WHILE_RUNNING = {"slow_policy", "worst_case_doubt"}
 """The findings of a fold that are about the wait for an answer, and so stay off the certificate."""
@@ -34,10 +40,11 @@ _TEXT_HAS_NO_REMEDY = {
 """Programs match on these warnings' texts, which are older than their remedies."""
 
 
-def status_warnings(experiment: Experiment, wait: Wait | None) -> tuple[WarningDetail, ...]:
+def status_warnings(experiment: Experiment, wait: Wait | None, now: int) -> tuple[WarningDetail, ...]:
     if experiment.result:
         return _details(experiment.result.certificate)
-    return (*_data_warnings(experiment), *_findings(experiment), *_running_warnings(experiment), *_waiting(wait))
+    found = (*_data_warnings(experiment), *_findings(experiment), *overdue_rewards(experiment, now))
+    return (*found, *_running_warnings(experiment), *_waiting(wait))
 
 
 def certificate_warnings(experiment: Experiment) -> tuple[WarningDetail, ...]:
@@ -51,6 +58,7 @@ def fold_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
     for caution in experiment.policy.cautions():
         yield _split("slow_policy", WARNING, caution)
     yield from _worst_case_doubt(experiment)
+    yield from _constant_arm(experiment)
 
 
 def texts(warnings: Iterable[WarningDetail]) -> tuple[str, ...]:
@@ -104,6 +112,7 @@ def _data_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
             f"{_LATE}: {progress.missed:,}. If they happened within their windows, leaving them out biases the answer."
             " Send event times, and allow a grace period."
         )
+    yield from counted_faults(experiment)
 
 
 def _running_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
@@ -173,4 +182,19 @@ def _worst_case_doubt(experiment: Experiment) -> Iterator[WarningDetail]:
             f"{share:.1%} of rewards are missing and count as the worst value, which leaves each mean in doubt by"
             f" {doubt:.3g}. Against a tolerance of {tolerance:.3g}, a close result may never come.",
             "Report every pull within its window. If no reward means 0, start again with `missing=0`.",
+        )
+
+
+def _constant_arm(experiment: Experiment) -> Iterator[WarningDetail]:
+    if experiment.settings.reward.tails is not Tails.UNKNOWN:
+        return
+    totals = experiment.monitor.totals
+    flat = totals.squares <= 1e-12 * totals.count * totals.mean**2  # A cohort's sums carry rounding.
+    for arm in np.flatnonzero(flat & (totals.count >= _ALIKE))[:1].tolist():
+        yield WarningDetail(
+            "constant_arm",
+            WARNING,
+            f"All {totals.count[arm]:,} rewards of {experiment.settings.arms[arm]!r} are {totals.mean[arm]:g}."
+            " `Continuous` cannot judge an arm until its rewards vary, so an answer may never come.",
+            "Check that its rewards arrive. If they do, start again with `Bounded(low, high, clip=True)`.",
         )

@@ -62,6 +62,10 @@ def _notes(experiment: Experiment) -> Iterator[str]:
         yield "Whether and when a unit's exposure was reported is independent of both arm and outcome."
     if experiment.ledger.epochs.has_cohorts():
         yield "Each reported cohort was randomised with its weights, is closed, and shares no unit with another."
+        if experiment.identity.policy_version > 1:  # A running experiment keeps its assumptions.
+            yield "Whether and when a cohort was sent did not depend on its rewards."
+        if settings.reward.clip:
+            yield "Each cohort's values were clipped before they were added up."
     if retired := progress.steering.retired:
         names = ", ".join(repr(settings.arms[arm]) for arm in retired[:_MOST_NAMED])
         yield f"The claim also covers the retired arms: {names}{' and more' * (len(retired) > _MOST_NAMED)}."

@@ -19,7 +19,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
     """A brief status leaves out the arms, which need the policy's state."""
     identity, progress, result = experiment.identity, experiment.progress, experiment.result
     wait = reason_to_wait(experiment, now)
-    warnings = status_warnings(experiment, wait)
+    warnings = status_warnings(experiment, wait, now)
     return Status(
         name=identity.name,
         uid=identity.uid,

@@ -49,7 +49,7 @@ def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
     if missing is not None and not isinstance(missing, str):
         rewards[expired], counted = missing, counted | expired
     worst = np.bincount(pulled[expired & (missing in (None, "worst"))], minlength=arms)
-    # Only a sum of events can leave the range.
+    # Only a sum of events, or a reward that the model clips, can leave the range.
     pulled, rewards = pulled[counted], np.clip(rewards[counted], settings.reward.low, settings.reward.high)
     tapes = (pulled, rewards) if experiment.policy.reads_tapes else ()
     return Epoch(experiment.plan_of(epoch).shares, Tally.of(arms, pulled, rewards), worst, epoch.whole, *tapes)

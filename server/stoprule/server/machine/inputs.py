@@ -7,10 +7,17 @@ from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.identity import NEVER
 from stoprule.wire.types.replies import MAX_BATCH
 
+DAY = 86_400 * 10**9
+
 
 def is_a_time(micros: int) -> bool:
     """Whether a caller's time, in microseconds, can be stored. 0 means that none was given."""
     return 0 <= micros < NEVER // 1_000
+
+
+def is_in_lifetime(micros: int, created: int, now: int) -> bool:
+    """Whether an experiment could have served a unit then, even by a poor clock. A time in milliseconds is in 1970."""
+    return not micros or created - DAY <= micros * 1_000 <= now + DAY
 
 
 def is_a_unit(unit: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.metrics import Combine
+from stoprule.server.machine.cautions import announce_critical
 from stoprule.server.machine.events import Reported
 from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
 from stoprule.server.machine.ledger import PullRow, PullState
@@ -17,6 +18,8 @@ from stoprule.wire.types.replies import Fate
 
 _SKEW_BY_ID, _SKEW_BY_UNIT = 300 * 10**9, 10 * 10**9
 """A reward may seem to have happened this long before its pull, as two clocks stamp them. A unit's really may have."""
+_YEAR_2001 = 10**15
+"""In microseconds. An earlier time was sent in seconds or milliseconds."""
 _COMBINED: dict[str, Callable[[float, float], float]] = {Combine.SUM: operator.add, Combine.MAX: max}
 
 
@@ -28,7 +31,7 @@ def report(experiment: Experiment, pull_id: int, unit: str | None, reward: float
         check_text("unit", unit, longest=MAX_NAME)
     if reward is None:
         raise InvalidArgumentError("reward", "is required")
-    experiment.settings.reward.check(reward)
+    _check_value(experiment, pull_id, unit, reward)
     [fate] = report_batch(experiment, [pull_id] if pull_id else [], [unit] if unit else [], [reward], [time], now)
     name = experiment.identity.name
     if fate is Fate.UNKNOWN and unit:
@@ -73,11 +76,25 @@ def report_batch(
     return fates
 
 
+def _check_value(experiment: Experiment, pull_id: int, unit: str | None, reward: float) -> None:
+    """A refused call changes nothing but the count of refusals."""
+    try:
+        experiment.settings.event_model.check(reward)
+    except InvalidArgumentError:
+        ledger = experiment.ledger
+        if not experiment.result and (ledger.units.pulls([unit]) if unit else ledger.pulls.find([pull_id])):
+            experiment.progress.count_outliers(refused=1)
+            announce_critical(experiment)
+        raise
+
+
 class Intake:
     """Judges rewards one by one, and then stores all that they changed."""
 
     def __init__(self, experiment: Experiment, now: int, *, by_unit: bool) -> None:
-        self._experiment, self._model, self._by_unit = experiment, experiment.settings.reward, by_unit
+        self._experiment, self._model, self._by_unit = experiment, experiment.settings.event_model, by_unit
+        self._range = experiment.settings.reward
+        self._clips = self._model is not self._range
         self._combine = experiment.settings.combine
         self._first = self._combine == Combine.FIRST
         self._window = experiment.timetable.window
@@ -85,14 +102,16 @@ class Intake:
         self._overdue = now - experiment.timetable.patience if expiring else -1
         self._changes: dict[int, tuple[int, float | None]] = {}
         self._settled: list[PullRow] = []
-        self._observed = self._missed = 0
+        self._observed = self._missed = self._refused = self._clipped = 0
 
     def take(self, pull: PullRow | None, reward: float, time: int) -> Fate:
-        if not self._model.admits(reward) or (time and not is_a_time(time)):
+        if not self._model.admits(reward) or (time and not (time >= _YEAR_2001 and is_a_time(time))):
+            self._refused += pull is not None
             return Fate.INVALID
         if pull is None:
             return Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN
         if time and self._precedes(pull, time * 1_000):
+            self._refused += not self._by_unit  # What a unit did before it was served is rightly left out.
             return Fate.INVALID
         state, known = self._changes.get(pull.id) or (pull.state, pull.reward)
         if self._first and known is not None:  # A unit may convert twice, but a pull's id names one reward.
@@ -114,6 +133,8 @@ class Intake:
         if self._experiment.result:
             return Fate.LATE
         self._observed += known is None
+        if self._clips:
+            self._clipped += self._is_outside(self._changes[pull.id][1]) - self._is_outside(known)
         return Fate.ACCEPTED
 
     def finish(self, fates: Sequence[Fate]) -> None:
@@ -123,7 +144,12 @@ class Intake:
         experiment.progress.count_rewards(
             observed=self._observed, late=counts[Fate.LATE], missed=self._missed, duplicates=counts[Fate.DUPLICATE]
         )
+        if not experiment.result:
+            experiment.progress.count_outliers(refused=self._refused, clipped=self._clipped)
         experiment.announce(Reported(counts))
+
+    def _is_outside(self, reward: float | None) -> bool:
+        return reward is not None and not self._range.admits(reward)
 
     def _precedes(self, pull: PullRow, happened: int) -> bool:
         served = pull.shown if self._experiment.settings.lease else pull.issued

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stoprule.policies.core.epochs import Plan
-from stoprule.server.machine.inputs import check_columns, is_a_time, is_a_unit
+from stoprule.server.machine.inputs import check_columns, is_a_unit, is_in_lifetime
 from stoprule.server.machine.intake import Intake
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.progress import SERVER_DRAWN
@@ -66,7 +66,8 @@ def expose(
     leased = {version for version in set(versions) if 0 < version <= experiment.progress.version}
     plans = {version: plan for version in leased if (plan := experiment.ledger.epochs.version(version))}
     bounds = {version: _bounds(plan) for version, plan in plans.items()}
-    salt, enrolled = experiment.salt, set(experiment.ledger.units.pulls(list(filter(is_a_unit, units))))
+    salt, start, conflicts = experiment.salt, experiment.identity.created, 0
+    enrolled = {unit: pull.arm for unit, pull in experiment.ledger.units.pulls(list(filter(is_a_unit, units))).items()}
     # A pause does not apply: these units have been served already.
     left = min(experiment.budget_left or len(units), MOST_PENDING - experiment.progress.pending)
     left *= experiment.is_enrolling(now) and not experiment.progress.blocked
@@ -74,17 +75,20 @@ def expose(
     for unit, version, arm, time in zip(units, versions, arms, times, strict=True):
         if version not in bounds:
             fates.append(Fate.UNKNOWN)
-        elif not is_a_unit(unit) or not is_a_time(time) or arm != assign(salt, unit, bounds[version]):
+        elif not is_a_unit(unit) or not is_in_lifetime(time, start, now) or arm != assign(salt, unit, bounds[version]):
             fates.append(Fate.INVALID)
         elif unit in enrolled:
+            conflicts += arm != enrolled[unit]
             fates.append(Fate.DUPLICATE)
         elif not left:
             fates.append(Fate.LATE)
         else:
-            enrolled.add(unit)
+            enrolled[unit] = arm
             newcomers[version].append(_Exposure(unit, arm, time * 1_000))
             left -= 1
             fates.append(Fate.ACCEPTED)
+    if not experiment.result:
+        experiment.progress.count_exposures(conflicts=conflicts, refused=fates.count(Fate.INVALID))
     for version, exposures in sorted(newcomers.items()):
         _enrol(experiment, version, plans[version], exposures, now)
     _take_held(experiment, [exposure.unit for exposures in newcomers.values() for exposure in exposures], now)

@@ -106,7 +106,7 @@ class Progress(Struct, omit_defaults=True):
     announced: tuple[str, ...] = ()
     """The codes of the critical warnings that have been announced."""
     refused: int = 0
-    """The rewards of pending pulls that were refused."""
+    """The rewards of enrolled pulls that were refused for their value or their time."""
     clipped: int = 0
     """The rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: int = 0
@@ -204,6 +204,15 @@ class Progress(Struct, omit_defaults=True):
         self.late += late
         self.missed += missed
         self.duplicates += duplicates
+
+    def count_outliers(self, *, refused: int = 0, clipped: int = 0) -> None:
+        """`clipped` is negative when sums have come back into the range. The first release did not count them out."""
+        self.refused += refused
+        self.clipped = max(0, self.clipped + clipped)
+
+    def count_exposures(self, *, conflicts: int, refused: int) -> None:
+        self.arm_conflicts += conflicts
+        self.refused_exposures += refused
 
     def count_released(self, pulls: int) -> None:
         self.released += pulls
