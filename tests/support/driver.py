@@ -87,8 +87,8 @@ class Driver:
     def report_units(self, units, rewards, times=()):
         return intake.report_batch(self.experiment, [], units, rewards, times, self.now)
 
-    def report_cohort(self, cohort, weights, sums):
-        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now)
+    def report_cohort(self, cohort, weights, sums, time=None):
+        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, time and time * 1_000)
 
     def release(self, ids):
         return self._resolve(expiry.release, ids)

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from stoprule.v1 import pulls_pb2 as _pulls_pb2
 import builtins as _builtins
@@ -73,6 +74,7 @@ class ReportAggregateRequest(_message.Message):
     COHORT_FIELD_NUMBER: _builtins.int
     WEIGHTS_FIELD_NUMBER: _builtins.int
     SUMS_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -87,6 +89,10 @@ class ReportAggregateRequest(_message.Message):
     def sums(self) -> _containers.MessageMap[_builtins.str, Global___Sums]:
         """The sums, by the arm's name. Each arm with a positive weight needs them."""
 
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When the cohort began. It is required with a period: cohorts then come in order, equally long, and with no gap."""
+
     def __init__(
         self,
         *,
@@ -95,10 +101,11 @@ class ReportAggregateRequest(_message.Message):
         cohort: _builtins.str = ...,
         weights: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         sums: _abc.Mapping[_builtins.str, Global___Sums] | None = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "name", b"name", "sums", b"sums", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "name", b"name", "sums", b"sums", "time", b"time", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -144,6 +144,7 @@ class Experiment(_message.Message):
     REFUSED_FIELD_NUMBER: _builtins.int
     CLIPPED_FIELD_NUMBER: _builtins.int
     ARM_CONFLICTS_FIELD_NUMBER: _builtins.int
+    PERIOD_END_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -218,6 +219,10 @@ class Experiment(_message.Message):
     def warning_details(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.WarningDetail]:
         """The same warnings as `warnings`, for programs."""
 
+    @_builtins.property
+    def period_end(self) -> _timestamp_pb2.Timestamp:
+        """When the running period ends. It is absent before the first pull, and if that period cannot be whole."""
+
     def __init__(
         self,
         *,
@@ -248,10 +253,11 @@ class Experiment(_message.Message):
         refused: _builtins.int = ...,
         clipped: _builtins.int = ...,
         arm_conflicts: _builtins.int = ...,
+        period_end: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "hold_expiry", b"hold_expiry", "late", b"late", "name", b"name", "observations", b"observations", "pending", b"pending", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "hold_expiry", b"hold_expiry", "late", b"late", "name", b"name", "observations", b"observations", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015

@@ -184,8 +184,8 @@ class ExposeUnitsResponse(_message.Message):
     FATES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def fates(self) -> _containers.RepeatedScalarFieldContainer[_pulls_pb2.Fate.ValueType]:
-        """For each: accepted; duplicate for a unit enrolled before; late once enrolment has ended; unknown for a version
-        never leased; invalid if the hash gives another arm.
+        """For each: accepted; duplicate for a unit enrolled before; late once enrolment has ended or its period has
+        stopped waiting; unknown for a version never leased; invalid if the hash gives another arm.
         """
 
     def __init__(

@@ -91,6 +91,7 @@ class Epoch(_message.Message):
     FOLD_TIME_FIELD_NUMBER: _builtins.int
     TOWARDS_ARM_FIELD_NUMBER: _builtins.int
     TOWARDS_NONE_FIELD_NUMBER: _builtins.int
+    CLOSES_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -133,6 +134,10 @@ class Epoch(_message.Message):
     def fold_time(self) -> _timestamp_pb2.Timestamp:
         """When it was folded."""
 
+    @_builtins.property
+    def closes(self) -> Global___Periods:
+        """The periods that end with it, if any do."""
+
     def __init__(
         self,
         *,
@@ -148,10 +153,11 @@ class Epoch(_message.Message):
         fold_time: _timestamp_pb2.Timestamp | None = ...,
         towards_arm: _builtins.float | None = ...,
         towards_none: _builtins.float | None = ...,
+        closes: Global___Periods | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "fold_time", b"fold_time", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "fold_time", b"fold_time", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "missing", b"missing", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "missing", b"missing", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015
@@ -163,6 +169,40 @@ class Epoch(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__towards_none) -> _WhichOneofReturnType__towards_none | None: ...
 
 Global___Epoch: _TypeAlias = Epoch  # noqa: Y015
+
+@_typing.final
+class Periods(_message.Message):
+    """Whole periods in a row. Several close together only if they had no pulls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    """How many there are."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When the first began."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When the last ended."""
+
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Periods: _TypeAlias = Periods  # noqa: Y015
 
 @_typing.final
 class ExportExperimentRequest(_message.Message):

@@ -258,7 +258,7 @@ class Settings(_message.Message):
 
     @_builtins.property
     def min_duration(self) -> _duration_pb2.Duration:
-        """No answer is announced sooner than this after creation. Traffic goes on until then."""
+        """No answer is announced until the pulls of this long a stretch, from the first, are resolved. Traffic goes on."""
 
     @_builtins.property
     def deadline_time(self) -> _timestamp_pb2.Timestamp:

@@ -94,16 +94,24 @@ def report_batch(
 
 
 def report_aggregate(
-    experiment: Target, cohort: str, *, weights: Mapping[str, float], sums: Mapping[str, Sums | tuple[float, ...]]
+    experiment: Target,
+    cohort: str,
+    *,
+    weights: Mapping[str, float],
+    sums: Mapping[str, Sums | tuple[float, ...]],
+    time: datetime | None = None,
 ) -> Call[Fate]:
     """Give each arm's count, sum and sum of squares for a closed cohort that was randomised with `weights`.
 
     The name `cohort` counts once: the same numbers again are a duplicate, and others raise ConflictError.
+    With a period, `time` says when the cohort began. Cohorts then come in order, equally long, and with no gap.
     """
     check_text("cohort", cohort, longest=MAX_NAME)
     request = aggregates_pb2.ReportAggregateRequest(
         name=experiment.name, uid=experiment.uid, cohort=cohort, weights=arguments.weights(weights)
     )
+    if time is not None:
+        request.time.FromDatetime(arguments.moment("time", time))
     if not isinstance(sums, Mapping):
         raise InvalidArgumentError("sums", "must map each arm's name to its count, sum and sum of squares")
     for arm, given in sums.items():

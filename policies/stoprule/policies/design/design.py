@@ -108,7 +108,7 @@ class Design:
         """With a period, an average needs at least this share of every arm throughout."""
         return LEAST_OF_EVEN / len(self.arms)
 
-    def shares(self, weights: Mapping[str, float]) -> Floats:
+    def shares(self, weights: Mapping[str, float], retired: Sequence[int] = ()) -> Floats:
         """Users' weights, in arm order and scaled to add up to 1."""
         if not isinstance(weights, Mapping):
             raise InvalidArgumentError("weights", "must map each arm's name to its weight")
@@ -121,12 +121,15 @@ class Design:
         shares = np.array([weights[arm] for arm in self.arms], dtype=float)
         if not shares.any():
             raise InvalidArgumentError("weights", "must not all be 0")
-        self.check_shares("weights", shares / shares.sum())
+        self.check_shares("weights", shares / shares.sum(), retired)
         return np.asarray(shares / shares.sum())
 
-    def check_shares(self, field: str, shares: Floats) -> None:
+    def check_shares(self, field: str, shares: Floats, retired: Sequence[int] = ()) -> None:
         """Refuse a split that would leave an arm's average over a period unknown."""
-        if self.period and shares.min() < self.least_share:
+        if not self.period:
+            return
+        shares = np.where(np.isin(np.arange(len(shares)), retired), np.inf, shares)
+        if shares.min() < self.least_share * (1 - 1e-9):
             arm = self.arms[int(shares.argmin())]
             problem = f"with a period every arm needs at least {100 * self.least_share:.3g}% of the traffic throughout"
             raise InvalidArgumentError(field, f"{problem}, and {arm!r} has {100 * shares.min():.3g}%")

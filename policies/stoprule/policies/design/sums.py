@@ -52,10 +52,11 @@ def centred(model: RewardModel, count: int, total: float, squares: float | None,
     """The mean and the centred squares, from a warehouse's count, sum and plain sum of squares."""
     check_integer(f"{field}.count", count, at_least=0, at_most=MOST_UNITS)
     check_number(f"{field}.sum", total)
+    advice = "; sums cannot be clipped, so clip each unit's value before adding them up" * model.clip
     mean, slack = total / max(count, 1), 0 if model.is_binary else SLOPPY
     if not (mean_fits(model, count, mean, slack * abs(mean)) and sum_fits(model, total, 0)):
         rewards = "rewards of 0 or 1" if model.is_binary else "such rewards"
-        raise InvalidArgumentError(f"{field}.sum", f"{count:,} {rewards} cannot add up to {total:g}")
+        raise InvalidArgumentError(f"{field}.sum", f"{count:,} {rewards} cannot add up to {total:g}{advice}")
     mean = min(max(mean, model.low), model.high) if count else 0.0
     field, squares = f"{field}.sum_of_squares", total if squares is None and model.is_binary else squares
     if squares is None:
@@ -63,7 +64,9 @@ def centred(model: RewardModel, count: int, total: float, squares: float | None,
     check_number(field, squares, at_least=0)
     spread = squares - count * mean**2
     if not squares_fit(model, count, mean, spread, below=SLOPPY * squares, above=SLOPPY * squares):
-        raise InvalidArgumentError(field, f"cannot be {squares:g} for {count:,} such rewards that add up to {total:g}")
+        raise InvalidArgumentError(
+            field, f"cannot be {squares:g} for {count:,} such rewards that add up to {total:g}{advice}"
+        )
     narrowest, widest = map(float, squares_range(model, count, mean))
     # Far from zero, subtracting loses the spread. Too much of it is safe, and too little is not.
     return mean, min(max(spread, narrowest) + _PRECISE * squares, widest)

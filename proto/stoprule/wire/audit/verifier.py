@@ -15,6 +15,7 @@ from stoprule.policies.certificate import (
     budget_spent,
     certify,
 )
+from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.monitoring.monitor import Monitor
@@ -22,6 +23,7 @@ from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.v1.record_pb2 import Record
 from stoprule.wire.audit.epoch_checks import PRECISION, checked_epoch
+from stoprule.wire.audit.period_checks import closed_after, covers_min_duration
 from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.codecs.settings_codec import settings_from_proto
 from stoprule.wire.types.settings import Settings
@@ -47,8 +49,8 @@ def verify_record(record: Record) -> Result:
         policy = _policy(record, settings)
     except InvalidArgumentError as error:
         raise VerificationError(str(error)) from None
-    monitor = _fold(record, settings, policy)
-    recomputed = _conclude(stated, settings, policy, monitor)
+    monitor, closed = _fold(record, settings, policy)
+    recomputed = _conclude(stated, settings, policy, monitor, closed)
     # The server adds assumptions and warnings on how it was used, which no epoch records.
     given, own = stated.certificate, recomputed.certificate
     assumptions, warnings = given.assumptions[: len(own.assumptions)], given.warnings[: len(own.warnings)]
@@ -74,21 +76,23 @@ def _policy(record: Record, settings: Settings) -> Policy:
     return create_policy(settings, record.seed, version=record.policy_version)
 
 
-def _fold(record: Record, settings: Settings, policy: Policy) -> Monitor:
-    monitor = Monitor(policy)
+def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, Periods]:
+    monitor, closed = Monitor(policy), Periods(0)
     for number, message in enumerate(record.epochs):
-        if not settings.min_duration and policy.verdict():
+        may_answer = covers_min_duration(closed, settings) if settings.period else not settings.min_duration
+        if may_answer and policy.verdict():
             raise VerificationError(f"epochs[{number}] comes after the stopping rule has fired")
         try:
             epoch = checked_epoch(message, policy)
+            closed = closed_after(epoch, closed, settings)
         except ValueError as error:
             raise VerificationError(f"epochs[{number}] is impossible: {error}") from None
         monitor.fold(epoch)
-    return monitor
+    return monitor, closed
 
 
-def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor) -> Result:
-    verdict = policy.verdict()
+def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor, closed: Periods) -> Result:
+    verdict = policy.verdict() if covers_min_duration(closed, settings) else None
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
         result = certify(policy, verdict, monitor.totals, stated.pulls)

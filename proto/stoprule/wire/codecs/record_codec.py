@@ -1,12 +1,14 @@
 """Folded epochs to messages and back, and records to JSON. An epoch lists only the arms that had a share."""
 
 from collections.abc import Iterable
+from datetime import UTC
 
 import numpy as np
 from google.protobuf import json_format
 
-from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.v1 import record_pb2
+from stoprule.wire.codecs.time_codec import timestamp_to_proto
 
 _COLUMNS = {"shares": float, "counts": np.int64, "means": float, "squares": float, "missing": np.int64}
 
@@ -20,6 +22,9 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
     if epoch.pulled is not None and epoch.rewards is not None:
         message.tape_arm_indexes.extend(epoch.pulled.tolist())
         message.tape_rewards.extend(epoch.rewards.tolist())
+    if closes := epoch.closes:
+        start, end = (timestamp_to_proto(moment) if moment else None for moment in (closes.start, closes.end))
+        message.closes.CopyFrom(record_pb2.Periods(count=closes.count, start_time=start, end_time=end))
     return message
 
 
@@ -34,8 +39,16 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
     for name, column in zip(_COLUMNS, columns, strict=True):
         column[listed] = getattr(message, name)
     shares, count, mean, squares, missing = columns
-    tape = (pulled, np.array(message.tape_rewards)) if tapes else (None, None)
-    return Epoch(shares, Tally(count, mean, squares), missing, not message.cut_short, *tape)
+    order, rewards = (pulled, np.array(message.tape_rewards)) if tapes else (None, None)
+    return Epoch(shares, Tally(count, mean, squares), missing, not message.cut_short, order, rewards, _closes(message))
+
+
+def _closes(message: record_pb2.Epoch) -> Periods | None:
+    if not message.HasField("closes"):
+        return None
+    closes = message.closes
+    start = closes.start_time.ToDatetime(UTC) if closes.HasField("start_time") else None
+    return Periods(closes.count, start, closes.end_time.ToDatetime(UTC) if closes.HasField("end_time") else None)
 
 
 def record_to_json(pages: Iterable[record_pb2.Record]) -> str:

@@ -1,6 +1,6 @@
 """An experiment's settings: its design, and how the service runs it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -48,9 +48,16 @@ class Settings(Design):
             check_integer("seed", self.seed, at_least=0)
         check_integer("max_backlog", self.max_backlog, at_least=0)
         check_labels(self.labels)
-        Limits.of(self.arms, self.floors, self.caps)
+        self.check_limits(self.floors, self.caps)
         self._check_times()
         self._check_window()
+
+    def check_limits(self, floors: Mapping[str, float], caps: Mapping[str, float], retired: Sequence[int] = ()) -> None:
+        """Refuse limits that no split can keep, or none that gives each running arm the share that a period needs."""
+        limits = Limits.of(self.arms, floors, caps, retired)
+        if self.period and (running := limits.caps > 0).any():
+            field = "caps" if limits.caps[running].min() < self.least_share else "floors"
+            self.check_shares(field, limits.apply(running / running.sum()), retired)
 
     def _check_times(self) -> None:
         check_span("grace", self.grace, zero=True)

@@ -85,6 +85,8 @@ class Status:
     """Why no pull is issued now, if none is."""
     arms: tuple[ArmStatus, ...]
     """Empty in a list of experiments."""
+    period_end: datetime | None = None
+    """When the running period ends. None before the first pull, and if that period cannot be whole."""
     warning_details: tuple[WarningDetail, ...] = ()
     """The same warnings as `warnings`, each with its code, severity and remedy."""
     refused: int = 0

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from stoprule.cli.options import parsers
 from stoprule.cli.options.design_options import numbers_by_arm
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
@@ -26,6 +27,7 @@ def aggregate(
     count: Annotated[str, _by_arm("--count", "Each arm's units, with those that earned nothing.")],
     total: Annotated[str, _by_arm("--sum", "The sum of their rewards.")],
     squares: Annotated[str | None, _by_arm("--sum-of-squares", "Binary rewards need none.")] = None,
+    time: Annotated[str | None, Option("--time", help="When it began. A period needs it.", metavar="TIME")] = None,
     json: Json = False,
 ) -> None:
     """Give the sums of a closed cohort that was randomised elsewhere.
@@ -43,7 +45,8 @@ def aggregate(
         if odd := column.keys() ^ columns["--count"].keys():
             raise InvalidArgumentError(flag, f"must name the same arms as --count, but only one names {min(odd)!r}")
     sums = {arm: tuple(column[arm] for column in columns.values()) for arm in columns["--count"]}
-    fate = client.experiment(name).report_aggregate(cohort, weights=numbers_by_arm("--weights", weights), sums=sums)
+    split, began = numbers_by_arm("--weights", weights), None if time is None else parsers.moment("--time", time)
+    fate = client.experiment(name).report_aggregate(cohort, weights=split, sums=sums, time=began)
     if json:
         print_message(ReportAggregateResponse(fate=FATES.to_proto(fate)))
     else:

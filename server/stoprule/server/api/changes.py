@@ -71,7 +71,8 @@ def report_aggregate(
             raise InvalidArgumentError(f"sums[{arm[:100]!r}].sum", "is required")
         squares = given.sum_of_squares if given.HasField("sum_of_squares") or not given.count else None
         sums[arm] = Sums(given.count, given.sum, squares)
-    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now)
+    time = microseconds(timestamp_from_proto(request.time, "time")) * 1_000 if request.HasField("time") else None
+    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now, time)
     return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
 
 

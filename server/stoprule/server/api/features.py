@@ -19,6 +19,8 @@ class Use(IntEnum):
     """It gets settings, arms or a result."""
     ASSIGN = 2
     """It leases weights, to assign units and check their rewards on the caller's side."""
+    EXPORT = 3
+    """It writes the record down, and would drop the fields that it does not know."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Feature:
 
 FEATURES: list[Feature] = [
     Feature("clip", Use.ASSIGN, lambda experiment: experiment.settings.reward.clip),
+    Feature("period", Use.EXPORT, lambda experiment: bool(experiment.settings.period)),
 ]
 """Add a row here, its name to the SDK's `UNDERSTOOD`, and a line to docs/api.md, for what an earlier client gets wrong.
 

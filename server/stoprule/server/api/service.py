@@ -105,7 +105,7 @@ class ExperimentService:
     ) -> record_pb2.ExportExperimentResponse:
         start = _read_token("page_token", request.page_token)
         return await self._writer.run(
-            request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.READ), start)
+            request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.EXPORT), start)
         )
 
     async def DeleteExperiment(

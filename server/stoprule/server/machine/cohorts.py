@@ -10,35 +10,53 @@ from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.sums import Sums, centred
+from stoprule.server.machine.cohort_dates import begin_cohort, check_place, end_cohort
 from stoprule.server.machine.controls import check_steerable
 from stoprule.server.machine.events import Issued, Reported
 from stoprule.server.machine.lifecycle import advance
+from stoprule.server.machine.periods import keep_time, start_clock
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import ConflictError
 from stoprule.wire.types.replies import Fate
 
 
 def report_cohort(
-    experiment: Experiment, cohort: str, weights: Mapping[str, float], sums: Mapping[str, Sums], now: int
+    experiment: Experiment,
+    cohort: str,
+    weights: Mapping[str, float],
+    sums: Mapping[str, Sums],
+    now: int,
+    time: int | None = None,
 ) -> Fate:
+    """`time` is when the cohort began. Only a period needs it."""
     check_text("cohort", cohort, longest=MAX_NAME)
     check_steerable(experiment, "cohort")
     epoch = _epoch(experiment, weights, sums)
     progress, units = experiment.progress, int(epoch.tally.count.sum())
     content = [(arm, *given) for arm, given in sorted(sums.items()) if given.count], sorted(weights.items())
-    digest = hashlib.blake2b(repr(content).encode(), digest_size=8).digest()
+    period = experiment.timetable.period
+    digest = hashlib.blake2b(repr((content, time) if period else content).encode(), digest_size=8).digest()
     if known := experiment.ledger.epochs.cohort(cohort):
         if known != digest:
-            raise ConflictError(f"cohort: {cohort!r} was already reported with other numbers, which stand")
+            other = "other numbers or another time" if period else "other numbers"
+            raise ConflictError(f"cohort: {cohort!r} was already reported with {other}, which stand")
         return Fate.DUPLICATE
+    if period and experiment.is_enrolling(now):
+        check_place(experiment, time, epoch.shares, now)
     experiment.ledger.epochs.add_cohort(cohort, digest)
     if not experiment.is_enrolling(now):
         progress.count_rewards(late=units)
         experiment.announce(Reported(Counter({Fate.LATE: units})))
         return Fate.LATE
+    if period and time is not None:
+        begin_cohort(experiment, time)
+    elif not progress.pulls:  # Cohorts trail their traffic, so the minimum duration starts when the first arrives.
+        start_clock(experiment, now)
+    keep_time(experiment, now)
     queued = experiment.add_epoch(Plan(epoch.shares, units))
     progress.fill_with_cohort(queued)
     experiment.ledger.epochs.save_cohort(queued.number, epoch)
+    end_cohort(experiment)
     experiment.announce(Issued(units))
     experiment.announce(Reported(Counter({Fate.ACCEPTED: units})))
     advance(experiment, now)
@@ -47,7 +65,7 @@ def report_cohort(
 
 def _epoch(experiment: Experiment, weights: Mapping[str, float], sums: Mapping[str, Sums]) -> Epoch:
     settings = experiment.settings
-    shares, tally = settings.shares(weights), Tally.empty(len(settings.arms))
+    shares, tally = settings.shares(weights, experiment.progress.steering.retired), Tally.empty(len(settings.arms))
     if unknown := sums.keys() - set(settings.arms):
         raise InvalidArgumentError("sums", f"{min(unknown)!r} is not an arm")
     for arm, name in enumerate(settings.arms):
@@ -60,6 +78,6 @@ def _epoch(experiment: Experiment, weights: Mapping[str, float], sums: Mapping[s
             )
         if tally.count[arm] and not shares[arm]:
             raise InvalidArgumentError("weights", f"arm {name!r} has units, so its weight cannot have been 0")
-    if not tally.count.any():
+    if not tally.count.any() and not settings.period:  # A period needs its days with no traffic too.
         raise InvalidArgumentError("sums", "hold no units")
     return Epoch(shares, tally, np.zeros(len(shares), dtype=np.int64))

@@ -8,6 +8,7 @@ from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.cautions import FADED_EVIDENCE, announce_critical, certificate_warnings, texts
+from stoprule.server.machine.periods import time_notes
 from stoprule.server.machine.state import Experiment
 
 _MOST_NAMED = 10
@@ -66,6 +67,7 @@ def _notes(experiment: Experiment) -> Iterator[str]:
             yield "Whether and when a cohort was sent did not depend on its rewards."
         if settings.reward.clip:
             yield "Each cohort's values were clipped before they were added up."
+    yield from time_notes(experiment)
     if retired := progress.steering.retired:
         names = ", ".join(repr(settings.arms[arm]) for arm in retired[:_MOST_NAMED])
         yield f"The claim also covers the retired arms: {names}{' and more' * (len(retired) > _MOST_NAMED)}."

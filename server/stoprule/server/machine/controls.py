@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from stoprule.policies.certificate import CANCELLED
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Outcome
-from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.conclusion import end_without_answer
 from stoprule.server.machine.events import Steered
 from stoprule.server.machine.lifecycle import advance, check_blocked
+from stoprule.server.machine.periods import keep_time
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
 
@@ -38,7 +38,8 @@ def update(
     if hold and not settings.window:
         raise FailedPreconditionError("hold_expiry: the experiment has no window, so nothing expires")
     floors, caps = experiment.floors if floors is None else floors, experiment.caps if caps is None else caps
-    Limits.of(settings.arms, floors, caps, steering.retired)
+    settings.check_limits(floors, caps, steering.retired)
+    keep_time(experiment, now)
 
     changes = {"weights": weights or experiment.weights, "floors": floors, "caps": caps}
     changes = {name: value for name, value in changes.items() if value != getattr(experiment, name)}
@@ -52,7 +53,7 @@ def update(
 
 def set_paused(experiment: Experiment, paused: bool, now: int) -> None:
     experiment.check_running()
-    experiment.progress.set_paused(paused)
+    experiment.progress.set_paused(paused, now)
     _done(experiment, "paused" if paused else "resumed", now)
 
 
@@ -79,16 +80,17 @@ def retire(experiment: Experiment, arm: str, now: int) -> None:
     if (position := settings.arms.index(arm)) in steering.retired:
         return
     retired = [*steering.retired, position]
-    Limits.of(settings.arms, experiment.floors, experiment.caps, retired)
+    settings.check_limits(experiment.floors, experiment.caps, retired)
     if experiment.weights and len(retired) < len(settings.arms):
         _check_some_left(experiment, experiment.weights, retired)
+    keep_time(experiment, now)
     experiment.progress.retire(position)
     check_blocked(experiment)
     _done(experiment, "arm retired", now)
 
 
 def _check_some_left(experiment: Experiment, weights: Shares, retired: list[int]) -> None:
-    shares = experiment.settings.shares(weights)
+    shares = experiment.settings.shares(weights, retired)
     shares[retired] = 0
     if not shares.any():
         raise InvalidArgumentError("weights", "would leave only retired arms with a share")

@@ -33,6 +33,11 @@ class Draft:
                 raise InvalidArgumentError(name, unsteerable(self._policy))
         if timetable.deadline <= max(self.identity.created, timetable.earliest_answer):
             raise InvalidArgumentError("deadline", "must be in the future, and later than `min_duration`")
+        if period := timetable.period:
+            periods = max(1, -(-timetable.stretch // period))
+            if timetable.deadline <= self.identity.created + periods * period:
+                problem = f"must leave time for {periods:,} whole period{'s' * (periods > 1)} after the first pull"
+                raise InvalidArgumentError("deadline", problem)
 
     def start(self, ledger: Ledger, announce: Callable[[Event], None]) -> Experiment:
         experiment = Experiment(self.identity, ledger, announce)

@@ -3,10 +3,9 @@
 import math
 from datetime import UTC, datetime
 
-import numpy as np
-
 from stoprule.policies.core.arrays import Floats
 from stoprule.server.machine.cautions import status_warnings, texts
+from stoprule.server.machine.periods import period_end
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import ArmStatus, Estimate, State, Status
@@ -37,6 +36,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         progress=1.0 if progress.answered else progress.outlook.progress,
         pulls_left=pulls_left(experiment),
         wait=wait,
+        period_end=period_end(experiment, now),
         arms=() if brief else _arms(experiment),
         **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},
     )
@@ -63,19 +63,10 @@ def _arms(experiment: Experiment) -> tuple[ArmStatus, ...]:
             mean=_estimate(means, arm) if count[arm] else None,
             lift=_estimate(lifts, arm) if compared and count[arm] and arm != control else None,
         )
-        for arm, (name, share) in enumerate(zip(settings.arms, _latest_shares(experiment).tolist(), strict=True))
+        for arm, (name, share) in enumerate(zip(settings.arms, experiment.latest_shares.tolist(), strict=True))
     )
 
 
 def _estimate(rows: Floats | None, arm: int) -> Estimate | None:
     low, value, high = (None,) * 3 if rows is None else (x if math.isfinite(x) else None for x in rows[:, arm].tolist())
     return None if value is None else Estimate(value, low, high)
-
-
-def _latest_shares(experiment: Experiment) -> Floats:
-    progress, arms = experiment.progress, len(experiment.settings.arms)
-    if progress.version and (plan := experiment.ledger.epochs.version(progress.version)):
-        return plan.shares
-    if progress.open:
-        return experiment.plan_of(progress.open[-1]).shares
-    return experiment.ledger.epochs.summary(progress.folded - 1).shares if progress.folded else np.zeros(arms)

@@ -9,6 +9,7 @@ import numpy as np
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.server.machine.cautions import fold_warnings
 from stoprule.server.machine.ledger import PullState
+from stoprule.server.machine.periods import closed_by, may_answer
 from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.state import Experiment
 
@@ -29,7 +30,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
         experiment.ledger.epochs.save_folded(oldest.number, epoch, outlook, now)
         experiment.plans.pop(oldest.number, None)
         progress.fold_oldest(outlook, answered=policy.verdict() is not None)
-        if progress.answered and now >= experiment.timetable.earliest_answer:
+        if progress.answered and may_answer(experiment, now):
             break
     experiment.remember()
     totals, sign = monitor.totals, experiment.settings.goal.sign
@@ -42,6 +43,9 @@ def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
     """Sum the rewards in the order of issue, so that the order of their arrival cannot change even the last bit."""
     settings = experiment.settings
     arms, missing = len(settings.arms), settings.missing
+    if not epoch.drawn:
+        shares, closes = experiment.plan_of(epoch).shares, closed_by(experiment, epoch)
+        return Epoch(shares, Tally.empty(arms), np.zeros(arms, dtype=np.int64), closes=closes)
     if not epoch.first_id:
         return experiment.ledger.epochs.summary(epoch.number)
     pulled, states, rewards = experiment.ledger.pulls.outcomes(epoch)

@@ -1,7 +1,7 @@
 """What never changes about an experiment: who it is, and its times and spans in nanoseconds."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from stoprule.policies.monitoring.monitor import Monitor
@@ -35,6 +35,11 @@ class Timetable:
     earliest_answer: int
     deadline: int
     lease: int
+    period: int
+    stragglers: int
+    """How long after its end a period waits for exposures."""
+    stretch: int
+    """The minimum duration, if the answer waits for its pulls to fold. Version 1 waits only for `earliest_answer`."""
 
     @classmethod
     def of(cls, identity: Identity) -> Self:
@@ -45,4 +50,10 @@ class Timetable:
             deadline = created + nanoseconds(settings.deadline) if settings.deadline else NEVER
         window = nanoseconds(settings.window)
         earliest = created + nanoseconds(settings.min_duration) if settings.min_duration else 0
-        return cls(window, window + nanoseconds(settings.grace), earliest, deadline, nanoseconds(settings.lease))
+        lease, grace, period = nanoseconds(settings.lease), nanoseconds(settings.grace), nanoseconds(settings.period)
+        stretch = nanoseconds(settings.min_duration) if identity.policy_version > 1 else 0
+        return cls(window, window + grace, earliest, deadline, lease, period, lease + grace, stretch)
+
+
+def moment_of(time: int) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time // 1_000)

@@ -68,7 +68,7 @@ def report_batch(
         if not is_a_unit(unit):
             fates[place] = Fate.INVALID
         elif fates[place] is Fate.UNKNOWN and experiment.settings.lease:  # It may have overtaken its exposure.
-            fates[place] = Fate.HELD if experiment.is_enrolling(now) else Fate.LATE
+            fates[place] = Fate.HELD if experiment.is_enrolling(now) or experiment.progress.awaited else Fate.LATE
     early = [place for place, fate in enumerate(fates) if fate is Fate.HELD] if units else []
     ledger.units.hold([(units[place], rewards[place], times[place] or now // 1_000) for place in early], now)
     intake.finish(fates)

@@ -13,7 +13,9 @@ import numpy as np
 from stoprule.policies.core.epochs import Plan
 from stoprule.server.machine.inputs import check_columns, is_a_unit, is_in_lifetime
 from stoprule.server.machine.intake import Intake
+from stoprule.server.machine.ledger import PullState
 from stoprule.server.machine.lifecycle import advance
+from stoprule.server.machine.periods import keep_time, past_period, start_clock
 from stoprule.server.machine.progress import SERVER_DRAWN
 from stoprule.server.machine.schedule import MOST_PENDING, next_plan, reason_to_wait, room, usual_length
 from stoprule.server.machine.state import Experiment
@@ -34,6 +36,7 @@ def lease(experiment: Experiment, now: int) -> Lease:
         raise _no_lease(experiment)
     if not experiment.expiry_is_held(now):
         experiment.ledger.units.drop_held(before=now - experiment.timetable.patience)
+    keep_time(experiment, now)
     if room(experiment, 1, now) and progress.version_room <= 0:
         _renew(experiment, now)
     advance(experiment, now)
@@ -68,6 +71,7 @@ def expose(
     bounds = {version: _bounds(plan) for version, plan in plans.items()}
     salt, start, conflicts = experiment.salt, experiment.identity.created, 0
     enrolled = {unit: pull.arm for unit, pull in experiment.ledger.units.pulls(list(filter(is_a_unit, units))).items()}
+    keep_time(experiment, now)
     # A pause does not apply: these units have been served already.
     left = min(experiment.budget_left or len(units), MOST_PENDING - experiment.progress.pending)
     left *= experiment.is_enrolling(now) and not experiment.progress.blocked
@@ -80,7 +84,7 @@ def expose(
         elif unit in enrolled:
             conflicts += arm != enrolled[unit]
             fates.append(Fate.DUPLICATE)
-        elif not left:
+        elif left <= 0 and past_period(experiment, time * 1_000) is None:
             fates.append(Fate.LATE)
         else:
             enrolled[unit] = arm
@@ -89,9 +93,21 @@ def expose(
             fates.append(Fate.ACCEPTED)
     if not experiment.result:
         experiment.progress.count_exposures(conflicts=conflicts, refused=fates.count(Fate.INVALID))
+    if newcomers and not experiment.progress.pulls:
+        first = min(exposure.shown or now for exposures in newcomers.values() for exposure in exposures)
+        start_clock(experiment, min(max(first, experiment.identity.created), now))
+        keep_time(experiment, now)
+    left_out: set[str] = set()
     for version, exposures in sorted(newcomers.items()):
-        _enrol(experiment, version, plans[version], exposures, now)
-    _take_held(experiment, [exposure.unit for exposures in newcomers.values() for exposure in exposures], now)
+        if experiment.progress.calendar:
+            left_out.update(_enrol_by_period(experiment, version, plans[version], exposures, now))
+        else:
+            _enrol(experiment, version, plans[version], exposures, now)
+    if left_out:
+        pairs = zip(units, fates, strict=True)
+        fates = [Fate.LATE if fate is Fate.ACCEPTED and unit in left_out else fate for unit, fate in pairs]
+    taken = (exposure.unit for exposures in newcomers.values() for exposure in exposures)
+    _take_held(experiment, [unit for unit in taken if unit not in left_out], now)
     advance(experiment, now)
     return fates
 
@@ -109,7 +125,34 @@ def _renew(experiment: Experiment, now: int) -> None:
         experiment.ledger.epochs.add_version(progress.version, Plan(shares, plan.length))
 
 
+def _enrol_by_period(
+    experiment: Experiment, version: int, plan: Plan, exposures: list[_Exposure], now: int
+) -> list[str]:
+    """Put each exposure in the period in which it was shown. Gives the units whose periods no longer wait."""
+    awaited, by_key, late = experiment.progress.awaited, defaultdict(list), []
+    for exposure in exposures:
+        if (period := past_period(experiment, exposure.shown)) is None:
+            by_key[version].append(exposure)
+        elif (period, version) in awaited:
+            by_key[awaited[period, version]].append(exposure)
+        else:
+            late.append(exposure)
+    for key, chosen in by_key.items():
+        _enrol(experiment, key, plan, chosen, now)
+    experiment.progress.count_left_out(len(late))
+    units = [exposure.unit for exposure in late]
+    # They get released pulls. Otherwise those that come back would enrol then, and an arm may be why they came back.
+    if late and experiment.is_enrolling(now) and not experiment.progress.blocked:
+        _enrol(experiment, version, plan, late, now)
+        pulls = list(experiment.ledger.units.pulls(units).values())
+        experiment.ledger.pulls.change({pull.id: (PullState.RELEASED, None) for pull in pulls})
+        experiment.settle(pulls)
+        experiment.progress.count_released(len(pulls))
+    return units
+
+
 def _enrol(experiment: Experiment, version: int, plan: Plan, exposures: list[_Exposure], now: int) -> None:
+    """For stragglers, `version` is the key of the epoch that awaits them."""
     progress = experiment.progress
     progress.use_lease(len(exposures))
     while exposures:

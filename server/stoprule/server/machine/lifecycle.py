@@ -7,6 +7,7 @@ from stoprule.server.machine.conclusion import end_with_answer, end_without_answ
 from stoprule.server.machine.expiry import expire_overdue
 from stoprule.server.machine.folds import fold_complete
 from stoprule.server.machine.identity import NEVER
+from stoprule.server.machine.periods import keep_time, may_answer, next_split
 from stoprule.server.machine.schedule import next_plan
 from stoprule.server.machine.state import Experiment
 
@@ -19,7 +20,7 @@ def attend(experiment: Experiment, now: int) -> None:
 
 
 def advance(experiment: Experiment, now: int) -> None:
-    progress, timetable = experiment.progress, experiment.timetable
+    progress = experiment.progress
     if experiment.result:
         return
     _close_epochs(experiment, now)
@@ -27,9 +28,11 @@ def advance(experiment: Experiment, now: int) -> None:
         fold_complete(experiment, now)
         if progress.steering.retired or progress.blocked:
             check_blocked(experiment)
-    if progress.answered and now >= timetable.earliest_answer:
+    # An answer that still lacks some periods cannot get them once the pulls have ended.
+    only_waits = progress.answered and not progress.calendar
+    if progress.answered and may_answer(experiment, now):
         end_with_answer(experiment)
-    elif not progress.answered and not progress.open and (reason := _reason_to_end(experiment, now)):
+    elif not only_waits and not progress.open and (reason := _reason_to_end(experiment, now)):
         end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
     else:
         progress.set_due(_next_due(experiment, now))
@@ -43,9 +46,10 @@ def check_blocked(experiment: Experiment) -> None:
 
 
 def _close_epochs(experiment: Experiment, now: int) -> None:
+    keep_time(experiment, now)
     if not experiment.is_enrolling(now):
         experiment.progress.stop_filling(whole=experiment.budget_left == 0)
-    experiment.progress.close_lapsed(now)
+    experiment.progress.close_lapsed(now, held=experiment.expiry_is_held(now))
 
 
 def _reason_to_end(experiment: Experiment, now: int) -> str | None:
@@ -58,9 +62,10 @@ def _reason_to_end(experiment: Experiment, now: int) -> str | None:
 
 def _next_due(experiment: Experiment, now: int) -> int | None:
     progress, timetable = experiment.progress, experiment.timetable
-    times = [epoch.closes or NEVER for epoch in progress.filling.values()]
+    held_until = NEVER if progress.steering.hold_expiry else experiment.expiry_held_until
+    times = [max(epoch.closes or NEVER, held_until if epoch.stragglers else 0) for epoch in progress.filling.values()]
     times.append(now if progress.can_fold else NEVER)
-    times.append(timetable.earliest_answer if progress.answered else NEVER)
+    times.append(next_split(experiment))
     times.append(timetable.deadline if now < timetable.deadline else NEVER)
     if timetable.window and progress.pending and not progress.steering.hold_expiry:
         times.append(max((progress.oldest_issued or 0) + timetable.patience, experiment.expiry_held_until))

@@ -37,6 +37,8 @@ class OpenEpoch(Struct, array_like=True):
     """0 for a cohort, whose sums were given."""
     last_id: int = 0
     whole: bool = True
+    closes: int = 0
+    """The periods that it closes. Such an epoch has no pulls."""
 
 
 class Filling(Struct, array_like=True):
@@ -45,6 +47,40 @@ class Filling(Struct, array_like=True):
     number: int
     closes: int | None = None
     """When it ends even if it is not full."""
+    stragglers: tuple[int, int] | None = None
+    """If it only takes exposures of a period that has ended: that period's number, and their version."""
+
+
+class Calendar(Struct, omit_defaults=True):
+    """Where the periods stand. They are numbered from 0."""
+
+    start: int
+    ended: int = 0
+    """The periods whose closings are queued or folded."""
+    closed: int = 0
+    """Those whose closings are folded."""
+    pulls: int = 0
+    """The pulls that came before the running period."""
+    version: int = 1
+    """The leased weights that the running period began with."""
+    paused: int | None = None
+    """When the first pause began."""
+    left_out: int = 0
+    """The exposures that came after their period had stopped waiting."""
+    cohorts: int | None = None
+    """How many have come, if the periods are made of cohorts. Their times then end a period, and not the clock."""
+    cohorts_a_period: int = 0
+    """0 until the second has come."""
+
+
+class Stretch(Struct, omit_defaults=True):
+    """The minimum duration, from the first pull, where there is no period."""
+
+    end: int
+    epochs: int | None = None
+    """Once it has ended: how many epochs hold its pulls."""
+    cut_short: bool = False
+    """The pulls ended before it did."""
 
 
 class Steering(Struct, omit_defaults=True):
@@ -80,7 +116,7 @@ class Progress(Struct, omit_defaults=True):
     folded: int = 0
     open: list[OpenEpoch] = []
     filling: dict[int, Filling] = {}
-    """By the version of the weights."""
+    """By the version of the weights. Those for stragglers have keys below 0."""
     version: int = SERVER_DRAWN
     """The latest weights that were leased."""
     version_room: int = 0
@@ -112,6 +148,8 @@ class Progress(Struct, omit_defaults=True):
     arm_conflicts: int = 0
     """The exposures that showed an enrolled unit another arm."""
     refused_exposures: int = 0
+    calendar: Calendar | None = None
+    stretch: Stretch | None = None
 
     def epoch(self, number: int) -> OpenEpoch:
         return self.open[number - self.folded]
@@ -143,16 +181,18 @@ class Progress(Struct, omit_defaults=True):
 
     def stop_filling(self, *, whole: bool) -> None:
         """Let no more pulls join the open epochs. They are not whole if their rewards may have prompted this."""
-        for filling in self.filling.values():
-            self.epoch(filling.number).whole = whole
-        self.filling.clear()
+        for version in [version for version, filling in self.filling.items() if not filling.stragglers]:
+            self.epoch(self.filling.pop(version).number).whole = whole
 
-    def close_lapsed(self, now: int) -> None:
-        """Stop filling the epochs whose leases have run out."""
+    def close_lapsed(self, now: int, *, held: bool) -> None:
+        """Stop filling the epochs whose time has run out. While expiry is held, periods go on waiting."""
         for version in [version for version, epoch in self.filling.items() if (epoch.closes or NEVER) <= now]:
-            del self.filling[version]
+            if not (held and self.filling[version].stragglers):
+                del self.filling[version]
 
     def fold_oldest(self, outlook: Outlook, *, answered: bool) -> None:
+        if self.calendar:
+            self.calendar.closed += self.open[0].closes
         del self.open[0]
         self.folded += 1
         self.outlook, self.answered = outlook, answered
@@ -245,14 +285,58 @@ class Progress(Struct, omit_defaults=True):
         for filling in self.filling.values():
             filling.closes = filling.closes or others_close
 
+    # Periods, and the minimum duration
+
+    def start_calendar(self, start: int, *, cohorts: bool) -> None:
+        paused = start if self.steering.paused else None
+        self.calendar = Calendar(start, paused=paused, cohorts=0 if cohorts else None)
+
+    def await_stragglers(self, epoch: OpenEpoch, period: int, version: int, until: int) -> None:
+        self.filling[-1 - epoch.number] = Filling(epoch.number, until, (period, version))
+
+    @property
+    def awaited(self) -> dict[tuple[int, int], int]:
+        """The keys of the epochs that wait for stragglers, by period and version."""
+        return {filling.stragglers: key for key, filling in self.filling.items() if filling.stragglers}
+
+    def close_with(self, epoch: OpenEpoch, periods: int) -> None:
+        epoch.closes = periods
+        if calendar := self.calendar:
+            calendar.ended, calendar.pulls, calendar.version = calendar.ended + periods, self.pulls, self.version
+
+    def count_left_out(self, exposures: int) -> None:
+        if self.calendar:
+            self.calendar.left_out += exposures
+
+    def set_cohorts_a_period(self, count: int) -> None:
+        if self.calendar:
+            self.calendar.cohorts_a_period = count
+
+    def count_cohort(self) -> bool:
+        """Whether it is the last of its period."""
+        if not (calendar := self.calendar):
+            return False
+        calendar.cohorts = (calendar.cohorts or 0) + 1
+        return calendar.cohorts == (calendar.ended + 1) * calendar.cohorts_a_period
+
+    def start_stretch(self, end: int) -> None:
+        self.stretch = Stretch(end)
+
+    def end_stretch(self, *, cut_short: bool) -> None:
+        self.stop_filling(whole=not cut_short)
+        if self.stretch:
+            self.stretch.epochs, self.stretch.cut_short = self.folded + len(self.open), cut_short
+
     # Steering
 
     def set_shares(self, changes: Mapping[str, Mapping[str, float] | None]) -> None:
         """Replace any of the weights, floors and caps."""
         self.steering = structs.replace(self.steering, **changes)
 
-    def set_paused(self, paused: bool) -> None:
+    def set_paused(self, paused: bool, now: int) -> None:
         self.steering.paused = paused
+        if paused and self.calendar and self.calendar.paused is None:
+            self.calendar.paused = now
 
     def set_hold(self, hold: bool) -> None:
         self.steering.hold_expiry = hold

@@ -9,6 +9,7 @@ from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.inputs import check_columns
 from stoprule.server.machine.ledger import PullRow, PullState
 from stoprule.server.machine.lifecycle import advance
+from stoprule.server.machine.periods import keep_time, start_clock
 from stoprule.server.machine.progress import SERVER_DRAWN, OpenEpoch
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
@@ -67,6 +68,8 @@ def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[l
         )
     ids: list[int] = []
     arms: list[int] = []
+    if experiment.timetable.period or experiment.timetable.stretch:
+        _keep_time(experiment, count, now)
     count = room(experiment, count, now)
     while len(ids) < count and (epoch := _filling_epoch(experiment)):
         drawn = _draws(experiment, epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)].tolist()
@@ -74,6 +77,17 @@ def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[l
         arms += drawn
     advance(experiment, now)
     return ids, [experiment.settings.arms[arm] for arm in arms]
+
+
+def _keep_time(experiment: Experiment, count: int, now: int) -> None:
+    calendar = experiment.progress.calendar
+    if calendar and calendar.cohorts is not None and not experiment.result:
+        raise FailedPreconditionError(
+            f"name: the periods of {experiment.identity.name!r} are made of cohorts, so it issues no pulls"
+        )
+    if not experiment.progress.pulls and room(experiment, count, now):
+        start_clock(experiment, now)
+    keep_time(experiment, now)
 
 
 def _explained(experiment: Experiment, batch: Batch, wanted: int, now: int) -> Batch:

@@ -18,10 +18,12 @@ PLANNING, DRAWING = 0, 1
 def next_plan(experiment: Experiment) -> Plan | None:
     """It does not wait for the open epochs: it counts their pulls as pending."""
     progress, settings = experiment.progress, experiment.settings
+    if progress.blocked and progress.calendar:  # The running period has a hole in it, so no later one can close.
+        return None
     arms = len(settings.arms)
     retired = np.zeros(arms, dtype=bool)
     retired[progress.steering.retired] = True
-    weights = settings.shares(experiment.weights) if experiment.weights else None
+    weights = settings.shares(experiment.weights, progress.steering.retired) if experiment.weights else None
     limit = min(LONGEST_EPOCH, experiment.budget_left or LONGEST_EPOCH)
     plan: Plan | None
     if progress.answered:  # The traffic goes on until the minimum duration, with nothing left to favour.
@@ -33,13 +35,18 @@ def next_plan(experiment: Experiment) -> Plan | None:
         plan = experiment.policy.plan(Situation(rng, pending, limit, retired, weights))
     progress.note_plan(found=plan is not None)
     if plan and (experiment.floors or experiment.caps):
-        return replace(plan, shares=experiment.limits.apply(plan.shares))
+        limits = experiment.limits
+        if settings.period:  # One arm's floor must not push another below the share that its average needs.
+            limits = replace(limits, floors=np.maximum(limits.floors, settings.least_share * (plan.shares > 0)))
+        return replace(plan, shares=limits.apply(plan.shares))
     return plan
 
 
 def usual_length(experiment: Experiment) -> int:
-    """For an epoch that the policy did not plan."""
-    return min(LONGEST_EPOCH, max(20, experiment.progress.pulls // 32))
+    """For an epoch that the policy did not plan. However many periods have passed, each gets several."""
+    progress = experiment.progress
+    periods = progress.calendar.ended + 1 if progress.calendar else 1
+    return min(LONGEST_EPOCH, max(20, progress.pulls // periods // 32))
 
 
 MOST_PENDING = 100_000_000

@@ -129,6 +129,15 @@ class Experiment:
         return Limits.of(self.settings.arms, self.floors, self.caps, self.progress.steering.retired)
 
     @property
+    def latest_shares(self) -> Floats:
+        progress, epochs = self.progress, self.ledger.epochs
+        if progress.version and (plan := epochs.version(progress.version)):
+            return plan.shares
+        if progress.open:
+            return self.plan_of(progress.open[-1]).shares
+        return epochs.summary(progress.folded - 1).shares if progress.folded else np.zeros(len(self.settings.arms))
+
+    @property
     def budget_left(self) -> int | None:
         return None if self.settings.max_pulls is None else max(0, self.settings.max_pulls - self.progress.pulls)
 

@@ -43,7 +43,7 @@ class Books:
         if epoch.closes:
             tests = np.flatnonzero(self.unbroken)
             self.closed[:, :, tests] = rule.joined(self.closed[:, :, tests], self.running[:, :, tests])
-            self.periods[tests] += 1
+            self.periods[tests] += epoch.closes.count
             self.running[:], self.unbroken[:] = 0, True
 
 

@@ -1,0 +1,25 @@
+"""The closings of periods in a record that nobody vouches for."""
+
+from stoprule.policies.core.epochs import Epoch, Periods
+from stoprule.wire.types.settings import Settings
+
+
+def closed_after(epoch: Epoch, closed: Periods, settings: Settings) -> Periods:
+    """The periods that are closed once this epoch folds. Raises ValueError unless they are whole, and in a row."""
+    if not (closes := epoch.closes):
+        return closed
+    if not settings.period:
+        raise ValueError("it closes a period, and the settings have none")
+    if closes.count < 1 or not closes.start or not closes.end:
+        raise ValueError("its closing lacks a count of periods or a date")
+    count, rest = divmod(closes.end - closes.start, settings.period)
+    if rest or count != closes.count:
+        raise ValueError(f"its dates do not span {closes.count:,} times the period of {settings.period}")
+    if closed.end not in (None, closes.start):
+        raise ValueError(f"its period starts at {closes.start}, but the one before ended at {closed.end}")
+    return closed + closes
+
+
+def covers_min_duration(closed: Periods, settings: Settings) -> bool:
+    """Whether enough periods have closed for an answer. With no period, the record cannot tell."""
+    return not settings.period or closed.count * settings.period >= settings.min_duration
