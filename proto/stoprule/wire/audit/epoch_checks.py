@@ -46,7 +46,7 @@ def _check_rewards(design: Design, tally: Tally) -> None:
     reward, count, mean, squares = design.reward, tally.count, tally.mean, tally.squares
     low, high = reward.low, reward.high
     slack = PRECISION * (high - low) + _LAST_DIGITS * max(abs(low), abs(high))
-    possible = mean_fits(reward, count, mean, slack) & sum_fits(reward, count * mean, slack * count)
+    possible = mean_fits(reward, count, mean, slack) & sum_fits(reward, count * mean, np.multiply(slack, count))
     _require(design, possible, "no such rewards have the count and mean of {}")
     # What that slack in the mean makes of the squares. Rounding never takes them below 0.
     slacks = np.where(count > 1, count * slack * (high - low + slack), 0)

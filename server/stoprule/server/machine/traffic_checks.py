@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.inputs import DAY
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.settings import Combine
 
 SILENT_PULLS = 3_000
 """At a rate of one in 500, this many pulls bring no reward once in 400 experiments."""
