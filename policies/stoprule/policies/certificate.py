@@ -2,13 +2,14 @@
 
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
-from stoprule.policies.design.design import Design
+from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.policy import Policy, Verdict
 
 # The reasons to end with no answer. A record is verified against these words, so they never change.
 CANCELLED = "the experiment was cancelled"
 DEADLINE_PASSED = "the deadline passed"
 RETIRED_IN_THE_WAY = "only retired arms stand in the way of an answer"
+MISMATCHED = "the arms' counts do not fit their weights (a sample-ratio mismatch), so the evidence may be biased"
 
 FADED = "The evidence for this answer faded during the minimum duration. The effect may have worn off."
 
@@ -17,14 +18,24 @@ def budget_spent(pulls: int) -> str:
     return f"the budget of {pulls:,} pulls ran out"
 
 
-def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int) -> Result:
-    """The result when the stopping rule has fired on the rewards in `totals`, unless they refute its premise."""
+def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int, *, mismatch: bool = False) -> Result:
+    """The result when the stopping rule has fired on the rewards in `totals`, unless they refute its premise.
+
+    `mismatch` says that the policy's sample-ratio alarm is on.
+    """
+    if mismatch and heeds_mismatch(policy.design, policy.version):
+        return abandon(policy, Outcome.INCONCLUSIVE, MISMATCHED, totals, pulls)
     if reason := verdict.refutation or refutation(policy.design, verdict, totals):
         return abandon(policy, Outcome.INCONCLUSIVE, reason, totals, pulls)
     certificate = _certificate(policy, policy.claim(verdict.arm), verdict.evidence, totals)
     if verdict.arm is None:
         return Result(Outcome.NONE, None, pulls, certificate)
     return Result(Outcome.ARM, policy.design.arms[verdict.arm], pulls, certificate)
+
+
+def heeds_mismatch(design: Design, version: int) -> bool:
+    """Whether a sample-ratio alarm withholds the answer. Version 1 of each policy was released with only the warning."""
+    return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else version > 1
 
 
 def refutation(design: Design, verdict: Verdict, totals: Tally) -> str | None:

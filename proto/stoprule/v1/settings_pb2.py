@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1astoprule/v1/settings.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\t\n\x08Settings\x12\x0c\n\x04\x61rms\x18\x01 \x03(\t\x12\x1f\n\x04goal\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Goal\x12(\n\x06reward\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.RewardModel\x12\x12\n\x05\x64\x65lta\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x06policy\x18\x05 \x01(\t\x12\x11\n\x04seed\x18\x06 \x01(\x03H\x03\x88\x01\x01\x12\x16\n\tmax_pulls\x18\x07 \x01(\x03H\x04\x88\x01\x01\x12\x33\n\x07weights\x18\x08 \x03(\x0b\x32\".stoprule.v1.Settings.WeightsEntry\x12\x31\n\x06labels\x18\t \x03(\x0b\x32!.stoprule.v1.Settings.LabelsEntry\x12\x18\n\x0bmax_backlog\x18\n \x01(\x03H\x05\x88\x01\x01\x12)\n\x06window\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\rmissing_value\x18\x0c \x01(\x01H\x00\x12\x30\n\x0cmissing_rule\x18\r \x01(\x0e\x32\x18.stoprule.v1.MissingRuleH\x00\x12(\n\x05grace\x18\x0e \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x07\x63ombine\x18\x0f \x01(\x0e\x32\x14.stoprule.v1.Combine\x12\x31\n\x06\x66loors\x18\x10 \x03(\x0b\x32!.stoprule.v1.Settings.FloorsEntry\x12-\n\x04\x63\x61ps\x18\x11 \x03(\x0b\x32\x1f.stoprule.v1.Settings.CapsEntry\x12/\n\x0cmin_duration\x18\x12 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\rdeadline_time\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x01\x12\x33\n\x0e\x64\x65\x61\x64line_after\x18\x14 \x01(\x0b\x32\x19.google.protobuf.DurationH\x01\x12(\n\x05lease\x18\x15 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\x07options\x18\x16 \x03(\x0b\x32\".stoprule.v1.Settings.OptionsEntry\x12)\n\x06period\x18\x17 \x01(\x0b\x32\x19.google.protobuf.Duration\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07missingB\n\n\x08\x64\x65\x61\x64lineB\x08\n\x06_deltaB\x07\n\x05_seedB\x0c\n\n_max_pullsB\x0e\n\x0c_max_backlog\"\xd7\x01\n\x04Goal\x12\x36\n\x0f\x61\x62ove_threshold\x18\x01 \x01(\x0b\x32\x1b.stoprule.v1.AboveThresholdH\x00\x12\x32\n\rbeats_control\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.BeatsControlH\x00\x12\x31\n\rno_worse_than\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.NoWorseThanH\x00\x12(\n\x08\x62\x65st_arm\x18\x04 \x01(\x0b\x32\x14.stoprule.v1.BestArmH\x00\x42\x06\n\x04kind\"[\n\x0e\x41\x62oveThreshold\x12\x16\n\tthreshold\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\ttolerance\x18\x02 \x01(\x01\x12\x10\n\x08minimize\x18\x03 \x01(\x08\x42\x0c\n\n_threshold\"f\n\x0c\x42\x65\x61tsControl\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\t\x12\x0e\n\x06margin\x18\x02 \x01(\x01\x12\x11\n\ttolerance\x18\x03 \x01(\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x10\n\x08minimize\x18\x05 \x01(\x08\"a\n\x0bNoWorseThan\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\t\x12\n\n\x02\x62y\x18\x02 \x01(\x01\x12\x11\n\ttolerance\x18\x03 \x01(\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x10\n\x08minimize\x18\x05 \x01(\x08\"@\n\x07\x42\x65stArm\x12\x11\n\ttolerance\x18\x01 \x01(\x01\x12\x10\n\x08relative\x18\x02 \x01(\x08\x12\x10\n\x08minimize\x18\x03 \x01(\x08\"\xc6\x01\n\x0bRewardModel\x12%\n\x06\x62inary\x18\x01 \x01(\x0b\x32\x13.stoprule.v1.BinaryH\x00\x12\'\n\x07\x62ounded\x18\x02 \x01(\x0b\x32\x14.stoprule.v1.BoundedH\x00\x12\x30\n\x0csub_gaussian\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.SubGaussianH\x00\x12-\n\ncontinuous\x18\x04 \x01(\x0b\x32\x17.stoprule.v1.ContinuousH\x00\x42\x06\n\x04kind\"\x08\n\x06\x42inary\"2\n\x07\x42ounded\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\x12\x0c\n\x04\x63lip\x18\x03 \x01(\x08\"\x1c\n\x0bSubGaussian\x12\r\n\x05sigma\x18\x01 \x01(\x01\"\x0c\n\nContinuous*]\n\x0bMissingRule\x12\x1c\n\x18MISSING_RULE_UNSPECIFIED\x10\x00\x12\x16\n\x12MISSING_RULE_WORST\x10\x01\x12\x18\n\x14MISSING_RULE_DISCARD\x10\x02*W\n\x07\x43ombine\x12\x17\n\x13\x43OMBINE_UNSPECIFIED\x10\x00\x12\x11\n\rCOMBINE_FIRST\x10\x01\x12\x0f\n\x0b\x43OMBINE_SUM\x10\x02\x12\x0f\n\x0b\x43OMBINE_MAX\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1astoprule/v1/settings.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\t\n\x08Settings\x12\x0c\n\x04\x61rms\x18\x01 \x03(\t\x12\x1f\n\x04goal\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Goal\x12(\n\x06reward\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.RewardModel\x12\x12\n\x05\x64\x65lta\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x06policy\x18\x05 \x01(\t\x12\x11\n\x04seed\x18\x06 \x01(\x03H\x03\x88\x01\x01\x12\x16\n\tmax_pulls\x18\x07 \x01(\x03H\x04\x88\x01\x01\x12\x33\n\x07weights\x18\x08 \x03(\x0b\x32\".stoprule.v1.Settings.WeightsEntry\x12\x31\n\x06labels\x18\t \x03(\x0b\x32!.stoprule.v1.Settings.LabelsEntry\x12\x18\n\x0bmax_backlog\x18\n \x01(\x03H\x05\x88\x01\x01\x12)\n\x06window\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\rmissing_value\x18\x0c \x01(\x01H\x00\x12\x30\n\x0cmissing_rule\x18\r \x01(\x0e\x32\x18.stoprule.v1.MissingRuleH\x00\x12(\n\x05grace\x18\x0e \x01(\x0b\x32\x19.google.protobuf.Duration\x12%\n\x07\x63ombine\x18\x0f \x01(\x0e\x32\x14.stoprule.v1.Combine\x12\x31\n\x06\x66loors\x18\x10 \x03(\x0b\x32!.stoprule.v1.Settings.FloorsEntry\x12-\n\x04\x63\x61ps\x18\x11 \x03(\x0b\x32\x1f.stoprule.v1.Settings.CapsEntry\x12/\n\x0cmin_duration\x18\x12 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\rdeadline_time\x18\x13 \x01(\x0b\x32\x1a.google.protobuf.TimestampH\x01\x12\x33\n\x0e\x64\x65\x61\x64line_after\x18\x14 \x01(\x0b\x32\x19.google.protobuf.DurationH\x01\x12(\n\x05lease\x18\x15 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\x07options\x18\x16 \x03(\x0b\x32\".stoprule.v1.Settings.OptionsEntry\x12)\n\x06period\x18\x17 \x01(\x0b\x32\x19.google.protobuf.Duration\x12,\n\x0bon_mismatch\x18( \x01(\x0e\x32\x17.stoprule.v1.OnMismatch\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\t\n\x07missingB\n\n\x08\x64\x65\x61\x64lineB\x08\n\x06_deltaB\x07\n\x05_seedB\x0c\n\n_max_pullsB\x0e\n\x0c_max_backlog\"\xd7\x01\n\x04Goal\x12\x36\n\x0f\x61\x62ove_threshold\x18\x01 \x01(\x0b\x32\x1b.stoprule.v1.AboveThresholdH\x00\x12\x32\n\rbeats_control\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.BeatsControlH\x00\x12\x31\n\rno_worse_than\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.NoWorseThanH\x00\x12(\n\x08\x62\x65st_arm\x18\x04 \x01(\x0b\x32\x14.stoprule.v1.BestArmH\x00\x42\x06\n\x04kind\"[\n\x0e\x41\x62oveThreshold\x12\x16\n\tthreshold\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\ttolerance\x18\x02 \x01(\x01\x12\x10\n\x08minimize\x18\x03 \x01(\x08\x42\x0c\n\n_threshold\"f\n\x0c\x42\x65\x61tsControl\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\t\x12\x0e\n\x06margin\x18\x02 \x01(\x01\x12\x11\n\ttolerance\x18\x03 \x01(\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x10\n\x08minimize\x18\x05 \x01(\x08\"a\n\x0bNoWorseThan\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\t\x12\n\n\x02\x62y\x18\x02 \x01(\x01\x12\x11\n\ttolerance\x18\x03 \x01(\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x10\n\x08minimize\x18\x05 \x01(\x08\"@\n\x07\x42\x65stArm\x12\x11\n\ttolerance\x18\x01 \x01(\x01\x12\x10\n\x08relative\x18\x02 \x01(\x08\x12\x10\n\x08minimize\x18\x03 \x01(\x08\"\xc6\x01\n\x0bRewardModel\x12%\n\x06\x62inary\x18\x01 \x01(\x0b\x32\x13.stoprule.v1.BinaryH\x00\x12\'\n\x07\x62ounded\x18\x02 \x01(\x0b\x32\x14.stoprule.v1.BoundedH\x00\x12\x30\n\x0csub_gaussian\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.SubGaussianH\x00\x12-\n\ncontinuous\x18\x04 \x01(\x0b\x32\x17.stoprule.v1.ContinuousH\x00\x42\x06\n\x04kind\"\x08\n\x06\x42inary\"2\n\x07\x42ounded\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\x12\x0c\n\x04\x63lip\x18\x03 \x01(\x08\"\x1c\n\x0bSubGaussian\x12\r\n\x05sigma\x18\x01 \x01(\x01\"\x0c\n\nContinuous*]\n\nOnMismatch\x12\x1b\n\x17ON_MISMATCH_UNSPECIFIED\x10\x00\x12\x1c\n\x18ON_MISMATCH_INCONCLUSIVE\x10\x01\x12\x14\n\x10ON_MISMATCH_WARN\x10\x02*]\n\x0bMissingRule\x12\x1c\n\x18MISSING_RULE_UNSPECIFIED\x10\x00\x12\x16\n\x12MISSING_RULE_WORST\x10\x01\x12\x18\n\x14MISSING_RULE_DISCARD\x10\x02*W\n\x07\x43ombine\x12\x17\n\x13\x43OMBINE_UNSPECIFIED\x10\x00\x12\x11\n\rCOMBINE_FIRST\x10\x01\x12\x0f\n\x0b\x43OMBINE_SUM\x10\x02\x12\x0f\n\x0b\x43OMBINE_MAX\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,40 +44,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETTINGS_CAPSENTRY']._serialized_options = b'8\001'
   _globals['_SETTINGS_OPTIONSENTRY']._loaded_options = None
   _globals['_SETTINGS_OPTIONSENTRY']._serialized_options = b'8\001'
-  _globals['_MISSINGRULE']._serialized_start=2203
-  _globals['_MISSINGRULE']._serialized_end=2296
-  _globals['_COMBINE']._serialized_start=2298
-  _globals['_COMBINE']._serialized_end=2385
+  _globals['_ONMISMATCH']._serialized_start=2249
+  _globals['_ONMISMATCH']._serialized_end=2342
+  _globals['_MISSINGRULE']._serialized_start=2344
+  _globals['_MISSINGRULE']._serialized_end=2437
+  _globals['_COMBINE']._serialized_start=2439
+  _globals['_COMBINE']._serialized_end=2526
   _globals['_SETTINGS']._serialized_start=109
-  _globals['_SETTINGS']._serialized_end=1314
-  _globals['_SETTINGS_WEIGHTSENTRY']._serialized_start=1009
-  _globals['_SETTINGS_WEIGHTSENTRY']._serialized_end=1055
-  _globals['_SETTINGS_LABELSENTRY']._serialized_start=1057
-  _globals['_SETTINGS_LABELSENTRY']._serialized_end=1102
-  _globals['_SETTINGS_FLOORSENTRY']._serialized_start=1104
-  _globals['_SETTINGS_FLOORSENTRY']._serialized_end=1149
-  _globals['_SETTINGS_CAPSENTRY']._serialized_start=1151
-  _globals['_SETTINGS_CAPSENTRY']._serialized_end=1194
-  _globals['_SETTINGS_OPTIONSENTRY']._serialized_start=1196
-  _globals['_SETTINGS_OPTIONSENTRY']._serialized_end=1242
-  _globals['_GOAL']._serialized_start=1317
-  _globals['_GOAL']._serialized_end=1532
-  _globals['_ABOVETHRESHOLD']._serialized_start=1534
-  _globals['_ABOVETHRESHOLD']._serialized_end=1625
-  _globals['_BEATSCONTROL']._serialized_start=1627
-  _globals['_BEATSCONTROL']._serialized_end=1729
-  _globals['_NOWORSETHAN']._serialized_start=1731
-  _globals['_NOWORSETHAN']._serialized_end=1828
-  _globals['_BESTARM']._serialized_start=1830
-  _globals['_BESTARM']._serialized_end=1894
-  _globals['_REWARDMODEL']._serialized_start=1897
-  _globals['_REWARDMODEL']._serialized_end=2095
-  _globals['_BINARY']._serialized_start=2097
-  _globals['_BINARY']._serialized_end=2105
-  _globals['_BOUNDED']._serialized_start=2107
-  _globals['_BOUNDED']._serialized_end=2157
-  _globals['_SUBGAUSSIAN']._serialized_start=2159
-  _globals['_SUBGAUSSIAN']._serialized_end=2187
-  _globals['_CONTINUOUS']._serialized_start=2189
-  _globals['_CONTINUOUS']._serialized_end=2201
+  _globals['_SETTINGS']._serialized_end=1360
+  _globals['_SETTINGS_WEIGHTSENTRY']._serialized_start=1055
+  _globals['_SETTINGS_WEIGHTSENTRY']._serialized_end=1101
+  _globals['_SETTINGS_LABELSENTRY']._serialized_start=1103
+  _globals['_SETTINGS_LABELSENTRY']._serialized_end=1148
+  _globals['_SETTINGS_FLOORSENTRY']._serialized_start=1150
+  _globals['_SETTINGS_FLOORSENTRY']._serialized_end=1195
+  _globals['_SETTINGS_CAPSENTRY']._serialized_start=1197
+  _globals['_SETTINGS_CAPSENTRY']._serialized_end=1240
+  _globals['_SETTINGS_OPTIONSENTRY']._serialized_start=1242
+  _globals['_SETTINGS_OPTIONSENTRY']._serialized_end=1288
+  _globals['_GOAL']._serialized_start=1363
+  _globals['_GOAL']._serialized_end=1578
+  _globals['_ABOVETHRESHOLD']._serialized_start=1580
+  _globals['_ABOVETHRESHOLD']._serialized_end=1671
+  _globals['_BEATSCONTROL']._serialized_start=1673
+  _globals['_BEATSCONTROL']._serialized_end=1775
+  _globals['_NOWORSETHAN']._serialized_start=1777
+  _globals['_NOWORSETHAN']._serialized_end=1874
+  _globals['_BESTARM']._serialized_start=1876
+  _globals['_BESTARM']._serialized_end=1940
+  _globals['_REWARDMODEL']._serialized_start=1943
+  _globals['_REWARDMODEL']._serialized_end=2141
+  _globals['_BINARY']._serialized_start=2143
+  _globals['_BINARY']._serialized_end=2151
+  _globals['_BOUNDED']._serialized_start=2153
+  _globals['_BOUNDED']._serialized_end=2203
+  _globals['_SUBGAUSSIAN']._serialized_start=2205
+  _globals['_SUBGAUSSIAN']._serialized_end=2233
+  _globals['_CONTINUOUS']._serialized_start=2235
+  _globals['_CONTINUOUS']._serialized_end=2247
 # @@protoc_insertion_point(module_scope)

@@ -21,6 +21,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _OnMismatch:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OnMismatchEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OnMismatch.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ON_MISMATCH_UNSPECIFIED: _OnMismatch.ValueType  # 0
+    """Inconclusive, except that version 1 of a policy only warns."""
+    ON_MISMATCH_INCONCLUSIVE: _OnMismatch.ValueType  # 1
+    """The experiment ends inconclusive in place of the answer."""
+    ON_MISMATCH_WARN: _OnMismatch.ValueType  # 2
+    """The answer is given, with the warning on its certificate."""
+
+class OnMismatch(_OnMismatch, metaclass=_OnMismatchEnumTypeWrapper):
+    """What becomes of an answer once the arms' counts do not fit their weights."""
+
+ON_MISMATCH_UNSPECIFIED: OnMismatch.ValueType  # 0
+"""Inconclusive, except that version 1 of a policy only warns."""
+ON_MISMATCH_INCONCLUSIVE: OnMismatch.ValueType  # 1
+"""The experiment ends inconclusive in place of the answer."""
+ON_MISMATCH_WARN: OnMismatch.ValueType  # 2
+"""The answer is given, with the warning on its certificate."""
+Global___OnMismatch: _TypeAlias = OnMismatch  # noqa: Y015
+
 class _MissingRule:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -202,6 +226,7 @@ class Settings(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
+    ON_MISMATCH_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -220,6 +245,8 @@ class Settings(_message.Message):
     """Some other rule."""
     combine: Global___Combine.ValueType
     """How several rewards of one pull make one. The default is COMBINE_FIRST."""
+    on_mismatch: Global___OnMismatch.ValueType
+    """What becomes of an answer under a sample-ratio alarm."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the arms: distinct, non-empty text. Required."""
@@ -308,10 +335,11 @@ class Settings(_message.Message):
         lease: _duration_pb2.Duration | None = ...,
         options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         period: _duration_pb2.Duration | None = ...,
+        on_mismatch: Global___OnMismatch.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "labels", b"labels", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "labels", b"labels", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015

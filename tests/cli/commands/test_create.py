@@ -10,6 +10,7 @@ from stoprule.client import Bounded, NoWorseThan, Settings
 
 FLAGS = """--arms 'old, new,"a,b"' --control old --no-worse-by 0.1 --tolerance 0.05 --relative --minimize
     --reward bounded:0:5 --delta 0.01 --policy fixed --weights 'old=2,new=1,"a,b=1"' --floors old=0.2 --caps new=0.5
+    --on-mismatch warn
     --period 7d --lease 1m --seed 7 --max-pulls 9000 --min-duration 1h30m --deadline 2099-01-31T10:00+01:00 --window 24h
     --missing 0.5 --grace 1.5s --combine sum --label team=a=b --label empty="""
 FILE = """
@@ -30,6 +31,7 @@ period = "7d"
 seed = 7
 max_pulls = 9_000
 min_duration = "1h30m"
+on_mismatch = "warn"
 deadline = 2099-01-31T10:00:00+01:00
 window = "24h"
 missing = 0.5
@@ -51,6 +53,7 @@ SETTINGS = Settings(
     seed=7,
     max_pulls=9000,
     min_duration=timedelta(minutes=90),
+    on_mismatch="warn",
     deadline=datetime(2099, 1, 31, 9, tzinfo=UTC),
     window=timedelta(days=1),
     missing=0.5,

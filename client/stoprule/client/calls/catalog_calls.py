@@ -42,6 +42,7 @@ def create(
     lease: timedelta | None = None,
     options: Mapping[str, float] | None = None,
     period: timedelta | None = None,
+    on_mismatch: str | None = None,
 ) -> Call[Status]:
     """Create an experiment, or attach to a running one of this name with the same settings.
 
@@ -54,6 +55,7 @@ def create(
     `deadline`. With a `lease`, units are assigned locally.
 
     With a `period`, such as a week, an answer comes only at the end of whole periods and is about their average.
+    If the arms' counts do not fit their weights, an answer becomes inconclusive, unless `on_mismatch` is "warn".
 
     Any other reuse of a name raises AlreadyExistsError. The server's warnings come as ExperimentWarning.
     """
@@ -79,6 +81,7 @@ def create(
         deadline=deadline,
         lease=lease,
         period=period,
+        on_mismatch=on_mismatch,
         options={} if options is None else arguments.numbers("options", options),
     )
     try:

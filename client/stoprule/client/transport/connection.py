@@ -20,7 +20,7 @@ from stoprule.wire.types.failures import UnusableClientError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 30.0
-UNDERSTOOD: tuple[str, ...] = ("clip", "period")
+UNDERSTOOD: tuple[str, ...] = ("clip", "period", "on_mismatch")
 """The features that this client handles. A server keeps from it the experiments that need any other."""
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +22,13 @@ LONGEST = timedelta(days=3_650)
 MOST_ARMS_SIDE_BY_SIDE = {Contest.BAR: 1_000, Contest.FIELD: 50}
 """With a period or a guardrail, each arm has more state, and the best arm has a test for each pair."""
 LEAST_OF_EVEN = 0.02
+
+
+class OnMismatch(StrEnum):
+    """What becomes of an answer once the arms' counts do not fit their weights."""
+
+    INCONCLUSIVE = "inconclusive"
+    WARN = "warn"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +52,8 @@ class Design:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
     """A guardrail on the main reward itself, as in "the best arm, if it beats the control"."""
+    on_mismatch: OnMismatch | str | None = None
+    """By default "inconclusive", except that version 1 of a policy only warns."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
@@ -58,6 +68,8 @@ class Design:
         if self.weights is not None:
             self.shares(self.weights)
         self._check_missing()
+        if self.on_mismatch not in (None, *OnMismatch):
+            raise InvalidArgumentError("on_mismatch", f'must be "inconclusive" or "warn", not {self.on_mismatch!r}')
         if self.period is not None:
             check_span("period", self.period)
             self._check_size("period")

@@ -93,9 +93,10 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, 
 
 def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor, closed: Periods) -> Result:
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
+    warnings = monitor.sample_ratio.warnings(settings.arms)
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
-        result = certify(policy, verdict, monitor.totals, stated.pulls)
+        result = certify(policy, verdict, monitor.totals, stated.pulls, mismatch=bool(warnings))
     elif stated.outcome in (Outcome.ARM, Outcome.NONE):
         raise VerificationError(f"result.outcome is '{stated.outcome}', but the epochs and settings certify nothing")
     else:
@@ -104,7 +105,6 @@ def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monit
         if not ends:
             raise VerificationError("result.outcome is 'inconclusive', but no budget ran out and there is no deadline")
         result = next((end for end in ends if end.certificate.claim == stated.certificate.claim), ends[0])
-    warnings = monitor.sample_ratio.warnings(settings.arms)
     return replace(result, certificate=replace(result.certificate, warnings=warnings))
 
 

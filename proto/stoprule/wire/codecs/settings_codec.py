@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
 from stoprule.policies.design.metrics import Combine
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
@@ -30,6 +31,7 @@ _PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog")
 _MAPS = ("weights", "labels", "floors", "caps", "options")
 _SPANS = ("window", "grace", "min_duration", "lease", "period")
 _COMBINES = EnumCodec(Combine, settings_pb2.Combine, "combine")
+_ON_MISMATCH = EnumCodec(OnMismatch, settings_pb2.OnMismatch, "on_mismatch")
 _MISSING_RULES: dict[str, Any] = {
     "worst": settings_pb2.MISSING_RULE_WORST,
     "discard": settings_pb2.MISSING_RULE_DISCARD,
@@ -43,6 +45,8 @@ def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
         combine=_COMBINES.to_proto(settings.combine),
         **{name: getattr(settings, name) for name in (*_PLAIN, *_MAPS)},
     )
+    if settings.on_mismatch:
+        message.on_mismatch = _ON_MISMATCH.to_proto(settings.on_mismatch)
     for name in _SPANS:
         if span := getattr(settings, name):
             getattr(message, name).FromTimedelta(span)
@@ -77,6 +81,8 @@ def _given(message: settings_pb2.Settings) -> dict[str, Any]:
         match name := field.name:
             case "combine":
                 given[name] = _COMBINES.from_reply(value)
+            case "on_mismatch":
+                given[name] = _ON_MISMATCH.from_reply(value)
             case "missing_value":
                 given["missing"] = value
             case "missing_rule":

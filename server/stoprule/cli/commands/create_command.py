@@ -48,6 +48,9 @@ def create(
     max_pulls: Annotated[int | None, _flag(_ENDING, "The budget.", "NUMBER")] = None,
     min_duration: Annotated[str | None, _flag(_ENDING, "Give no answer sooner.", "DURATION")] = None,
     deadline: Annotated[str | None, _flag(_ENDING, "Issue no pull after this.", "DURATION|TIME")] = None,
+    on_mismatch: Annotated[
+        str | None, _flag(_ENDING, "If counts do not fit the weights: inconclusive (the default), or warn.", "RULE")
+    ] = None,
     window: Annotated[str | None, _flag(_LATE, "How long after its pull a reward may happen.", "DURATION")] = None,
     missing: Annotated[
         str | None, _flag(_LATE, "What no reward counts as: a number, worst or discard.", "RULE")

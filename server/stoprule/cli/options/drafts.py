@@ -31,6 +31,7 @@ class Draft(flags.DesignFlags, frozen=True, kw_only=True):
     max_pulls: int | None = None
     min_duration: str | None = None
     deadline: str | None = None
+    on_mismatch: str | None = None
     window: str | None = None
     missing: float | str | None = None
     grace: str | None = None

@@ -109,6 +109,7 @@ def _settings(status: Status) -> str:
         "caps": status.caps or None,
         "budget": settings.max_pulls and f"{settings.max_pulls:,} pulls",
         "period": settings.period,
+        "on mismatch": settings.on_mismatch,
         "minimum duration": settings.min_duration or None,
         "ends": status.create_time + settings.deadline
         if isinstance(settings.deadline, timedelta)

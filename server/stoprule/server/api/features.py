@@ -34,6 +34,7 @@ class Feature:
 FEATURES: list[Feature] = [
     Feature("clip", Use.ASSIGN, lambda experiment: experiment.settings.reward.clip),
     Feature("period", Use.EXPORT, lambda experiment: bool(experiment.settings.period)),
+    Feature("on_mismatch", Use.EXPORT, lambda experiment: bool(experiment.settings.on_mismatch)),
 ]
 """Add a row here, its name to the SDK's `UNDERSTOOD`, and a line to docs/api.md, for what an earlier client gets wrong.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from stoprule.policies.certificate import FADED
+from stoprule.policies.certificate import FADED, heeds_mismatch
 from stoprule.policies.core.results import Certificate
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.rewards import Tails
@@ -136,6 +136,13 @@ def _running_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
                 "Give it a weight.",
             )
             break
+    if progress.alarms and heeds_mismatch(settings, experiment.identity.policy_version):
+        yield WarningDetail(
+            "answer_withheld",
+            WARNING,
+            "Because of the sample-ratio mismatch, this experiment can only end inconclusive.",
+            'Cancel it, mend the cause and start again. With `on_mismatch="warn"`, an answer is given all the same.',
+        )
     if progress.answered:
         yield WarningDetail(
             "awaiting_min_duration",

@@ -17,7 +17,8 @@ _COMBINED: dict[str, str] = {Combine.FIRST: "the first reported", Combine.SUM: "
 
 def end_with_answer(experiment: Experiment) -> None:
     if verdict := experiment.policy.verdict():
-        result = certify(experiment.policy, verdict, experiment.monitor.totals, experiment.progress.pulls)
+        progress, totals = experiment.progress, experiment.monitor.totals
+        result = certify(experiment.policy, verdict, totals, progress.pulls, mismatch=bool(progress.alarms))
         faded = bool(experiment.settings.min_duration) and experiment.policy.has_faded(verdict)
         _finish(experiment, result, (FADED_EVIDENCE,) if faded else ())
 

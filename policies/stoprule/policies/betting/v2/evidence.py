@@ -17,10 +17,11 @@ from stoprule.policies.betting.v2.period_bets import (
     SubGaussianPeriodRule,
 )
 from stoprule.policies.betting.v2.period_tests import PeriodBarTests, PeriodBestTests
+from stoprule.policies.betting.v2.split_alarm import SplitAlarm
 from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
 from stoprule.policies.core import codec
 from stoprule.policies.core.epochs import Epoch, Periods
-from stoprule.policies.core.readings import Curves, Intervals
+from stoprule.policies.core.readings import Alarm, Curves, Intervals
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.design.rewards import Tails
@@ -87,6 +88,9 @@ class StandingBettor(Bettor):
         tests = self.period_tests
         absent = wording.absences(self.design, tests.periods_of(verdict.arm), self.periods) if tests and verdict else ()
         return (*others, wording.drift_assumption(self.design), *absent)
+
+    def new_alarm(self) -> Alarm:
+        return SplitAlarm.start(len(self.design.arms))
 
     def new_curves(self) -> Curves | None:
         return None if self.design.period else super().new_curves()
