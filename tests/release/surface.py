@@ -53,7 +53,7 @@ def _class(name, kind):
     for key in own:
         if not key.startswith("_") or key in ("__enter__", "__exit__", "__aenter__", "__aexit__", "__len__"):
             yield f"{name} has {key}"
-            if not key.startswith("_") and inspect.isroutine(member := getattr(kind, key)):
+            if not key.startswith("_") and inspect.isroutine(member := getattr(kind, key)) and callable(member):
                 unbound = inspect.isfunction(inspect.getattr_static(kind, key))
                 yield from _arguments(f"{name}.{key}", member, skip=unbound)
 

@@ -1,6 +1,9 @@
 """Making a result and its certificate."""
 
+from dataclasses import replace
+
 from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
 from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.policy import Policy, Verdict
@@ -64,9 +67,19 @@ def arm_counts(design: Design, totals: Tally) -> tuple[ArmCount, ...]:
     return tuple(ArmCount(arm, count, mean if count else None) for arm, count, mean in counts)
 
 
+def with_typed_names(certificate: Certificate) -> Certificate:
+    """Policies write names with Python's escapes. Version 1's certificates keep those, since it is frozen."""
+    return replace(
+        certificate,
+        claim=as_typed(certificate.claim),
+        evidence=tuple(replace(test, null=as_typed(test.null)) for test in certificate.evidence),
+        assumptions=tuple(map(as_typed, certificate.assumptions)),
+    )
+
+
 def _certificate(policy: Policy, claim: str, evidence: tuple[Evidence, ...], totals: Tally) -> Certificate:
     design = policy.design
-    return Certificate(
+    certificate = Certificate(
         claim=claim,
         delta=design.delta,
         guarantee=policy.guarantee,
@@ -76,3 +89,4 @@ def _certificate(policy: Policy, claim: str, evidence: tuple[Evidence, ...], tot
         policy=policy.name,
         policy_version=policy.version,
     )
+    return certificate if policy.version == 1 else with_typed_names(certificate)

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from stoprule.cli.output.printer import visible
 from stoprule.policies.core.errors import StopruleError
+from stoprule.policies.core.names import visible
 
 _PANELS = {
     "Run a server": ["demo_command.demo", "serve_command.serve", "backup_commands.backup", "backup_commands.transfer"],

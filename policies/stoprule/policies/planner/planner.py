@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from stoprule.policies.betting.v1 import claims
+from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Outcome
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
@@ -65,7 +66,7 @@ def forecast(proposal: Proposal) -> Forecast:
     if endless and proposal.policies:
         notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")
     return Forecast(
-        question=claims.question(design),
+        question=as_typed(claims.question(design)),
         means=dict(zip(design.arms, proposal.centres.tolist(), strict=True)),
         bound=bound,
         measures=measures,

@@ -8,9 +8,10 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.cli.output.summaries import answer, show_status
+from stoprule.cli.output.summaries import show_status
 from stoprule.client import Client, State, Status
 from stoprule.v1.service_pb2 import DeleteExperimentResponse, ListExperimentsResponse, PruneExperimentResponse
+from stoprule.views import answers
 from stoprule.wire.codecs.status_codec import status_to_proto
 
 
@@ -97,7 +98,7 @@ def _row(status: Status) -> list[str]:
         status.state,
         f"{len(status.settings.arms):,}",
         f"{status.pulls:,}",
-        "-" if status.result or status.progress is None else f"{int(100 * status.progress)}%",
+        "-" if status.result else answers.evidence_gathered(status) or "-",
         str(len(status.warnings) or "-"),
-        answer(status.result) if status.result else "-",
+        answers.outcome(status.result) if status.result else "-",
     ]

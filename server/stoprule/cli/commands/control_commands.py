@@ -9,6 +9,7 @@ from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.printer import Json
 from stoprule.cli.output.summaries import acknowledge
 from stoprule.client import Client
+from stoprule.policies.core.names import quoted
 
 
 @connected
@@ -75,7 +76,7 @@ def retire(
       stoprule retire checkout bold
     """
     status = client.experiment(name).retire(arm)
-    acknowledge(status, f"{arm!r} is retired, and {name} is {status.state}.", json)
+    acknowledge(status, f"{quoted(arm)} is retired, and {name} is {status.state}.", json)
 
 
 @connected

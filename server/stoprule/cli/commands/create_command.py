@@ -14,7 +14,7 @@ from stoprule.cli.options.server_options import connected
 from stoprule.cli.output.printer import Json
 from stoprule.cli.output.summaries import acknowledge
 from stoprule.client import Client, ExperimentWarning, Settings
-from stoprule.policies.betting.v1 import claims
+from stoprule.views import answers
 
 _TRAFFIC, _ENDING, _LATE = "Traffic", "Ending", "Late rewards"
 _READERS = {
@@ -79,7 +79,7 @@ def create(
     draft = structs.replace(read_draft(file) if file else Draft(), **_typed_settings(context))
     with warnings.catch_warnings(action="ignore", category=ExperimentWarning):  # The status repeats them.
         status = client.create(**draft.arguments()).status()
-    acknowledge(status, f"{status.name} is {status.state}. {claims.question(status.settings)}", json)
+    acknowledge(status, f"{status.name} is {status.state}. {answers.question(status.settings)}", json)
 
 
 def _typed_settings(context: Context) -> dict[str, Any]:

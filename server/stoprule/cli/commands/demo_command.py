@@ -18,6 +18,7 @@ from stoprule.client import AboveThreshold, AsyncClient, BestArm, Binary, Result
 from stoprule.policies.design.goals import Goal
 from stoprule.server.app import Config, Server
 from stoprule.server.logs import configure_logging
+from stoprule.views import answers
 
 CLICK_RATES = {"A": 100 / 4058, "B": 63 / 4040, "C": 97 / 4035, "D": 125 / 3961, "E": 164 / 4059}
 """Clicks over impressions, for each headline."""
@@ -104,8 +105,7 @@ def _show(result: Result, console: Console) -> None:
     certificate = result.certificate
     answer = f"headline {result.arm}" if result.arm else result.outcome.value.capitalize()
     console.print(f"Answer: {answer}, after {result.pulls:,} pulls.", style="green")
-    console.print(f"Certificate: {certificate.claim}")
-    console.print(f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}).")
+    console.print("Certificate:", "\n".join(answers.grounds(result)))
     table = Table("Headline", "True rate", "Rewards", "Seen rate", box=None, header_style="dim")
     for column in table.columns[1:]:
         column.justify = "right"

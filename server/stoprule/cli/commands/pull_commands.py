@@ -8,10 +8,11 @@ from typer import Argument, BadParameter, Option, echo
 from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
-from stoprule.cli.output.printer import Json, visible
-from stoprule.cli.output.summaries import answer
+from stoprule.cli.output.printer import Json
 from stoprule.client import Batch, Client, Fate, InvalidArgumentError, Pull
+from stoprule.policies.core.names import quoted, visible
 from stoprule.v1.pulls_pb2 import ReportBatchResponse, ResolvePullsResponse
+from stoprule.views import answers
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
 
 Units: TypeAlias = Annotated[
@@ -142,6 +143,6 @@ def _print_fates(keys: Sequence[object], fates: Sequence[Fate], message: Any, js
 
 def _explain_shortfall(reply: Pull | Batch, arm: str | None) -> None:
     if reply.result:
-        echo(visible(f"The experiment has its result: {answer(reply.result)}. Serve {arm!r}."), err=True)
+        echo(visible(f"The experiment has its result: {answers.outcome(reply.result)}. Serve {quoted(arm)}."), err=True)
     elif reply.wait:
-        echo(visible(f"{reply.wait.message} Meanwhile serve {arm!r}, which is not counted."), err=True)
+        echo(visible(f"{reply.wait.message} Meanwhile serve {quoted(arm)}, which is not counted."), err=True)

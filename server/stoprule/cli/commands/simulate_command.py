@@ -13,13 +13,14 @@ from typer import Option
 
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.output.printer import Json, Printer, print_json
-from stoprule.policies.betting.v1 import claims
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.policies.simulation.simulator import results
+from stoprule.views import answers
 
 COMPARED = ("auto", "fixed")
 
@@ -90,7 +91,7 @@ def simulate(
     if math.isinf(bound) and max_pulls is None:
         raise InvalidArgumentError("--means", "lie on the edge between two answers; give --max-pulls or more tolerance")
     performances = [_perform(proposal, name, delay) for name in proposal.policies]
-    comparison = Comparison(claims.question(proposal.design), proposal.delta, runs, bound, performances)
+    comparison = Comparison(answers.question(proposal.design), proposal.delta, runs, bound, performances)
     if json:
         print_json(comparison)
     else:
@@ -132,7 +133,7 @@ def _show(comparison: Comparison, out: Printer) -> None:
 
 def _row(performance: Performance) -> list[str]:
     error = "" if performance.standard_error is None else f" ± {performance.standard_error:,.0f}"
-    answers = [f"{arm!r} {times:,}" for arm, times in performance.arms.items()]
+    answers = [f"{quoted(arm)} {times:,}" for arm, times in performance.arms.items()]
     answers[3:] = ["other arms"] * (len(answers) > 3)
     answers += [f"{name} {times:,}" for name in ("none", "inconclusive") if (times := getattr(performance, name))]
     return [

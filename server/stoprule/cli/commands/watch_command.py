@@ -10,8 +10,9 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.cli.output.summaries import answer, progress, show_result
+from stoprule.cli.output.summaries import show_result
 from stoprule.client import Client, DeadlineExceededError, Experiment, Outcome, Result
+from stoprule.views import answers
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.status_codec import announcement_to_proto
 
@@ -64,7 +65,7 @@ def _wait(experiment: Experiment, limit: timedelta | None) -> Result:
     status = experiment.status()  # It raises if the server is gone, which must not pass for a slow experiment.
     if status.result:
         return status.result
-    echo(f"No result within {limit.total_seconds():g} s: {progress(status)}", err=True)
+    echo(f"No result within {limit.total_seconds():g} s: {answers.progress(status)}", err=True)
     raise Exit(TIMED_OUT)
 
 
@@ -75,4 +76,4 @@ def _follow(client: Client, resume_token: str | None, json: bool) -> None:
             print_message(announcement_to_proto(announcement), one_line=True)
         else:
             result = announcement.result
-            out.line(f"{announcement.name}: {answer(result)}, after {result.pulls:,} pulls. {result.certificate.claim}")
+            out.line(f"{announcement.name}: {answers.ending(result)} {answers.certificate_of(result).claim}")

@@ -7,9 +7,9 @@ from typing import Any
 from stoprule.cli.csv_logs.analysis import Analysis
 from stoprule.cli.csv_logs.table import Table
 from stoprule.cli.output.printer import Printer
-from stoprule.policies.betting.v1 import claims
 from stoprule.policies.certificate import arm_counts
-from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.results import Outcome
+from stoprule.views import answers
 
 _OUTCOMES = (Outcome.ARM, Outcome.NONE, Outcome.INCONCLUSIVE)
 
@@ -52,12 +52,13 @@ def show(table: Table, analyses: Sequence[Analysis], out: Printer) -> None:
 def _show_one(analysis: Analysis, out: Printer) -> None:
     finding = analysis.finding
     certificate, stop = finding.result.certificate, finding.stop
-    out.line(claims.question(analysis.design), "bold")
+    out.line(answers.question(analysis.design), "bold")
     when = f", after {stop.pulls:,} of {finding.totals.count.sum():,} pulls" if stop else ""
-    out.line(f"Answer: {_answer(finding.result)}{when}{f', at {stop.time}' if stop and stop.time else ''}.", "bold")
-    out.line(certificate.claim)
-    if finding.result.outcome is not Outcome.INCONCLUSIVE:
-        out.line(f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}).")
+    out.line(
+        f"Answer: {answers.outcome(finding.result)}{when}{f', at {stop.time}' if stop and stop.time else ''}.", "bold"
+    )
+    for sentence in answers.grounds(finding.result):
+        out.line(sentence)
     for warning in finding.warnings:
         out.line(f"Warning: {warning}", "yellow")
     out.line()
@@ -76,14 +77,16 @@ def _show_many(analyses: Sequence[Analysis], out: Printer) -> None:
     for analysis in analyses:
         finding, stop = analysis.finding, analysis.finding.stop
         when = [stop.time or "-", f"{stop.pulls:,}"] if stop else ["-", "-"]
-        rows.append([*analysis.group.values(), _answer(finding.result), *when, "see below" * bool(finding.warnings)])
+        rows.append(
+            [*analysis.group.values(), answers.outcome(finding.result), *when, "see below" * bool(finding.warnings)]
+        )
     groups = [role.capitalize() for role in analyses[0].group]
     out.table([*groups, "Answer", "At", "Pulls", "Warning"], rows, numbers=[len(groups) + 1, len(groups) + 2])
     out.line()
     for analysis in analyses:
         for warning in analysis.finding.warnings:
             out.line(f"Warning for {' / '.join(analysis.group.values())}: {warning}", "yellow")
-    for question in dict.fromkeys(claims.question(analysis.design) for analysis in analyses):
+    for question in dict.fromkeys(answers.question(analysis.design) for analysis in analyses):
         out.line(f"Question: {question}")
     for rule in dict.fromkeys(analysis.finding.rule for analysis in analyses):
         out.line(f"Rule: {rule}")
@@ -96,10 +99,6 @@ def _show_many(analyses: Sequence[Analysis], out: Printer) -> None:
     out.line(
         f"{len(analyses):,} analyses: {outcomes}." + f" {missing:,} have missing variances." * bool(missing), "bold"
     )
-
-
-def _answer(result: Result) -> str:
-    return result.outcome.value if result.arm is None else f"arm {result.arm!r}"
 
 
 def _outcomes(analyses: Sequence[Analysis]) -> dict[str, int]:

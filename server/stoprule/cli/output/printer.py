@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
+from stoprule.policies.core.names import visible
+
 Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
@@ -34,11 +36,6 @@ class Printer:
 
     def _visible(self, text: str) -> str:
         return visible(text).encode(self._console.encoding, "backslashreplace").decode(self._console.encoding)
-
-
-def visible(text: str) -> str:
-    """With line breaks and terminal codes spelled out, so that a name cannot pass for output."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def print_json(value: object) -> None:

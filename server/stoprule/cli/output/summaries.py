@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from stoprule.cli.output.arms_table import MOST_ROWS, show_arms
+from stoprule.cli.output.arms_table import show_arms
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.design.goals import Goal
+from stoprule.policies.core.names import as_typed
+from stoprule.policies.core.results import Result
+from stoprule.views import answers, health
+from stoprule.views.arms import MOST_ROWS
+from stoprule.views.figures import number
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
@@ -25,71 +27,40 @@ def acknowledge(status: Status, text: str, json: bool) -> None:
 
 def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"{status.name}: {status.state}", "bold")
-    out.line(_question(status), "bold")
+    out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
     if status.result:
         show_result(status.result, out)
     else:
-        out.line(f"No answer yet. {progress(status)}")
+        out.line(answers.progress(status))
         _show_warnings(status.warnings, out)
     out.line()
     show_arms(status, out, everything=everything)
     out.line()
-    counts = {
-        "pulls": status.pulls,
-        "rewards": status.observations,
-        "pending": status.pending,
-        "expired": status.expired,
-        "released": status.released,
-        "late": status.late,
-        "duplicate": status.duplicates,
-    }
-    out.line(f"Data: {', '.join(f'{count:,} {what}' for what, count in counts.items())}.")
-    out.line(f"Sample ratio: {'MISMATCH' if status.sample_ratio_alarm else 'no mismatch found'}.")
+    out.line(f"Data: {', '.join(f'{count:,} {what}' for what, count in health.counts(status).items())}.")
+    out.line(f"Sample ratio: {health.sample_ratio(status)}.")
     out.line(f"Settings: {_settings(status)}.", "dim")
     if status.result:
         _show_certificate(status.result, out, everything)
 
 
 def show_result(result: Result, out: Printer) -> None:
-    certificate = result.certificate
-    out.line(f"Result: {answer(result)}, after {result.pulls:,} pulls.", "bold")
-    out.line(certificate.claim)
-    if result.outcome in (Outcome.ARM, Outcome.NONE):
-        out.line(f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}).")
-    _show_warnings(certificate.warnings, out)
-
-
-def answer(result: Result) -> str:
-    return f"arm {result.arm!r}" if result.outcome is Outcome.ARM else result.outcome.value
-
-
-def progress(status: Status) -> str:
-    parts = [f"{status.pulls:,} pulls so far"]
-    if status.progress is not None:
-        parts.append(f"{int(100 * status.progress)}% of the evidence needed")
-    if status.pulls_left is not None:
-        parts.append(f"roughly {float(f'{status.pulls_left:.2g}'):,.0f} pulls left")
-    return f"{', '.join(parts)}."
-
-
-def _question(status: Status) -> str:
-    goal = status.settings.goal
-    if isinstance(goal, Goal) and goal.control in (None, *status.settings.arms):
-        return claims.question(status.settings)
-    return "Its goal is from a later release; upgrade stoprule to see it."
+    out.line(f"Result: {answers.ending(result)}", "bold")
+    for sentence in answers.grounds(result):
+        out.line(sentence)
+    _show_warnings(result.certificate.warnings, out)
 
 
 def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
     for warning in warnings:
-        out.line(f"Warning: {warning}", "yellow")
+        out.line(f"Warning: {as_typed(warning)}", "yellow")
 
 
 def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
-    certificate = result.certificate
+    certificate = answers.certificate_of(result)
     out.line()
     out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
     if tests := certificate.evidence[: None if everything else MOST_ROWS]:
-        rows = [(test.null, f"{test.statistic:.4g}", f"{test.threshold:.4g}") for test in tests]
+        rows = [(test.null, number(test.statistic), number(test.threshold)) for test in tests]
         out.table(["Tested", "Statistic", "Threshold"], rows, numbers=[1, 2])
     if hidden := len(certificate.evidence) - len(tests):
         out.line(f"{hidden:,} more tests are not shown. --all shows them.", "dim")

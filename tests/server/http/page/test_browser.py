@@ -1,10 +1,12 @@
 """The status page in headless Chromium."""
 
+import re
 from urllib.parse import urlencode
 
 import pytest
 
-from stoprule.client import AboveThreshold, BeatsControl, NoWorseThan
+from stoprule.client import AboveThreshold, BeatsControl, Binary, Continuous, NoWorseThan
+from tests.cli.running import Cli
 from tests.server.driving import coins, create
 from tests.support.scraping import Scrape
 from tests.support.servers import eventually
@@ -20,8 +22,8 @@ def address(name):
 @pytest.mark.parametrize(
     ("goal", "rates", "bar"),
     [
-        (AboveThreshold(0.5, 0.05), {"a": 0.2, "b": 0.8}, "0.5"),
-        (BeatsControl("a", margin=0.1, minimize=True), {"a": 0.8, "b": 0.2}, "\N{MINUS SIGN}0.1"),
+        (AboveThreshold(0.5, 0.05), {"a": 0.2, "b": 0.8}, "50%"),
+        (BeatsControl("a", margin=0.1, minimize=True), {"a": 0.8, "b": 0.2}, "-10 points"),
         (BeatsControl("a", margin=0.25, relative=True), {"a": 0.3, "b": 0.9}, "+25%"),
         (NoWorseThan("a", by=0.2, relative=True, minimize=True), {"a": 0.7, "b": 0.4}, "+20%"),
     ],
@@ -40,6 +42,27 @@ def test_a_certified_arm_is_drawn_past_the_bar_and_its_evidence_past_the_line(pa
     )
     assert peak <= goal_line
     assert page.each("#traffic polygon") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("reward", "relative", "sums", "figures"),
+    [
+        (Binary(), False, [(1000, 100), (1000, 123)], ["10.0%", "12.3%", "+2.3", "Lift, in points"]),
+        (Binary(), True, [(9000, 900), (9000, 1107)], ["10.0%", "12.3%", "+23%"]),
+        (Continuous(), False, [(2, 2_532_468, 3.3e12), (2, 2e-7, 3e-14)], ["1,266,234", "0.0000001"]),
+    ],
+)
+def test_the_page_and_the_command_line_say_the_same(page, server, client, name, reward, relative, sums, figures):
+    arms = ('Don\'t miss "Dune"', "a\u00a0b\u3000c\u200bd")
+    experiment = client.create(name, arms, BeatsControl(arms[0], relative=relative), reward)
+    experiment.report_aggregate("day", weights=dict.fromkeys(arms, 1), sums=dict(zip(arms, sums, strict=True)))
+    page.open(address(name), PHONE)
+    shown = " ".join(re.sub("[()]", "", Cli(server.address)("show", name).stdout).split())
+    parts = page.each("#answer p:not(.answer), .arms .number, #arms .note")
+    assert all(" ".join(re.sub("[()]|It took.*", "", part).split()) in shown for part in parts)
+    assert all(figure in page.text("#arms") for figure in figures)
+    assert arms[0] in page.text(".question")
+    assert page.fits()
 
 
 def test_names_stay_text_in_the_page_the_series_and_the_log(page, server, name):

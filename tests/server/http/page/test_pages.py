@@ -69,7 +69,7 @@ async def test_means_are_drawn_while_no_lift_has_a_bound(embedded):
     experiment = await embedded.client.create("early", **settings)
     sums = {"a": Sums(2, 10, 52), "b": Sums(2, 14, 100)}
     await experiment.report_aggregate(cohort="monday", weights={"a": 1, "b": 1}, sums=sums)
-    assert re.search(r"The bar, 6\.0+, at the control", await read(embedded, "/experiment?name=early"))
+    assert re.search(r"The bar, 6, at the control", await read(embedded, "/experiment?name=early"))
 
 
 @pytest.mark.parametrize("reward", [0, 1e-200, -3e30])
@@ -89,4 +89,4 @@ async def test_a_long_history_is_sampled_and_ends_with_the_latest_epoch(embedded
     text = await read(embedded, "/experiment?name=long")
     [points] = re.findall(r'<polyline class="towards_arm" points="(.*?)"', text)
     assert MOST_EPOCHS / 2 < len(points.split()) <= MOST_EPOCHS
-    assert "<b>75%</b>" in text
+    assert "<b>75.0%</b>" in text

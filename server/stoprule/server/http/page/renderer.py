@@ -6,7 +6,8 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stoprule.policies.betting.v1.claims import question
+from stoprule.policies.core.names import as_typed
+from stoprule.views import answers, arms, figures, health
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -35,10 +36,6 @@ def _moment(time: datetime) -> str:
     return f"{time.day} {time:%b %Y, %H:%M} UTC"
 
 
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if abs(share) >= 0.0995 or not share else f"{100 * share:.2g}%"
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("stoprule.server.http.page"),
     autoescape=True,
@@ -46,5 +43,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=_link, question=question)
-_TEMPLATES.filters.update(whole="{:,}".format, figure="{:,.4g}".format, moment=_moment, percent=_percent)
+_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, some=figures.some)
+_TEMPLATES.filters.update(
+    whole="{:,}".format, figure=figures.number, moment=_moment, percent=figures.share, as_typed=as_typed
+)

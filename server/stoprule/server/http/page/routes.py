@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.auth.access import caller
-from stoprule.server.http.page.arm_chart import arm_table
+from stoprule.server.http.page.arm_chart import arm_chart
 from stoprule.server.http.page.history import history
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.renderer import HEADERS, render
@@ -51,7 +51,7 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
 
 def _experiment(status: Status, epochs: list[Epoch], search: str, page: int) -> web.Response:
     charts = timelines(status, epochs) if epochs else None
-    return render("experiment.html", status=status, table=arm_table(status, search, page), charts=charts, search=search)
+    return render("experiment.html", status=status, table=arm_chart(status, search, page), charts=charts, search=search)
 
 
 def _explaining(handler: Handler) -> Handler:

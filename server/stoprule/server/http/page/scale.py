@@ -41,8 +41,3 @@ class Scale:
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
         ticks = (step * times for times in range(math.ceil(self.low / step), math.floor(self.high / step) + 1))
         return [tick for tick in ticks if 4 < self.place(tick) < 96]
-
-    @property
-    def decimals(self) -> int:
-        """Enough to tell apart what the eye can."""
-        return max(0, 2 - math.floor(math.log10(self.high - self.low)))

@@ -1,0 +1,79 @@
+"""The question, the answer and its grounds. Those of a later release are shown as far as they are known."""
+
+from dataclasses import dataclass
+
+from stoprule.policies.betting.v1 import claims
+from stoprule.policies.certificate import with_typed_names
+from stoprule.policies.core.names import as_typed, quoted
+from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Goal
+from stoprule.views.figures import number, some
+from stoprule.wire.types.status import Status
+
+_WITH_NO_ARM = {Outcome.NONE: "None qualifies", Outcome.INCONCLUSIVE: "No answer", Outcome.CANCELLED: "No answer"}
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The reply to the question. The arm stands apart, so that a page can set it as a name."""
+
+    words: str
+    arm: str | None = None
+
+    def __str__(self) -> str:
+        return self.words + ("" if self.arm is None else quoted(self.arm))
+
+
+def question(design: Design) -> str:
+    if isinstance(design.goal, Goal) and design.goal.control in (None, *design.arms):
+        return as_typed(claims.question(design))
+    return "Its goal is from a later release; upgrade stoprule to see it."
+
+
+def headline(status: Status) -> Headline:
+    result, goal = status.result, status.settings.goal
+    if result is None:
+        return Headline("No answer yet")
+    if result.outcome is Outcome.ARM:
+        return Headline("" if goal.threshold is None and goal.control is None else "Yes: ", result.arm)
+    return Headline(_WITH_NO_ARM.get(result.outcome, "It has ended"))
+
+
+def outcome(result: Result) -> str:
+    """The result in a word or two, for where the question is not at hand."""
+    return f"arm {quoted(result.arm or '')}" if result.outcome is Outcome.ARM else result.outcome.value
+
+
+def ending(result: Result) -> str:
+    return f"{outcome(result)}, after {some(result.pulls, 'pull')}."
+
+
+def certificate_of(result: Result) -> Certificate:
+    """The certificate as it is shown. One of version 1 is stored with Python's escapes in its names."""
+    certificate = result.certificate
+    return with_typed_names(certificate) if certificate.policy_version == 1 else certificate
+
+
+def grounds(result: Result) -> list[str]:
+    """The claim and, if it certifies anything, the chance that it is wrong."""
+    certificate = certificate_of(result)
+    if result.outcome not in (Outcome.ARM, Outcome.NONE):
+        return [certificate.claim]
+    proviso = ", as far as a normal approximation holds" * (certificate.guarantee is Guarantee.ASYMPTOTIC)
+    risk = f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}){proviso}."
+    return [certificate.claim, risk]
+
+
+def evidence_gathered(status: Status) -> str | None:
+    """It is rounded down, so that it reads 100% only with an answer."""
+    return None if status.progress is None else f"{int(100 * status.progress)}%"
+
+
+def progress(status: Status) -> str:
+    parts = [f"{some(status.pulls, 'pull')} so far"]
+    if gathered := evidence_gathered(status):
+        parts.append(f"{gathered} of the evidence needed")
+    if status.pulls_left:
+        parts.append(f"roughly {number(float(f'{status.pulls_left:.2g}'))} pulls left")
+    return f"{', '.join(parts)}."

@@ -1,0 +1,94 @@
+"""The table of arms: their order, their roles and their figures."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from stoprule.views.figures import Figure, Units, share
+from stoprule.wire.types.status import ArmStatus, Estimate, Status
+
+MOST_ROWS = 20
+"""So many fit on a screen."""
+RANKING = "The arms with the best worst case come first."
+
+
+@dataclass(frozen=True)
+class Column:
+    field: str
+    """The field of `ArmStatus` that holds its estimates."""
+    units: Units
+
+    def estimate(self, arm: ArmStatus) -> Estimate | None:
+        estimate: Estimate | None = getattr(arm, self.field)
+        return estimate
+
+    def figure(self, arm: ArmStatus) -> Figure | None:
+        estimate = self.estimate(arm)
+        return self.units.figure(estimate) if estimate else None
+
+
+@dataclass(frozen=True)
+class Row:
+    arm: ArmStatus
+    roles: list[str]
+    rewards: str
+    share: str
+    figures: list[Figure | None]
+    """One for each column."""
+
+
+def columns(status: Status) -> list[Column]:
+    goal, reward = status.settings.goal, status.settings.reward
+    means = Column("mean", Units.of_means(reward))
+    return [means] if goal.control is None else [means, Column("lift", Units.of_lifts(reward, goal))]
+
+
+def deciding_column(status: Status) -> Column:
+    """Some policies, and the largest experiments, put no bounds on a lift. Then the means say more."""
+    bounded = any(arm.lift and (arm.lift.low, arm.lift.high) != (None, None) for arm in status.arms)
+    return columns(status)[-1 if bounded else 0]
+
+
+def is_ranked(status: Status) -> bool:
+    """A few arms keep their places, so that nothing jumps about."""
+    return len(status.arms) > MOST_ROWS
+
+
+def in_order(status: Status) -> list[ArmStatus]:
+    """Among thousands of arms the best estimates are only the luckiest, so the worst cases rank them."""
+    if not is_ranked(status):
+        return list(status.arms)
+    goal, column = status.settings.goal, deciding_column(status)
+    first = status.result and status.result.arm, goal.control
+
+    def rank(arm: ArmStatus) -> tuple[bool, float, int, float]:
+        estimate = column.estimate(arm)
+        worst = (estimate.high if goal.minimize else estimate.low) if estimate else None
+        doubt = math.inf if worst is None else -goal.sign * worst
+        return arm.arm not in first, doubt, -arm.count, -goal.sign * estimate.value if estimate else math.inf
+
+    return sorted(status.arms, key=rank)
+
+
+def rows(status: Status, arms: Iterable[ArmStatus]) -> list[Row]:
+    shown = columns(status)
+    return [
+        Row(arm, _roles(status, arm), f"{arm.count:,}", share(arm.share), [column.figure(arm) for column in shown])
+        for arm in arms
+    ]
+
+
+def interval_note(status: Status) -> str:
+    return (
+        f"Each end of an interval is wrong with probability at most {status.settings.delta:g}, however often you look."
+        " Only the certificate allows for the number of arms."
+    )
+
+
+def _roles(status: Status, arm: ArmStatus) -> list[str]:
+    roles = {
+        "certified": status.result and status.result.arm == arm.arm,
+        "control": status.settings.goal.control == arm.arm,
+        "retired": arm.retired,
+    }
+    return [role for role, held in roles.items() if held]

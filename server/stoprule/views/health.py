@@ -1,0 +1,19 @@
+"""What became of an experiment's pulls, and whether its data can be trusted."""
+
+from stoprule.wire.types.status import Status
+
+
+def counts(status: Status) -> dict[str, int]:
+    return {
+        "pulls": status.pulls,
+        "rewards": status.observations,
+        "pending": status.pending,
+        "expired": status.expired,
+        "released": status.released,
+        "late": status.late,
+        "duplicate": status.duplicates,
+    }
+
+
+def sample_ratio(status: Status) -> str:
+    return "MISMATCH" if status.sample_ratio_alarm else "no mismatch found"
