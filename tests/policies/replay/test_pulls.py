@@ -5,7 +5,7 @@ from stoprule.policies import AboveThreshold, BeatsControl, Binary, SubGaussian
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.cohort_log import replay_cohorts
-from stoprule.policies.replay.findings import Period, Pulls
+from stoprule.policies.replay.findings import Cohort, Pulls
 from stoprule.policies.replay.pull_log import replay_pulls
 from tests.support.statistics import within
 
@@ -59,7 +59,7 @@ def test_arms_that_ran_at_different_times_are_not_compared():
     arms, rewards = log([0.2, 0.6])
     finding = replay_pulls(design(), Pulls(arms, rewards, arms, days(2)), 0)
     assert (finding.result.outcome, "from day 0 on are not used" in finding.warnings[0]) == ("inconclusive", True)
-    periods = [Period(f"day {arm}", Tally.of(2, arms[arms == arm], rewards[arms == arm])) for arm in (0, 1)]
+    periods = [Cohort(f"day {arm}", Tally.of(2, arms[arms == arm], rewards[arms == arm])) for arm in (0, 1)]
     assert replay_cohorts(design(), periods, 0).result.outcome == "inconclusive"
 
 
@@ -82,7 +82,7 @@ def test_the_design_weights_keep_the_error_rate_of_short_sorted_logs(runs):
 
 def test_cohorts_end_at_a_missing_variance():
     def period(day, squares):
-        return Period(day, Tally(np.array([100, 100]), np.array([0.0, day == "2"]), np.full(2, squares)))
+        return Cohort(day, Tally(np.array([100, 100]), np.array([0.0, day == "2"]), np.full(2, squares)))
 
     known = replay_cohorts(design(reward=SubGaussian(1)), [period("1", 99), period("2", 99)], 0)
     assert (known.result.arm, known.stop.time) == ("b", "2")

@@ -1,61 +1,77 @@
-"""A log with one tally for each period, where a period's pulls are new and their rewards are final."""
+"""A log with one tally for each time, where a time's pulls are new and their rewards are final."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.replay.findings import Finding, Period, Stop
-from stoprule.policies.replay.replayer import LOG_ENDED, Replay
-from stoprule.policies.replay.split_checks import split_warnings, steady_stretch
+from stoprule.policies.replay.findings import Cohort, Ends, Finding, Stop
+from stoprule.policies.replay.judgement import LOG_ENDED, NO_WHOLE_PERIOD, Judgement, lacks_variance, missing_variance
+from stoprule.policies.replay.replayer import Replay
+from stoprule.policies.replay.split_checks import steady_stretch
 
 _LARGEST_URN = 10**9
 """numpy draws without replacement from fewer items than this."""
+_FIRST_PART, _GROWTH = 25, 2
+"""A binary cohort is taken in parts: at first this many pulls for each arm, and then this many times those so far."""
 _CLOSED = "Each period holds other users, and their rewards are final."
 
 
-def replay_cohorts(design: Design, periods: Sequence[Period], seed: int) -> Finding:
-    """Fold the periods in order, up to the first whose variance is missing or whose split is another."""
-    rng = np.random.default_rng(seed)
-    running = list(accumulate(period.tally for period in periods))
-    warnings, reason = split_warnings(design, running[-1].count), LOG_ENDED
-    usable = steady_stretch(design, np.array([period.tally.count for period in periods]))
-    if usable < len(periods):
-        warnings += (f"The split changes over time, so the periods from {periods[usable].time} on are not used.",)
-    missing = [place for place, period in enumerate(periods) if np.isnan(period.tally.squares).any()]
-    if missing:  # Why it is missing may have to do with the rewards, so it is not safe to go on without the period.
+def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, ends: Ends | None = None) -> Finding:
+    """Fold the cohorts in order, up to the first whose variance is missing or whose split is another."""
+    rng, judgement, reason = np.random.default_rng(seed), Judgement(design), LOG_ENDED
+    usable = steady_stretch(design, np.array([cohort.tally.count for cohort in cohorts]))
+    if usable < len(cohorts):
+        judgement.leave_out("periods", cohorts[usable].time, split_changed=True)
+    missing = [place for place, cohort in enumerate(cohorts) if lacks_variance(design, cohort)]
+    if missing:  # Why it is missing may have to do with the rewards, so it is not safe to go on without the cohort.
         usable, reason = min(usable, missing[0]), "a variance is missing"
-        warnings += (
-            f"A variance is missing in {len(missing)} of {len(periods)} periods. The log is used up to the first.",
-        )
-    elif len(periods) == 1 and design.reward.tails is Tails.UNKNOWN:
-        reason = "one period only shows the variances; judge it as a cumulative snapshot"
+        problem = f"A variance is missing in {len(missing)} of {len(cohorts)} periods. The log is used up to the first."
+        judgement.warnings.append(missing_variance(problem))
+    elif len(cohorts) == 1 and design.reward.tails is Tails.UNKNOWN:
+        reason = f"{LOG_ENDED}, and one period may only show the variances; --cumulative judges it as a snapshot"
+    if ends is not None and (closed := max((rank + 1 for rank in ends if rank < usable), default=0)) < usable:
+        judgement.leave_out("rows", cohorts[closed].time, split_changed=False)
+        usable, reason = closed, reason if closed else NO_WHOLE_PERIOD
 
     replay, rule = Replay(design, rng), "The evidence of the policy fixed, with each period as a cohort."
-    if design.reward.is_binary:
+    if binary := all(own.reward.is_binary for own in (design, *design.guardrails.values())):
         rule += f" Within a period, the pulls are shuffled with seed {seed}."
-    stop, seen = None, running[-1]
-    for period, so_far in zip(periods[:usable], running, strict=False):
-        if design.reward.is_binary and period.tally.count.sum() < _LARGEST_URN:
-            _fold_shuffled(replay, period.tally, rng)
-        elif period.tally.count.any():
-            replay.fold(period.tally)
-        if replay.answered:
-            stop, seen = Stop(int(so_far.count.sum()), period.time) if period.time else None, so_far
-            break
-    return Finding(replay.result(seen, _CLOSED, warnings, reason), rule, stop, running[-1], warnings, len(missing))
+    for rank, cohort in enumerate(cohorts[:usable]):
+        if cohort.tally.count.any():
+            for part in _parts(design, cohort, replay, rng) if binary else [cohort]:
+                replay.fold(part)
+        if ends and rank in ends:
+            replay.fold(replay.nothing, closes=ends[rank])
+        judgement.note(replay.policy.verdict(), Stop(replay.pulls, cohort.time))
+    whole = sum(cohorts[1:], cohorts[0])
+    result, stop = judgement.conclude(replay.result(_CLOSED, reason), replay.used, whole)
+    return Finding(result, rule, stop if stop and stop.time else None, whole, len(missing))
 
 
-def _fold_shuffled(replay: Replay, tally: Tally, rng: np.random.Generator) -> None:
-    """Binary counts give back every pull. Short epochs let the stakes learn the rates; one long one would not."""
-    ones = np.rint(tally.count * tally.mean).astype(np.int64)
-    urn = np.concatenate([ones, tally.count - ones])
-    while urn.any() and not replay.answered:
-        drawn = rng.multivariate_hypergeometric(urn, min(replay.epoch_length(), int(urn.sum())))
-        urn -= drawn
-        hits, misses = drawn.reshape(2, -1)
-        mean = hits / np.maximum(hits + misses, 1)
-        replay.fold(Tally(hits + misses, mean, misses * mean))
+def _parts(design: Design, cohort: Cohort, replay: Replay, rng: np.random.Generator) -> Iterator[Cohort]:
+    """Binary counts give back every pull. Short epochs let the bets learn the rates and the leader; one would not.
+
+    Which metrics a user had together is unknown, and need not be known: no test reads two of them.
+    """
+    left = cohort.tally.count.copy()
+    ones = {name: np.rint(left * cohort.of(name).mean).astype(np.int64) for name in [None, *design.guardrails]}
+    while left.any():
+        length = max(_FIRST_PART * len(left), _GROWTH * replay.pulls)
+        if length < left.sum() < _LARGEST_URN:
+            count = rng.multivariate_hypergeometric(left, length)
+            hits = {name: rng.hypergeometric(own, left - own, count) for name, own in ones.items()}
+        else:
+            count, hits = left, ones
+        left, ones = left - count, {name: own - hits[name] for name, own in ones.items()}
+        tallies = {name: _binary(count, own) for name, own in hits.items()}
+        metrics = {name: tallies.get(name, none) for name, none in replay.nothing.metrics.items()}
+        yield Cohort(cohort.time, tallies[None], metrics)
+
+
+def _binary(count: Ints, hits: Ints) -> Tally:
+    mean = hits / np.maximum(count, 1)
+    return Tally(count, mean, (count - hits) * mean)

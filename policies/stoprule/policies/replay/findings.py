@@ -1,10 +1,16 @@
 """What a log holds, and what is found in it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self, TypeAlias
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.epochs import Periods, Tally
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import WarningDetail
+
+Ends: TypeAlias = Mapping[int, Periods]
+"""If the design has a period: the ranks of the times with which whole periods end, each with the periods it closes."""
 
 
 @dataclass(frozen=True)
@@ -17,19 +23,30 @@ class Pulls:
     """The rank of each pull's time of assignment, if that is known. Pulls may share one."""
     times: tuple[str, ...] = ()
     """The name of each rank. It is empty if the ranks are only the places of rows."""
+    metrics: Mapping[str, Floats] = field(default_factory=dict)
+    """The values of further metrics. One that is left out is NaN."""
 
 
 @dataclass(frozen=True)
-class Period:
-    """The rewards of one period, or of all periods up to it. An unknown sum of squares is NaN."""
+class Cohort:
+    """The rewards of one time, or of all times up to it. An unknown sum of squares is NaN."""
 
     time: str | None
     tally: Tally
+    metrics: Mapping[str, Tally] = field(default_factory=dict)
+
+    def of(self, metric: str | None) -> Tally:
+        """The main reward goes by None."""
+        return self.tally if metric is None else self.metrics[metric]
+
+    def __add__(self, later: Self) -> "Cohort":
+        metrics = {name: tally + later.metrics[name] for name, tally in self.metrics.items()}
+        return Cohort(later.time, self.tally + later.tally, metrics)
 
 
 @dataclass(frozen=True)
 class Stop:
-    """When the answer was certified."""
+    """When an answer was first reached."""
 
     pulls: int
     time: str | None
@@ -42,8 +59,11 @@ class Finding:
     """How the log was judged, in words."""
     stop: Stop | None
     """None without an answer, or without an order of assignment."""
-    totals: Tally
-    """Of the whole log."""
-    warnings: tuple[str, ...]
+    whole: Cohort
+    """All of the log."""
     missing_variances: int = 0
-    """The periods in which some arm's variance is needed and unknown."""
+    """The times at which some arm's variance is needed and unknown."""
+
+    @property
+    def warnings(self) -> tuple[WarningDetail, ...]:
+        return self.result.certificate.warning_details

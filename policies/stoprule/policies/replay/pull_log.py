@@ -2,59 +2,106 @@
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Finding, Pulls, Stop
+from stoprule.policies.replay.findings import Cohort, Ends, Finding, Pulls, Stop
+from stoprule.policies.replay.judgement import LOG_ENDED, NO_WHOLE_PERIOD, Judgement
 from stoprule.policies.replay.replayer import Replay
-from stoprule.policies.replay.split_checks import is_sorted, split_warnings, steady_stretch
+from stoprule.policies.replay.split_checks import is_sorted, steady_stretch
 
 SLICES = 20
 """A change of the split is looked for between this many parts of the log."""
+GROWTH = 0.05
+"""An epoch's least length, as a part of the pulls before it. Less dates an answer more finely, and takes longer."""
 _SHUFFLED = "The log's length did not depend on its rewards. If means drifted, the claim is about their average."
 _ORDERED = "The order is that of assignment, and no reward had a say in it."
+_SORTED = WarningDetail(
+    "sorted_rows",
+    Severity.WARNING,
+    "The rows run in order of arm or of outcome, which is no order of assignment.",
+    "Export each user's time of assignment.",
+)
 
 
-def replay_pulls(design: Design, pulls: Pulls, seed: int) -> Finding:
+def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = None) -> Finding:
     """Fold the pulls in their order of assignment. Where that is unknown or not believable, they are shuffled."""
-    rng, arms = np.random.default_rng(seed), len(design.arms)
+    rng, judgement = np.random.default_rng(seed), Judgement(design)
     # Sorting first makes the shuffle, and so the answer, the same however the file was sorted.
-    order = rng.permutation(np.lexsort((pulls.rewards, pulls.arms)))
-
-    def tally(some: Ints) -> Tally:
-        return Tally.of(arms, pulls.arms[some], pulls.rewards[some])
-
-    totals = tally(order)
-    moments, usable, warnings = pulls.moments, len(order), split_warnings(design, totals.count)
-    if moments is not None:
-        timed = order[np.argsort(moments[order], kind="stable")]
-        steady = _steady_pulls(design, pulls.arms[timed])
-        if pulls.times and steady < usable:  # A shuffle would pass off a difference between times as one between arms.
-            order, usable = timed, steady
-            since = pulls.times[moments[timed[steady]]]
-            warnings += (f"The split changes over time, so the pulls from {since} on are not used.",)
-        elif steady < usable or is_sorted(pulls.rewards[timed]):
-            moments = None
-            warnings += ("The rows run in order of arm or of outcome, which is no order of assignment.",)
-        else:
-            order = timed
-
-    replay, used = Replay(design, rng), 0
-    while used < usable and not replay.answered:
-        length = replay.epoch_length()
-        epoch = order[used : min(used + length, usable)]
-        replay.fold(tally(epoch), whole=len(epoch) == length)
-        used += len(epoch)
-
-    if moments is None:
+    order = rng.permutation(np.lexsort((*pulls.metrics.values(), pulls.rewards, pulls.arms)))
+    whole, replay = _cohort(design, pulls, order), Replay(design, rng)
+    timed = _in_order(judgement, pulls, order)
+    if timed is None and ends is None:
+        while replay.pulls < len(order):
+            replay.fold(_cohort(design, pulls, order[replay.pulls :][: replay.epoch_length(GROWTH)]))
+        result, _ = judgement.conclude(replay.result(_SHUFFLED, LOG_ENDED), replay.used, whole)
         rule = f"The evidence of the policy fixed, on the pulls shuffled with seed {seed}, so with no stopping time."
-        return Finding(replay.result(totals, _SHUFFLED, warnings), rule, None, totals, warnings)
-    rule, stop, seen = "The evidence of the policy fixed, on the pulls in order of assignment.", None, totals
-    if replay.answered:  # Pulls that share a time have no order among them, so the stop is at its end.
-        last = moments[order[used - 1]]
-        seen = tally(order[moments[order] <= last])
-        stop = Stop(int(seen.count.sum()), pulls.times[last] if pulls.times else None)
-    return Finding(replay.result(seen, _ORDERED, warnings), rule, stop, totals, warnings)
+        return Finding(result, rule, None, whole)
+
+    reason = LOG_ENDED
+    if timed is None:
+        reason = "a period needs each pull's time of assignment"
+    elif ends is None:
+        _fold_all(replay, judgement, pulls, timed)
+    elif not _fold_periods(replay, judgement, pulls, timed, ends):
+        reason = NO_WHOLE_PERIOD
+    result, stop = judgement.conclude(replay.result(_ORDERED, reason), replay.used, whole)
+    return Finding(result, "The evidence of the policy fixed, on the pulls in order of assignment.", stop, whole)
+
+
+def _in_order(judgement: Judgement, pulls: Pulls, shuffled: Ints) -> Ints | None:
+    """The pulls that can be used, in their order of assignment, if there is one to be believed."""
+    if pulls.moments is None:
+        return None
+    timed = shuffled[np.argsort(pulls.moments[shuffled], kind="stable")]
+    steady = _steady_pulls(judgement.design, pulls.arms[timed])
+    if pulls.times and steady < len(timed):  # A shuffle would pass off a difference between times as one between arms.
+        judgement.leave_out("pulls", pulls.times[pulls.moments[timed[steady]]], split_changed=True)
+        return timed[:steady]
+    if steady < len(timed) or is_sorted(pulls.rewards[timed]):
+        judgement.warnings.append(_SORTED)
+        return None
+    return timed
+
+
+def _fold_all(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints) -> None:
+    assert pulls.moments is not None
+    moments = np.sort(pulls.moments)
+    while replay.pulls < len(order):
+        epoch = order[replay.pulls :][: (length := replay.epoch_length(GROWTH))]
+        replay.fold(_cohort(judgement.design, pulls, epoch), whole=len(epoch) == length)
+        last = moments[replay.pulls - 1]  # Pulls that share a time have no order among them, so a stop is at its end.
+        stop = Stop(int(moments.searchsorted(last, "right")), pulls.times[last] if pulls.times else None)
+        judgement.note(replay.policy.verdict(), stop)
+
+
+def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints, ends: Ends) -> bool:
+    """Whether there was a whole one."""
+    assert pulls.moments is not None
+    moments, any_closed = np.sort(pulls.moments), False
+    for rank, periods in sorted(ends.items()):
+        if (end := int(moments.searchsorted(rank, "right"))) > len(order):
+            break
+        while (left := end - replay.pulls) > 0:
+            length = replay.epoch_length(0)  # A remnant could miss an arm, so it joins the epoch before it.
+            replay.fold(
+                _cohort(judgement.design, pulls, order[replay.pulls :][: left if left < 2 * length else length])
+            )
+        replay.fold(replay.nothing, closes=periods)
+        judgement.note(replay.policy.verdict(), Stop(end, pulls.times[rank]))
+        any_closed = True
+    if replay.pulls < len(order):
+        judgement.leave_out("pulls", pulls.times[moments[replay.pulls]], split_changed=False)
+    return any_closed
+
+
+def _cohort(design: Design, pulls: Pulls, some: Ints) -> Cohort:
+    def tally(values: Floats) -> Tally:
+        known = some[~np.isnan(values[some])]
+        return Tally.of(len(design.arms), pulls.arms[known], values[known])
+
+    return Cohort(None, tally(pulls.rewards), {name: tally(values) for name, values in pulls.metrics.items()})
 
 
 def _steady_pulls(design: Design, pulled: Ints) -> int:

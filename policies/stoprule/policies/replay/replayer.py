@@ -5,45 +5,44 @@ from dataclasses import replace
 import numpy as np
 
 from stoprule.policies.certificate import abandon, certify
-from stoprule.policies.core.epochs import Epoch, Situation, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
+from stoprule.policies.replay.findings import Cohort
+from stoprule.policies.replay.judgement import annotated
 from stoprule.policies.replay.split_checks import design_shares
-
-LOG_ENDED = "the log ends before the evidence is enough"
 
 
 class Replay:
     def __init__(self, design: Design, rng: np.random.Generator) -> None:
-        self._policy = create_policy(replace(design, policy="fixed"))
-        self._shares = design_shares(design)
-        self._nothing = np.zeros(len(design.arms), dtype=np.int64)
-        self._situation = Situation(rng, np.zeros(len(design.arms)), 2**62, self._nothing > 0, self._shares)
+        self.policy = create_policy(replace(design, policy="fixed"))
+        arms = len(design.arms)
+        self.nothing = Cohort(None, Tally.empty(arms), dict.fromkeys(design.metrics, Tally.empty(arms)))
+        self.used = self.nothing
+        """All that was folded."""
+        self._shares, self._missing = design_shares(design), np.zeros(arms, dtype=np.int64)
+        self._situation = Situation(rng, np.zeros(arms), 2**62, self._missing > 0, self._shares)
 
     @property
-    def answered(self) -> bool:
-        return self._policy.verdict() is not None
+    def pulls(self) -> int:
+        return int(self.used.tally.count.sum())
 
-    def epoch_length(self) -> int:
-        """As the server would have planned the next one."""
-        plan = self._policy.plan(self._situation)
+    def epoch_length(self, growth: float) -> int:
+        """As the server would have planned the next one, but at least this part of the pulls so far."""
+        plan = self.policy.plan(self._situation)
         assert plan is not None  # No arm is retired.
-        return plan.length
+        return max(plan.length, int(growth * self.pulls))
 
-    def fold(self, tally: Tally, *, whole: bool = True) -> None:
-        self._policy.fold(Epoch(self._shares, tally, self._nothing, whole))
+    def fold(self, cohort: Cohort, *, whole: bool = True, closes: Periods | None = None) -> None:
+        metrics = {name: (tally, self._missing) for name, tally in cohort.metrics.items()}
+        self.policy.fold(Epoch(self._shares, cohort.tally, self._missing, whole, closes=closes, metrics=metrics))
+        self.used += cohort
 
-    def result(self, totals: Tally, assumption: str, warnings: tuple[str, ...], reason: str = LOG_ENDED) -> Result:
-        """The answer, or else `reason` why there is none. The log's own assumption joins the policy's."""
-        pulls = int(totals.count.sum())
-        if verdict := self._policy.verdict():
-            result = certify(self._policy, verdict, totals, pulls)
+    def result(self, assumption: str, reason: str) -> Result:
+        """The answer as it stands, or else `reason` why there is none. The log's own assumption joins the policy's."""
+        if verdict := self.policy.verdict():
+            result = certify(self.policy, verdict, self.used.tally, self.pulls)
         else:
-            result = abandon(self._policy, Outcome.INCONCLUSIVE, reason, totals, pulls)
-        assumptions = (
-            *result.certificate.assumptions,
-            "Arms were drawn at random with the weights given.",
-            assumption,
-        )
-        return replace(result, certificate=replace(result.certificate, assumptions=assumptions, warnings=warnings))
+            result = abandon(self.policy, Outcome.INCONCLUSIVE, reason, self.used.tally, self.pulls)
+        return annotated(result, assumptions=("Arms were drawn at random with the weights given.", assumption))

@@ -5,27 +5,39 @@ import math
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.published.parts.optimum import EDGE, bernoulli_kl
 
 FALSE_ALARMS = 0.001
 """The greatest chance that a check of counts fails a sound log."""
+_FEWEST_EXPECTED = 50
+"""With fewer pulls for an arm, the far tail of the chi-square distribution is not to be trusted."""
 
 
 def design_shares(design: Design) -> Floats:
     return design.shares(design.weights or dict.fromkeys(design.arms, 1))
 
 
-def split_warnings(design: Design, count: Ints) -> tuple[str, ...]:
-    """The sample-ratio check, on the whole log."""
+def split_warnings(design: Design, count: Ints) -> list[WarningDetail]:
+    """The sample-ratio check. The whole log is looked at once, so it can be a chi-square test."""
+    from scipy.special import chdtrc  # It is slow to import, and most commands do without.
+
     shares = design_shares(design)
-    if not _misfits(count[None], shares).any():
-        return ()
+    expected = shares * count.sum()
+    if len(count) > 1 and expected.min() >= _FEWEST_EXPECTED:
+        misfit = chdtrc(len(count) - 1, ((count - expected) ** 2 / expected).sum()) < FALSE_ALARMS
+    else:
+        misfit = _misfits(count[None], shares).any()
+    if not misfit:
+        return []
     arm = int(_surprise(count[None], shares).argmax())
-    return (
+    message = (
         f"The counts do not fit the weights: {design.arms[arm]!r} has {count[arm] / count.sum():.2%} of the pulls, and"
-        f" its weight is {shares[arm]:.2%}. The weights are wrong or pulls were lost, so do not trust an answer.",
+        f" its weight is {shares[arm]:.2%}."
     )
+    remedy = "The weights are wrong or pulls were lost, so do not trust an answer."
+    return [WarningDetail("sample_ratio_mismatch", Severity.CRITICAL, message, remedy)]
 
 
 def steady_stretch(design: Design, counts: Ints) -> int:

@@ -8,9 +8,10 @@ from typer import Argument, Option
 from stoprule.cli.csv_logs import report
 from stoprule.cli.csv_logs.analysis import analyze_table
 from stoprule.cli.csv_logs.columns import ROLES
-from stoprule.cli.csv_logs.log_options import Combine, Options
+from stoprule.cli.csv_logs.log_options import Combine, Conflicts, Options
 from stoprule.cli.csv_logs.table import read_table
 from stoprule.cli.options import design_options as flags
+from stoprule.cli.options import parsers
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.metrics import Missing
@@ -36,17 +37,26 @@ def analyze(
     ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
     time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,
+    time_unit: Annotated[
+        str | None, _flag(_FILE, "With --period, if times are numbers: how long 1 is.", metavar="DURATION")
+    ] = None,
     in_order: Annotated[bool, _flag(_USERS, "The rows are in order of assignment.", "--in-order")] = False,
     combine: Annotated[Combine | None, _flag(_USERS, "How a unit's rows make one reward.")] = None,
+    conflicts: Annotated[
+        Conflicts | None, _flag(_USERS, "For a unit in several arms: keep its first arm, or drop it.")
+    ] = None,
     missing: Annotated[str | None, _flag(_USERS, "What an empty reward means.", metavar="NUMBER|discard")] = None,
     cumulative: Annotated[bool | None, _flag(_PERIODS, "Whether the figures are running totals.")] = None,
     closed_cohorts: Annotated[
         bool, _flag(_PERIODS, "A user's reward never changes once it is in a total.", "--closed-cohorts")
     ] = False,
+    on_mismatch: Annotated[
+        Literal["inconclusive", "warn"], Option(help="What becomes of an answer if the counts do not fit the weights.")
+    ] = "inconclusive",
     seed: Annotated[int, Option(min=0, help="For shuffling pulls whose order is unknown.")] = 0,
     json: Json = False,
 ) -> None:
-    """Say what the log of a fixed-split experiment certifies, and when. It needs no server.
+    """Say what the whole log of a fixed-split experiment certifies. It needs no server.
 
     \b
     Examples:
@@ -60,14 +70,19 @@ def analyze(
         weights=_weights(weights),
         decimal=decimal,
         time_format=time_format,
+        time_unit=None if time_unit is None else parsers.duration("--time-unit", time_unit),
         in_order=in_order,
+        conflicts=conflicts,
+        on_mismatch=on_mismatch,
         combine=combine,
         missing=_missing(missing),
         cumulative=cumulative,
         closed_cohorts=closed_cohorts,
         seed=seed,
     )
-    table = read_table(file, _columns(column or []))
+    if time_unit is not None and not (options.period and options.time_unit):
+        raise InvalidArgumentError("--time-unit", "goes with --period, and must be above 0")
+    table = read_table(file, _columns(column or []), options.metrics)
     analyses = analyze_table(table, options)
     if json:
         print_json(report.as_json(table, analyses))

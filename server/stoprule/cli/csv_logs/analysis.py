@@ -2,22 +2,31 @@
 
 from dataclasses import dataclass, replace
 
-from stoprule.cli.csv_logs.columns import Layout
+from stoprule.cli.csv_logs.calendars import period_ends
+from stoprule.cli.csv_logs.columns import Layout, metric_side
 from stoprule.cli.csv_logs.log_arms import design_of, plain
 from stoprule.cli.csv_logs.log_options import Options
+from stoprule.cli.csv_logs.moments import Moments, moments_of
 from stoprule.cli.csv_logs.numbers import decimal_mark
-from stoprule.cli.csv_logs.period_rows import periods_of
+from stoprule.cli.csv_logs.period_rows import cohorts_of
 from stoprule.cli.csv_logs.table import Table
 from stoprule.cli.csv_logs.user_rows import pulls_of
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.cohort_log import replay_cohorts
-from stoprule.policies.replay.findings import Finding
+from stoprule.policies.replay.findings import Finding, Pulls
+from stoprule.policies.replay.judgement import annotated
 from stoprule.policies.replay.pull_log import replay_pulls
 from stoprule.policies.replay.snapshot_log import judge_snapshots
 
 GROUPS = ("experiment", "metric")
-_LATER_EVENTS = "Units' later events count at their first time, so the answer could not have been known as early."
+_LATER_EVENTS = WarningDetail(
+    "later_events",
+    Severity.INFO,
+    "Units' later events count at their first time, so the answer could not have been known as early.",
+    "Do not plan the next experiment by that time.",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ def analyze_table(table: Table, options: Options) -> list[Analysis]:
     _check_flags(table, options)
     numeric = table.cells.keys() - {"arm", "time", "unit", *GROUPS}
     whole = {"count", "count_c", "count_t"} | ({"sum"} if options.reward.is_binary else set())
+    whole |= {"sum" + metric_side(name) for name, own in options.metrics.items() if own.reward.is_binary}
     mark = decimal_mark(table, numeric, whole, options.decimal)
     roles = [role for role in GROUPS if role in table.cells]
     if not roles:
@@ -52,14 +62,32 @@ def analyze_table(table: Table, options: Options) -> list[Analysis]:
 
 def _analyze(group: dict[str, str], table: Table, mark: str, options: Options) -> Analysis:
     design, arms = design_of(table, options)
-    if table.layout is not Layout.USERS:
-        periods, snapshots = periods_of(table, design, arms, mark, options)
-        finding = judge_snapshots(design, periods) if snapshots else replay_cohorts(design, periods, options.seed)
-        return Analysis(group, design, finding)
-    finding = replay_pulls(design, pulls_of(table, arms, mark, options), options.seed)
-    if finding.stop and options.combine in ("sum", "max"):
-        finding = replace(finding, warnings=(*finding.warnings, _LATER_EVENTS))
-    return Analysis(group, design, finding)
+    moments = moments_of(table, options.time_format) if "time" in table.cells else None
+    warnings: list[WarningDetail] = []
+    if table.layout is Layout.USERS:
+        pulls, warnings = pulls_of(table, arms, moments, mark, options)
+        ends, assumptions = period_ends(table, _of_pulls(moments, pulls), design, options, "users")
+        finding = replay_pulls(design, pulls, options.seed, ends)
+        if finding.stop and options.combine in ("sum", "max"):
+            warnings.append(_LATER_EVENTS)
+    else:
+        cohorts, snapshots = cohorts_of(table, design, arms, moments, mark, options)
+        ends, assumptions = period_ends(table, moments, design, options, "snapshots" if snapshots else "cohorts")
+        finding = (
+            judge_snapshots(design, cohorts, ends) if snapshots else replay_cohorts(design, cohorts, options.seed, ends)
+        )
+        if any(own.reward.clip for own in (design, *design.metrics.values())):
+            assumptions += ("Each user's values were clipped before they were added up.",)
+    result = annotated(finding.result, assumptions=assumptions, warnings=warnings)
+    return Analysis(group, design, replace(finding, result=result))
+
+
+def _of_pulls(moments: Moments | None, pulls: Pulls) -> Moments | None:
+    """Up to the last assignment. Later events of enrolled units do not make a period whole."""
+    if moments is None or pulls.moments is None:
+        return moments
+    last = int(pulls.moments.max()) + 1
+    return replace(moments, names=moments.names[:last], values=moments.values[:last])
 
 
 def _check_flags(table: Table, options: Options) -> None:
@@ -68,6 +96,8 @@ def _check_flags(table: Table, options: Options) -> None:
     for flag, unusable, needs in (
         ("--in-order", options.in_order and (timed or not users), "a row per user and no time column"),
         ("--combine", options.combine and "unit" not in table.cells, "a unit column (--column unit=NAME)"),
+        ("--conflicts", options.conflicts and "unit" not in table.cells, "a unit column (--column unit=NAME)"),
+        ("--period", options.period and not timed, "a time column (--column time=NAME)"),
         ("--missing", options.missing is not None and not users, "a row per user"),
         ("--cumulative", options.cumulative is not None and users, "a row per period and arm"),
         ("--closed-cohorts", options.closed_cohorts and users, "a row per period and arm"),

@@ -1,7 +1,7 @@
 """Which column holds what, and so which layout a file has."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from stoprule.policies.core.errors import InvalidArgumentError
@@ -24,6 +24,7 @@ _NAMES = {
     "metric": "metric metric_id metric_name",
 } | {role + side: role + side for role in ("count", "mean", "variance") for side in WIDE_SIDES}
 ROLES = tuple(_NAMES)
+SPREADS = ("squares", "variance", "deviation")
 _CUMULATIVE = re.compile(r"^cum(ulative)?(?!ulative)|cumulative$")
 
 
@@ -51,6 +52,29 @@ def says_cumulative(name: str) -> bool:
 
 
 _ROLE_OF = {key(name): role for role, names in _NAMES.items() for name in names.split()}
+
+
+def metric_side(metric: str) -> str:
+    """What a further metric's roles end in."""
+    return f" of {metric}"
+
+
+def metric_places(header: Sequence[str], metrics: Iterable[str], where: str) -> dict[str, int]:
+    """Each metric's own column under the role "reward", and any of its spread, such as `NAME_squares`."""
+    places = {}
+    for metric in metrics:
+        found = candidates(header, {"reward": metric}).get("reward", [])
+        if len(found) != 1:
+            columns = ", ".join(repr(cell) for cell in header if cell)
+            raise InvalidArgumentError(
+                where, f"the metric {metric!r} needs one column of its name; there are {columns}"
+            )
+        places["reward" + metric_side(metric)] = found[0]
+        for place, cell in enumerate(header):
+            role = _ROLE_OF.get(key(cell).removeprefix(key(metric)))
+            if role in SPREADS and key(cell).startswith(key(metric)):
+                places[f"{role}{metric_side(metric)}"] = place
+    return places
 
 
 def candidates(header: Sequence[str], named: Mapping[str, str]) -> dict[str, list[int]]:
@@ -89,10 +113,7 @@ def resolve(header: Sequence[str], named: Mapping[str, str], where: str) -> tupl
                 advice += ", or if each row sums up many users, use --column count=NAME and --column sum=NAME"
             raise InvalidArgumentError(where, f"none of the columns {columns} is known to be the {role}; {advice}")
     used = {role: found[role] for role in _USED[layout] if role in found}
-    for alike in (
-        ["sum", "mean"],
-        ["squares", "variance", "deviation"],
-    ):  # The first is the least likely to be rounded.
+    for alike in (("sum", "mean"), SPREADS):  # The first is the least likely to be rounded.
         for role in sorted((role for role in alike if role in used), key=lambda role: role not in named)[1:]:
             del used[role]
     for role, name in named.items():

@@ -9,10 +9,12 @@ import numpy as np
 
 from stoprule.cli.csv_logs.columns import Layout
 from stoprule.cli.csv_logs.log_options import Options
-from stoprule.cli.csv_logs.table import Table
+from stoprule.cli.csv_logs.numbers import without_point_zero
+from stoprule.cli.csv_logs.table import TOTALS, Table
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME, Design
+from stoprule.policies.design.goals import Goal
 
 WIDE_CONTROL = "control"
 """The name of the arm that the wide layout has beside each variant."""
@@ -27,23 +29,35 @@ def design_of(table: Table, options: Options) -> tuple[Design, Ints]:
         if (place := _place(name, arms)) is None:
             raise table.error(column.index(name), f"--weights has only {_listed(arms)}", "arm")
         places[name] = place
-    goal = options.goal
-    if goal.control is not None:
-        if (control := _place(goal.control, arms)) is None:
-            raise InvalidArgumentError("--control", f"{goal.control!r} is not one of the arms {_listed(arms)}")
-        goal = replace(goal, control=arms[control])
+    metrics = {
+        name: replace(own, guardrail=own.guardrail and _matched(own.guardrail, arms, "--metric"))
+        for name, own in options.metrics.items()
+    }
     if table.layout is Layout.WIDE and WIDE_CONTROL not in arms:
         raise InvalidArgumentError("--weights", f"needs a weight for {WIDE_CONTROL!r}")
     design = Design(
         arms=arms,
-        goal=goal,
+        goal=_matched(options.goal, arms, "--control"),
         reward=options.reward,
         delta=options.delta,
         policy="fixed",
         weights=options.weights,
         missing=options.missing,
+        period=options.period,
+        metrics=metrics,
+        guardrail=options.guardrail and _matched(options.guardrail, arms, "--control"),
+        on_mismatch=options.on_mismatch,
     )
     return design, np.array([places[name] for name in column])
+
+
+def _matched(goal: Goal, arms: Sequence[str], flag: str) -> Goal:
+    """The goal, with its control as the arms spell it."""
+    if goal.control is None:
+        return goal
+    if (control := _place(goal.control, arms)) is None:
+        raise InvalidArgumentError(flag, f"{goal.control!r} is not one of the arms {_listed(arms)}")
+    return replace(goal, control=arms[control])
 
 
 def _arms_in(table: Table) -> list[str]:
@@ -60,7 +74,7 @@ def _arms_in(table: Table) -> list[str]:
             raise table.error(column.index(name), f"an arm's name {error.problem}", "arm") from None
         if wide and plain(name) == WIDE_CONTROL:
             raise table.error(column.index(name), "that is the name of the arm beside each variant", "arm")
-        if plain(name) in ("total", "totals", "grand total", "sum") or 10 * times < max(rows.values()):
+        if plain(name) in TOTALS or 10 * times < max(rows.values()):
             problem = "that seems to be no arm of an even split; mend the row, or list the arms in --weights"
             raise table.error(column.index(name), problem, "arm")
     return sorted([*rows, *[WIDE_CONTROL] * wide])
@@ -75,7 +89,7 @@ def _place(name: str, arms: Sequence[str]) -> int | None:
 
 def plain(name: str) -> str:
     """A name without what differs between its spellings."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return without_point_zero(" ".join(unicodedata.normalize("NFKC", name).casefold().split()))
 
 
 def _listed(arms: Sequence[str]) -> str:

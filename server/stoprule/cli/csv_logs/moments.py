@@ -1,8 +1,9 @@
-"""Cells as times. Only their order matters, so a way of writing them is unclear only if it leaves that unclear."""
+"""Cells as times. Without a period only their order matters, so a form is refused only if it leaves that unclear."""
 
 import re
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from typing import Any
 
@@ -17,14 +18,27 @@ _DATES += [
     form.replace("%b", month) for form in ("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %Y") for month in ("%b", "%B")
 ]
 _CLOCK = re.compile(r"(.*?)(?:[\sT,]+(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])m)?)?", re.I | re.S)
+_SPACED_ZONE = re.compile(r"(?<=\d)\s+(?=Z$|[-+]\d\d(?::?\d\d)?$)")
 _LABEL = re.compile(r"([^\W\d]+)[\s_-]*(\d{1,18})")
 
 
-def moments(table: Table, time_format: str | None) -> tuple[Ints, tuple[str, ...]]:
-    """The rank of each row's time, and each rank as the file writes it."""
+@dataclass(frozen=True)
+class Moments:
+    ranks: Ints
+    """Of each row's time."""
+    names: tuple[str, ...]
+    """Each rank as the file writes it."""
+    values: Sequence[Any]
+    """Each rank as a datetime, or as a number."""
+    unclear: bool
+    """Whether the dates can be read as others too, though in the same order."""
+
+
+def moments_of(table: Table, time_format: str | None) -> Moments:
     column = table.require("time")
     cells, furthest = list(dict.fromkeys(column)), 0
     orders: list[Ints] = []
+    readings: list[list[Any]] = []
     for read in _readers(time_format, cells[0]):
         values = []
         try:
@@ -36,7 +50,8 @@ def moments(table: Table, time_format: str | None) -> tuple[Ints, tuple[str, ...
         if len({getattr(value, "tzinfo", None) is None for value in values}) > 1:
             odd = next(place for place, value in enumerate(values) if bool(value.tzinfo) != bool(values[0].tzinfo))
             raise table.error(column.index(cells[odd]), "some times have a time zone and some have none", "time")
-        ranks = {value: rank for rank, value in enumerate(sorted(set(values)))}
+        readings.append(sorted(set(values)))
+        ranks = {value: rank for rank, value in enumerate(readings[-1])}
         orders.append(np.array([ranks[value] for value in values]))
         if read in (_iso, _plain):  # Standard forms are not in doubt.
             break
@@ -51,7 +66,9 @@ def moments(table: Table, time_format: str | None) -> tuple[Ints, tuple[str, ...
             raise table.error(column.index(cells[differs.argmax()]), problem, "time")
     rank_of = dict(zip(cells, orders[0].tolist(), strict=True))
     names = {rank: cell for cell, rank in rank_of.items()}
-    return np.array([rank_of[cell] for cell in column]), tuple(names[rank] for rank in range(len(names)))
+    unclear = any(other != readings[0] for other in readings)
+    of_rows = np.array([rank_of[cell] for cell in column])
+    return Moments(of_rows, tuple(names[rank] for rank in range(len(names))), readings[0], unclear)
 
 
 def _readers(time_format: str | None, first: str) -> Iterator[Callable[[str], Any]]:
@@ -79,8 +96,9 @@ def _plain(cell: str) -> int:
 
 
 def _iso(cell: str) -> datetime:
-    time = datetime.fromisoformat(cell.removesuffix(" UTC"))
-    return time.replace(tzinfo=UTC) if cell.endswith(" UTC") else time
+    """Databases put a space before the zone."""
+    time = datetime.fromisoformat(_SPACED_ZONE.sub("", cell.removesuffix(" UTC")))
+    return time.replace(tzinfo=UTC) if cell.endswith(" UTC") and not time.tzinfo else time
 
 
 def _numeric(mark: str, cell: str) -> float:
@@ -90,13 +108,12 @@ def _numeric(mark: str, cell: str) -> float:
     return value
 
 
-def _dated(form: str, cell: str) -> tuple[datetime, float]:
-    """The day, and the seconds into it."""
+def _dated(form: str, cell: str) -> datetime:
     match = _CLOCK.fullmatch(cell)
     assert match is not None  # All but its first group is optional.
     day, hour, minute, second, half = match.groups("0")
     hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half in "pP")
-    return _day(form, day), 3600 * hours + 60 * int(minute) + float(second.replace(",", "."))
+    return _day(form, day) + timedelta(hours=hours, minutes=int(minute), seconds=float(second.replace(",", ".")))
 
 
 @cache

@@ -14,6 +14,7 @@ MARKS = {"point": ".", "comma": ","}
 _WORDS = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _WORDS |= dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"], math.nan)
 _CURRENCY = re.compile(r"^([-+]?)[$€£¥]\s*|\s*[$€£¥]$")
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0{1,2}")
 _FORMS = {
     mark: re.compile(rf"([-+]?)([1-9]\d{{0,2}}(?:[{group}\s'\u2019]\d{{3}})+|\d*)(?:[{mark}](\d*))?(e[-+]?\d+)?\s*(%?)")
     for mark, group in (".,", ",.")
@@ -30,6 +31,11 @@ def number(cell: str, mark: str) -> float | None:
     sign, whole, fraction, exponent, percent = match.groups("")
     value = float(f"{sign}{''.join(filter(str.isdecimal, whole))}.{fraction}0{exponent}") / (100 if percent else 1)
     return value if abs(value) <= LARGEST else None
+
+
+def without_point_zero(name: str) -> str:
+    """An id or an arm as it was before a data frame with an empty cell made 42 into 42.0."""
+    return match[1] if (match := _WHOLE.fullmatch(name)) else name
 
 
 def decimal_mark(table: Table, roles: Collection[str], whole: Collection[str], decimal: str | None) -> str:

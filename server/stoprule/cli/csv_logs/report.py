@@ -9,7 +9,9 @@ from stoprule.cli.csv_logs.table import Table
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.certificate import arm_counts
 from stoprule.policies.core.results import Outcome
+from stoprule.policies.replay.metric_means import measures
 from stoprule.views import answers
+from stoprule.views.figures import number
 
 _OUTCOMES = (Outcome.ARM, Outcome.NONE, Outcome.INCONCLUSIVE)
 
@@ -22,9 +24,11 @@ def as_json(table: Table, analyses: Sequence[Analysis]) -> dict[str, Any]:
             "arm": finding.result.arm,
             "stop": finding.stop,
             "rule": finding.rule,
-            "warnings": finding.warnings,
+            "warnings": finding.result.certificate.warnings,
+            "warning_details": finding.warnings,
             "missing_variances": finding.missing_variances,
-            "totals": arm_counts(analysis.design, finding.totals),
+            "totals": arm_counts(analysis.design, finding.whole.tally),
+            "metrics": measures(analysis.design, finding.whole),
             "certificate": finding.result.certificate,
         }
         for analysis in analyses
@@ -53,19 +57,25 @@ def _show_one(analysis: Analysis, out: Printer) -> None:
     finding = analysis.finding
     certificate, stop = finding.result.certificate, finding.stop
     out.line(answers.question(analysis.design), "bold")
-    when = f", after {stop.pulls:,} of {finding.totals.count.sum():,} pulls" if stop else ""
+    when = f", first reached after {stop.pulls:,} of {finding.whole.tally.count.sum():,} pulls" if stop else ""
     out.line(
         f"Answer: {answers.outcome(finding.result)}{when}{f', at {stop.time}' if stop and stop.time else ''}.", "bold"
     )
     for sentence in answers.grounds(finding.result):
         out.line(sentence)
     for warning in finding.warnings:
-        out.line(f"Warning: {warning}", "yellow")
+        out.line(f"Warning: {warning.text}", "yellow")
     out.line()
-    counts = arm_counts(analysis.design, finding.totals)
-    rows = [(count.arm, f"{count.count:,}", "-" if count.mean is None else f"{count.mean:.6g}") for count in counts]
+    counts = arm_counts(analysis.design, finding.whole.tally)
+    rows = [(count.arm, f"{count.count:,}", _figure(count.mean)) for count in counts]
     out.table(["Arm", "Pulls in the log", "Mean"], rows, numbers=[1, 2])
     out.line()
+    for name, arms in measures(analysis.design, finding.whole).items():
+        rows = [(each.arm, f"{each.count:,}", _figure(each.mean)) for each in arms]
+        ends = [f"{_figure(each.low)} to {_figure(each.high)}" for each in arms]
+        headers = [f"Metric {name!r}", "Values", "Mean", f"{100 * (1 - certificate.delta):.10g}% interval"]
+        out.table(headers, [(*row, end) for row, end in zip(rows, ends, strict=True)], numbers=[1, 2, 3])
+        out.line()
     out.line(f"Rule: {finding.rule}")
     out.line("Assumptions:", "dim")
     for assumption in certificate.assumptions:
@@ -85,7 +95,7 @@ def _show_many(analyses: Sequence[Analysis], out: Printer) -> None:
     out.line()
     for analysis in analyses:
         for warning in analysis.finding.warnings:
-            out.line(f"Warning for {' / '.join(analysis.group.values())}: {warning}", "yellow")
+            out.line(f"Warning for {' / '.join(analysis.group.values())}: {warning.text}", "yellow")
     for question in dict.fromkeys(answers.question(analysis.design) for analysis in analyses):
         out.line(f"Question: {question}")
     for rule in dict.fromkeys(analysis.finding.rule for analysis in analyses):
@@ -99,6 +109,10 @@ def _show_many(analyses: Sequence[Analysis], out: Printer) -> None:
     out.line(
         f"{len(analyses):,} analyses: {outcomes}." + f" {missing:,} have missing variances." * bool(missing), "bold"
     )
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else number(value, 6)
 
 
 def _outcomes(analyses: Sequence[Analysis]) -> dict[str, int]:

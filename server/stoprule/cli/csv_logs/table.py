@@ -2,16 +2,18 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from stoprule.cli.csv_logs.columns import Layout, candidates, resolve
+from stoprule.cli.csv_logs.columns import Layout, candidates, key, metric_places, resolve
 from stoprule.policies.core.errors import InvalidArgumentError
 
 DELIMITERS = ",;\t|"
+TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum"})
 HEADER_WITHIN = 50
 """The rows that are searched for the header."""
 
@@ -22,22 +24,34 @@ class Table:
     delimiter: str
     names: Mapping[str, str]
     """The header of each role's column."""
-    ignored: tuple[str, ...]
-    """The other headers."""
+    named: Mapping[str, str]
+    """Those that the user gave."""
+    others: Sequence[tuple[str, Sequence[str]]]
+    """The columns that are not used, each with its header."""
     cells: Mapping[str, Sequence[str]]
     """Each role's column."""
     lines: Sequence[int]
 
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name, _ in self.others if name]
+
     def error(self, row: int, problem: str, role: str | None = None) -> InvalidArgumentError:
         """With a role, the problem is said of that cell."""
+        if self._sums_up(row):
+            problem = "this seems to be a row of totals; delete it"
         if role:
             cell = self.cells[role][row]
             problem = f"{self.names[role]!r} is {repr(cell[:80]) if cell else 'empty'}: {problem}"
         return InvalidArgumentError(f"line {self.lines[row]}", problem)
 
+    def whole_error(self, problem: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"lines {min(self.lines)} to {max(self.lines)}", problem)
+
     def only(self, rows: Sequence[int]) -> "Table":
         cells = {role: [column[row] for row in rows] for role, column in self.cells.items()}
-        return replace(self, cells=cells, lines=[self.lines[row] for row in rows])
+        others = [(name, [column[row] for row in rows]) for name, column in self.others]
+        return replace(self, cells=cells, others=others, lines=[self.lines[row] for row in rows])
 
     def require(self, role: str) -> Sequence[str]:
         """The column, which must have no empty cell."""
@@ -45,14 +59,19 @@ class Table:
             raise self.error(column.index(""), f"every row needs its {role}", role)
         return column
 
+    def _sums_up(self, row: int) -> bool:
+        """A row of totals says so, or is the last and names nothing."""
+        labels = [column[row] for role, column in self.cells.items() if role in ("arm", "time", "unit", "experiment")]
+        said = (cell.casefold().rstrip(":") for cell in (*labels, *(column[row] for _, column in self.others[:1])))
+        return not TOTALS.isdisjoint(said) or (row == len(self.lines) - 1 and not any(labels))
 
-def read_table(path: Path, named: Mapping[str, str]) -> Table:
+
+def read_table(path: Path, named: Mapping[str, str], metrics: Collection[str] = ()) -> Table:
     """`named` gives the columns of some roles. Titles, blank rows and repeats of the header are passed over."""
     text = _text(path)
     delimiter, start, header = _header(text, named)
-    layout, places = resolve(header, named, f"line {start}")
-    cells: dict[str, list[str]] = {role: [] for role in places}
-    lines, width = [], len(header)
+    layout, places = _places(header, named, metrics, f"line {start}")
+    lines, rows, width = [], [], len(header)
     for line, row in _rows(text, delimiter):
         if line <= start or row == header:
             continue
@@ -62,13 +81,30 @@ def read_table(path: Path, named: Mapping[str, str]) -> Table:
             )
             raise InvalidArgumentError(f"line {line}", problem)
         lines.append(line)
-        row += [""] * (width - len(row))
-        for role, place in places.items():
-            cells[role].append(row[place])
+        rows.append(row + [""] * (width - len(row)))
     if not lines:
         raise InvalidArgumentError(f"line {start}", "no rows follow the header")
-    ignored = tuple(name for place, name in enumerate(header) if name and place not in places.values())
-    return Table(layout, delimiter, {role: header[place] for role, place in places.items()}, ignored, cells, lines)
+    columns = [[row[place] for row in rows] for place in range(width)]
+    others = [(name, columns[place]) for place, name in enumerate(header) if place not in places.values()]
+    names = {role: header[place] for role, place in places.items()}
+    return Table(
+        layout, delimiter, names, named, others, {role: columns[place] for role, place in places.items()}, lines
+    )
+
+
+def _places(
+    header: Sequence[str], named: Mapping[str, str], metrics: Collection[str], where: str
+) -> tuple[Layout, dict[str, int]]:
+    """A metric's columns have no other role, unless the user gives them one."""
+    further = metric_places(header, metrics, where)
+    asked = {key(name) for name in named.values()}
+    rest = ["" if place in further.values() and key(cell) not in asked else cell for place, cell in enumerate(header)]
+    layout, places = resolve(rest, named, where)
+    if further and layout is Layout.WIDE:
+        raise InvalidArgumentError("--metric", f"needs a file with {Layout.USERS}, or with {Layout.PERIODS}")
+    if layout is Layout.USERS:
+        return layout, places | {role: place for role, place in further.items() if role.startswith("reward")}
+    return layout, places | {re.sub("^reward", "sum", role): place for role, place in further.items()}
 
 
 def _text(path: Path) -> str:

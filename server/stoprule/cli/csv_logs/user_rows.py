@@ -2,63 +2,133 @@
 
 import numpy as np
 
+from stoprule.cli.csv_logs.columns import metric_side
+from stoprule.cli.csv_logs.hidden_units import hidden_units
 from stoprule.cli.csv_logs.log_options import Options
-from stoprule.cli.csv_logs.moments import moments
-from stoprule.cli.csv_logs.numbers import numbers
+from stoprule.cli.csv_logs.moments import Moments
+from stoprule.cli.csv_logs.numbers import numbers, without_point_zero
 from stoprule.cli.csv_logs.table import Table
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.metrics import Missing
+from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.replay.findings import Pulls
 
 OTHER_MODEL = "if such rewards are right, give another --reward"
+_MANY_CONFLICTS = 0.01
 
 
-def pulls_of(table: Table, arms: Ints, mark: str, options: Options) -> Pulls:
-    """One pull for each unit, at the time of its first row."""
-    rewards, rows = numbers(table, "reward", mark), np.arange(len(arms))
-    if np.isnan(rewards).any() and options.missing is None:
-        advice = "say what no reward means, with --missing NUMBER or --missing discard"
-        raise table.error(int(np.isnan(rewards).argmax()), advice, "reward")
-    if not isinstance(options.missing, str | None):
-        rewards[np.isnan(rewards)] = options.missing
-    ranks, times = moments(table, options.time_format) if "time" in table.cells else (rows * options.in_order, ())
-    if "unit" in table.cells:
-        rows, rewards = _by_unit(table, arms, rewards, ranks, options)
-    rows, rewards = rows[~np.isnan(rewards)], rewards[~np.isnan(rewards)]
-    if not len(rows):
-        raise table.error(0, "no row from here on has a reward")
-    if refused := [value for value in np.unique(rewards).tolist() if not options.reward.admits(value)]:
-        first = int(np.isin(rewards, refused).argmax())
-        try:
-            options.reward.check(float(rewards[first]))
-        except InvalidArgumentError as error:
-            whose = "the sum of this unit's rewards" if options.combine == "sum" else repr(table.names["reward"])
-            raise table.error(rows[first], f"{whose} {error.problem}; {OTHER_MODEL}") from None
-    return Pulls(arms[rows], rewards, ranks[rows] if times or options.in_order else None, times)
+class Units:
+    """Which rows belong to one unit. With no unit column, each row is one."""
 
+    def __init__(self, table: Table, arms: Ints, ranks: Ints) -> None:
+        self._table, numbering = table, dict[str, int]()
+        self.of_row: Ints = np.arange(len(arms))
+        if "unit" in table.cells:
+            ids = map(without_point_zero, table.require("unit"))
+            self.of_row = np.array([numbering.setdefault(unit, len(numbering)) for unit in ids])
+        self.earliest = self._earliest(ranks)
+        """Each unit's earliest row."""
+        self.strays = arms != arms[self.earliest][self.of_row]
+        """The rows that are not in their unit's first arm."""
+        self._ranks = 2 * ranks + self.strays
 
-def _by_unit(table: Table, arms: Ints, rewards: Floats, ranks: Ints, options: Options) -> tuple[Ints, Floats]:
-    """Each unit's earliest row, and its reward."""
-    numbering: dict[str, int] = {}
-    units = np.array([numbering.setdefault(unit, len(numbering)) for unit in table.require("unit")])
-    order = np.lexsort((ranks, units))
-    starts = np.flatnonzero(np.diff(units[order], prepend=-1))
-    earliest = order[starts]
-    first = earliest[units]  # For each row, that of its unit.
-
-    def refuse(rows: Ints, problem: str) -> None:
+    def refuse(self, rows: Ints, problem: str, others: Ints | None = None) -> None:
         if len(rows):
-            raise table.error(rows[0], f"that unit is also on line {table.lines[first[rows[0]]]}, {problem}", "unit")
+            line = self._table.lines[(self.earliest if others is None else others)[self.of_row[rows[0]]]]
+            raise self._table.error(rows[0], f"that unit is also on line {line}, {problem}", "unit")
 
-    refuse(np.flatnonzero(arms != arms[first]), "in another arm; a unit must keep its arm")
+    def combined(self, values: Floats, combine: str) -> Floats:
+        """Each unit's one value, from those that are there. It is NaN if none is."""
+        known, count = ~np.isnan(values), len(self.earliest)
+        if combine == "sum":
+            sums = np.bincount(self.of_row, np.nan_to_num(values), count)
+            return np.where(np.bincount(self.of_row, known, count) > 0, sums, np.nan)
+        if combine == "max":
+            np.fmax.at(greatest := np.full(count, np.nan), self.of_row, values)
+            return greatest
+        first = self._earliest(np.where(known, self._ranks, self._ranks.max() + 1))
+        # Taking the upper of two such rows would let a sort by outcome choose the reward.
+        tied = known & (self._ranks == self._ranks[first][self.of_row]) & (values != values[first][self.of_row])
+        self.refuse(np.flatnonzero(tied), "with another reward, and no time says which came first", first)
+        return values[first]
+
+    def _earliest(self, ranks: Ints) -> Ints:
+        order = np.lexsort((ranks, self.of_row))
+        return order[np.flatnonzero(np.diff(self.of_row[order], prepend=-1))]
+
+
+def pulls_of(
+    table: Table, arms: Ints, moments: Moments | None, mark: str, options: Options
+) -> tuple[Pulls, list[WarningDetail]]:
+    """One pull for each unit, at the time of its first row."""
+    ranks = moments.ranks if moments else np.arange(len(arms)) * options.in_order
+    units = Units(table, arms, ranks)
+    rows, conflicted = units.earliest, np.unique(units.of_row[units.strays])
+    warnings = _conflicts(units, len(conflicted), options) + list(hidden_units(table, rows, arms[rows]))
     if options.combine is None:
-        refuse(np.flatnonzero(first != np.arange(len(first))), "and counts once; give --combine first, sum or max")
-    if options.combine == "sum":
-        known = np.logical_or.reduceat(~np.isnan(rewards[order]), starts)
-        return earliest, np.where(known, np.add.reduceat(np.nan_to_num(rewards[order]), starts), np.nan)
-    if options.combine == "max":
-        return earliest, np.fmax.reduceat(rewards[order], starts)
-    # Taking the upper of two such rows would let a sort by outcome choose the reward.
-    differs = ~np.isclose(rewards, rewards[first], rtol=0, atol=0, equal_nan=True)
-    refuse(np.flatnonzero((ranks == ranks[first]) & differs), "with another reward, and no time says which came first")
-    return earliest, rewards[earliest]
+        repeats = np.flatnonzero((rows[units.of_row] != np.arange(len(arms))) & ~np.isin(units.of_row, conflicted))
+        units.refuse(repeats, "and counts once; give --combine first, sum or max")
+
+    def read(side: str, model: RewardModel, combine: str, missing: Missing | None) -> Floats:
+        values = units.combined(numbers(table, "reward" + side, mark), combine)
+        if options.conflicts == "drop":
+            values[conflicted] = model.low  # Any value that passes the checks.
+        return _checked(table, rows, "reward" + side, values, model, combine, missing)
+
+    rewards = read("", options.reward, options.combine or "first", options.missing)
+    metrics = {
+        name: read(metric_side(name), own.reward, own.combine, options.missing if own.missing is None else own.missing)
+        for name, own in options.metrics.items()
+    }
+    kept = ~np.isnan(rewards)
+    kept[conflicted] &= options.conflicts != "drop"
+    if not kept.any():
+        raise table.error(0, "no row from here on has a reward that can be used")
+    order, times = ranks[rows[kept]] if moments or options.in_order else None, moments.names if moments else ()
+    further = {name: values[kept] for name, values in metrics.items()}
+    return Pulls(arms[rows[kept]], rewards[kept], order, times, further), warnings
+
+
+def _conflicts(units: Units, count: int, options: Options) -> list[WarningDetail]:
+    """Of units that are in several arms."""
+    if not count:
+        return []
+    found = f"Units in more than one arm: {count:,} of {len(units.earliest):,}."
+    if options.conflicts is None:
+        advice = "Give --conflicts first to keep each one's first arm, or --conflicts drop to leave them out"
+        units.refuse(np.flatnonzero(units.strays), f"in another arm. {found} {advice}")
+    fate = {
+        "first": "Each counts for its first arm, or with no time for that of its upper row, so the arms look more alike.",
+        "drop": "They are left out, which biases the answer if an arm had a say in who came back.",
+    }[options.conflicts or ""]
+    severity = Severity.CRITICAL if count >= _MANY_CONFLICTS * len(units.earliest) else Severity.WARNING
+    return [WarningDetail("arm_conflicts", severity, f"{found} {fate}", "Make the assignment stick to the unit.")]
+
+
+def _checked(
+    table: Table, rows: Ints, role: str, values: Floats, model: RewardModel, combine: str, missing: Missing | None
+) -> Floats:
+    """The units' values, imputed and clipped as the user asked. A discarded one is NaN."""
+    if (empty := np.isnan(values)).any() and missing in (None, "worst"):
+        advice = "say what no reward means, with --missing NUMBER or --missing discard"
+        raise table.error(int(rows[empty].min()), advice, role)
+    if not isinstance(missing, str | None):
+        values[empty] = missing
+    if model.clip:
+        return values.clip(model.low, model.high)
+    if refused := [value for value in np.unique(values[~empty]).tolist() if not model.admits(value)]:
+        first = int(np.isin(values, refused).argmax())
+        try:
+            model.check(float(values[first]))
+        except InvalidArgumentError as error:
+            name = repr(table.names[role])
+            summed = "the sum of this unit's " + ("rewards" if role == "reward" else name)
+            advice = OTHER_MODEL if role == "reward" else "if such values are right, give its --metric another model"
+            if model.is_bounded and not model.is_binary:
+                advice += f", or cap them with bounded:{model.low:g}:{model.high:g}:clip"
+            raise table.error(
+                rows[first], f"{summed if combine == 'sum' else name} {error.problem}; {advice}"
+            ) from None
+    return values

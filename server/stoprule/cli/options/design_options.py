@@ -113,7 +113,9 @@ def numbers_by_arm(flag: str, text: str) -> dict[str, float]:
             raise InvalidArgumentError(flag, f"must be ARM=NUMBER,ARM=NUMBER, and {item!r} is not ARM=NUMBER")
         if arm in numbers:
             raise InvalidArgumentError(flag, f"names {arm!r} twice")
-        numbers[arm] = _number(flag, number)
+        numbers[arm] = _number(flag, number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+    if len({item.rstrip().endswith("%") for item in items}) > 1:
+        raise InvalidArgumentError(flag, "must give every number in percent, or none")
     return numbers
 
 

@@ -1,0 +1,116 @@
+"""A log is judged whole: an answer must stand at its end, whatever the evidence said on the way."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from stoprule.policies.certificate import MISMATCHED
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.design import Design, OnMismatch
+from stoprule.policies.design.rewards import Tails
+from stoprule.policies.policy import Verdict
+from stoprule.policies.replay.findings import Cohort, Stop
+from stoprule.policies.replay.split_checks import split_warnings
+
+LOG_ENDED = "the log ends before the evidence is enough"
+NO_WHOLE_PERIOD = "the log holds no whole period"
+FADED = "the effect faded, so the answer does not stand at the log's end"
+_ALIKE = 200
+"""Fewer equal rewards than this are never tested anyway."""
+
+
+@dataclass
+class Judgement:
+    """What is noted as a log is read, and the last word on it."""
+
+    design: Design
+    warnings: list[WarningDetail] = field(default_factory=list)
+    split_changed: bool = False
+    _reached: dict[str | None, Stop] = field(default_factory=dict)
+    """When each answer first stood. "None" goes by None."""
+
+    def note(self, verdict: Verdict | None, stop: Stop) -> None:
+        if verdict:
+            self._reached.setdefault(None if verdict.arm is None else self.design.arms[verdict.arm], stop)
+
+    def leave_out(self, rows: str, since: str | None, *, split_changed: bool) -> None:
+        """Say why the log is used only up to a time."""
+        self.split_changed |= split_changed
+        if split_changed:
+            message = f"The split changes over time, so the {rows} from {since} on are not used."
+            remedy = "Analyze each stretch with its own weights."
+            self.warnings.append(WarningDetail("split_changed", Severity.CRITICAL, message, remedy))
+        else:
+            message = f"The {rows} from {since} on make no whole period, and are not used."
+            self.warnings.append(WarningDetail("partial_period", Severity.INFO, message, "Export whole periods."))
+
+    def conclude(self, result: Result, used: Cohort, whole: Cohort) -> tuple[Result, Stop | None]:
+        """From the result on the part that was `used`: the final one, and when its answer was first reached."""
+        design, answered = self.design, result.outcome is not Outcome.INCONCLUSIVE
+        mismatch, constant = split_warnings(design, whole.tally.count), list(_constant_arms(design, whole))
+        faded = self._faded(result, used)
+        # With a period, the claim is about the average, which may well differ from an earlier one.
+        if faded and not (answered and design.period):
+            result = _withheld(result, FADED)
+        elif answered and (mismatch or self.split_changed) and design.on_mismatch != OnMismatch.WARN:
+            result = _withheld(result, MISMATCHED)
+        elif not answered and constant:
+            result = _withheld(result, "an arm's rewards never vary, so their variance is unknown")
+        stop = None if result.outcome is Outcome.INCONCLUSIVE else self._reached.get(result.arm)
+        return annotated(result, warnings=[*mismatch, *self.warnings, *faded, *constant]), stop
+
+    def _faded(self, result: Result, used: Cohort) -> list[WarningDetail]:
+        """The first answer that was reached, and that the log's end no longer bears out."""
+        design = self.design
+        for answer, stop in self._reached.items():
+            # The main reward's means say nothing against a guardrail's part in an answer.
+            belied = (not design.guardrails or answer != result.arm) and design.is_wrong(used.tally.mean, answer)
+            if belied or result.outcome is Outcome.INCONCLUSIVE:
+                name = '"none"' if answer is None else repr(answer)
+                when = f"at {stop.time}" if stop.time else f"after {stop.pulls:,} pulls"
+                message = f"The evidence for {name} was enough {when}, and has faded by the log's end."
+                advice = "Run it for longer." if design.period else "Give --period to judge the average."
+                return [WarningDetail("evidence_faded", Severity.CRITICAL, message, f"The effect may vary. {advice}")]
+        return []
+
+
+def annotated(result: Result, *, assumptions: Iterable[str] = (), warnings: Sequence[WarningDetail] = ()) -> Result:
+    old = result.certificate
+    certificate = replace(
+        old,
+        assumptions=(*old.assumptions, *assumptions),
+        warnings=(*old.warnings, *(warning.text for warning in warnings)),
+        warning_details=(*old.warning_details, *warnings),
+    )
+    return replace(result, certificate=certificate)
+
+
+def lacks_variance(design: Design, cohort: Cohort) -> bool:
+    """Of a metric that takes part in the decision."""
+    return any(np.isnan(cohort.of(name).squares).any() for name in {None, *design.guardrails})
+
+
+def missing_variance(message: str) -> WarningDetail:
+    return WarningDetail("missing_variance", Severity.WARNING, message, "Export the variance of every row.")
+
+
+def _withheld(result: Result, reason: str) -> Result:
+    certificate = replace(result.certificate, claim=f"Nothing is certified: {reason}.", evidence=())
+    return Result(Outcome.INCONCLUSIVE, None, result.pulls, certificate)
+
+
+def _constant_arms(design: Design, whole: Cohort) -> Iterator[WarningDetail]:
+    for name, own in ({None: design} | dict(design.guardrails)).items():
+        totals, what = whole.of(name), "rewards" if name is None else f"values of {name!r}"
+        flat = (totals.squares <= 1e-12 * totals.count * totals.mean**2) & (totals.count >= _ALIKE)
+        if own.reward.tails is Tails.UNKNOWN and flat.any():
+            arm = int(flat.argmax())
+            yield WarningDetail(
+                "constant_arm",
+                Severity.WARNING,
+                f"All {totals.count[arm]:,} {what} in {design.arms[arm]!r} are {totals.mean[arm]:g}, and `Continuous`"
+                " learns an arm's variance only from rewards that vary.",
+                "Check the export. If it is right, use `Bounded`, as in --reward bounded:LOW:HIGH.",
+            )

@@ -1,0 +1,40 @@
+"""The means of a log's further metrics, with intervals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoprule.policies.betting.v2.first_cohort import rewards_for_own_variance
+from stoprule.policies.certificate import arm_counts
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import AboveThreshold
+from stoprule.policies.monitoring.mean_intervals import mean_intervals
+from stoprule.policies.replay.findings import Cohort
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One arm's mean. Its interval alone misses with probability at most delta, and is infinite while unknown."""
+
+    arm: str
+    count: int
+    mean: float | None
+    low: float
+    high: float
+
+
+def measures(design: Design, whole: Cohort) -> dict[str, list[Measure]]:
+    found = {}
+    for name, tally in whole.metrics.items():
+        own = design.alone(name, AboveThreshold(design.metrics[name].reward.low))
+        known = tally.count >= rewards_for_own_variance(tally)
+        variance = np.where(known & (tally.squares > 0), tally.squares / np.maximum(tally.count - 1, 1), np.inf)
+        low, high = mean_intervals(own, tally, 0 * tally.count, variance)
+        ends = np.nan_to_num(
+            [low, high], nan=np.array([[own.reward.low], [own.reward.high]]), posinf=np.inf, neginf=-np.inf
+        )
+        found[name] = [
+            Measure(each.arm, each.count, each.mean, *pair)
+            for each, pair in zip(arm_counts(design, tally), ends.T.tolist(), strict=True)
+        ]
+    return found
