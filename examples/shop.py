@@ -1,28 +1,34 @@
-"""A small web shop tries three checkout pages. Purchases come late, and most visitors never buy.
+"""A small web shop decides which checkout page to ship, and rolls it out with a holdout.
 
 With `stoprule serve` running:  python examples/shop.py [--address HOST:PORT]
 
-The visitors are simulated, and time is compressed: a real shop would have a window of a day.
+The page that converts best also brings the most refunds, so the guardrail puts it out. The visitors are simulated, and
+time is compressed: a real shop would have a window of days.
 """
 
 import argparse
 import asyncio
 import os
 import random
+from collections.abc import Callable
 from datetime import timedelta
 from itertools import count
 from uuid import uuid4
 
 from aiohttp import ClientSession, web
 
-from stoprule.client import AsyncAssigner, AsyncClient, BeatsControl, Binary
+from stoprule.client import AsyncAssigner, AsyncClient, BeatsControl, Binary, Bounded, Metric, NoWorseThan
 
-RATES = {"classic": 0.10, "compact": 0.08, "one-click": 0.35}  # Unknown in real life.
-SECONDS_TO_BUY = {"classic": 0.05, "compact": 0.01, "one-click": 0.3}  # So early counts favour the wrong pages.
+# These are unknown in real life.
+RATES = {"classic": 0.10, "one-click": 0.35, "pushy": 0.60}
+REFUNDED = {"classic": 0.10, "one-click": 0.03, "pushy": 0.70}  # Of the purchases.
+SECONDS_TO_BUY = {"classic": 0.05, "one-click": 0.3, "pushy": 0.01}  # So early counts favour the wrong pages.
+AFTER_THE_ROLLOUT = 400
+VISITORS = count()
 
 
 def shop(local: AsyncAssigner) -> web.Application:
-    """Neither handler waits for the stoprule server."""
+    """No handler waits for the stoprule server."""
 
     async def checkout(request: web.Request) -> web.Response:
         assignment = await local.assign(request.match_info["user"])
@@ -30,10 +36,16 @@ def shop(local: AsyncAssigner) -> web.Application:
 
     async def buy(request: web.Request) -> web.Response:
         await local.report(request.match_info["user"], 1)
+        await local.report(request.match_info["user"], float(request.query["amount"]), metric="revenue")
         return web.Response(text="Thank you")
+
+    async def refund(request: web.Request) -> web.Response:
+        await local.report(request.match_info["user"], 1, metric="refund")
+        return web.Response(text="Sorry")
 
     app = web.Application()
     app.add_routes([web.get("/checkout/{user}", checkout), web.post("/buy/{user}", buy)])
+    app.add_routes([web.post("/refund/{user}", refund)])
     return app
 
 
@@ -42,21 +54,26 @@ async def visit(browser: ClientSession, user: int) -> None:
         page = await reply.text()
     if random.random() < RATES[page]:
         await asyncio.sleep(SECONDS_TO_BUY[page])
-        async with browser.post(f"/buy/{user}") as reply:
-            reply.raise_for_status()
+        (await browser.post(f"/buy/{user}", params={"amount": random.lognormvariate(4, 0.8)})).release()
+        if random.random() < REFUNDED[page]:
+            (await browser.post(f"/refund/{user}")).release()
 
 
-async def send_visitors(local: AsyncAssigner) -> None:
-    """Open the shop on a free port, and visit it until there is a result."""
+async def send_visitors(local: AsyncAssigner, until: Callable[[int], object]) -> None:
+    """Open the shop on a free port, and visit it until the condition holds of the visitors so far."""
     runner = web.AppRunner(shop(local))
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         host, port = runner.addresses[0]
-        async with ClientSession(f"http://{host}:{port}") as browser, asyncio.TaskGroup() as visits:
-            users = count()
-            while not local.result and not local.deleted:
-                visits.create_task(visit(browser, next(users)))
+        async with (
+            ClientSession(f"http://{host}:{port}", raise_for_status=True) as browser,
+            asyncio.TaskGroup() as visits,
+        ):
+            sent = 0
+            while not until(sent) and not local.deleted:
+                visits.create_task(visit(browser, next(VISITORS)))
+                sent += 1
                 await asyncio.sleep(0.003)
     finally:
         await runner.cleanup()
@@ -69,19 +86,35 @@ async def main(address: str) -> None:
             arms=list(RATES),
             goal=BeatsControl("classic", tolerance=0.02),
             reward=Binary(),
+            metrics={
+                "refund": Metric(Binary(), guardrail=NoWorseThan("classic", by=0.1, tolerance=0.05, minimize=True)),
+                "revenue": Metric(Bounded(0, 200, clip=True), combine="sum"),  # It is measured, and decides nothing.
+            },
             delta=0.01,
             window=timedelta(seconds=0.5),
-            missing=0,  # No purchase within the window.
+            missing=0,  # No purchase, and no refund, within the window.
             grace=timedelta(seconds=0.5),  # Rewards travel in batches.
             lease=timedelta(seconds=1),
             deadline=timedelta(minutes=1),
         )
         async with await experiment.local(fallback="classic") as local:
-            await send_visitors(local)
-        result = await experiment.wait()
-        for arm in result.certificate.counts:
-            print(f"{arm.arm:10} {arm.count:5,} visitors counted, of whom {arm.mean or 0:.0%} bought")
-        print(result.certificate.claim)
+            await send_visitors(local, until=lambda _: local.result)
+            status = await experiment.status()
+            tables = status.arms, status.metrics["revenue"].arms, status.metrics["refund"].arms
+            for bought, spent, refunded in zip(*tables, strict=True):
+                figures = f"{bought.mean.value:4.0%} buy, {spent.mean.value:5.2f} a visitor"
+                print(f"{bought.arm:10} {figures}, {refunded.mean.value:4.0%} refund: {refunded.standing or '-'}")
+            print(status.result.certificate.claim)
+            if status.result.arm is None:
+                return
+            await experiment.rollout(status.result.arm, holdout=0.2)
+            await local.flush()  # Otherwise it follows at its next renewal.
+            await send_visitors(local, until=lambda sent: sent == AFTER_THE_ROLLOUT)
+        while (status := await experiment.status()).pending:
+            await asyncio.sleep(0.1)
+        points = 100 * status.rollout.lift.value
+        print(f"Rolled out {status.rollout.arm!r}. Over the holdout its lift is {points:+.0f} points.")
+        await experiment.cancel()  # This ends the holdout. The result and the rollout stand.
 
 
 if __name__ == "__main__":

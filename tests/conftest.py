@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from stoprule.client import Client
+from stoprule.policies.registry import POLICIES, VERSIONS
 from tests.support.ports import reserved_port
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.servers import ServerProcess
@@ -22,6 +23,13 @@ def runs(request):
     """How many runs a test that is marked `error_rate` makes."""
     mark = request.node.get_closest_marker("error_rate").kwargs
     return runs_for_power(mark["delta"]) if request.config.getoption("--full-power") else mark["quick"]
+
+
+@pytest.fixture
+def first_version(monkeypatch):
+    """Experiments that this process creates run version 1, as those of the first release do."""
+    for name in ("auto", "fixed"):
+        monkeypatch.setitem(POLICIES, name, VERSIONS[name, 1])
 
 
 @pytest.fixture(scope="session")

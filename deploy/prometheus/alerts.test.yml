@@ -134,6 +134,31 @@ tests:
               description: Exposures or rewards go missing by arm, which biases the answer.
       - {eval_time: 70m, alertname: StopruleSampleRatioMismatch, exp_alerts: []}
 
+  - name: warnings alert by their severity, and a finished experiment's stop
+    interval: 1m
+    input_series:
+      - {series: 'stoprule_experiment_warning{job="s", instance="a", experiment="x", code="no_rewards", severity="critical"}', values: 1x90}
+      - {series: 'stoprule_experiment_warning{job="s", instance="a", experiment="x", code="guardrail_failed", severity="warning"}', values: 1x90}
+      - {series: 'stoprule_experiment_warning{job="s", instance="a", experiment="x", code="may_never_end", severity="info"}', values: 1x90}
+      - {series: 'stoprule_experiment_info{job="s", instance="a", experiment="x", state="finished", missing="none"}', values: _x30 1x60}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: StopruleCriticalWarning
+        exp_alerts:
+          - exp_labels: {job: s, experiment: x, code: no_rewards, severity: critical}
+            exp_annotations:
+              summary: The data of x breaks an assumption (no_rewards).
+              description: An answer may be false. The experiment's status says what was found, and what to do.
+      - eval_time: 20m
+        alertname: StopruleWarning
+        exp_alerts:
+          - exp_labels: {job: s, experiment: x, code: guardrail_failed, severity: warning}
+            exp_annotations:
+              summary: The experiment x needs a look (guardrail_failed).
+              description: Its status says what was found, and what to do.
+      - {eval_time: 40m, alertname: StopruleWarning, exp_alerts: []}
+      - {eval_time: 70m, alertname: StopruleCriticalWarning, exp_alerts: []}
+
   - name: running experiments count as left out only if no replica has them
     interval: 1m
     input_series:

@@ -68,6 +68,29 @@ groups:
           summary: The counts of the arms of {{ $labels.experiment }} do not fit their weights.
           description: Exposures or rewards go missing by arm, which biases the answer.
 
+      - alert: StopruleCriticalWarning
+        expr: |
+          max by (job, experiment, code) (stoprule_experiment_warning{severity="critical", code!="sample_ratio_mismatch"})
+          unless on (job, experiment, code) (
+            stoprule_experiment_warning offset 1h and on (job, experiment) stoprule_experiment_info{state="finished"}
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: The data of {{ $labels.experiment }} breaks an assumption ({{ $labels.code }}).
+          description: An answer may be false. The experiment's status says what was found, and what to do.
+
+      - alert: StopruleWarning
+        expr: |
+          max by (job, experiment, code) (stoprule_experiment_warning{severity="warning"})
+          unless on (job, experiment) stoprule_experiment_info{state="finished"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The experiment {{ $labels.experiment }} needs a look ({{ $labels.code }}).
+          description: Its status says what was found, and what to do.
+
       - alert: StopruleExperimentsLeftOut
         expr: min by (job) (stoprule_experiments_left_out{state="running"}) > 0
         for: 15m

@@ -6,7 +6,7 @@ code=$?
 
 case $code in
     0) echo "PROMOTE: the canary meets the bar." ;;
-    3) echo "ROLL BACK: the canary is slower." ;;
+    3) echo "ROLL BACK: the canary is slower, or fails more often." ;;
     4 | 5) echo "ROLL BACK: the experiment ended with no answer." ;;
     *) echo "HOLD: there is no result to act on." ;;
 esac

@@ -11,11 +11,14 @@ from tests.cli.running import Cli
 FOLDER = Path(__file__).parents[2] / "examples" / "canary"
 
 
-@pytest.mark.parametrize(("slowdown", "code", "decision"), [("0.9", 0, "PROMOTE"), ("1.5", 3, "ROLL BACK")])
-def test_the_gate_passes_only_a_healthy_canary(server, client, name, monkeypatch, slowdown, code, decision):
+@pytest.mark.parametrize(
+    ("flag", "code", "decision"),
+    [("--slowdown=0.9", 0, "PROMOTE"), ("--slowdown=1.5", 3, "ROLL BACK"), ("--errors=0.05", 3, "ROLL BACK")],
+)
+def test_the_gate_passes_only_a_healthy_canary(server, client, name, monkeypatch, flag, code, decision):
     monkeypatch.setenv("STOPRULE_ADDRESS", server.address)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setattr(sys, "argv", ["traffic.py", name, "--slowdown", slowdown])
+    monkeypatch.setattr(sys, "argv", ["traffic.py", name, flag])
     Cli(server.address)(f"create {name} --seed 1 --file", FOLDER / "canary.toml")
     runpy.run_path(str(FOLDER / "traffic.py"), run_name="__main__")
     gate = subprocess.run([FOLDER / "gate.sh", name], capture_output=True, text=True, timeout=120)

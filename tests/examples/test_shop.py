@@ -1,6 +1,9 @@
 from tests.support.docs import run_python
 
 
-def test_the_shop_certifies_the_page_whose_purchases_come_last(server):
+def test_the_shop_ships_the_safe_page_and_not_the_one_that_converts_best(server):
     printed = run_python("examples/shop.py", STOPRULE_LISTEN=server.address)
-    assert printed.endswith("The mean of 'one-click' is above that of 'classic'.\n")
+    assert (
+        "The mean of 'one-click' is above that of 'classic'. On 'refund', the mean of 'one-click' is below" in printed
+    )
+    assert "Rolled out 'one-click'. Over the holdout its lift is +" in printed

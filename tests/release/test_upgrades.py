@@ -13,8 +13,12 @@ from tests.release.pins import FOLDER
 from tests.release.scenarios import expose
 from tests.support.embedded import serving
 
+NEWEST = len(schema.MIGRATIONS)
+FROZEN = range(1, NEWEST + (FOLDER / f"format-{NEWEST}.json").exists())
+"""Every format has a frozen store, but the newest gets its own only when it is released."""
 
-@pytest.fixture(params=range(1, len(schema.MIGRATIONS) + 1))
+
+@pytest.fixture(params=FROZEN)
 def expected(request, db, tmp_path):
     """Thaws the store of each format into `db`, and gives what it held."""
     name = FOLDER / f"format-{request.param}"

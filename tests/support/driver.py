@@ -11,7 +11,7 @@ Times are in microseconds since 1970, as in the API's batches. The same settings
 from datetime import timedelta
 
 from stoprule.policies.core import codec
-from stoprule.server.machine import cohorts, controls, expiry, intake, leases, pulls
+from stoprule.server.machine import cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.creation import Draft
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance, attend
@@ -77,18 +77,18 @@ class Driver:
     def next_for_units(self, units):
         return pulls.next_for_units(self.experiment, units, self.now)
 
-    def report(self, pull_id=0, reward=None, *, unit=None, time=0):
-        return intake.report(self.experiment, pull_id, unit, reward, time, self.now)
+    def report(self, pull_id=0, reward=None, *, unit=None, time=0, metric=None):
+        return intake.report(self.experiment, pull_id, unit, reward, time, self.now, metric)
 
-    def report_batch(self, ids, rewards, times=()):
+    def report_batch(self, ids, rewards, times=(), metric=None):
         """Each column is a list, and not an array."""
-        return intake.report_batch(self.experiment, ids, [], rewards, times, self.now)
+        return intake.report_batch(self.experiment, ids, [], rewards, times, self.now, metric)
 
-    def report_units(self, units, rewards, times=()):
-        return intake.report_batch(self.experiment, [], units, rewards, times, self.now)
+    def report_units(self, units, rewards, times=(), metric=None):
+        return intake.report_batch(self.experiment, [], units, rewards, times, self.now, metric)
 
-    def report_cohort(self, cohort, weights, sums, time=None):
-        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, time and time * 1_000)
+    def report_cohort(self, cohort, weights, sums, time=None, metrics=None):
+        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, time and time * 1_000, metrics)
 
     def release(self, ids):
         return self._resolve(expiry.release, ids)
@@ -102,7 +102,7 @@ class Driver:
     def expose(self, lease, units, times=()):
         """Assign the units as a caller with this lease would, and report that. Gives their arms and their fates."""
         arms = [assign(lease.salt, unit, lease.bounds) for unit in units]
-        fates = leases.expose(self.experiment, units, [lease.version] * len(units), arms, times, self.now)
+        fates = exposures.expose(self.experiment, units, [lease.version] * len(units), arms, times, self.now)
         return [lease.arms[arm] for arm in arms], fates
 
     def update(self, *, weights=None, floors=None, caps=None, hold_expiry=None):
@@ -114,8 +114,14 @@ class Driver:
     def resume(self):
         controls.set_paused(self.experiment, False, self.now)
 
-    def retire(self, arm):
-        controls.retire(self.experiment, arm, self.now)
+    def retire(self, arm, *, now=False):
+        controls.retire(self.experiment, arm, self.now, at_once=now)
+
+    def add_arm(self, arm):
+        controls.add_arm(self.experiment, arm, self.now)
+
+    def rollout(self, arm, holdout=0):
+        controls.roll_out(self.experiment, arm, holdout, self.now)
 
     def cancel(self):
         controls.cancel(self.experiment)

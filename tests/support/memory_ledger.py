@@ -1,78 +1,72 @@
 """A ledger in memory. tests/server/store/test_ledgers.py holds it to the behaviour of the SQL one."""
 
-from bisect import bisect_left
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import count, repeat
 
 import numpy as np
 
-from stoprule.server.machine.ledger import PullRow, PullState
-
-_to_pull = partial(tuple.__new__, PullRow)  # PullRow._make, without a Python call for each.
+from stoprule.server.machine.pull_records import PullState, join, locate, new_pulls
 
 
 class MemoryPulls:
-    def __init__(self):
-        self._rows = {}
-        self._ids = []
-        self._by_epoch = defaultdict(list)
+    def __init__(self, metrics):
+        self._metrics = metrics
+        self._room = new_pulls(0, metrics)
+        self._ids = np.zeros(0, dtype=np.int64)
+        """Apart from the records, as searching one of their columns would copy it."""
+        self._count = 0
 
-    def add(self, first_id, first_number, epoch, arms, now):
-        ids = list(range(first_id, first_id + len(arms)))
-        alike = map(repeat, (now, PullState.PENDING.value, None, 0))
-        rows = map(_to_pull, zip(ids, count(first_number), repeat(epoch), arms, *alike, strict=False))
-        self._rows.update(zip(ids, rows, strict=True))
-        self._ids += ids
-        self._by_epoch[epoch] += ids
-
-    def set_shown(self, ids, shown):
-        for pull_id, time in zip(ids, shown, strict=True):
-            self._rows[pull_id] = _to_pull((*self._rows[pull_id][:-1], time))
-
-    def change(self, changes):
-        rows = self._rows
-        for pull_id, (state, reward) in changes.items():
-            _, number, epoch, arm, issued, _, _, shown = rows[pull_id]
-            rows[pull_id] = _to_pull((pull_id, number, epoch, arm, issued, state, reward, shown))
+    def add(self, pulls):
+        start, self._count = self._count, self._count + len(pulls)
+        if self._count > len(self._room):
+            self._room = join([self._room, new_pulls(self._count, self._metrics)])
+            self._ids = self._room["id"].copy()
+        self._room.put(np.arange(start, self._count), pulls)
+        self._ids[start : self._count] = pulls["id"]
 
     def find(self, ids):
-        rows = self._rows
-        return {pull_id: rows[pull_id] for pull_id in ids if pull_id in rows}
+        return self._room.take(self._places(ids))
+
+    @contextmanager
+    def editing(self, ids):
+        places = self._places(ids)
+        pulls = self._room.take(places)
+        yield pulls
+        self._room.put(places, pulls)
 
     def starting_at(self, first_id, limit):
-        start = bisect_left(self._ids, first_id)
-        return [self._rows[pull_id] for pull_id in self._ids[start : start + limit]]
+        return join([self._from(first_id)[:limit]])
 
     def first_pending(self, from_id):
-        later = (self._rows[self._ids[place]] for place in range(bisect_left(self._ids, from_id), len(self._ids)))
-        return next((pull for pull in later if pull.state == PullState.PENDING), None)
+        pulls = self._from(from_id)
+        return pulls.take(np.flatnonzero(pulls["state"] == PullState.PENDING)[:1])
 
-    def outcomes(self, epoch):
-        rows = [self._rows[pull_id] for pull_id in self._by_epoch[epoch.number]]
-        return (
-            np.array([pull.arm for pull in rows], dtype=np.int64),
-            np.array([pull.state for pull in rows], dtype=np.int64),
-            np.array([pull.reward for pull in rows], dtype=float),
-        )
+    def of_epoch(self, epoch):
+        pulls = self._from(epoch.first_id)
+        pulls = pulls[: len(pulls) - len(self._from(epoch.last_id + 1))]
+        return pulls.compress(pulls["epoch"] == epoch.number)
+
+    def _from(self, first_id):
+        return self._room[self._ids[: self._count].searchsorted(first_id) : self._count]
+
+    def _places(self, ids):
+        places = locate(self._ids[: self._count], ids)
+        return np.unique(places[places >= 0])
 
 
 class MemoryUnits:
-    def __init__(self, pulls):
-        self._pulls = pulls
+    def __init__(self):
         self._ids = {}
         self._held = {}
         """By arrival, in its order."""
         self._arrivals = defaultdict(list)
 
-    def add(self, pull_ids):
-        self._ids.update(pull_ids)
+    def add(self, units, ids):
+        self._ids.update(zip(units, ids, strict=True))
 
-    def pulls(self, units):
-        ids = {unit: self._ids[unit] for unit in units if unit in self._ids}
-        pulls = self._pulls.find(ids.values())
-        return {unit: pulls[pull_id] for unit, pull_id in ids.items()}
+    def ids(self, units):
+        return np.array([self._ids.get(unit, 0) for unit in units], dtype=np.int64)
 
     def hold(self, rewards, now):
         for arrival, held in enumerate(rewards, max(now, next(reversed(self._held), 0) + 1)):
@@ -109,8 +103,8 @@ class MemoryEpochs:
     def summary(self, number):
         return replace(self._summaries[number], pulled=None, rewards=None)
 
-    def learned(self):
-        return self._identity.new_monitor().restore(self._learned)
+    def learned(self, added=()):
+        return self._identity.new_monitor(added).restore(self._learned)
 
     def save_learned(self, monitor):
         self._learned = monitor.save()
@@ -133,9 +127,10 @@ class MemoryEpochs:
 
 class MemoryLedger:
     def __init__(self, identity):
+        self._metrics = len(identity.settings.metrics)
         self.epochs = MemoryEpochs(identity)
         self.prune()
 
     def prune(self):
-        self.pulls = MemoryPulls()
-        self.units = MemoryUnits(self.pulls)
+        self.pulls = MemoryPulls(self._metrics)
+        self.units = MemoryUnits()

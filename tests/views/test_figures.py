@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from stoprule.client import BeatsControl, Binary, Continuous
+from stoprule.client import Binary, Continuous
 from stoprule.views.figures import Units, number, share
 from stoprule.wire.types.status import Estimate
 
 RATE, AMOUNT = Units.of_means(Binary()), Units.of_means(Continuous())
-POINTS = Units.of_lifts(Binary(), BeatsControl("a"))
-PERCENT = Units.of_lifts(Continuous(), BeatsControl("a", relative=True))
+POINTS = Units.of_lifts(Binary(), relative=False)
+PERCENT = Units.of_lifts(Continuous(), relative=True)
 
 
 @pytest.mark.parametrize(

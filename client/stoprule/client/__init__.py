@@ -7,10 +7,11 @@ from stoprule.client.local.assignment import Assignment
 from stoprule.client.local.outbox import Deliveries
 from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
-from stoprule.policies.design.metrics import Combine
+from stoprule.policies.design.metrics import Combine, Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 from stoprule.policies.design.sums import Sums
 from stoprule.policies.planner.forecast import Forecast
@@ -32,11 +33,12 @@ from stoprule.wire.types.failures import (
     UnusableClientError,
 )
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
-from stoprule.wire.types.settings import Settings
-from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
+from stoprule.wire.types.settings import AfterResult, Settings
+from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, MetricStatus, Rollout, State, Status
 
 __all__ = [
     "AboveThreshold",
+    "AfterResult",
     "AlreadyExistsError",
     "Announcement",
     "ArmCount",
@@ -71,6 +73,8 @@ __all__ = [
     "Guarantee",
     "InvalidArgumentError",
     "Lift",
+    "Metric",
+    "MetricStatus",
     "NoWorseThan",
     "NotFoundError",
     "Outcome",
@@ -79,9 +83,11 @@ __all__ = [
     "ResourceExhaustedError",
     "Result",
     "RewardModel",
+    "Rollout",
     "Settings",
     "Severity",
     "Spread",
+    "Standing",
     "State",
     "Status",
     "StickyStore",

@@ -73,6 +73,8 @@ class AsyncExperiment(Handle[AsyncTransport]):
     resume = _method(control_calls.resume)
     cancel = _method(control_calls.cancel)
     retire = _method(control_calls.retire)
+    add_arm = _method(control_calls.add_arm)
+    rollout = _method(control_calls.rollout)
     status = _method(catalog_calls.status)
     prune = _method(catalog_calls.prune)
     delete = _method(catalog_calls.delete)

@@ -22,6 +22,7 @@ from stoprule.wire.types.failures import FailedPreconditionError, NotFoundError
 from stoprule.wire.types.replies import Fate
 
 T = TypeVar("T")
+Recipient = str | tuple[str, str]
 _log = logging.getLogger("stoprule.client")
 
 
@@ -29,18 +30,25 @@ class StopruleProvider(AbstractProvider):
     """A string flag is an experiment, the targeting key is the unit, and a tracked event is a reward. Thread-safe.
 
     An event rewards the experiments that `events` lists for it, or else the one of its own name, with its value or 1.
+    An entry `(experiment, metric)` makes it a value of that further metric.
     An experiment with a lease is assigned locally, with `store`. For any other, each use is a call through `client`.
     """
 
     def __init__(
-        self, client: Client, *, events: Mapping[str, Sequence[str]] | None = None, store: StickyStore | None = None
+        self,
+        client: Client,
+        *,
+        events: Mapping[str, Sequence[Recipient]] | None = None,
+        store: StickyStore | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(client, Client):
             raise InvalidArgumentError("client", f"must be a blocking Client, not {client!r}")
         self._client, self._store = client, {} if store is None else store
         check_store(self._store)
-        self._events = {event: arguments.sequence("events", names) for event, names in (events or {}).items()}
+        self._events = {
+            event: list(map(_recipient, arguments.sequence("events", names))) for event, names in (events or {}).items()
+        }
         self._attached: dict[str, Assigner | Experiment] = {}
 
     def get_metadata(self) -> Metadata:
@@ -81,9 +89,11 @@ class StopruleProvider(AbstractProvider):
         """OpenFeature gives tracking no way to fail, so a reward that is refused or lost is logged."""
         unit = evaluation_context and evaluation_context.targeting_key
         value = tracking_event_details.value if tracking_event_details else None
-        for name in self._events.get(tracking_event_name, [tracking_event_name]):
+        for name, metric in self._events.get(tracking_event_name, [(tracking_event_name, None)]):
             try:
-                self._use(name, partial(_report, arguments.unit(unit, "targeting_key"), 1 if value is None else value))
+                self._use(
+                    name, partial(_report, arguments.unit(unit, "targeting_key"), 1 if value is None else value, metric)
+                )
             except NotFoundError:
                 _log.debug("the event %r is for %r, which is no experiment", tracking_event_name, name)
             except StopruleError as error:
@@ -120,6 +130,16 @@ class StopruleProvider(AbstractProvider):
             attached.close()
 
 
+def _recipient(entry: object) -> tuple[str, str | None]:
+    match entry:
+        case str():
+            return entry, None
+        case (str(name), str(metric)):
+            return name, metric
+        case _:
+            raise InvalidArgumentError("events", f"must list experiments or (experiment, metric) pairs, not {entry!r}")
+
+
 def _resolve(unit: str, source: Assigner | Experiment) -> tuple[str, Reason]:
     if isinstance(source, Assigner):
         assignment = source.assign(unit)
@@ -130,10 +150,12 @@ def _resolve(unit: str, source: Assigner | Experiment) -> tuple[str, Reason]:
     return arm, Reason.SPLIT if enrolled else Reason.STATIC if result else Reason.DEFAULT
 
 
-def _report(unit: str, reward: float, source: Assigner | Experiment) -> None:
+def _report(unit: str, reward: float, metric: str | None, source: Assigner | Experiment) -> None:
     if isinstance(source, Assigner):
-        source.report(unit, reward)
-    elif source.report_batch(units=[unit], rewards=[reward]) == [Fate.INVALID]:  # A unit never enrolled is no error.
+        source.report(unit, reward, metric=metric)
+    elif source.report_batch(units=[unit], rewards=[reward], metric=metric) == [
+        Fate.INVALID
+    ]:  # A unit never enrolled is no error.
         raise InvalidArgumentError("reward", f"the reward model does not admit {reward!r}")
 
 

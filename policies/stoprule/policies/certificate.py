@@ -21,6 +21,10 @@ def budget_spent(pulls: int) -> str:
     return f"the budget of {pulls:,} pulls ran out"
 
 
+def answer_withdrawn(arm: str) -> str:
+    return f"the evidence points to {arm!r}, which was retired at once and so cannot be the answer"
+
+
 def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int, *, mismatch: bool = False) -> Result:
     """The result when the stopping rule has fired on the rewards in `totals`, unless they refute its premise.
 
@@ -37,7 +41,7 @@ def certify(policy: Policy, verdict: Verdict, totals: Tally, pulls: int, *, mism
 
 
 def heeds_mismatch(design: Design, version: int) -> bool:
-    """Whether a sample-ratio alarm withholds the answer. Version 1 of each policy was released with only the warning."""
+    """Whether a sample-ratio alarm withholds the answer. Version 1 of each policy only warns."""
     return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else version > 1
 
 
@@ -55,15 +59,19 @@ def abandon(policy: Policy, outcome: Outcome, reason: str, totals: Tally, pulls:
 
 
 def clipping(design: Design) -> tuple[str, ...]:
-    """The assumption that goes with `Bounded(..., clip=True)`."""
-    if not design.reward.clip:
-        return ()
-    low, high = design.reward.low, design.reward.high
-    return (f"The claim is about clipped rewards: one outside {low:g} to {high:g} counts as the nearest end.",)
+    """The assumptions that go with `Bounded(..., clip=True)`."""
+    models = {"rewards": design.reward} | {
+        f"values of {name!r}": own.reward for name, own in design.guardrails.items() if name is not None
+    }
+    return tuple(
+        f"The claim is about clipped {what}: one outside {model.low:g} to {model.high:g} counts as the nearest end."
+        for what, model in models.items()
+        if model.clip
+    )
 
 
 def arm_counts(design: Design, totals: Tally) -> tuple[ArmCount, ...]:
-    counts = zip(design.arms, totals.count.tolist(), totals.mean.tolist(), strict=True)
+    counts = zip(design.named_arms, totals.count.tolist(), totals.mean.tolist(), strict=False)
     return tuple(ArmCount(arm, count, mean if count else None) for arm, count, mean in counts)
 
 

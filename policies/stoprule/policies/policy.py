@@ -9,7 +9,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
-from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook
+from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Standing
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
@@ -28,6 +28,7 @@ class Scope:
     """Whether a missing reward can count as the worst value."""
     period: bool = False
     metrics: bool = False
+    added_arms: bool = False
     options: tuple[str, ...] = ()
     unproven: tuple[str, ...] = ()
     """Options that give up the guarantee, so that only a simulation may use them."""
@@ -44,6 +45,7 @@ class Scope:
             ("period", "a period", self.period or not design.period),
             ("metrics", "further metrics", self.metrics or not design.metrics),
             ("guardrail", "a guardrail", self.metrics or not design.guardrail),
+            ("max_arms", "added arms", self.added_arms or design.max_arms is None),
             *((f"options.{name}", "this option", name in self.options + self.unproven) for name in design.options),
         ]
         return {field: asked for field, asked, supported in checks if not supported}
@@ -147,6 +149,10 @@ class Policy(ABC):
 
     def intervals(self, curves: Curves | None) -> Intervals:
         return Intervals(np.full(len(self.design.arms), np.inf))
+
+    def standings(self) -> tuple[Standing, ...] | None:
+        """Where each arm stands against the goal's bar, if it has one."""
+        return None
 
     def guardrail_evidence(self) -> Mapping[str | None, "Policy"]:
         """The evidence on each guardrail, by its metric, to trace and to ask for intervals. This policy folds them."""

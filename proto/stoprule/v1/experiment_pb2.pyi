@@ -23,6 +23,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Standing:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StandingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Standing.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STANDING_UNSPECIFIED: _Standing.ValueType  # 0
+    """There is no such test."""
+    STANDING_OPEN: _Standing.ValueType  # 1
+    """It has neither passed nor failed."""
+    STANDING_PASSED: _Standing.ValueType  # 2
+    """It is certified to pass the bar."""
+    STANDING_FAILED: _Standing.ValueType  # 3
+    """It is certified not to clear the bar by more than the tolerance."""
+
+class Standing(_Standing, metaclass=_StandingEnumTypeWrapper):
+    """An arm's test against a bar."""
+
+STANDING_UNSPECIFIED: Standing.ValueType  # 0
+"""There is no such test."""
+STANDING_OPEN: Standing.ValueType  # 1
+"""It has neither passed nor failed."""
+STANDING_PASSED: Standing.ValueType  # 2
+"""It is certified to pass the bar."""
+STANDING_FAILED: Standing.ValueType  # 3
+"""It is certified not to clear the bar by more than the tolerance."""
+Global___Standing: _TypeAlias = Standing  # noqa: Y015
+
 class _State:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -117,6 +145,27 @@ class Experiment(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___MetricStatus: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___MetricStatus | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
@@ -145,6 +194,10 @@ class Experiment(_message.Message):
     CLIPPED_FIELD_NUMBER: _builtins.int
     ARM_CONFLICTS_FIELD_NUMBER: _builtins.int
     PERIOD_END_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    GUARDRAIL_FIELD_NUMBER: _builtins.int
+    ROLLOUT_FIELD_NUMBER: _builtins.int
+    MEASURING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -179,6 +232,8 @@ class Experiment(_message.Message):
     """The rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: _builtins.int
     """The exposures that showed an enrolled unit another arm."""
+    measuring: _builtins.bool
+    """Whether it has its result and still issues pulls and counts rewards."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -223,6 +278,18 @@ class Experiment(_message.Message):
     def period_end(self) -> _timestamp_pb2.Timestamp:
         """When the running period ends. It is absent before the first pull, and if that period cannot be whole."""
 
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricStatus]:
+        """Where each further metric stands, by name. It is empty in a list."""
+
+    @_builtins.property
+    def guardrail(self) -> Global___MetricStatus:
+        """Where the guardrail on the main reward stands, if there is one."""
+
+    @_builtins.property
+    def rollout(self) -> Global___Rollout:
+        """The rollout, if there has been one."""
+
     def __init__(
         self,
         *,
@@ -254,10 +321,14 @@ class Experiment(_message.Message):
         clipped: _builtins.int = ...,
         arm_conflicts: _builtins.int = ...,
         period_end: _timestamp_pb2.Timestamp | None = ...,
+        metrics: _abc.Mapping[_builtins.str, Global___MetricStatus] | None = ...,
+        guardrail: Global___MetricStatus | None = ...,
+        rollout: Global___Rollout | None = ...,
+        measuring: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "guardrail", b"guardrail", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "rollout", b"rollout", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "hold_expiry", b"hold_expiry", "late", b"late", "name", b"name", "observations", b"observations", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
@@ -283,6 +354,8 @@ class ArmStatus(_message.Message):
     RETIRED_FIELD_NUMBER: _builtins.int
     MEAN_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
+    STANDING_FIELD_NUMBER: _builtins.int
+    RAW_MEAN_FIELD_NUMBER: _builtins.int
     arm: _builtins.str
     """The arm's name."""
     count: _builtins.int
@@ -293,6 +366,10 @@ class ArmStatus(_message.Message):
     """Its share of the traffic in the latest epoch."""
     retired: _builtins.bool
     """Whether it is retired."""
+    standing: Global___Standing.ValueType
+    """Its test against the bar of the goal or guardrail. It is unspecified for a control, and where there is no bar."""
+    raw_mean: _builtins.float
+    """The plain average of its rewards. It differs from `mean` if the split changed while the level of all arms moved."""
     @_builtins.property
     def mean(self) -> Global___Estimate:
         """Its mean. It is absent until there is a reward."""
@@ -311,14 +388,113 @@ class ArmStatus(_message.Message):
         retired: _builtins.bool = ...,
         mean: Global___Estimate | None = ...,
         lift: Global___Estimate | None = ...,
+        standing: Global___Standing.ValueType = ...,
+        raw_mean: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift", "mean", b"mean"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean", "lift", b"lift", "mean", b"mean", "raw_mean", b"raw_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "count", b"count", "lift", b"lift", "mean", b"mean", "pending", b"pending", "retired", b"retired", "share", b"share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean", "arm", b"arm", "count", b"count", "lift", b"lift", "mean", b"mean", "pending", b"pending", "raw_mean", b"raw_mean", "retired", b"retired", "share", b"share", "standing", b"standing"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__raw_mean: _TypeAlias = _typing.Literal["raw_mean"]  # noqa: Y015
+    _WhichOneofArgType__raw_mean: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__raw_mean) -> _WhichOneofReturnType__raw_mean | None: ...
+
+Global___ArmStatus: _TypeAlias = ArmStatus  # noqa: Y015
+
+@_typing.final
+class MetricStatus(_message.Message):
+    """A further metric, or a guardrail on the main reward."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    observations: _builtins.int
+    """The pulls that have an accepted value."""
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmStatus]:
+        """Each arm on this metric."""
+
+    def __init__(
+        self,
+        *,
+        observations: _builtins.int = ...,
+        arms: _abc.Iterable[Global___ArmStatus] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "observations", b"observations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ArmStatus: _TypeAlias = ArmStatus  # noqa: Y015
+Global___MetricStatus: _TypeAlias = MetricStatus  # noqa: Y015
+
+@_typing.final
+class Rollout(_message.Message):
+    """An arm that is served to everyone but a holdout. Its figures come only from pulls issued since it began, so they
+    are free of the winner's bias.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___MetricStatus: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___MetricStatus | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ARM_FIELD_NUMBER: _builtins.int
+    HOLDOUT_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    arm: _builtins.str
+    """The arm's name."""
+    holdout: _builtins.float
+    """The share of new units that get the control."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmStatus]:
+        """The control and the arm. It is empty with no holdout, and in a list."""
+
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricStatus]:
+        """The same for each further metric, by name."""
+
+    def __init__(
+        self,
+        *,
+        arm: _builtins.str = ...,
+        holdout: _builtins.float = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        arms: _abc.Iterable[Global___ArmStatus] | None = ...,
+        metrics: _abc.Mapping[_builtins.str, Global___MetricStatus] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "arms", b"arms", "holdout", b"holdout", "metrics", b"metrics", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rollout: _TypeAlias = Rollout  # noqa: Y015
 
 @_typing.final
 class Estimate(_message.Message):

@@ -66,12 +66,17 @@ class LeaseWeightsResponse(_message.Message):
     RETIRED_ARMS_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    STANDING_RESULT_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_ARMS_FIELD_NUMBER: _builtins.int
+    FIRST_VERSION_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Names these weights in exposures. It is 0 if there is a wait or a result, and no unit may be enrolled."""
     salt: _builtins.str
     """It is the same for all of an experiment's versions."""
     fallback_arm: _builtins.str
     """The arm to serve, uncounted, to a unit that cannot be enrolled."""
+    first_version: _builtins.int
+    """After a rollout: a unit that was assigned under an earlier version than this gets the fallback arm."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of all the arms."""
@@ -96,6 +101,14 @@ class LeaseWeightsResponse(_message.Message):
     def result(self) -> _result_pb2.Result:
         """The experiment has ended."""
 
+    @_builtins.property
+    def standing_result(self) -> _result_pb2.Result:
+        """The result, if the experiment has one and still issues pulls: under AFTER_RESULT_KEEP, or for a holdout."""
+
+    @_builtins.property
+    def withdrawn_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Retired arms that their units must leave at once."""
+
     def __init__(
         self,
         *,
@@ -108,10 +121,13 @@ class LeaseWeightsResponse(_message.Message):
         retired_arms: _abc.Iterable[_builtins.str] | None = ...,
         wait: _pulls_pb2.Wait | None = ...,
         result: _result_pb2.Result | None = ...,
+        standing_result: _result_pb2.Result | None = ...,
+        withdrawn_arms: _abc.Iterable[_builtins.str] | None = ...,
+        first_version: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "result", b"result", "shortfall", b"shortfall", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "version", b"version", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "first_version", b"first_version", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "standing_result", b"standing_result", "version", b"version", "wait", b"wait", "withdrawn_arms", b"withdrawn_arms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_shortfall: _TypeAlias = _typing.Literal["wait", "result"]  # noqa: Y015
     _WhichOneofArgType_shortfall: _TypeAlias = _typing.Literal["shortfall", b"shortfall"]  # noqa: Y015

@@ -26,6 +26,48 @@ class PlanRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _settings_pb2.Metric: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _settings_pb2.Metric | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MetricMeansEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___GuessedMeans: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___GuessedMeans | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MEANS_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
@@ -37,6 +79,9 @@ class PlanRequest(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    GUARDRAIL_FIELD_NUMBER: _builtins.int
+    METRIC_MEANS_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     daily_traffic: _builtins.float
@@ -71,6 +116,18 @@ class PlanRequest(_message.Message):
     def period(self) -> _duration_pb2.Duration:
         """As in Settings. It goes with `daily_traffic`."""
 
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, _settings_pb2.Metric]:
+        """As in Settings."""
+
+    @_builtins.property
+    def guardrail(self) -> _settings_pb2.Goal:
+        """As in Settings."""
+
+    @_builtins.property
+    def metric_means(self) -> _containers.MessageMap[_builtins.str, Global___GuessedMeans]:
+        """The guessed means on each metric that has a guardrail, by its name."""
+
     def __init__(
         self,
         *,
@@ -85,10 +142,13 @@ class PlanRequest(_message.Message):
         runs: _builtins.int | None = ...,
         seed: _builtins.int = ...,
         period: _duration_pb2.Duration | None = ...,
+        metrics: _abc.Mapping[_builtins.str, _settings_pb2.Metric] | None = ...,
+        guardrail: _settings_pb2.Goal | None = ...,
+        metric_means: _abc.Mapping[_builtins.str, Global___GuessedMeans] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_traffic: _TypeAlias = _typing.Literal["daily_traffic"]  # noqa: Y015
     _WhichOneofArgType__daily_traffic: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic"]  # noqa: Y015
@@ -108,6 +168,30 @@ class PlanRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__runs) -> _WhichOneofReturnType__runs | None: ...
 
 Global___PlanRequest: _TypeAlias = PlanRequest  # noqa: Y015
+
+@_typing.final
+class GuessedMeans(_message.Message):
+    """A guess at each arm's values of one further metric."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEANS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def means(self) -> _containers.RepeatedCompositeFieldContainer[Global___GuessedMean]:
+        """One for each arm."""
+
+    def __init__(
+        self,
+        *,
+        means: _abc.Iterable[Global___GuessedMean] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["means", b"means"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GuessedMeans: _TypeAlias = GuessedMeans  # noqa: Y015
 
 @_typing.final
 class GuessedMean(_message.Message):
@@ -212,8 +296,11 @@ class PlanResponse(_message.Message):
     GAP_GROUPS_FIELD_NUMBER: _builtins.int
     COSTS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    SLOWEST_METRIC_FIELD_NUMBER: _builtins.int
     question: _builtins.str
     """The goal in words."""
+    slowest_metric: _builtins.str
+    """The further metric whose guardrail sets the duration. It is absent if the main reward does."""
     @_builtins.property
     def means(self) -> _containers.RepeatedCompositeFieldContainer[Global___GuessedMean]:
         """The means that the figures are for, in arm order and without deviations."""
@@ -248,12 +335,15 @@ class PlanResponse(_message.Message):
         gap_groups: _abc.Iterable[Global___GapGroup] | None = ...,
         costs: _abc.Iterable[Global___PolicyCost] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        slowest_metric: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_slowest_metric", b"_slowest_metric", "bound", b"bound", "slowest_metric", b"slowest_metric"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bound", b"bound", "costs", b"costs", "gap_groups", b"gap_groups", "means", b"means", "measures", b"measures", "notes", b"notes", "question", b"question"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slowest_metric", b"_slowest_metric", "bound", b"bound", "costs", b"costs", "gap_groups", b"gap_groups", "means", b"means", "measures", b"measures", "notes", b"notes", "question", b"question", "slowest_metric", b"slowest_metric"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__slowest_metric: _TypeAlias = _typing.Literal["slowest_metric"]  # noqa: Y015
+    _WhichOneofArgType__slowest_metric: _TypeAlias = _typing.Literal["_slowest_metric", b"_slowest_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__slowest_metric) -> _WhichOneofReturnType__slowest_metric | None: ...
 
 Global___PlanResponse: _TypeAlias = PlanResponse  # noqa: Y015
 

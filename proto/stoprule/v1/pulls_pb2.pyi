@@ -172,6 +172,7 @@ class NextResponse(_message.Message):
     ASSIGNED_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    STANDING_RESULT_FIELD_NUMBER: _builtins.int
     arm: _builtins.str
     """The arm to serve. It is always set, but counts only if a pull is assigned."""
     @_builtins.property
@@ -186,6 +187,10 @@ class NextResponse(_message.Message):
     def result(self) -> _result_pb2.Result:
         """The experiment has ended."""
 
+    @_builtins.property
+    def standing_result(self) -> _result_pb2.Result:
+        """The result, if the experiment has one and still issues pulls: under AFTER_RESULT_KEEP, or for a holdout."""
+
     def __init__(
         self,
         *,
@@ -193,10 +198,11 @@ class NextResponse(_message.Message):
         assigned: Global___Assignment | None = ...,
         wait: Global___Wait | None = ...,
         result: _result_pb2.Result | None = ...,
+        standing_result: _result_pb2.Result | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "reply", b"reply", "result", b"result", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "reply", b"reply", "result", b"result", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "assigned", b"assigned", "reply", b"reply", "result", b"result", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "assigned", b"assigned", "reply", b"reply", "result", b"result", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["assigned", "wait", "result"]  # noqa: Y015
     _WhichOneofArgType_reply: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
@@ -322,6 +328,7 @@ class NextBatchResponse(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
+    STANDING_RESULT_FIELD_NUMBER: _builtins.int
     fallback_arm: _builtins.str
     """If the batch is short: the arm to serve, uncounted, in place of the missing pulls."""
     @_builtins.property
@@ -352,6 +359,10 @@ class NextBatchResponse(_message.Message):
     def is_new(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """If units were given: whether this call issued each pull."""
 
+    @_builtins.property
+    def standing_result(self) -> _result_pb2.Result:
+        """The result, if the experiment has one and still issues pulls: under AFTER_RESULT_KEEP, or for a holdout."""
+
     def __init__(
         self,
         *,
@@ -363,10 +374,11 @@ class NextBatchResponse(_message.Message):
         result: _result_pb2.Result | None = ...,
         units: _abc.Iterable[_builtins.str] | None = ...,
         is_new: _abc.Iterable[_builtins.bool] | None = ...,
+        standing_result: _result_pb2.Result | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "shortfall", b"shortfall", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "arm_names", b"arm_names", "fallback_arm", b"fallback_arm", "is_new", b"is_new", "pull_ids", b"pull_ids", "result", b"result", "shortfall", b"shortfall", "units", b"units", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "arm_names", b"arm_names", "fallback_arm", b"fallback_arm", "is_new", b"is_new", "pull_ids", b"pull_ids", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "units", b"units", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_shortfall: _TypeAlias = _typing.Literal["wait", "result"]  # noqa: Y015
     _WhichOneofArgType_shortfall: _TypeAlias = _typing.Literal["shortfall", b"shortfall"]  # noqa: Y015
@@ -387,6 +399,7 @@ class ReportRequest(_message.Message):
     REWARD_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
     EVENT_TIME_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -399,6 +412,8 @@ class ReportRequest(_message.Message):
     """The reward. Required: an absent one is never read as 0."""
     unit: _builtins.str
     """The unit that earned the reward."""
+    metric: _builtins.str
+    """The name of a further metric. Without it, the reward is the main one."""
     @_builtins.property
     def event_time(self) -> _timestamp_pb2.Timestamp:
         """When it happened. With this, a reward from after the window is late even within the grace period."""
@@ -413,15 +428,20 @@ class ReportRequest(_message.Message):
         reward: _builtins.float | None = ...,
         unit: _builtins.str | None = ...,
         event_time: _timestamp_pb2.Timestamp | None = ...,
+        metric: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "reward", b"reward", "unit", b"unit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "metric", b"metric", "reward", b"reward", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "name", b"name", "pull_id", b"pull_id", "request_id", b"request_id", "reward", b"reward", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "metric", b"metric", "name", b"name", "pull_id", b"pull_id", "request_id", b"request_id", "reward", b"reward", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
     _WhichOneofReturnType__reward: _TypeAlias = _typing.Literal["reward"]  # noqa: Y015
     _WhichOneofArgType__reward: _TypeAlias = _typing.Literal["_reward", b"_reward"]  # noqa: Y015
     _WhichOneofReturnType__unit: _TypeAlias = _typing.Literal["unit"]  # noqa: Y015
     _WhichOneofArgType__unit: _TypeAlias = _typing.Literal["_unit", b"_unit"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reward) -> _WhichOneofReturnType__reward | None: ...
     @_typing.overload
@@ -464,12 +484,15 @@ class ReportBatchRequest(_message.Message):
     REWARDS_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
     EVENT_TIME_MICROS_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
     """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
     request_id: _builtins.str
     """A call repeated with the same id gets the first reply. Without one, the repeats are duplicates."""
+    metric: _builtins.str
+    """The name of a further metric. Without it, the reward is the main one."""
     @_builtins.property
     def pull_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The pulls, at most 100,000. Give these or `units`."""
@@ -496,12 +519,15 @@ class ReportBatchRequest(_message.Message):
         rewards: _abc.Iterable[_builtins.float] | None = ...,
         units: _abc.Iterable[_builtins.str] | None = ...,
         event_time_micros: _abc.Iterable[_builtins.int] | None = ...,
+        metric: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_time_micros", b"event_time_micros", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "event_time_micros", b"event_time_micros", "metric", b"metric", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
 
 Global___ReportBatchRequest: _TypeAlias = ReportBatchRequest  # noqa: Y015
 

@@ -34,6 +34,7 @@ class Record(_message.Message):
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     EPOCHS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    ADDED_ARMS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name."""
     uid: _builtins.str
@@ -54,6 +55,10 @@ class Record(_message.Message):
     def result(self) -> _result_pb2.Result:
         """How it ended. It is absent until then."""
 
+    @_builtins.property
+    def added_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The arms that were added after creation, in order."""
+
     def __init__(
         self,
         *,
@@ -64,10 +69,11 @@ class Record(_message.Message):
         policy_version: _builtins.int = ...,
         epochs: _abc.Iterable[Global___Epoch] | None = ...,
         result: _result_pb2.Result | None = ...,
+        added_arms: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "seed", b"seed", "settings", b"settings", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "seed", b"seed", "settings", b"settings", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -78,6 +84,27 @@ class Epoch(_message.Message):
     """A folded epoch, as columns over the arms that had a share in it."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Epoch: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Epoch | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ARM_INDEXES_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
@@ -92,6 +119,7 @@ class Epoch(_message.Message):
     TOWARDS_ARM_FIELD_NUMBER: _builtins.int
     TOWARDS_NONE_FIELD_NUMBER: _builtins.int
     CLOSES_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -100,7 +128,7 @@ class Epoch(_message.Message):
     """Likewise towards the answer "none"."""
     @_builtins.property
     def arm_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The arms, as positions in the settings' `arms`."""
+        """The arms, as positions in the settings' `arms` followed by the record's `added_arms`."""
 
     @_builtins.property
     def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -138,6 +166,10 @@ class Epoch(_message.Message):
     def closes(self) -> Global___Periods:
         """The periods that end with it, if any do."""
 
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, Global___Epoch]:
+        """Its further metrics, by name, each as an epoch over the same arms."""
+
     def __init__(
         self,
         *,
@@ -154,10 +186,11 @@ class Epoch(_message.Message):
         towards_arm: _builtins.float | None = ...,
         towards_none: _builtins.float | None = ...,
         closes: Global___Periods | None = ...,
+        metrics: _abc.Mapping[_builtins.str, Global___Epoch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "fold_time", b"fold_time", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "missing", b"missing", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015

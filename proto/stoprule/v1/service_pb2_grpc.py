@@ -84,6 +84,16 @@ class ExperimentServiceStub(object):
                 request_serializer=stoprule_dot_v1_dot_steering__pb2.RetireArmRequest.SerializeToString,
                 response_deserializer=stoprule_dot_v1_dot_steering__pb2.RetireArmResponse.FromString,
                 _registered_method=True)
+        self.AddArm = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/AddArm',
+                request_serializer=stoprule_dot_v1_dot_steering__pb2.AddArmRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_steering__pb2.AddArmResponse.FromString,
+                _registered_method=True)
+        self.RollOutArm = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/RollOutArm',
+                request_serializer=stoprule_dot_v1_dot_steering__pb2.RollOutArmRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_steering__pb2.RollOutArmResponse.FromString,
+                _registered_method=True)
         self.PruneExperiment = channel.unary_unary(
                 '/stoprule.v1.ExperimentService/PruneExperiment',
                 request_serializer=stoprule_dot_v1_dot_service__pb2.PruneExperimentRequest.SerializeToString,
@@ -198,7 +208,7 @@ class ExperimentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CancelExperiment(self, request, context):
-        """Ends an experiment with no answer.
+        """Ends an experiment with no answer, or ends the measuring that goes on after its result.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -206,6 +216,20 @@ class ExperimentServiceServicer(object):
 
     def RetireArm(self, request, context):
         """Stops an arm's traffic. The claim still covers it, so the result is inconclusive if it stays in the way.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddArm(self, request, context):
+        """Adds a candidate to a running experiment that was created with `max_arms`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollOutArm(self, request, context):
+        """Serves one arm to everyone but a holdout, after the result. The result stays as it is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -337,6 +361,16 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.RetireArm,
                     request_deserializer=stoprule_dot_v1_dot_steering__pb2.RetireArmRequest.FromString,
                     response_serializer=stoprule_dot_v1_dot_steering__pb2.RetireArmResponse.SerializeToString,
+            ),
+            'AddArm': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddArm,
+                    request_deserializer=stoprule_dot_v1_dot_steering__pb2.AddArmRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_steering__pb2.AddArmResponse.SerializeToString,
+            ),
+            'RollOutArm': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollOutArm,
+                    request_deserializer=stoprule_dot_v1_dot_steering__pb2.RollOutArmRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_steering__pb2.RollOutArmResponse.SerializeToString,
             ),
             'PruneExperiment': grpc.unary_unary_rpc_method_handler(
                     servicer.PruneExperiment,
@@ -620,6 +654,60 @@ class ExperimentService(object):
             '/stoprule.v1.ExperimentService/RetireArm',
             stoprule_dot_v1_dot_steering__pb2.RetireArmRequest.SerializeToString,
             stoprule_dot_v1_dot_steering__pb2.RetireArmResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddArm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/AddArm',
+            stoprule_dot_v1_dot_steering__pb2.AddArmRequest.SerializeToString,
+            stoprule_dot_v1_dot_steering__pb2.AddArmResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollOutArm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/RollOutArm',
+            stoprule_dot_v1_dot_steering__pb2.RollOutArmRequest.SerializeToString,
+            stoprule_dot_v1_dot_steering__pb2.RollOutArmResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -58,9 +58,13 @@ class ExperimentServiceStub:
     ResumeExperiment: _grpc.UnaryUnaryMultiCallable[_steering_pb2.ResumeExperimentRequest, _steering_pb2.ResumeExperimentResponse]
     """Issues pulls again."""
     CancelExperiment: _grpc.UnaryUnaryMultiCallable[_steering_pb2.CancelExperimentRequest, _steering_pb2.CancelExperimentResponse]
-    """Ends an experiment with no answer."""
+    """Ends an experiment with no answer, or ends the measuring that goes on after its result."""
     RetireArm: _grpc.UnaryUnaryMultiCallable[_steering_pb2.RetireArmRequest, _steering_pb2.RetireArmResponse]
     """Stops an arm's traffic. The claim still covers it, so the result is inconclusive if it stays in the way."""
+    AddArm: _grpc.UnaryUnaryMultiCallable[_steering_pb2.AddArmRequest, _steering_pb2.AddArmResponse]
+    """Adds a candidate to a running experiment that was created with `max_arms`."""
+    RollOutArm: _grpc.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]
+    """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]
     """Removes a finished experiment's pulls and units. Its result, status and record stay."""
     DeleteExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]
@@ -111,9 +115,13 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     ResumeExperiment: _aio.UnaryUnaryMultiCallable[_steering_pb2.ResumeExperimentRequest, _steering_pb2.ResumeExperimentResponse]  # type: ignore[assignment]
     """Issues pulls again."""
     CancelExperiment: _aio.UnaryUnaryMultiCallable[_steering_pb2.CancelExperimentRequest, _steering_pb2.CancelExperimentResponse]  # type: ignore[assignment]
-    """Ends an experiment with no answer."""
+    """Ends an experiment with no answer, or ends the measuring that goes on after its result."""
     RetireArm: _aio.UnaryUnaryMultiCallable[_steering_pb2.RetireArmRequest, _steering_pb2.RetireArmResponse]  # type: ignore[assignment]
     """Stops an arm's traffic. The claim still covers it, so the result is inconclusive if it stays in the way."""
+    AddArm: _aio.UnaryUnaryMultiCallable[_steering_pb2.AddArmRequest, _steering_pb2.AddArmResponse]  # type: ignore[assignment]
+    """Adds a candidate to a running experiment that was created with `max_arms`."""
+    RollOutArm: _aio.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]  # type: ignore[assignment]
+    """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]  # type: ignore[assignment]
     """Removes a finished experiment's pulls and units. Its result, status and record stay."""
     DeleteExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]  # type: ignore[assignment]
@@ -203,7 +211,7 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _steering_pb2.CancelExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_steering_pb2.CancelExperimentResponse, _abc.Awaitable[_steering_pb2.CancelExperimentResponse]]:
-        """Ends an experiment with no answer."""
+        """Ends an experiment with no answer, or ends the measuring that goes on after its result."""
 
     @_abc_1.abstractmethod
     def RetireArm(
@@ -212,6 +220,22 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_steering_pb2.RetireArmResponse, _abc.Awaitable[_steering_pb2.RetireArmResponse]]:
         """Stops an arm's traffic. The claim still covers it, so the result is inconclusive if it stays in the way."""
+
+    @_abc_1.abstractmethod
+    def AddArm(
+        self,
+        request: _steering_pb2.AddArmRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_steering_pb2.AddArmResponse, _abc.Awaitable[_steering_pb2.AddArmResponse]]:
+        """Adds a candidate to a running experiment that was created with `max_arms`."""
+
+    @_abc_1.abstractmethod
+    def RollOutArm(
+        self,
+        request: _steering_pb2.RollOutArmRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_steering_pb2.RollOutArmResponse, _abc.Awaitable[_steering_pb2.RollOutArmResponse]]:
+        """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
 
     @_abc_1.abstractmethod
     def PruneExperiment(

@@ -45,6 +45,30 @@ ON_MISMATCH_WARN: OnMismatch.ValueType  # 2
 """The answer is given, with the warning on its certificate."""
 Global___OnMismatch: _TypeAlias = OnMismatch  # noqa: Y015
 
+class _AfterResult:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AfterResultEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AfterResult.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AFTER_RESULT_UNSPECIFIED: _AfterResult.ValueType  # 0
+    """The default."""
+    AFTER_RESULT_SWITCH: _AfterResult.ValueType  # 1
+    """Everyone gets the answer."""
+    AFTER_RESULT_KEEP: _AfterResult.ValueType  # 2
+    """The split goes on, pulls in flight still resolve, and the estimates keep tightening."""
+
+class AfterResult(_AfterResult, metaclass=_AfterResultEnumTypeWrapper):
+    """What becomes of the traffic once there is a result. The result itself never changes."""
+
+AFTER_RESULT_UNSPECIFIED: AfterResult.ValueType  # 0
+"""The default."""
+AFTER_RESULT_SWITCH: AfterResult.ValueType  # 1
+"""Everyone gets the answer."""
+AFTER_RESULT_KEEP: AfterResult.ValueType  # 2
+"""The split goes on, pulls in flight still resolve, and the estimates keep tightening."""
+Global___AfterResult: _TypeAlias = AfterResult  # noqa: Y015
+
 class _MissingRule:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -203,6 +227,27 @@ class Settings(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Metric: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Metric | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ARMS_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
     REWARD_FIELD_NUMBER: _builtins.int
@@ -227,6 +272,10 @@ class Settings(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
     ON_MISMATCH_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    GUARDRAIL_FIELD_NUMBER: _builtins.int
+    AFTER_RESULT_FIELD_NUMBER: _builtins.int
+    MAX_ARMS_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -247,6 +296,10 @@ class Settings(_message.Message):
     """How several rewards of one pull make one. The default is COMBINE_FIRST."""
     on_mismatch: Global___OnMismatch.ValueType
     """What becomes of an answer under a sample-ratio alarm."""
+    after_result: Global___AfterResult.ValueType
+    """What becomes of the traffic once there is a result. The default is AFTER_RESULT_SWITCH."""
+    max_arms: _builtins.int
+    """Against a threshold or a control: room for this many arms in all, so that AddArm can bring in more."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the arms: distinct, non-empty text. Required."""
@@ -309,6 +362,14 @@ class Settings(_message.Message):
         average over them. Only "auto" and "fixed" take it.
         """
 
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, Global___Metric]:
+        """Up to 20 further metrics on the same pulls, by name. Only "auto" and "fixed" take them."""
+
+    @_builtins.property
+    def guardrail(self) -> Global___Goal:
+        """A guardrail on the main reward itself, as in "the best arm, if it beats the control". Any goal but `best_arm`."""
+
     def __init__(
         self,
         *,
@@ -336,13 +397,19 @@ class Settings(_message.Message):
         options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         period: _duration_pb2.Duration | None = ...,
         on_mismatch: Global___OnMismatch.ValueType = ...,
+        metrics: _abc.Mapping[_builtins.str, Global___Metric] | None = ...,
+        guardrail: Global___Goal | None = ...,
+        after_result: Global___AfterResult.ValueType = ...,
+        max_arms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "labels", b"labels", "lease", b"lease", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__max_arms: _TypeAlias = _typing.Literal["max_arms"]  # noqa: Y015
+    _WhichOneofArgType__max_arms: _TypeAlias = _typing.Literal["_max_arms", b"_max_arms"]  # noqa: Y015
     _WhichOneofReturnType__max_backlog: _TypeAlias = _typing.Literal["max_backlog"]  # noqa: Y015
     _WhichOneofArgType__max_backlog: _TypeAlias = _typing.Literal["_max_backlog", b"_max_backlog"]  # noqa: Y015
     _WhichOneofReturnType__max_pulls: _TypeAlias = _typing.Literal["max_pulls"]  # noqa: Y015
@@ -356,6 +423,8 @@ class Settings(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_arms) -> _WhichOneofReturnType__max_arms | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_backlog) -> _WhichOneofReturnType__max_backlog | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_pulls) -> _WhichOneofReturnType__max_pulls | None: ...
@@ -367,6 +436,50 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_missing) -> _WhichOneofReturnType_missing | None: ...
 
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
+
+@_typing.final
+class Metric(_message.Message):
+    """A further metric. It shares the experiment's window."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REWARD_FIELD_NUMBER: _builtins.int
+    GUARDRAIL_FIELD_NUMBER: _builtins.int
+    COMBINE_FIELD_NUMBER: _builtins.int
+    MISSING_VALUE_FIELD_NUMBER: _builtins.int
+    MISSING_RULE_FIELD_NUMBER: _builtins.int
+    combine: Global___Combine.ValueType
+    """How several values of one pull make one. The default is COMBINE_FIRST."""
+    missing_value: _builtins.float
+    """A number."""
+    missing_rule: Global___MissingRule.ValueType
+    """Some other rule."""
+    @_builtins.property
+    def reward(self) -> Global___RewardModel:
+        """What its values are promised to be like. Required."""
+
+    @_builtins.property
+    def guardrail(self) -> Global___Goal:
+        """A bar that an arm must pass too, to be the answer: any goal but `best_arm`. Without one, it is only measured."""
+
+    def __init__(
+        self,
+        *,
+        reward: Global___RewardModel | None = ...,
+        guardrail: Global___Goal | None = ...,
+        combine: Global___Combine.ValueType = ...,
+        missing_value: _builtins.float = ...,
+        missing_rule: Global___MissingRule.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["guardrail", b"guardrail", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "reward", b"reward"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["combine", b"combine", "guardrail", b"guardrail", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "reward", b"reward"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_missing: _TypeAlias = _typing.Literal["missing_value", "missing_rule"]  # noqa: Y015
+    _WhichOneofArgType_missing: _TypeAlias = _typing.Literal["missing", b"missing"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_missing) -> _WhichOneofReturnType_missing | None: ...
+
+Global___Metric: _TypeAlias = Metric  # noqa: Y015
 
 @_typing.final
 class Goal(_message.Message):

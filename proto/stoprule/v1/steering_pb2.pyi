@@ -337,6 +337,7 @@ class RetireArmRequest(_message.Message):
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ARM_FIELD_NUMBER: _builtins.int
+    NOW_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -345,6 +346,8 @@ class RetireArmRequest(_message.Message):
     """Makes a retry safe: a call repeated with the same id gets the first reply and changes nothing more."""
     arm: _builtins.str
     """The arm's name. Required."""
+    now: _builtins.bool
+    """Take its enrolled units off it at once. Its pulls in unfolded epochs are left out, and it cannot be the answer."""
     def __init__(
         self,
         *,
@@ -352,10 +355,11 @@ class RetireArmRequest(_message.Message):
         uid: _builtins.str = ...,
         request_id: _builtins.str = ...,
         arm: _builtins.str = ...,
+        now: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "name", b"name", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "name", b"name", "now", b"now", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -384,3 +388,123 @@ class RetireArmResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RetireArmResponse: _TypeAlias = RetireArmResponse  # noqa: Y015
+
+@_typing.final
+class AddArmRequest(_message.Message):
+    """Brings in a further candidate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The experiment's name. Required."""
+    uid: _builtins.str
+    """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
+    request_id: _builtins.str
+    """Makes a retry safe: a call repeated with the same id gets the first reply and changes nothing more."""
+    arm: _builtins.str
+    """The new arm's name. Required."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        uid: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        arm: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "name", b"name", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddArmRequest: _TypeAlias = AddArmRequest  # noqa: Y015
+
+@_typing.final
+class AddArmResponse(_message.Message):
+    """Confirms an addition."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def experiment(self) -> _experiment_pb2.Experiment:
+        """The experiment after the change."""
+
+    def __init__(
+        self,
+        *,
+        experiment: _experiment_pb2.Experiment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddArmResponse: _TypeAlias = AddArmResponse  # noqa: Y015
+
+@_typing.final
+class RollOutArmRequest(_message.Message):
+    """Serves one arm to everyone, after the result."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    HOLDOUT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The experiment's name. Required."""
+    uid: _builtins.str
+    """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
+    request_id: _builtins.str
+    """Makes a retry safe: a call repeated with the same id gets the first reply and changes nothing more."""
+    arm: _builtins.str
+    """The arm's name. Required."""
+    holdout: _builtins.float
+    """The share of new units that get the control, from 0 and below 1, to measure the lift afresh."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        uid: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        arm: _builtins.str = ...,
+        holdout: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "holdout", b"holdout", "name", b"name", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollOutArmRequest: _TypeAlias = RollOutArmRequest  # noqa: Y015
+
+@_typing.final
+class RollOutArmResponse(_message.Message):
+    """Confirms a rollout."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def experiment(self) -> _experiment_pb2.Experiment:
+        """The experiment after the change."""
+
+    def __init__(
+        self,
+        *,
+        experiment: _experiment_pb2.Experiment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollOutArmResponse: _TypeAlias = RollOutArmResponse  # noqa: Y015

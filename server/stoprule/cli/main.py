@@ -33,6 +33,8 @@ _PANELS = {
         "control_commands.resume",
         "control_commands.update",
         "control_commands.retire",
+        "control_commands.add_arm",
+        "control_commands.rollout",
         "control_commands.cancel",
     ],
     "Audit": ["audit_commands.export", "audit_commands.verify"],
@@ -44,7 +46,11 @@ _PANELS = {
     ],
 }
 """Each command as MODULE.FUNCTION, under its heading in the help."""
-_PLACES = {path.split(".")[1].rstrip("_"): (path, panel) for panel, paths in _PANELS.items() for path in paths}
+_PLACES = {
+    path.split(".")[1].rstrip("_").replace("_", "-"): (path, panel)
+    for panel, paths in _PANELS.items()
+    for path in paths
+}
 
 
 @cache

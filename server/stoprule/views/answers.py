@@ -27,7 +27,9 @@ class Headline:
 
 def question(design: Design) -> str:
     if isinstance(design.goal, Goal) and design.goal.control in (None, *design.arms):
-        return as_typed(claims.question(design))
+        guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
+        asked = as_typed(claims.question(design))
+        return f"{asked[:-1]}, within {some(guardrails, 'guardrail')}?" if guardrails else asked
     return "Its goal is from a later release; upgrade stoprule to see it."
 
 

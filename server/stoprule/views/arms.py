@@ -4,11 +4,16 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from stoprule.policies.core.names import quoted
 from stoprule.views.figures import Figure, Units, share
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
 
 MOST_ROWS = 20
 """So many fit on a screen."""
+WINNERS_BIAS = (
+    "The certified arm's figures tend to flatter it, because an experiment ends when its arm looks good: a lift is"
+    " often 1.5 to 1.7 times the truth. A rollout with a holdout measures it afresh."
+)
 RANKING = "The arms with the best worst case come first."
 
 
@@ -40,7 +45,7 @@ class Row:
 def columns(status: Status) -> list[Column]:
     goal, reward = status.settings.goal, status.settings.reward
     means = Column("mean", Units.of_means(reward))
-    return [means] if goal.control is None else [means, Column("lift", Units.of_lifts(reward, goal))]
+    return [means] if goal.control is None else [means, Column("lift", Units.of_lifts(reward, relative=goal.relative))]
 
 
 def deciding_column(status: Status) -> Column:
@@ -85,10 +90,25 @@ def interval_note(status: Status) -> str:
     )
 
 
+def notes(status: Status) -> list[str]:
+    """What a reader must know of the figures."""
+    said = [interval_note(status)]
+    if moved := [arm for arm in status.arms if arm.mean and arm.raw_mean not in (None, arm.mean.value)]:
+        units = columns(status)[0].units
+        raw = ", ".join(f"{quoted(arm.arm)} {units.text(arm.raw_mean or 0, 3)}" for arm in moved[:MOST_ROWS])
+        said.append(f"The means allow for a split that changed over time. The raw means, which do not, are {raw}.")
+    if status.result and status.result.arm is not None:
+        said.append(WINNERS_BIAS)
+    return said
+
+
 def _roles(status: Status, arm: ArmStatus) -> list[str]:
+    settings = status.settings
+    goals = settings.goal, settings.guardrail, *(metric.guardrail for metric in settings.metrics.values())
+    controls = {goal.control for goal in goals if goal}
     roles = {
         "certified": status.result and status.result.arm == arm.arm,
-        "control": status.settings.goal.control == arm.arm,
+        "control": arm.arm in controls,
         "retired": arm.retired,
     }
     return [role for role, held in roles.items() if held]

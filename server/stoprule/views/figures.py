@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.wire.types.status import Estimate
 
@@ -38,8 +37,8 @@ class Units:
         return cls("Mean", 100, "%") if reward.is_binary else cls("Mean")
 
     @classmethod
-    def of_lifts(cls, reward: RewardModel, goal: Goal) -> Self:
-        if goal.relative:
+    def of_lifts(cls, reward: RewardModel, *, relative: bool) -> Self:
+        if relative:
             return cls("Lift", 100, "%", sign="+")
         return cls("Lift, in points", 100, word="points", sign="+") if reward.is_binary else cls("Lift", sign="+")
 

@@ -4,6 +4,7 @@ from stoprule.wire.types.status import Status
 
 
 def counts(status: Status) -> dict[str, int]:
+    faults = {"refused": status.refused, "clipped": status.clipped, "in another arm": status.arm_conflicts}
     return {
         "pulls": status.pulls,
         "rewards": status.observations,
@@ -12,7 +13,7 @@ def counts(status: Status) -> dict[str, int]:
         "released": status.released,
         "late": status.late,
         "duplicate": status.duplicates,
-    }
+    } | {name: count for name, count in faults.items() if count}
 
 
 def sample_ratio(status: Status) -> str:

@@ -61,15 +61,17 @@ def test_every_policy_verifies(create, verified, policy):
 
 
 @pytest.mark.parametrize("reward", [Bounded(1e9, 1e9 + 1), SubGaussian(1), Continuous()])
-def test_aggregates_and_their_sample_ratio_warning_verify(cli, create, verified, file, reward):
-    experiment, base = create(reward=reward, goal=BeatsControl("b", tolerance=0.01)), reward.low * reward.is_bounded
+@pytest.mark.parametrize(("on_mismatch", "outcome"), [(None, "OUTCOME_INCONCLUSIVE"), ("warn", "OUTCOME_NONE")])
+def test_aggregates_and_their_sample_ratio_warning_verify(cli, create, verified, file, reward, on_mismatch, outcome):
+    experiment = create(reward=reward, goal=BeatsControl("b", tolerance=0.01), on_mismatch=on_mismatch)
+    base = reward.low * reward.is_bounded
     seen = {"a": (900, 90), "b": (600, 540)}
     sums = {arm: (n, n * base + wins, n * base**2 + 2 * wins * base + wins) for arm, (n, wins) in seen.items()}
     for day in range(30):
         if experiment.report_aggregate(str(day), weights=EVEN, sums=sums) == "late":
             break
     result = verified()
-    assert (result["outcome"], len(result["certificate"]["warnings"])) == ("OUTCOME_NONE", 1)
+    assert (result["outcome"], len(result["certificate"]["warnings"])) == (outcome, 1)
     file.write_text(altered(file.read_text(), "result.certificate.warnings", []))
     assert "warnings has 0 items, but recomputing gives 1" in cli.error("verify", file)
 
@@ -113,6 +115,7 @@ def test_epochs_follow_the_first_verdict_only_with_a_minimum_duration(cli, creat
     assert "comes after the stopping rule has fired" in cli.error("verify", file)
 
 
+@pytest.mark.usefixtures("first_version")
 async def test_an_answer_that_faded_during_the_minimum_duration_verifies_only_with_its_warning(tmp_path, file):
     async with serving(tmp_path / "store.db", clock := Clock()) as server:
         goal = BeatsControl("a", tolerance=0.01)
@@ -123,7 +126,8 @@ async def test_an_answer_that_faded_during_the_minimum_duration_verifies_only_wi
         await experiment.next()
         file.write_text(await experiment.export())
     assert Cli(None).json("verify", file)["arm"] == "b"
-    file.write_text(altered(file.read_text(), "result.certificate.warnings", []))
+    for field in ("warnings", "warning_details"):
+        file.write_text(altered(file.read_text(), f"result.certificate.{field}", []))
     assert "the evidence faded" in Cli(None).error("verify", file)
 
 

@@ -6,11 +6,12 @@ import pytest
 
 from stoprule.cli.commands.create_command import create
 from stoprule.cli.options.drafts import Draft, read_draft
-from stoprule.client import Bounded, NoWorseThan, Settings
+from stoprule.client import AboveThreshold, Binary, Bounded, Metric, NoWorseThan, Settings
 
 FLAGS = """--arms 'old, new,"a,b"' --control old --no-worse-by 0.1 --tolerance 0.05 --relative --minimize
     --reward bounded:0:5 --delta 0.01 --policy fixed --weights 'old=2,new=1,"a,b=1"' --floors old=0.2 --caps new=0.5
-    --on-mismatch warn
+    --on-mismatch warn --after-result keep --max-arms 5 --guardrail threshold=4,minimize
+    --metric refund=binary,no-worse-by=0.01,minimize,missing=0 --metric spend=bounded:0:50:clip,combine=sum,missing=0
     --period 7d --lease 1m --seed 7 --max-pulls 9000 --min-duration 1h30m --deadline 2099-01-31T10:00+01:00 --window 24h
     --missing 0.5 --grace 1.5s --combine sum --label team=a=b --label empty="""
 FILE = """
@@ -38,6 +39,13 @@ missing = 0.5
 grace = "1500ms"
 combine = "sum"
 labels = { team = "a=b", empty = "" }
+after_result = "keep"
+max_arms = 5
+guardrail = { threshold = 4, minimize = true }
+
+[metrics]
+refund = { no_worse_by = 0.01, minimize = true, missing = 0 }
+spend = { reward = "bounded:0:50:clip", combine = "sum", missing = 0 }
 """
 SETTINGS = Settings(
     arms=("old", "new", "a,b"),
@@ -60,6 +68,13 @@ SETTINGS = Settings(
     grace=timedelta(seconds=1.5),
     combine="sum",
     labels={"team": "a=b", "empty": ""},
+    after_result="keep",
+    max_arms=5,
+    guardrail=AboveThreshold(4, minimize=True),
+    metrics={
+        "refund": Metric(Binary(), NoWorseThan("old", 0.01, minimize=True), missing=0),
+        "spend": Metric(Bounded(0, 50, clip=True), combine="sum", missing=0),
+    },
 )
 
 

@@ -6,7 +6,7 @@ NAMES = ["<script>", "=1+1", 'a"b', "é", "two\nlines", "[bold]x[/red]", "\x1b[2
 
 
 def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, client, name):
-    experiment = client.create(name, ["old", "new"], BeatsControl("old", tolerance=0.005), Binary())
+    experiment = client.create(name, ["old", "new"], BeatsControl("old", tolerance=0.005), Binary(), on_mismatch="warn")
     even = {"old": 1, "new": 1}
     for day in range(2):
         experiment.report_aggregate(str(day), weights=even, sums={"old": (1000, 100), "new": (1000, 120)})

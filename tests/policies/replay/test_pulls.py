@@ -26,11 +26,11 @@ def days(count):
     return tuple(f"day {day}" for day in range(count))
 
 
-def test_an_ordered_log_stops_at_the_end_of_a_time():
+def test_an_ordered_log_is_judged_whole_and_dates_its_answer_by_the_end_of_a_time():
     arms, rewards = log([0.2, 0.4])
     finding = replay_pulls(design(), Pulls(arms, rewards, np.arange(1500) // 100, days(15)), 0)
     assert (finding.result.arm, finding.warnings) == ("b", ())
-    assert finding.stop.pulls == sum(count.count for count in finding.result.certificate.counts) < 1500
+    assert finding.stop.pulls < sum(count.count for count in finding.result.certificate.counts) == 1500
     assert finding.stop.time == f"day {finding.stop.pulls // 100 - 1}"
 
 
@@ -43,7 +43,7 @@ def test_a_sorted_log_is_shuffled_and_has_no_stopping_time(goal, keys):
     assert replay_pulls(design(goal), Pulls(arms[order], rewards[order]), 0).result == clean.result
     declared = replay_pulls(design(goal), Pulls(arms[order], rewards[order], np.arange(700)), 0)
     assert (declared.result.certificate.evidence, declared.stop) == (clean.result.certificate.evidence, None)
-    assert "no order of assignment" in declared.warnings[0]
+    assert "no order of assignment" in declared.warnings[0].text
 
 
 def test_a_sort_within_each_time_changes_nothing():
@@ -58,15 +58,15 @@ def test_a_sort_within_each_time_changes_nothing():
 def test_arms_that_ran_at_different_times_are_not_compared():
     arms, rewards = log([0.2, 0.6])
     finding = replay_pulls(design(), Pulls(arms, rewards, arms, days(2)), 0)
-    assert (finding.result.outcome, "from day 0 on are not used" in finding.warnings[0]) == ("inconclusive", True)
+    assert (finding.result.outcome, "from day 0 on are not used" in finding.warnings[0].text) == ("inconclusive", True)
     periods = [Cohort(f"day {arm}", Tally.of(2, arms[arms == arm], rewards[arms == arm])) for arm in (0, 1)]
     assert replay_cohorts(design(), periods, 0).result.outcome == "inconclusive"
 
 
 def test_counts_that_do_not_fit_the_weights_are_on_the_certificate():
     finding = replay_pulls(design(weights={"a": 60, "b": 40}), Pulls(*log([0.1, 0.9])), 0)
-    assert "do not fit the weights" in finding.warnings[0]
-    assert finding.warnings[0] in finding.result.certificate.warnings
+    assert "do not fit the weights" in finding.warnings[0].text
+    assert finding.warnings[0].text in finding.result.certificate.warnings
 
 
 @pytest.mark.error_rate(delta=0.05, quick=100)

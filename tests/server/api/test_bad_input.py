@@ -80,8 +80,8 @@ def test_a_bad_reward_leaves_its_pull_pending(server, name, model, out_of_range)
         assert_invalid("reward", experiment.report, pull.id, reward)
     assert experiment.report_batch([pull.id] * len(rewards), rewards) == ["invalid"] * len(rewards)
     after = experiment.status()
-    assert [warning.code for warning in after.warning_details] == ["refused_rewards"]
-    assert replace(after, refused=0, warnings=(), warning_details=()) == before
+    assert (after.warning_details[0].code, after.refused) == ("refused_rewards", 2 * len(rewards))
+    assert replace(after, refused=0, warnings=after.warnings[1:], warning_details=after.warning_details[1:]) == before
     assert experiment.report(pull.id, 1) == "accepted"
 
 

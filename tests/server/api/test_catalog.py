@@ -67,7 +67,7 @@ def test_deleting_removes_the_stored_pulls(server, server_file, name):
         [key] = database.execute("SELECT experiment FROM experiments WHERE name = ?", [name])
 
         def stored():
-            return database.execute("SELECT count(*) FROM pulls WHERE experiment = ?", key).fetchall()[0][0]
+            return database.execute("SELECT total(pending) FROM blocks WHERE experiment = ?", key).fetchall()[0][0]
 
         assert stored() == 6_000
         experiment.delete()

@@ -31,7 +31,7 @@ class Store:
         return [self.run(f"SELECT * FROM {table}").fetchall() for table in (*schema.SMALL_TABLES, *schema.LARGE_TABLES)]
 
     def pending(self, name):
-        sql = "SELECT count(*) FROM pulls JOIN experiments USING (experiment) WHERE name = ? AND pulls.state = 0"
+        sql = "SELECT total(pending) FROM blocks JOIN experiments USING (experiment) WHERE name = ?"
         return self.run(sql, [name]).fetchone()[0]
 
 

@@ -41,7 +41,8 @@ async def test_cohorts_under_different_weights_are_not_pooled(client):
     await experiment.report_aggregate("1", weights={"a": 9, "b": 1}, sums={"a": (9_000, 900), "b": (1_000, 110)})
     await experiment.report_aggregate("2", weights={"a": 1, "b": 9}, sums={"a": (1_000, 20), "b": (9_000, 270)})
     status = await experiment.status()
-    assert status.arms[0].mean.value > 2 * status.arms[1].mean.value
+    assert status.arms[0].raw_mean > 2 * status.arms[1].raw_mean
+    assert status.arms[0].mean.value < status.arms[1].mean.value
     assert status.arms[0].lift.value < 0
     assert status.result is None or status.result.outcome == "none"
 

@@ -149,7 +149,8 @@ async def test_the_status_tracks_the_way_to_the_answer(client):
     assert sum(arm.share for arm in end.arms) == pytest.approx(1)
 
 
-async def test_an_effect_that_wears_off_within_the_minimum_duration_is_warned_of(client, clock):
+@pytest.mark.usefixtures("first_version")
+async def test_version_1_warns_of_an_effect_that_wears_off_within_the_minimum_duration(client, clock):
     experiment = await client.create("x", **USUAL | {"goal": BeatsControl("a", tolerance=0.01)}, min_duration=HOUR)
     await play(experiment, coins(B_WINS), 60)
     await play(experiment, coins({"a": 1, "b": 0.5}), 2_000)

@@ -59,7 +59,7 @@ async def test_exposures_are_judged_by_the_weights_that_made_them(caller, clock)
     await caller.expose(new, units("wed", 200))
     clock.seconds_ahead = 7_200
     status = await status_once(experiment, lambda status: counted(status)[0] >= 3_000)
-    assert status.arms[0].mean.value > 3 * status.arms[1].mean.value
+    assert status.arms[0].raw_mean > 3 * status.arms[1].raw_mean
     assert (status.result, status.sample_ratio_alarm) == (None, False)
     assert status.arms[0].lift.low < 0 < status.arms[0].lift.high
     shares = {round(epoch["shares"][0], 6) for epoch in json.loads(await experiment.export())["epochs"]}

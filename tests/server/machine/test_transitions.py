@@ -4,6 +4,7 @@ import ast
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stoprule.client import FailedPreconditionError, InvalidArgumentError
@@ -11,7 +12,7 @@ from stoprule.policies.core import codec
 from stoprule.policies.design.sums import Sums
 from stoprule.server.machine import progress as transitions
 from stoprule.server.machine.events import Created, Finished
-from stoprule.server.machine.ledger import PullState
+from stoprule.server.machine.pull_records import PullState
 from tests.support.driver import Driver
 from tests.support.untidy import HOUR, KINDS, PLAIN, WINDOWED, untidy_calls
 
@@ -57,17 +58,17 @@ def test_each_way_to_change_progress_is_seen(line):
 
 
 def check_invariants(driver):
-    progress, rows = driver.progress, driver.experiment.ledger.pulls.starting_at(0, 10**9)
-    states, pending = Counter(pull.state for pull in rows), [pull for pull in rows if pull.state == PullState.PENDING]
+    progress, rows = driver.progress, driver.experiment.ledger.pulls.starting_at(0, 10**9).view(np.recarray)
+    states, pending = Counter(rows.state.tolist()), rows[rows.state == PullState.PENDING]
     assert progress.pending == len(pending)
     assert (progress.expired, progress.released) == (states[PullState.EXPIRED], states[PullState.RELEASED])
-    assert progress.pending_by_arm == dict(Counter(pull.arm for pull in pending))
-    assert all(progress.oldest_id <= pull.id <= progress.last_id for pull in pending)
+    assert progress.pending_by_arm == dict(Counter(pending.arm.tolist()))
+    assert all(progress.oldest_id <= pull_id <= progress.last_id for pull_id in pending.id.tolist())
     if driver.result:
         assert (progress.open, progress.filling, progress.due) == ([], {}, None)
         return
     assert [epoch.number - progress.folded for epoch in progress.open] == list(range(len(progress.open)))
-    assert Counter({epoch.number: epoch.pending for epoch in progress.open}) == Counter(pull.epoch for pull in pending)
+    assert Counter({epoch.number: epoch.pending for epoch in progress.open}) == Counter(pending.epoch.tolist())
     assert all(epoch.drawn < epoch.length for epoch in (progress.epoch(f.number) for f in progress.filling.values()))
     assert not progress.can_fold
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from stoprule.client import BeatsControl, NotFoundError
+from stoprule.client import BeatsControl, Binary, ExperimentWarning, Metric, NotFoundError, NoWorseThan
 from stoprule.policies.design.sums import Sums
 from stoprule.server.metrics import snapshot
 from stoprule.server.metrics.stored_series import PER_ARM, PER_EXPERIMENT
@@ -119,7 +119,16 @@ async def test_an_unreadable_experiment_hides_no_other(postgres):
 
 
 async def test_the_manual_lists_every_series_with_its_type_and_labels(embedded):
-    await finish(await embedded.client.create("shop", **SETTINGS | {"goal": BeatsControl("a")}))
+    with pytest.warns(ExperimentWarning):
+        await embedded.client.create("endless", **SETTINGS | {"max_pulls": None})
+    metrics = {"refund": Metric(Binary(), NoWorseThan("a", 0.5, minimize=True))}
+    shop = await embedded.client.create("shop", **SETTINGS | {"goal": BeatsControl("a")}, metrics=metrics)
+    for rolled_out in (False, True):
+        if rolled_out:
+            await shop.rollout("b", holdout=0.5)
+        batch = await shop.next_batch(500)
+        await shop.report_batch(batch.ids, [arm == "b" for arm in batch.arms])
+        await shop.report_batch(batch.ids, [0] * 500, metric="refund")
     served = {
         family.name + "_total" * (family.type == "counter"): (family.type, family.samples[0].labels.keys() - {"le"})
         for family in (await scrape(embedded)).families

@@ -7,8 +7,9 @@ import pytest
 
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.readings import Outlook
-from stoprule.server.machine.ledger import PullRow, PullState
+from stoprule.server.machine.ledger import Held
 from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.pull_records import PullState, new_pulls
 from stoprule.server.store import catalog
 from stoprule.server.store.addresses import open_database
 from stoprule.server.store.experiment_rows import ExperimentRows
@@ -45,53 +46,64 @@ def experiment(database):
 def ledger(experiment):
     """With two epochs, whose pulls are interleaved."""
     ledger = experiment.ledger
-    ledger.pulls.add(10, 1, 0, [2, 0], now=100)
-    ledger.pulls.add(20, 3, 1, [1], now=200)
-    ledger.pulls.add(30, 4, 0, [1], now=300)
+    ledger.pulls.add(new_pulls(2, id=[64, 65], number=[1, 2], epoch=0, arm=[2, 0], issued=100, shown=[0, 7]))
+    ledger.pulls.add(new_pulls(1, id=128, number=3, epoch=1, arm=1, issued=200, shown=8))
+    ledger.pulls.add(new_pulls(1, id=256, number=4, epoch=0, arm=1, issued=300))
     return ledger
 
 
+def change(ledger, ids, states, rewards):
+    with ledger.pulls.editing(np.array(ids)) as pulls:
+        pulls["state"], pulls["reward"] = states, rewards
+
+
 def test_a_pull_is_found_as_it_was_last_changed(ledger):
-    ledger.pulls.set_shown([11, 20], [7, 8])
-    ledger.pulls.change({11: (PullState.REPORTED, 0.1)})
-    assert ledger.pulls.find([11, 12, 20, 11]) == {
-        11: PullRow(11, 2, 0, 0, 100, PullState.REPORTED, 0.1, 7),
-        20: PullRow(20, 3, 1, 1, 200, PullState.PENDING, None, 8),
-    }
-    assert ledger.pulls.find([]) == {}
+    change(ledger, [65], PullState.REPORTED, 0.1)
+    found = ledger.pulls.find(np.array([128, 65, 66, -1, 2**63 - 1, 65]))
+    same = {"id": [65, 128], "number": [2, 3], "epoch": [0, 1], "arm": [0, 1], "issued": [100, 200], "shown": [7, 8]}
+    assert found.tobytes() == new_pulls(2, **same, state=[1, 0], reward=[0.1, np.nan]).tobytes()
+    assert not len(ledger.pulls.find(np.zeros(0, dtype=np.int64)))
 
 
 def test_pulls_are_read_in_the_order_of_issue(ledger):
-    ledger.pulls.change({30: (PullState.EXPIRED, None), 11: (PullState.REPORTED, 1.0)})
-    assert [[pull.id for pull in ledger.pulls.starting_at(at, 2)] for at in (0, 11, 21, 31)] == [
-        [10, 11],
-        [11, 20],
-        [30],
-        [],
-    ]
-    assert [pull and pull.id for pull in map(ledger.pulls.first_pending, (10, 11, 21))] == [10, 20, None]
-    outcomes = ledger.pulls.outcomes(OpenEpoch(0, 3, first_id=10, last_id=30))
-    np.testing.assert_equal(outcomes, ([2, 0, 1], [0, 1, 2], [np.nan, 1, np.nan]))
+    change(ledger, [256, 65], [PullState.REPORTED, PullState.EXPIRED], [1, np.nan])
+    pages = [ledger.pulls.starting_at(at, 3)["id"].tolist() for at in (0, 65, 129, 257)]
+    assert pages == [[64, 65, 128], [65, 128, 256], [256], []]
+    assert [ledger.pulls.first_pending(at)["id"].tolist() for at in (64, 65, 129)] == [[64], [128], []]
+    pulls = ledger.pulls.of_epoch(OpenEpoch(0, 3, first_id=64, last_id=256))
+    np.testing.assert_equal(
+        [pulls["arm"], pulls["state"], pulls["reward"]], [[2, 0, 1], [0, 1, 2], [np.nan, 1, np.nan]]
+    )
+
+
+def test_a_batch_of_several_blocks_is_changed_in_part(ledger):
+    ids = 640 + np.arange(150)
+    ledger.pulls.add(new_pulls(150, id=ids, number=ids - 635, epoch=2, arm=ids % 3))
+    change(ledger, ids[:130], PullState.REPORTED, ids[:130])
+    pulls = ledger.pulls.starting_at(641, 140)
+    np.testing.assert_equal([pulls["number"], pulls["arm"]], [ids[1:141] - 635, ids[1:141] % 3])
+    np.testing.assert_equal(pulls["reward"], [*ids[1:130], *[np.nan] * 11])
+    assert ledger.pulls.first_pending(640)["id"].tolist() == [770]
 
 
 def test_a_unit_leads_to_its_pull_until_the_ledger_is_pruned(ledger, database):
-    ledger.units.add({"ann": 11, "é'": 20})
+    ledger.units.add(["ann", "é'"], [65, 128])
     ledger.epochs.add_cohort("monday", b"\0")
-    assert {unit: pull.id for unit, pull in ledger.units.pulls(["é'", "Ann", "é'"]).items()} == {"é'": 20}
+    assert ledger.units.ids(["é'", "Ann", "é'"]).tolist() == [128, 0, 128]
     ledger.prune()
     while database and catalog.empty_trash(database, 100):
         pass
-    assert ledger.units.pulls(["ann"]) == ledger.pulls.find([10]) == {}
+    assert (ledger.units.ids(["ann"]).tolist(), len(ledger.pulls.find(np.array([64])))) == ([0], 0)
     assert ledger.epochs.has_cohorts()
 
 
 def test_held_rewards_are_given_once_in_the_order_of_arrival(ledger):
-    ledger.units.hold([("old", 1.0, 1)], now=5)
-    ledger.units.hold([("bo", 1.0, 9), ("ann", 2.0, 8), ("cy", 0.0, 3)], now=50)
-    ledger.units.hold([("bo", 3.0, 7)], now=40)  # The clock went back.
+    ledger.units.hold([Held("old", 1.0, 1)], now=5)
+    ledger.units.hold(first := [Held("bo", 1.0, 9), Held("ann", 2.0, 8, "refund"), Held("cy", 0.0, 3)], now=50)
+    ledger.units.hold([Held("bo", 3.0, 7)], now=40)  # The clock went back.
     ledger.units.drop_held(before=50)
-    assert ledger.units.take_held(["ann", "bo", "old"]) == [("bo", 1, 9), ("ann", 2, 8), ("bo", 3, 7)]
-    assert ledger.units.take_held(["ann", "bo", "cy"]) == [("cy", 0, 3)]
+    assert ledger.units.take_held(["ann", "bo", "old"]) == [*first[:2], Held("bo", 3, 7)]
+    assert ledger.units.take_held(["ann", "bo", "cy"]) == first[2:]
 
 
 def test_plans_versions_and_cohorts_come_back_as_they_were_given(ledger):

@@ -53,7 +53,7 @@ async def test_each_pull_expires_once_however_many_replicas_sweep(postgres):
         for experiment in experiments:
             await experiment.next_batch(100)
         clock.seconds_ahead = 86_400
-        await soon(lambda: sql(url, "SELECT count(*) FROM pulls WHERE state = 0") == [(0,)])
+        await soon(lambda: sql(url, "SELECT count(*) FROM blocks WHERE pending > 0") == [(0,)])
         for experiment in experiments:
             status = await (await second.client.experiment(experiment.name)).status()
             assert (status.pulls, status.expired, status.pending) == (100, 100, 0)

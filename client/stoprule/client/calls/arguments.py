@@ -50,6 +50,18 @@ def number(field: str, value: object) -> float:
     return result
 
 
+def switch(field: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InvalidArgumentError(field, f"must be True or False, not {value!r}")
+    return bool(value)
+
+
+def metric(name: str | None) -> str | None:
+    if name is not None:
+        check_text("metric", name, longest=MAX_NAME)
+    return name
+
+
 def rewards(values: object) -> list[float]:
     """NaN passes: the server gives it the fate "invalid", and takes the rest."""
     return _column("rewards", _NUMBER, values)

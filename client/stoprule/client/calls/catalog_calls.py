@@ -8,12 +8,12 @@ from stoprule.client.calls.call import Call, Target, request_id, status_in
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.goals import Goal
-from stoprule.policies.design.metrics import Combine, Missing
+from stoprule.policies.design.metrics import Combine, Metric, Missing
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.v1 import record_pb2, service_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.status_codec import STATES, status_from_proto
-from stoprule.wire.types.settings import DEFAULT_BACKLOG, Settings, check_labels, check_name
+from stoprule.wire.types.settings import DEFAULT_BACKLOG, AfterResult, Settings, check_labels, check_name
 from stoprule.wire.types.status import State, Status
 
 
@@ -43,6 +43,10 @@ def create(
     options: Mapping[str, float] | None = None,
     period: timedelta | None = None,
     on_mismatch: str | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    guardrail: Goal | None = None,
+    after_result: AfterResult | str = Settings.after_result,
+    max_arms: int | None = None,
 ) -> Call[Status]:
     """Create an experiment, or attach to a running one of this name with the same settings.
 
@@ -56,6 +60,10 @@ def create(
 
     With a `period`, such as a week, an answer comes only at the end of whole periods and is about their average.
     If the arms' counts do not fit their weights, an answer becomes inconclusive, unless `on_mismatch` is "warn".
+
+    `metrics` are further rewards of the same pulls. An answer must pass the guardrail of each that has one, and the
+    `guardrail` on the main reward. With `after_result="keep"` the split goes on after the result, and so do the
+    estimates. `max_arms` leaves room for `add_arm`.
 
     Any other reuse of a name raises AlreadyExistsError. The server's warnings come as ExperimentWarning.
     """
@@ -82,6 +90,10 @@ def create(
         lease=lease,
         period=period,
         on_mismatch=on_mismatch,
+        metrics={} if metrics is None else metrics,
+        guardrail=guardrail,
+        after_result=after_result,
+        max_arms=max_arms,
         options={} if options is None else arguments.numbers("options", options),
     )
     try:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target, status_in, write_fields
-from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.core.errors import check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.v1 import steering_pb2
 from stoprule.wire.types.status import Status
@@ -23,14 +23,12 @@ def update(
     `weights` is the split of the policy "fixed": every arm needs one, on any scale. `floors` and `caps` replace all
     earlier ones. While `hold_expiry` is on no pull expires, so that a backlog of rewards can drain.
     """
-    if hold_expiry not in (None, True, False):
-        raise InvalidArgumentError("hold_expiry", f"must be True or False, not {hold_expiry!r}")
     request = steering_pb2.UpdateExperimentRequest(
         **write_fields(experiment),
         weights=None if weights is None else arguments.weights(weights),
         floors=None if floors is None else steering_pb2.ArmShares(shares=arguments.numbers("floors", floors)),
         caps=None if caps is None else steering_pb2.ArmShares(shares=arguments.numbers("caps", caps)),
-        hold_expiry=None if hold_expiry is None else bool(hold_expiry),
+        hold_expiry=None if hold_expiry is None else arguments.switch("hold_expiry", hold_expiry),
     )
     return Call("UpdateExperiment", request, status_in)
 
@@ -46,11 +44,33 @@ def resume(experiment: Target) -> Call[Status]:
 
 
 def cancel(experiment: Target) -> Call[Status]:
-    """End the experiment with no answer."""
+    """End the experiment with no answer. After its result, end the measuring that still goes on."""
     return Call("CancelExperiment", steering_pb2.CancelExperimentRequest(**write_fields(experiment)), status_in)
 
 
-def retire(experiment: Target, arm: str) -> Call[Status]:
-    """Stop an arm's traffic for good. The claim still covers it: if it stays in the way, the result is inconclusive."""
+def retire(experiment: Target, arm: str, *, now: bool = False) -> Call[Status]:
+    """Stop an arm's traffic for good. The claim still covers it: if it stays in the way, the result is inconclusive.
+
+    Its units leave it once their pulls are resolved. With `now` they leave at once, and it cannot be the answer.
+    """
     check_text("arm", arm, longest=MAX_NAME)
-    return Call("RetireArm", steering_pb2.RetireArmRequest(**write_fields(experiment), arm=arm), status_in)
+    request = steering_pb2.RetireArmRequest(**write_fields(experiment), arm=arm, now=arguments.switch("now", now))
+    return Call("RetireArm", request, status_in)
+
+
+def add_arm(experiment: Target, name: str) -> Call[Status]:
+    """Bring in a further candidate, within `max_arms`. Under "fixed" it gets the average weight."""
+    check_text("arm", name, longest=MAX_NAME)
+    return Call("AddArm", steering_pb2.AddArmRequest(**write_fields(experiment), arm=name), status_in)
+
+
+def rollout(experiment: Target, arm: str, holdout: float = 0) -> Call[Status]:
+    """After the result, serve `arm` to everyone but the share `holdout` of new units, who get the control.
+
+    `status().rollout` then measures the lift afresh, free of the winner's bias. Another rollout starts that again.
+    """
+    check_text("arm", arm, longest=MAX_NAME)
+    share = arguments.number("holdout", holdout)
+    return Call(
+        "RollOutArm", steering_pb2.RollOutArmRequest(**write_fields(experiment), arm=arm, holdout=share), status_in
+    )

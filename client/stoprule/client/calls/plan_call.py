@@ -6,6 +6,7 @@ from datetime import timedelta
 from stoprule.client.calls.call import Call
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift, Proposal
@@ -26,9 +27,13 @@ def plan(
     runs: int = Proposal.runs,
     seed: int = Proposal.seed,
     period: timedelta | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    guardrail: Goal | None = None,
+    metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
 ) -> Call[Forecast]:
     """Say what an experiment will cost: `stoprule.policies.plan`, with the server's policies and within its limits."""
     arguments = {name: value for name, value in locals().items() if name != "_client"}
+    arguments.update(metrics=metrics or {}, metric_means=metric_means or {})
     proposal = Proposal(**arguments)
     try:
         return Call("Plan", proposal_to_proto(proposal), forecast_from_proto)

@@ -17,6 +17,7 @@ from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Fate, Pull
 
 Unit: TypeAlias = str | int | UUID
+ArmSums: TypeAlias = Mapping[str, Sums | tuple[float, ...]]
 
 
 def next_(experiment: Target, unit: Unit | None = None) -> Call[Pull]:
@@ -51,13 +52,15 @@ def report(
     *,
     unit: Unit | None = None,
     event_time: datetime | None = None,
+    metric: str | None = None,
 ) -> Call[Fate]:
     """Give the reward of a pull or of a `unit`. It is durable on return. `event_time` is when it happened.
 
+    With `metric` it is a value of that further metric, and not the main reward.
     The fate is accepted, duplicate, late or held. Raises ConflictError if the pull has another reward, NotFoundError
     if it was never issued, and InvalidArgumentError if the reward model does not admit the value.
     """
-    request = pulls_pb2.ReportRequest(**write_fields(experiment))
+    request = pulls_pb2.ReportRequest(**write_fields(experiment), metric=arguments.metric(metric))
     if unit is not None:
         request.unit = arguments.unit(unit)
     if unit is None or pull_id is not None:
@@ -75,12 +78,13 @@ def report_batch(
     *,
     units: Iterable[Unit] | None = None,
     event_times: Iterable[datetime | None] | None = None,
+    metric: str | None = None,
 ) -> Call[list[Fate]]:
     """Give the rewards of several pulls or `units`, and get the fate of each. One bad value does not affect the rest.
 
-    An item of the wrong type raises InvalidArgumentError, and nothing is sent.
+    An item of the wrong type raises InvalidArgumentError, and nothing is sent. `metric` is as for `report`.
     """
-    request = pulls_pb2.ReportBatchRequest(**write_fields(experiment))
+    request = pulls_pb2.ReportBatchRequest(**write_fields(experiment), metric=arguments.metric(metric))
     if units is not None:
         request.units.extend(arguments.units(units))
     if units is None or ids is not None:
@@ -98,13 +102,15 @@ def report_aggregate(
     cohort: str,
     *,
     weights: Mapping[str, float],
-    sums: Mapping[str, Sums | tuple[float, ...]],
+    sums: ArmSums,
     time: datetime | None = None,
+    metrics: Mapping[str, ArmSums] | None = None,
 ) -> Call[Fate]:
     """Give each arm's count, sum and sum of squares for a closed cohort that was randomised with `weights`.
 
     The name `cohort` counts once: the same numbers again are a duplicate, and others raise ConflictError.
     With a period, `time` says when the cohort began. Cohorts then come in order, equally long, and with no gap.
+    `metrics` has the sums of further metrics over the same units. Each that has a guardrail is required.
     """
     check_text("cohort", cohort, longest=MAX_NAME)
     request = aggregates_pb2.ReportAggregateRequest(
@@ -112,16 +118,12 @@ def report_aggregate(
     )
     if time is not None:
         request.time.FromDatetime(arguments.moment("time", time))
-    if not isinstance(sums, Mapping):
-        raise InvalidArgumentError("sums", "must map each arm's name to its count, sum and sum of squares")
-    for arm, given in sums.items():
-        check_text("sums", arm, longest=MAX_NAME)
-        field = f"sums[{arm!r}]"
-        items = enumerate(arguments.sequence(field, given))
-        numbers = [arguments.number(field, value) for place, value in items if value is not None or place != 2]
-        if len(numbers) not in (2, 3) or not numbers[0].is_integer() or not 0 <= numbers[0] < 2**53:
-            raise InvalidArgumentError(field, f"must be a count, a sum and a sum of squares, not {given!r}")
-        request.sums[arm].CopyFrom(aggregates_pb2.Sums(**Sums(int(numbers[0]), *numbers[1:])._asdict()))
+    _fill(request.sums, "sums", sums)
+    if not isinstance(metrics, Mapping | None):
+        raise InvalidArgumentError("metrics", "must map each metric's name to its sums")
+    for name, own in (metrics or {}).items():
+        check_text("metrics", name, longest=MAX_NAME)
+        _fill(request.metrics[name].sums, f"metrics[{name!r}]", own)
     return Call("ReportAggregate", request, _fate_in)
 
 
@@ -147,6 +149,19 @@ def _resolve(experiment: Target, pull_id: object, resolution: Any) -> Call[Fate]
     ids = [arguments.pull_id(pull_id)]
     request = pulls_pb2.ResolvePullsRequest(**write_fields(experiment), pull_ids=ids, resolution=resolution)
     return Call("ResolvePulls", request, decode)
+
+
+def _fill(messages: Any, name: str, sums: ArmSums) -> None:
+    if not isinstance(sums, Mapping):
+        raise InvalidArgumentError(name, "must map each arm's name to its count, sum and sum of squares")
+    for arm, given in sums.items():
+        check_text(name, arm, longest=MAX_NAME)
+        field = f"{name}[{arm!r}]"
+        items = enumerate(arguments.sequence(field, given))
+        numbers = [arguments.number(field, value) for place, value in items if value is not None or place != 2]
+        if len(numbers) not in (2, 3) or not numbers[0].is_integer() or not 0 <= numbers[0] < 2**53:
+            raise InvalidArgumentError(field, f"must be a count, a sum and a sum of squares, not {given!r}")
+        messages[arm].CopyFrom(aggregates_pb2.Sums(**Sums(int(numbers[0]), *numbers[1:])._asdict()))
 
 
 def _fate_in(reply: Any) -> Fate:

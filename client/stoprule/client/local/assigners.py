@@ -84,13 +84,16 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
             stored = self._store.setdefault(core.key(unit), proposed := core.propose(unit))
         return core.serve(unit, stored, proposed)
 
-    def report(self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None) -> bool:
+    def report(
+        self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None
+    ) -> bool:
         """Queue a reward that happened at `event_time`, or now. False means that the queue is full and dropped it.
 
         It is durable only once sent. Raises InvalidArgumentError if the reward model does not admit the value.
+        With `metric` it is a value of that further metric.
         """
         self._check_usable()
-        checked = self._core.reward(unit, reward, event_time)
+        checked = self._core.reward(unit, reward, event_time, metric)
         return self._core.report(checked, self._store.get(self._core.key(checked.unit)))
 
     def flush(self) -> None:
@@ -159,10 +162,12 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
             stored = await _value(self._store.setdefault(core.key(unit), proposed := core.propose(unit)))
         return core.serve(unit, stored, proposed)
 
-    async def report(self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None) -> bool:
+    async def report(
+        self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None
+    ) -> bool:
         """As `Assigner.report`."""
         self._check_usable()
-        checked = self._core.reward(unit, reward, event_time)
+        checked = self._core.reward(unit, reward, event_time, metric)
         return self._core.report(checked, await _value(self._store.get(self._core.key(checked.unit))))
 
     async def flush(self) -> None:

@@ -49,7 +49,7 @@ class Assigning:
         if fallback is not None and fallback not in settings.arms:
             raise InvalidArgumentError("fallback", f"{fallback!r} is not one of the arms")
         check_integer("max_queue", max_queue, at_least=2)
-        self._experiment, self._reward, self._named = experiment, settings.event_model, fallback
+        self._experiment, self._settings, self._named = experiment, settings, fallback
         self._window = nanoseconds(settings.window)
         self._lock = threading.Lock()
         self.outbox = Outbox(experiment, max_queue)
@@ -61,7 +61,7 @@ class Assigning:
 
     @property
     def is_over(self) -> bool:
-        return self.deleted or self.result is not None
+        return self.deleted or (self.result is not None and not self._held[0].is_measuring)
 
     def key(self, unit: str) -> str:
         """The uid keeps apart other experiments, and earlier ones of this name."""
@@ -79,32 +79,37 @@ class Assigning:
     def serve(self, unit: str, stored: str, proposed: str | None) -> Assignment:
         """The unit's arm, given what stands in the store. Only the caller whose proposal stands exposes it."""
         entry, lease = Entry.parse(stored), self._held[0]
-        if not entry.version:
+        if not entry.version or entry.version < lease.first_version:
             return self.fallback()
         if is_new := stored == proposed:
             self.outbox.add_exposure(Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000))
+        if entry.arm >= len(lease.arms):  # Another process has a later lease, with an arm that was just added.
+            return self.fallback()
         arm = lease.arms[entry.arm]
         # Within its window another arm would taint the unit's reward.
-        if arm in lease.retired_arms and time.time_ns() > entry.nanoseconds + self._window:
+        leaves = arm in lease.retired_arms and time.time_ns() > entry.nanoseconds + self._window
+        if leaves or arm in lease.withdrawn_arms:
             return self.fallback()
         return Assignment(arm, enrolled=True, is_new=is_new)
 
     def fallback(self) -> Assignment:
-        """The server's choice is the answer, else the control, else the best so far."""
+        """The server's choice is the arm rolled out, else the answer, else the control, else the best so far."""
         lease = self._held[0]
-        if self._named is None or self._named in lease.retired_arms or (lease.result and lease.result.arm):
+        decided = lease.first_version or (lease.result and lease.result.arm)
+        if self._named is None or self._named in lease.retired_arms or decided:
             return Assignment(lease.fallback_arm)
         return Assignment(self._named)
 
-    def reward(self, unit: object, value: object, event_time: datetime | None) -> Reward:
+    def reward(self, unit: object, value: object, event_time: datetime | None, metric: str | None) -> Reward:
         """Refuse now what the server would refuse later, when the caller has gone."""
         number = arguments.number("reward", value)
-        self._reward.check(number)
+        self._settings.check_metric(arguments.metric(metric))
+        self._settings.tracks[metric].event_model.check(number)
         if event_time is None:
-            return Reward(arguments.unit(unit), number, time.time_ns() // 1_000)
+            return Reward(arguments.unit(unit), number, time.time_ns() // 1_000, metric)
         if not _EARLIEST <= arguments.moment("event_time", event_time) <= LATEST:
             raise InvalidArgumentError("event_time", f"must be between 1970 and {LATEST.year}, not {event_time}")
-        return Reward(arguments.unit(unit), number, microseconds(event_time))
+        return Reward(arguments.unit(unit), number, microseconds(event_time), metric)
 
     def report(self, reward: Reward, stored: str | None) -> bool:
         """A unit that the store does not know may have been enrolled by another process, so its reward is sent."""
@@ -136,6 +141,6 @@ class Assigning:
     def _adopt(self, asked: float, reply: local_pb2.LeaseWeightsResponse) -> None:
         lease = lease_from_proto(reply)
         with self._lock:  # A flush may renew it while the background does.
-            if lease.result or not hasattr(self, "_held") or (not self.result and asked >= self._held[1]):
+            if not hasattr(self, "_held") or (bool(lease.result), asked) >= (bool(self.result), self._held[1]):
                 self._held = lease, asked
                 self.result = lease.result

@@ -31,6 +31,7 @@ class Reward(NamedTuple):
     unit: str
     value: float
     micros: int
+    metric: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,9 +137,10 @@ class Outbox:
         for units, versions, arms, times in _columns(self._exposures):
             fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
             self._batches.append(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
-        for units, values, times in _columns(self._rewards):
-            fields = write_fields(self._experiment) | {"rewards": values}
-            self._batches.append(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
+        for metric in dict.fromkeys(reward.metric for reward in self._rewards):
+            for units, values, times, _ in _columns([reward for reward in self._rewards if reward.metric == metric]):
+                fields = write_fields(self._experiment) | {"rewards": values, "metric": metric}
+                self._batches.append(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
         self._exposures, self._rewards = [], []
 
     def _acknowledge(self, batch: Any, reply: Any) -> None:

@@ -20,7 +20,16 @@ from stoprule.wire.types.failures import UnusableClientError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 30.0
-UNDERSTOOD: tuple[str, ...] = ("clip", "period", "on_mismatch")
+UNDERSTOOD: tuple[str, ...] = (
+    "clip",
+    "period",
+    "on_mismatch",
+    "metrics",
+    "max_arms",
+    "added_arms",
+    "retire_now",
+    "holdout",
+)
 """The features that this client handles. A server keeps from it the experiments that need any other."""
 
 

@@ -25,4 +25,4 @@ def as_typed(sentence: str) -> str:
     """A sentence whose names were written with `repr`, as the frozen wording does, with them `quoted` instead."""
     if "\\" not in sentence:
         return sentence
-    return _REPR.sub(lambda found: quoted(ast.literal_eval(found[0])), sentence)
+    return _REPR.sub(lambda found: quoted(ast.literal_eval(found[0])) if "\\" in found[0] else found[0], sentence)

@@ -1,6 +1,7 @@
 """What a policy tells of its evidence, for people to watch. The stored ones keep their fields' names for good."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 from stoprule.policies.core.arrays import Floats, Ints
@@ -19,6 +20,15 @@ class Outlook:
     @property
     def progress(self) -> float | None:
         return None if self.towards_arm is None else min(1, max(0, self.towards_arm, self.towards_none or 0))
+
+
+class Standing(StrEnum):
+    """An arm's test against a bar: the goal's, or a guardrail's."""
+
+    OPEN = "open"
+    PASSED = "passed"
+    FAILED = "failed"
+    """It is certified not to clear the bar by more than the tolerance."""
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import StrEnum
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
 from stoprule.policies.design.goals import AboveThreshold, Contest, Goal
 from stoprule.policies.design.metrics import MAX_METRICS, Metric, Missing, check_guardrail, check_model
@@ -54,11 +55,15 @@ class Design:
     """A guardrail on the main reward itself, as in "the best arm, if it beats the control"."""
     on_mismatch: OnMismatch | str | None = None
     """By default "inconclusive", except that version 1 of a policy only warns."""
+    max_arms: int | None = None
+    """Against a bar: room for this many arms in all, so that more can be added later."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
         check_model(self.reward)
         self._check_goal()
+        if self.max_arms is not None:
+            self._check_room()
         check_number("delta", self.delta)
         if not SMALLEST_DELTA <= self.delta < 1:
             raise InvalidArgumentError("delta", f"must be between 0 and 1, exclusive, not {self.delta!r}")
@@ -85,6 +90,26 @@ class Design:
         """The position of the control arm, if the goal has one."""
         return None if self.goal.control is None else self.arms.index(self.goal.control)
 
+    def with_places(self, added: Sequence[str] = ()) -> Self:
+        """The design that a policy runs on: its arms, those added since, and a vacant place for each still to come."""
+        if self.max_arms is None:
+            return self
+        arms = (*self.arms, *added)
+        places = (*arms, *map(_vacancy, range(len(arms), self.max_arms)))
+        return replace(self, arms=places, weights=self.weights and with_average(self.weights, added))
+
+    @cached_property
+    def vacant(self) -> Bools:
+        """The places that wait for an arm. They take their part of delta, and no claim covers them."""
+        if self.max_arms is None:
+            return np.zeros(len(self.arms), dtype=bool)
+        return np.array([arm == _vacancy(place) for place, arm in enumerate(self.arms)])
+
+    @cached_property
+    def named_arms(self) -> tuple[str, ...]:
+        """The arms without the vacant places, which come last."""
+        return self.arms[: len(self.arms) - int(self.vacant.sum())]
+
     @cached_property
     def guardrails(self) -> Mapping[str | None, "Design"]:
         """Each guardrail as a question of its own, by the name of its metric. That of the main reward is under None."""
@@ -109,6 +134,7 @@ class Design:
                 max_pulls=self.max_pulls,
                 missing=self.missing if own.missing is None else own.missing,
                 period=self.period,
+                max_arms=self.max_arms,
             )
         except InvalidArgumentError as error:
             raise InvalidArgumentError(
@@ -124,13 +150,13 @@ class Design:
         """Users' weights, in arm order and scaled to add up to 1."""
         if not isinstance(weights, Mapping):
             raise InvalidArgumentError("weights", "must map each arm's name to its weight")
-        if unknown := weights.keys() - set(self.arms):
+        if unknown := weights.keys() - set(self.named_arms):
             raise InvalidArgumentError("weights", f"{min(unknown, key=str)!r} is not an arm")
-        for arm in self.arms:
+        for arm in self.named_arms:
             if arm not in weights:
                 raise InvalidArgumentError("weights", f"arm {arm!r} has no weight")
             check_number("weights", weights[arm], at_least=0)
-        shares = np.array([weights[arm] for arm in self.arms], dtype=float)
+        shares = np.array([weights.get(arm, 0) for arm in self.arms], dtype=float)
         if not shares.any():
             raise InvalidArgumentError("weights", "must not all be 0")
         self.check_shares("weights", shares / shares.sum(), retired)
@@ -140,7 +166,7 @@ class Design:
         """Refuse a split that would leave an arm's average over a period unknown."""
         if not self.period:
             return
-        shares = np.where(np.isin(np.arange(len(shares)), retired), np.inf, shares)
+        shares = np.where(np.isin(np.arange(len(shares)), retired) | self.vacant, np.inf, shares)
         if shares.min() < self.least_share * (1 - 1e-9):
             arm = self.arms[int(shares.argmin())]
             problem = f"with a period every arm needs at least {100 * self.least_share:.3g}% of the traffic throughout"
@@ -157,8 +183,13 @@ class Design:
         goal.check(self.arms, reward)
 
     def _check_size(self, field: str) -> None:
-        if len(self.arms) > (most := MOST_ARMS_SIDE_BY_SIDE[self.goal.contest]):
+        if (self.max_arms or len(self.arms)) > (most := MOST_ARMS_SIDE_BY_SIDE[self.goal.contest]):
             raise InvalidArgumentError(field, f"goes with at most {most:,} arms for {type(self.goal).__name__}")
+
+    def _check_room(self) -> None:
+        check_integer("max_arms", self.max_arms, at_least=len(self.arms), at_most=MAX_ARMS)
+        if self.goal.contest is not Contest.BAR:
+            raise InvalidArgumentError("max_arms", "does not go with BestArm, as each new arm may change the best")
 
     def _check_metrics(self) -> None:
         check_guardrail(self.guardrail)
@@ -187,6 +218,15 @@ class Design:
             raise InvalidArgumentError("missing", "a number would break SubGaussian's sigma; use Bounded or Continuous")
         else:
             self.reward.check(self.missing, "missing")
+
+
+def with_average(weights: Mapping[str, float], added: Sequence[str]) -> dict[str, float]:
+    """An added arm gets the average weight of those that have traffic."""
+    return dict.fromkeys(added, sum(weights.values()) / sum(map(bool, weights.values()))) | dict(weights)
+
+
+def _vacancy(place: int) -> str:
+    return f"(vacant place {place + 1})"
 
 
 def _field(metric: str | None, part: str) -> str:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.goals import Contest, Goal
-from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.design.rewards import Continuous, RewardModel
 
 MAX_METRICS = 20
 
@@ -37,6 +38,27 @@ class Metric:
         check_model(self.reward)
         check_guardrail(self.guardrail)
         check_combine(self.combine, self.reward)
+
+
+@dataclass(frozen=True)
+class Track:
+    """The main reward or a further metric, with the `missing` that applies to it."""
+
+    reward: RewardModel
+    guardrail: Goal | None
+    combine: Combine | str
+    missing: Missing | None
+
+    @cached_property
+    def event_model(self) -> RewardModel:
+        """What one reported value must satisfy. Where the reward is clipped in the end, any number will do."""
+        clipped = self.reward.is_bounded and (self.reward.clip or self.combine == Combine.SUM)
+        return Continuous() if clipped else self.reward
+
+    @property
+    def counts_worst(self) -> bool:
+        """Whether a missing reward counts as the worst value, so that no claim rests on why it is missing."""
+        return self.missing in (None, "worst")
 
 
 def check_model(reward: object) -> None:

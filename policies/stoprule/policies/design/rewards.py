@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol, TypeAlias, final
 
+from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number
 
 
@@ -42,6 +43,11 @@ class _Model(Protocol):
     def admits(self, reward: float) -> bool:
         """Whether `reward` keeps the promise. NaN never does."""
         return self.low <= reward <= self.high
+
+    def admits_each(self, rewards: Floats) -> Bools:
+        if self.is_binary:
+            return (rewards == self.low) | (rewards == self.high)  # type: ignore[no-any-return]
+        return (self.low <= rewards) & (rewards <= self.high)
 
     def check(self, reward: float, field: str = "reward") -> None:
         """Refuse a reward that the model does not admit."""

@@ -67,3 +67,5 @@ class Forecast:
     """Empty unless the goal is BestArm and one arm is best."""
     costs: tuple[Cost, ...]
     notes: tuple[str, ...]
+    slowest_metric: str | None = None
+    """The further metric whose guardrail sets the duration. None if the main reward does."""

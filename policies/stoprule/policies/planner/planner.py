@@ -7,10 +7,12 @@ from datetime import timedelta
 import numpy as np
 
 from stoprule.policies.betting.v1 import claims
-from stoprule.policies.core.names import as_typed
+from stoprule.policies.core.names import as_typed, quoted
 from stoprule.policies.core.results import Outcome
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.planner.bottleneck import slowest_metric
 from stoprule.policies.planner.forecast import Cost, Forecast
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.measures import measures_of, sigma
@@ -31,11 +33,14 @@ def plan(
     runs: int = Proposal.runs,
     seed: int = Proposal.seed,
     period: timedelta | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    guardrail: Goal | None = None,
+    metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
 ) -> Forecast:
     """Say what an experiment will cost, if its arms have these means.
 
     Each of `policies` is simulated `runs` times, within the budget `max_pulls`. `daily_traffic` is the pulls in a day.
-    A `period` goes with it.
+    A `period` goes with it. `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
     """
     return forecast(
         Proposal(
@@ -49,6 +54,9 @@ def plan(
             runs=runs,
             seed=seed,
             period=period,
+            metrics=metrics or {},
+            guardrail=guardrail,
+            metric_means=metric_means or {},
         )
     )
 
@@ -62,7 +70,11 @@ def forecast(proposal: Proposal) -> Forecast:
         notes.append("The measures ignore the tolerance, which the papers do not have.")
     if design.control is not None:
         notes.append("The measures take the control's mean as known. The information bound does not.")
-    endless = math.isinf(bound.pulls) and proposal.max_pulls is None
+    slowest, can_end = slowest_metric(proposal) if design.guardrails else (None, math.isfinite(bound.pulls))
+    if design.guardrails:
+        metric = "the main reward" if slowest is None else f"the metric {quoted(slowest)}"
+        notes[:0] = [f"The duration is set by {metric}.", "The bound and the measures are about the goal alone."]
+    endless = not can_end and proposal.max_pulls is None
     if endless and proposal.policies:
         notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")
     return Forecast(
@@ -73,6 +85,7 @@ def forecast(proposal: Proposal) -> Forecast:
         gap_groups=groups,
         costs=() if endless else tuple(_cost(proposal, policy) for policy in dict.fromkeys(proposal.policies)),
         notes=tuple(notes),
+        slowest_metric=slowest,
     )
 
 
@@ -83,6 +96,7 @@ def _cost(proposal: Proposal, policy: str) -> Cost:
         proposal.runs,
         proposal.seed,
         daily_traffic=proposal.daily_traffic,
+        metric_means=proposal.metric_means,
     )
     pulls = np.array([math.inf if end.outcome is Outcome.INCONCLUSIVE else end.pulls for end in ends], dtype=float)
     finished = np.isfinite(pulls)

@@ -1,7 +1,7 @@
 """The experiment that someone has in mind, with their guess at its means."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from numbers import Real
@@ -12,6 +12,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_integer, check_number
 from stoprule.policies.design.design import MAX_ARMS, Design
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel, Tails
 from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.registry import create_policy
@@ -67,6 +68,9 @@ class Proposal:
     runs: int = DEFAULT_RUNS
     seed: int = 0
     period: timedelta | None = None
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    guardrail: Goal | None = None
+    metric_means: Mapping[str, Mapping[str, float | Spread]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.means, Mapping | Lift):
@@ -74,6 +78,7 @@ class Proposal:
         if not isinstance(self.goal, Goal):
             raise InvalidArgumentError("goal", "must be AboveThreshold, BeatsControl, NoWorseThan or BestArm")
         self._check_guesses()
+        self._check_metric_means()
         if isinstance(self.policies, str) or not isinstance(self.policies, Sequence):
             raise InvalidArgumentError("policies", f"must be a list of names, not {self.policies!r}")
         if self.daily_traffic is not None:
@@ -103,6 +108,8 @@ class Proposal:
             delta=self.delta,
             max_pulls=self.max_pulls,
             period=self.period,
+            metrics=dict(sorted(self.metrics.items())) if isinstance(self.metrics, Mapping) else self.metrics,
+            guardrail=self.guardrail,
         )
 
     @cached_property
@@ -121,8 +128,28 @@ class Proposal:
         pairs = zip(self.guesses.values(), widest, strict=True)
         return np.array([guess.deviation if isinstance(guess, Spread) else width for guess, width in pairs], float)
 
+    def of_metric(self, name: str | None) -> "Proposal":
+        """A further metric's guardrail as a question of its own. The main reward goes by None."""
+        if name is None:
+            return self
+        own, means = self.design.guardrails[name], self.metric_means[name]
+        return Proposal(means={arm: means[arm] for arm in own.arms}, goal=own.goal, reward=own.reward)
+
     def days(self, pulls: float) -> float | None:
         return None if self.daily_traffic is None else pulls / self.daily_traffic
+
+    def _check_metric_means(self) -> None:
+        if not isinstance(self.metric_means, Mapping) or self.metric_means.keys() - self.metrics.keys():
+            raise InvalidArgumentError("metric_means", "must map names of the metrics to their arms' means")
+        for name in filter(None, self.design.guardrails):
+            means = self.metric_means.get(name)
+            if not isinstance(means, Mapping) or means.keys() != self.guesses.keys():
+                arms = ", ".join(map(repr, self.design.arms[:10]))
+                raise InvalidArgumentError("metric_means", f"must give {name!r} a mean for each of the arms {arms}")
+            try:
+                self.of_metric(name)
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(f"metric_means[{name!r}]", error.problem) from None
 
     def _check_guesses(self) -> None:
         design = self.design

@@ -30,9 +30,7 @@ def measures(design: Design, whole: Cohort) -> dict[str, list[Measure]]:
         known = tally.count >= rewards_for_own_variance(tally)
         variance = np.where(known & (tally.squares > 0), tally.squares / np.maximum(tally.count - 1, 1), np.inf)
         low, high = mean_intervals(own, tally, 0 * tally.count, variance)
-        ends = np.nan_to_num(
-            [low, high], nan=np.array([[own.reward.low], [own.reward.high]]), posinf=np.inf, neginf=-np.inf
-        )
+        ends = np.array([np.where(np.isnan(low), own.reward.low, low), np.where(np.isnan(high), own.reward.high, high)])
         found[name] = [
             Measure(each.arm, each.count, each.mean, *pair)
             for each, pair in zip(arm_counts(design, tally), ends.T.tolist(), strict=True)

@@ -8,6 +8,7 @@ from stoprule.policies.certificate import abandon, certify
 from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
+from stoprule.policies.monitoring.drift_check import DriftCheck
 from stoprule.policies.registry import create_policy
 from stoprule.policies.replay.findings import Cohort
 from stoprule.policies.replay.judgement import annotated
@@ -22,6 +23,7 @@ class Replay:
         self.used = self.nothing
         """All that was folded."""
         self._shares, self._missing = design_shares(design), np.zeros(arms, dtype=np.int64)
+        self._drift = DriftCheck.start(design)
         self._situation = Situation(rng, np.zeros(arms), 2**62, self._missing > 0, self._shares)
 
     @property
@@ -38,6 +40,8 @@ class Replay:
         metrics = {name: (tally, self._missing) for name, tally in cohort.metrics.items()}
         self.policy.fold(Epoch(self._shares, cohort.tally, self._missing, whole, closes=closes, metrics=metrics))
         self.used += cohort
+        if self._drift:
+            self._drift.fold(self.policy.design, cohort.tally)
 
     def result(self, assumption: str, reason: str) -> Result:
         """The answer as it stands, or else `reason` why there is none. The log's own assumption joins the policy's."""
@@ -45,4 +49,6 @@ class Replay:
             result = certify(self.policy, verdict, self.used.tally, self.pulls)
         else:
             result = abandon(self.policy, Outcome.INCONCLUSIVE, reason, self.used.tally, self.pulls)
-        return annotated(result, assumptions=("Arms were drawn at random with the weights given.", assumption))
+        assumptions = "Arms were drawn at random with the weights given.", assumption
+        drift = self._drift.warnings(self.policy.design) if self._drift else ()
+        return annotated(result, assumptions=assumptions, warnings=drift)

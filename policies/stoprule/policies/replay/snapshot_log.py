@@ -60,7 +60,7 @@ def judge_snapshots(design: Design, snapshots: Sequence[Cohort], ends: Ends | No
 
 def _usable(judgement: Judgement, snapshots: Sequence[Cohort]) -> int:
     """How many come before any change of the split. Two changes can cancel in the counts, and bias the means."""
-    added = np.diff([snapshot.tally.count for snapshot in snapshots], axis=0, prepend=0)
+    added = np.diff(np.array([snapshot.tally.count for snapshot in snapshots]), axis=0, prepend=0)
     if len(falls := np.flatnonzero((added < 0).any(axis=1))):
         message = f"A count falls at {snapshots[falls[0]].time}, which a cumulative count should not."
         judgement.warnings.append(WarningDetail("count_falls", Severity.WARNING, message, "Check the export."))

@@ -26,8 +26,23 @@ def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
     with np.errstate(all="ignore"):  # NaN and infinity fail each rule, and need no warning too.
         _check_pulls(design, epoch)
         _check_rewards(design, epoch.tally)
+        _check_metrics(design, epoch)
     _check_tape(design, epoch)
     return epoch
+
+
+def _check_metrics(design: Design, epoch: Epoch) -> None:
+    if unknown := epoch.metrics.keys() - design.metrics.keys():
+        raise ValueError(f"it has the metric {min(unknown)!r}, which the settings do not")
+    for name, own in design.guardrails.items():
+        if name is not None and name not in epoch.metrics:
+            raise ValueError(f"it lacks the metric {name!r}, which has a guardrail")
+        part = epoch.of_metric(name)
+        _check_pulls(own, part)
+        _check_rewards(own, part.tally)
+        if "discard" not in (design.missing, own.missing):
+            same = part.tally.count + part.missing == epoch.tally.count + epoch.missing
+            _require(design, same, "{} has another number of pulls on a metric than on the main reward")
 
 
 def _check_pulls(design: Design, epoch: Epoch) -> None:

@@ -12,6 +12,7 @@ from stoprule.policies.certificate import (
     FADED,
     RETIRED_IN_THE_WAY,
     abandon,
+    answer_withdrawn,
     budget_spent,
     certify,
 )
@@ -45,7 +46,8 @@ def verify_record(record: Record) -> Result:
     if not record.HasField("result"):
         raise VerificationError("the file has no result yet; export the experiment again once it has ended")
     try:
-        settings, stated = settings_from_proto(record.settings), result_from_proto(record.result)
+        settings = settings_from_proto(record.settings).with_places(record.added_arms[:])
+        stated = result_from_proto(record.result)
         policy = _policy(record, settings)
     except InvalidArgumentError as error:
         raise VerificationError(str(error)) from None
@@ -93,10 +95,14 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, 
 
 def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor, closed: Periods) -> Result:
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
-    warnings = monitor.sample_ratio.warnings(settings.arms)
+    warnings = monitor.alarms()
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
         result = certify(policy, verdict, monitor.totals, stated.pulls, mismatch=bool(warnings))
+        if verdict.arm is not None:  # No epoch shows that its arm was withdrawn, and withholding an answer is safe.
+            reason = answer_withdrawn(settings.arms[verdict.arm])
+            withheld = abandon(policy, Outcome.INCONCLUSIVE, reason, monitor.totals, stated.pulls)
+            result = withheld if withheld.certificate.claim == stated.certificate.claim else result
     elif stated.outcome in (Outcome.ARM, Outcome.NONE):
         raise VerificationError(f"result.outcome is '{stated.outcome}', but the epochs and settings certify nothing")
     else:

@@ -1,5 +1,6 @@
 """The planner's proposals and forecasts to messages and back."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
@@ -8,7 +9,14 @@ from stoprule.policies.planner.forecast import Cost, Forecast, GapGroup, Informa
 from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.v1 import planner_pb2
-from stoprule.wire.codecs.settings_codec import GOALS, REWARDS, kind_from_proto, kind_to_proto
+from stoprule.wire.codecs.settings_codec import (
+    GOALS,
+    REWARDS,
+    kind_from_proto,
+    kind_to_proto,
+    metric_to_proto,
+    metrics_from_proto,
+)
 from stoprule.wire.codecs.time_codec import duration_from_proto
 
 T = TypeVar("T")
@@ -20,10 +28,10 @@ def proposal_to_proto(proposal: Proposal) -> planner_pb2.PlanRequest:
     if isinstance(proposal.means, Lift):
         given |= {"means": None, "lift": asdict(proposal.means)}
     else:
-        given["means"] = [
-            {"arm": arm} | (asdict(guess) if isinstance(guess, Spread) else {"mean": float(guess)})
-            for arm, guess in proposal.means.items()
-        ]
+        given["means"] = _listed(proposal.means)
+    given["metrics"] = {name: metric_to_proto(metric) for name, metric in proposal.metrics.items()}
+    given["guardrail"] = proposal.guardrail and kind_to_proto(proposal.guardrail, GOALS)
+    given["metric_means"] = {name: {"means": _listed(means)} for name, means in proposal.metric_means.items()}
     return planner_pb2.PlanRequest(**given)
 
 
@@ -38,6 +46,10 @@ def proposal_from_proto(message: planner_pb2.PlanRequest) -> Proposal:
     given["policies"] = tuple(message.policies)
     if "period" in given:
         given["period"] = duration_from_proto(message.period, "period")
+    if "guardrail" in given:
+        given["guardrail"] = kind_from_proto(message.guardrail, GOALS, "guardrail")
+    given["metrics"] = metrics_from_proto(message.metrics)
+    given["metric_means"] = {name: _guesses(means) for name, means in message.metric_means.items()}
     return Proposal(**given)
 
 
@@ -55,10 +67,18 @@ def forecast_from_proto(message: planner_pb2.PlanResponse) -> Forecast:
         gap_groups=tuple(_record(GapGroup, group, arms=tuple(group.arms)) for group in message.gap_groups),
         costs=tuple(_record(Cost, cost) for cost in message.costs),
         notes=tuple(message.notes),
+        slowest_metric=message.slowest_metric if message.HasField("slowest_metric") else None,
     )
 
 
-def _guesses(message: planner_pb2.PlanRequest) -> dict[str, float | Spread]:
+def _listed(means: Mapping[str, float | Spread]) -> list[dict[str, Any]]:
+    return [
+        {"arm": arm} | (asdict(guess) if isinstance(guess, Spread) else {"mean": float(guess)})
+        for arm, guess in means.items()
+    ]
+
+
+def _guesses(message: planner_pb2.PlanRequest | planner_pb2.GuessedMeans) -> dict[str, float | Spread]:
     guesses: dict[str, float | Spread] = {}
     for guess in message.means:
         _given(guess, "mean")

@@ -16,12 +16,15 @@ _REASONS = EnumCodec(WaitReason, pulls_pb2.WaitReason, "reason")
 def pull_to_proto(pull: Pull) -> pulls_pb2.NextResponse:
     if pull.id is None:
         return pulls_pb2.NextResponse(arm=pull.arm, **_shortfall_to_proto(pull))
-    return pulls_pb2.NextResponse(arm=pull.arm, assigned=pulls_pb2.Assignment(pull_id=pull.id, is_new=pull.is_new))
+    assigned = pulls_pb2.Assignment(pull_id=pull.id, is_new=pull.is_new)
+    standing = result_to_proto(pull.result) if pull.result else None
+    return pulls_pb2.NextResponse(arm=pull.arm, assigned=assigned, standing_result=standing)
 
 
 def pull_from_proto(message: pulls_pb2.NextResponse) -> Pull:
     if message.HasField("assigned"):
-        return Pull(message.arm, message.assigned.pull_id, message.assigned.is_new)
+        result = result_from_reply(message.standing_result) if message.HasField("standing_result") else None
+        return Pull(message.arm, message.assigned.pull_id, message.assigned.is_new, result=result)
     return Pull(message.arm, **_shortfall_from_proto(message))
 
 
@@ -29,12 +32,12 @@ def batch_to_proto(batch: Batch) -> pulls_pb2.NextBatchResponse:
     positions = {arm: position for position, arm in enumerate(dict.fromkeys(batch.arms))}
     return pulls_pb2.NextBatchResponse(
         pull_ids=batch.ids,
-        arm_indexes=[positions[arm] for arm in batch.arms],
+        arm_indexes=list(map(positions.__getitem__, batch.arms)),
         arm_names=positions,
         fallback_arm=batch.fallback_arm or "",
         units=batch.units,
         is_new=batch.is_new,
-        **_shortfall_to_proto(batch),
+        **_shortfall_to_proto(batch, standing=batch.fallback_arm is None),
     )
 
 
@@ -59,7 +62,9 @@ def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:
         duration=duration_to_proto(lease.duration),
         fallback_arm=lease.fallback_arm,
         retired_arms=lease.retired_arms,
-        **_shortfall_to_proto(lease),
+        withdrawn_arms=lease.withdrawn_arms,
+        first_version=lease.first_version,
+        **_shortfall_to_proto(lease, standing=lease.is_measuring),
     )
 
 
@@ -72,6 +77,9 @@ def lease_from_proto(message: local_pb2.LeaseWeightsResponse) -> Lease:
         duration=duration_from_proto(message.duration, "duration"),
         fallback_arm=message.fallback_arm,
         retired_arms=tuple(message.retired_arms),
+        is_measuring=message.HasField("standing_result"),
+        withdrawn_arms=tuple(message.withdrawn_arms),
+        first_version=message.first_version,
         **_shortfall_from_proto(message),
     )
 
@@ -91,13 +99,18 @@ def wait_from_proto(message: pulls_pb2.Wait) -> Wait:
     return Wait(_REASONS.from_reply(message.reason), message.message, retry_after, blocking)
 
 
-def _shortfall_to_proto(reply: Pull | Batch | Lease) -> dict[str, Any]:
-    if reply.result:
-        return {"result": result_to_proto(reply.result)}
-    return {"wait": wait_to_proto(reply.wait)} if reply.wait else {}
+def _shortfall_to_proto(reply: Pull | Batch | Lease, *, standing: bool = False) -> dict[str, Any]:
+    """A `standing` result is not the cause of a shortfall, so it goes in a field that the first release overlooks."""
+    wait = {"wait": wait_to_proto(reply.wait)} if reply.wait else {}
+    if not reply.result:
+        return wait
+    result = result_to_proto(reply.result)
+    return wait | {"standing_result": result} if standing else {"result": result}
 
 
 def _shortfall_from_proto(message: Any) -> dict[str, Any]:
-    if message.HasField("result"):
-        return {"result": result_from_reply(message.result)}
-    return {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}
+    wait = {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}
+    for name in ("result", "standing_result"):
+        if message.HasField(name):
+            return wait | {"result": result_from_reply(getattr(message, name))}
+    return wait

@@ -1,6 +1,7 @@
 """Folded epochs to messages and back, and records to JSON. An epoch lists only the arms that had a share."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC
 
 import numpy as np
@@ -25,6 +26,8 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
     if closes := epoch.closes:
         start, end = (timestamp_to_proto(moment) if moment else None for moment in (closes.start, closes.end))
         message.closes.CopyFrom(record_pb2.Periods(count=closes.count, start_time=start, end_time=end))
+    for name in epoch.metrics:
+        message.metrics[name].CopyFrom(epoch_to_proto(replace(epoch.of_metric(name), closes=None)))
     return message
 
 
@@ -40,7 +43,12 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
         column[listed] = getattr(message, name)
     shares, count, mean, squares, missing = columns
     order, rewards = (pulled, np.array(message.tape_rewards)) if tapes else (None, None)
-    return Epoch(shares, Tally(count, mean, squares), missing, not message.cut_short, order, rewards, _closes(message))
+    further = {name: epoch_from_proto(part, arms) for name, part in sorted(message.metrics.items())}
+    if any((part.shares != shares).any() for part in further.values()):
+        raise ValueError("a metric has other shares than the epoch")
+    metrics = {name: (part.tally, part.missing) for name, part in further.items()}
+    tally = Tally(count, mean, squares)
+    return Epoch(shares, tally, missing, not message.cut_short, order, rewards, _closes(message), metrics)
 
 
 def _closes(message: record_pb2.Epoch) -> Periods | None:

@@ -1,5 +1,6 @@
 """Settings to messages and back."""
 
+from collections.abc import Mapping
 from dataclasses import MISSING, asdict, fields
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -9,12 +10,12 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
-from stoprule.policies.design.metrics import Combine
+from stoprule.policies.design.metrics import Combine, Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
 from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
-from stoprule.wire.types.settings import Settings
+from stoprule.wire.types.settings import AfterResult, Settings
 from stoprule.wire.types.unrecognized import Unrecognized, UnrecognizedGoal, UnrecognizedReward
 
 T = TypeVar("T")
@@ -27,11 +28,12 @@ GOALS = {
     "best_arm": BestArm,
 }
 REWARDS = {"binary": Binary, "bounded": Bounded, "sub_gaussian": SubGaussian, "continuous": Continuous}
-_PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog")
+_PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog", "max_arms")
 _MAPS = ("weights", "labels", "floors", "caps", "options")
 _SPANS = ("window", "grace", "min_duration", "lease", "period")
 _COMBINES = EnumCodec(Combine, settings_pb2.Combine, "combine")
 _ON_MISMATCH = EnumCodec(OnMismatch, settings_pb2.OnMismatch, "on_mismatch")
+_AFTER_RESULT = EnumCodec(AfterResult, settings_pb2.AfterResult, "after_result")
 _MISSING_RULES: dict[str, Any] = {
     "worst": settings_pb2.MISSING_RULE_WORST,
     "discard": settings_pb2.MISSING_RULE_DISCARD,
@@ -41,8 +43,8 @@ _MISSING_RULES: dict[str, Any] = {
 def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
     message = settings_pb2.Settings(
         goal=settings_pb2.Goal(**kind_to_proto(settings.goal, GOALS)),
-        reward=settings_pb2.RewardModel(**kind_to_proto(settings.reward, REWARDS)),
-        combine=_COMBINES.to_proto(settings.combine),
+        metrics={name: metric_to_proto(metric) for name, metric in settings.metrics.items()},
+        **_track_to_proto(settings),
         **{name: getattr(settings, name) for name in (*_PLAIN, *_MAPS)},
     )
     if settings.on_mismatch:
@@ -50,11 +52,8 @@ def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
     for name in _SPANS:
         if span := getattr(settings, name):
             getattr(message, name).FromTimedelta(span)
-    missing = settings.missing
-    if isinstance(missing, str):
-        message.missing_rule = _MISSING_RULES.get(missing) or cast(Any, missing).number  # It is Unrecognized.
-    elif missing is not None:
-        message.missing_value = float(missing)
+    if settings.after_result != AfterResult.SWITCH:
+        message.after_result = _AFTER_RESULT.to_proto(settings.after_result)
     if isinstance(settings.deadline, datetime):
         message.deadline_time.FromDatetime(settings.deadline)
     elif settings.deadline:
@@ -62,27 +61,71 @@ def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
     return message
 
 
+def metric_to_proto(metric: Metric) -> settings_pb2.Metric:
+    return settings_pb2.Metric(**_track_to_proto(metric))
+
+
+def _track_to_proto(track: Settings | Metric) -> dict[str, Any]:
+    """The fields that the main reward and a further metric share."""
+    given: dict[str, Any] = {
+        "reward": kind_to_proto(track.reward, REWARDS),
+        "guardrail": kind_to_proto(track.guardrail, GOALS) if track.guardrail else None,
+        "combine": _COMBINES.to_proto(track.combine),
+    }
+    if isinstance(missing := track.missing, str):
+        return given | {"missing_rule": _MISSING_RULES.get(missing) or cast(Any, missing).number}  # It is Unrecognized.
+    return given if missing is None else given | {"missing_value": float(missing)}
+
+
 def settings_from_proto(message: settings_pb2.Settings) -> Settings:
     """Raises InvalidArgumentError, naming the field at fault. What is left unset takes its default."""
-    goal, reward = kind_from_proto(message.goal, GOALS, "goal"), kind_from_proto(message.reward, REWARDS, "reward")
-    return Settings(**_given(message) | {"goal": goal, "reward": reward})
+    parts = {"goal": kind_from_proto(message.goal, GOALS, "goal"), **_kinds_from_proto(message)}
+    parts |= {"arms": tuple(message.arms), "metrics": metrics_from_proto(message.metrics)}
+    return Settings(**_given(message) | parts)
+
+
+def metrics_from_proto(messages: Mapping[str, settings_pb2.Metric]) -> dict[str, Metric]:
+    """In the order of their names, as a map has none and stored state relies on one."""
+    metrics = {}
+    for name, message in sorted(messages.items()):
+        try:
+            metrics[name] = Metric(**_given(message) | _kinds_from_proto(message))
+        except InvalidArgumentError as error:
+            field = error.field.replace("goal", "guardrail")
+            raise InvalidArgumentError(f"metrics[{name!r:.100}].{field}", error.problem) from None
+    return metrics
+
+
+def _kinds_from_proto(message: settings_pb2.Settings | settings_pb2.Metric) -> dict[str, Any]:
+    guardrail = kind_from_proto(message.guardrail, GOALS, "guardrail") if message.HasField("guardrail") else None
+    return {"reward": kind_from_proto(message.reward, REWARDS, "reward"), "guardrail": guardrail}
 
 
 def settings_from_reply(message: settings_pb2.Settings) -> Settings:
     """For a client. Nothing is checked: the server has accepted them, perhaps by the rules of a later release."""
     goal = _kind_from_reply(message.goal, GOALS) or UnrecognizedGoal()
+    metrics = {name: _unchecked(Metric, _track_from_reply(part)) for name, part in sorted(message.metrics.items())}
+    return _unchecked(
+        Settings, _track_from_reply(message) | {"arms": tuple(message.arms), "goal": goal, "metrics": metrics}
+    )
+
+
+def _track_from_reply(message: settings_pb2.Settings | settings_pb2.Metric) -> dict[str, Any]:
     reward = _kind_from_reply(message.reward, REWARDS) or UnrecognizedReward()
-    return _unchecked(Settings, _given(message) | {"goal": goal, "reward": reward})
+    guardrail = _kind_from_reply(message.guardrail, GOALS) or UnrecognizedGoal()
+    return _given(message) | {"reward": reward, "guardrail": guardrail if message.HasField("guardrail") else None}
 
 
-def _given(message: settings_pb2.Settings) -> dict[str, Any]:
-    given: dict[str, Any] = {"arms": tuple(message.arms)}
+def _given(message: settings_pb2.Settings | settings_pb2.Metric) -> dict[str, Any]:
+    given: dict[str, Any] = {}
     for field, value in message.ListFields():
         match name := field.name:
             case "combine":
                 given[name] = _COMBINES.from_reply(value)
             case "on_mismatch":
                 given[name] = _ON_MISMATCH.from_reply(value)
+            case "after_result":
+                given[name] = _AFTER_RESULT.from_reply(value)
             case "missing_value":
                 given["missing"] = value
             case "missing_rule":

@@ -1,18 +1,31 @@
 """Statuses and announcements to messages and back."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from stoprule.policies.core.readings import Standing
 from stoprule.v1 import experiment_pb2, service_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.pulls_codec import wait_from_proto, wait_to_proto
 from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto, warning_from_reply, warning_to_proto
 from stoprule.wire.codecs.settings_codec import settings_from_reply, settings_to_proto
 from stoprule.wire.codecs.time_codec import timestamp_from_proto, timestamp_to_proto
-from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, State, Status
+from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, MetricStatus, Rollout, State, Status
 
 STATES = EnumCodec(State, experiment_pb2.State, "state")
+_STANDINGS = EnumCodec(Standing, experiment_pb2.Standing, "standing")
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
-_PLAIN = ("name", "uid", "sample_ratio_alarm", "hold_expiry", "refused", "clipped", "arm_conflicts", *_COUNTERS)
+_PLAIN = (
+    "name",
+    "uid",
+    "sample_ratio_alarm",
+    "hold_expiry",
+    "refused",
+    "clipped",
+    "arm_conflicts",
+    "measuring",
+    *_COUNTERS,
+)
 _OPTIONAL = ("progress", "pulls_left")
 
 
@@ -25,6 +38,9 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         wait=wait_to_proto(status.wait) if status.wait else None,
         period_end=timestamp_to_proto(status.period_end) if status.period_end else None,
         arms=map(_arm_to_proto, status.arms),
+        metrics=_metrics_to_proto(status.metrics),
+        guardrail=_metric_to_proto(status.guardrail) if status.guardrail else None,
+        rollout=_rollout_to_proto(status.rollout) if status.rollout else None,
         warning_details=map(warning_to_proto, status.warning_details),
         **{name: getattr(status, name) for name in (*_PLAIN, *_OPTIONAL, "warnings", "weights", "floors", "caps")},
     )
@@ -39,6 +55,9 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
         period_end=timestamp_from_proto(message.period_end, "period_end") if message.HasField("period_end") else None,
         arms=tuple(map(_arm_from_proto, message.arms)),
+        metrics=_metrics_from_proto(message.metrics),
+        guardrail=_metric_from_proto(message.guardrail) if message.HasField("guardrail") else None,
+        rollout=_rollout_from_proto(message.rollout) if message.HasField("rollout") else None,
         warnings=tuple(message.warnings),
         warning_details=tuple(map(warning_from_reply, message.warning_details)),
         weights=dict(message.weights) or None,
@@ -62,10 +81,47 @@ def announcement_from_proto(message: service_pb2.WatchResponse) -> Announcement:
     return Announcement(message.name, message.uid, result_from_reply(message.result), message.resume_token)
 
 
+def _metric_to_proto(metric: MetricStatus) -> experiment_pb2.MetricStatus:
+    return experiment_pb2.MetricStatus(observations=metric.observations, arms=map(_arm_to_proto, metric.arms))
+
+
+def _metric_from_proto(message: experiment_pb2.MetricStatus) -> MetricStatus:
+    return MetricStatus(message.observations, tuple(map(_arm_from_proto, message.arms)))
+
+
+def _metrics_to_proto(metrics: Mapping[str, MetricStatus]) -> dict[str, experiment_pb2.MetricStatus]:
+    return {name: _metric_to_proto(metric) for name, metric in metrics.items()}
+
+
+def _metrics_from_proto(messages: Mapping[str, experiment_pb2.MetricStatus]) -> dict[str, MetricStatus]:
+    return {name: _metric_from_proto(messages[name]) for name in sorted(messages)}
+
+
+def _rollout_to_proto(rollout: Rollout) -> experiment_pb2.Rollout:
+    return experiment_pb2.Rollout(
+        arm=rollout.arm,
+        holdout=rollout.holdout,
+        start_time=timestamp_to_proto(rollout.start_time),
+        arms=map(_arm_to_proto, rollout.arms),
+        metrics=_metrics_to_proto(rollout.metrics),
+    )
+
+
+def _rollout_from_proto(message: experiment_pb2.Rollout) -> Rollout:
+    return Rollout(
+        arm=message.arm,
+        holdout=message.holdout,
+        start_time=timestamp_from_proto(message.start_time, "start_time"),
+        arms=tuple(map(_arm_from_proto, message.arms)),
+        metrics=_metrics_from_proto(message.metrics),
+    )
+
+
 def _arm_to_proto(arm: ArmStatus) -> experiment_pb2.ArmStatus:
     fields: dict[str, Any] = {
         name: vars(part) if isinstance(part, Estimate) else part for name, part in vars(arm).items()
     }
+    fields["standing"] = arm.standing and _STANDINGS.to_proto(arm.standing)
     return experiment_pb2.ArmStatus(**fields)
 
 
@@ -75,7 +131,8 @@ def _arm_from_proto(message: experiment_pb2.ArmStatus) -> ArmStatus:
         for part in (_optional(message, "mean"), _optional(message, "lift"))
     )
     plain = {name: getattr(message, name) for name in ("arm", "count", "pending", "share", "retired")}
-    return ArmStatus(mean=mean, lift=lift, **plain)
+    plain["standing"] = _STANDINGS.from_reply(message.standing) if message.standing else None
+    return ArmStatus(mean=mean, lift=lift, raw_mean=_optional(message, "raw_mean"), **plain)
 
 
 def _optional(message: Any, name: str) -> Any:

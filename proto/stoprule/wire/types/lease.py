@@ -14,7 +14,7 @@ BUCKETS = 2**32
 
 @dataclass(frozen=True, kw_only=True)
 class Lease:
-    """Weights to assign units by. With a `wait` or a `result` the version is 0, and no unit may be enrolled."""
+    """Weights to assign units by. If the version is 0, no unit may be enrolled, and `wait` or `result` says why."""
 
     version: int
     salt: str
@@ -26,6 +26,12 @@ class Lease:
     retired_arms: tuple[str, ...]
     wait: Wait | None = None
     result: Result | None = None
+    is_measuring: bool = False
+    """Whether rewards still count after the result."""
+    withdrawn_arms: tuple[str, ...] = ()
+    """Those of the retired arms that their units must leave at once."""
+    first_version: int = 0
+    """A unit that was assigned under an earlier version gets the fallback arm."""
 
 
 def bucket(salt: str, unit: str) -> int:

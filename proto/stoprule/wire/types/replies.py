@@ -45,7 +45,10 @@ class Wait:
 
 @dataclass(frozen=True)
 class Pull:
-    """The reply to `next`. Exactly one of `id`, `wait` and `result` is set, and `arm` is always there to serve."""
+    """The reply to `next`. One of `id`, `wait` and `result` is set, and `arm` is always there to serve.
+
+    While an experiment goes on measuring after its result, a pull has both an `id` and the `result`.
+    """
 
     arm: str
     id: int | None = None

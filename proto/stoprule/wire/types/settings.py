@@ -3,16 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
-from stoprule.policies.design.metrics import Combine, check_combine
-from stoprule.policies.design.rewards import Continuous, RewardModel
+from stoprule.policies.design.metrics import Combine, Metric, Track, check_combine
 from stoprule.policies.design.share_limits import Limits
 
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+
+
+class AfterResult(StrEnum):
+    """What becomes of the traffic once there is a result."""
+
+    SWITCH = "switch"
+    """Everyone gets the answer."""
+    KEEP = "keep"
+    """The split goes on, and so do the estimates."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +45,32 @@ class Settings(Design):
     """When to stop issuing pulls: a moment, or a time after creation."""
     lease: timedelta | None = None
     """Turns on local assignment: how long callers may use one set of weights."""
+    after_result: AfterResult | str = AfterResult.SWITCH
 
-    @property
-    def event_model(self) -> RewardModel:
-        """What one reported value must satisfy. Where the reward is clipped in the end, any number will do."""
-        clipped = self.reward.is_bounded and (self.reward.clip or self.combine == Combine.SUM)
-        return Continuous() if clipped else self.reward
+    @cached_property
+    def tracks(self) -> Mapping[str | None, Track]:
+        """The main reward under None, and then each further metric."""
+        given: dict[str | None, Settings | Metric] = {None: self}
+        given.update(self.metrics.items())
+        return {
+            name: Track(own.reward, own.guardrail, own.combine, self.missing if own.missing is None else own.missing)
+            for name, own in given.items()
+        }
+
+    @cached_property
+    def deciding(self) -> tuple[str | None, ...]:
+        """Those of the tracks that the answer rests on."""
+        return (None, *(name for name, metric in self.metrics.items() if metric.guardrail))
+
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The further metrics that decide nothing."""
+        return tuple(name for name in self.metrics if name not in self.deciding)
+
+    def check_metric(self, metric: str | None, field: str = "metric") -> None:
+        if metric is not None and metric not in self.metrics:
+            known = f"the metrics are {', '.join(map(repr, self.metrics))}" if self.metrics else "there are none"
+            raise InvalidArgumentError(field, f"{metric!r:.100} is not a further metric of this experiment; {known}")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,10 +81,12 @@ class Settings(Design):
         self.check_limits(self.floors, self.caps)
         self._check_times()
         self._check_window()
+        if self.after_result not in list(AfterResult):
+            raise InvalidArgumentError("after_result", f'must be "switch" or "keep", not {self.after_result!r}')
 
     def check_limits(self, floors: Mapping[str, float], caps: Mapping[str, float], retired: Sequence[int] = ()) -> None:
         """Refuse limits that no split can keep, or none that gives each running arm the share that a period needs."""
-        limits = Limits.of(self.arms, floors, caps, retired)
+        limits = Limits.of(self.arms, floors, caps, [*retired, *range(len(self.named_arms), len(self.arms))])
         if self.period and (running := limits.caps > 0).any():
             field = "caps" if limits.caps[running].min() < self.least_share else "floors"
             self.check_shares(field, limits.apply(running / running.sum()), retired)
@@ -75,7 +107,11 @@ class Settings(Design):
         check_combine(self.combine, self.reward)
         if self.window is None:
             uses = {"missing": self.missing is not None, "grace": self.grace, "lease": self.lease}
-            for name, used in (uses | {"combine": self.combine != Combine.FIRST}).items():
+            uses["combine"] = self.combine != Combine.FIRST
+            for name, metric in self.metrics.items():
+                uses[f"metrics[{name!r}].missing"] = metric.missing is not None
+                uses[f"metrics[{name!r}].combine"] = metric.combine != Combine.FIRST
+            for name, used in uses.items():
                 if used:
                     raise InvalidArgumentError("window", f"is required with `{name}`")
         elif self.missing is None:

@@ -1,10 +1,11 @@
 """Where an experiment stands."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.wire.types.replies import Wait
@@ -43,6 +44,36 @@ class ArmStatus:
 
     A certified arm's lift tends to overstate the truth, since an experiment ends when its arm looks good.
     """
+    standing: Standing | None = None
+    """Its test against the bar of the goal or guardrail. None for a control, and where there is no such test."""
+    raw_mean: float | None = None
+    """The plain average of its rewards. It differs from `mean` if the split changed while all the arms moved."""
+
+
+@dataclass(frozen=True)
+class MetricStatus:
+    """A further metric, or a guardrail on the main reward."""
+
+    observations: int
+    """Pulls that have an accepted value."""
+    arms: tuple[ArmStatus, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    """An arm that everyone gets but a holdout. Its figures come from later pulls, so have no winner's bias."""
+
+    arm: str
+    holdout: float
+    start_time: datetime
+    arms: tuple[ArmStatus, ...] = ()
+    """The control and the arm. Empty with no holdout, and in a list of experiments."""
+    metrics: Mapping[str, MetricStatus] = field(default_factory=dict)
+
+    @property
+    def lift(self) -> Estimate | None:
+        """The arm's lift over the holdout."""
+        return next((arm.lift for arm in self.arms if arm.arm == self.arm), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +126,13 @@ class Status:
     """Rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: int = 0
     """Exposures that showed an enrolled unit another arm."""
+    metrics: Mapping[str, MetricStatus] = field(default_factory=dict)
+    """Empty in a list of experiments."""
+    guardrail: MetricStatus | None = None
+    """That on the main reward."""
+    rollout: Rollout | None = None
+    measuring: bool = False
+    """Whether it has its result and still issues pulls: under `after_result="keep"`, or for a holdout."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class UnrecognizedGoal:
 class UnrecognizedReward:
     """It promises nothing, and leaves the server to judge a reward."""
 
-    is_binary, is_bounded = False, False
+    is_binary, is_bounded, clip = False, False, False
 
     def check(self, reward: float, field: str = "reward") -> None:
         check_number(field, reward)

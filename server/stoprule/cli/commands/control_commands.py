@@ -1,6 +1,6 @@
-"""`stoprule pause`, `resume`, `update`, `retire` and `cancel`."""
+"""`stoprule pause`, `resume`, `update`, `retire`, `add-arm`, `rollout` and `cancel`."""
 
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 from typer import Argument, Option
 
@@ -8,8 +8,11 @@ from stoprule.cli.options.design_options import numbers_by_arm
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.printer import Json
 from stoprule.cli.output.summaries import acknowledge
-from stoprule.client import Client
+from stoprule.client import Client, Outcome
 from stoprule.policies.core.names import quoted
+from stoprule.views.scorecard import rollout_sentence
+
+Arm: TypeAlias = Annotated[str, Argument(help="The arm's name.")]
 
 
 @connected
@@ -67,27 +70,63 @@ def update(
 
 @connected
 def retire(
-    client: Client, name: Name, arm: Annotated[str, Argument(help="The arm's name.")], json: Json = False
+    client: Client,
+    name: Name,
+    arm: Arm,
+    now: Annotated[bool, Option("--now", help="Take its units off it at once. It cannot be the answer.")] = False,
+    json: Json = False,
 ) -> None:
     """Stop an arm's traffic for good. The claim still covers it.
 
     \b
     Examples:
       stoprule retire checkout bold
+      stoprule retire checkout broken --now
     """
-    status = client.experiment(name).retire(arm)
+    status = client.experiment(name).retire(arm, now=now)
     acknowledge(status, f"{quoted(arm)} is retired, and {name} is {status.state}.", json)
 
 
 @connected
+def add_arm(client: Client, name: Name, arm: Arm, json: Json = False) -> None:
+    """Bring in a further candidate, if the experiment was created with --max-arms.
+
+    \b
+    Examples:
+      stoprule add-arm checkout wild
+    """
+    acknowledge(client.experiment(name).add_arm(arm), f"{quoted(arm)} is added to {name}.", json)
+
+
+@connected
+def rollout(
+    client: Client,
+    name: Name,
+    arm: Arm,
+    holdout: Annotated[float, Option(help="The share of new units that get the control, to measure the lift.")] = 0,
+    json: Json = False,
+) -> None:
+    """Serve one arm to everyone, after the result.
+
+    \b
+    Examples:
+      stoprule rollout checkout new --holdout 0.1
+    """
+    status = client.experiment(name).rollout(arm, holdout)
+    acknowledge(status, rollout_sentence(status), json)
+
+
+@connected
 def cancel(client: Client, name: Name, json: Json = False) -> None:
-    """End an experiment with no answer. Its data stays.
+    """End an experiment with no answer, or end its measuring after the result. Its data stays.
 
     \b
     Examples:
       stoprule cancel checkout
     """
-    acknowledge(client.experiment(name).cancel(), f"{name} is cancelled.", json)
+    status = client.experiment(name).cancel()
+    cancelled = status.result and status.result.outcome is Outcome.CANCELLED
+    acknowledge(status, f"{name} is cancelled." if cancelled else f"{name} measures no more. Its result stands.", json)
 
 
 def _limits(flag: str, text: str | None) -> dict[str, float] | None:

@@ -20,6 +20,8 @@ _TRAFFIC, _ENDING, _LATE = "Traffic", "Ending", "Late rewards"
 _READERS = {
     "arms": parsers.names,
     "labels": parsers.pairs,
+    "metrics": flags.read_metrics,
+    "guardrail": flags.read_guardrail,
     **dict.fromkeys(("weights", "floors", "caps", "options"), flags.numbers_by_arm),
 }
 
@@ -45,6 +47,10 @@ def create(
     caps: Annotated[str | None, _flag(_TRAFFIC, "The greatest share that an arm gets.", "ARM=SHARE,...")] = None,
     lease: Annotated[str | None, _flag(_TRAFFIC, "Assign locally, with weights that last so long.", "DURATION")] = None,
     seed: Annotated[int | None, _flag(_TRAFFIC, "Makes the draws repeatable.", "NUMBER")] = None,
+    max_arms: Annotated[int | None, _flag(_TRAFFIC, "Leave room to add arms, up to so many in all.", "NUMBER")] = None,
+    after_result: Annotated[
+        str | None, _flag(_ENDING, "Then switch everyone to the answer (the default), or keep the split.", "RULE")
+    ] = None,
     max_pulls: Annotated[int | None, _flag(_ENDING, "The budget.", "NUMBER")] = None,
     min_duration: Annotated[str | None, _flag(_ENDING, "Give no answer sooner.", "DURATION")] = None,
     deadline: Annotated[str | None, _flag(_ENDING, "Issue no pull after this.", "DURATION|TIME")] = None,
@@ -74,6 +80,8 @@ def create(
       stoprule create headline --arms a,b,c --tolerance 0.002
       stoprule create checkout --arms old,new --control old --tolerance 0.005 \\
         --window 24h --missing 0 --floors old=0.2 --label team=shop
+      stoprule create basket --arms old,new --control old --tolerance 0.005 \\
+        --metric refund=binary,no-worse-by=0.01,tolerance=0.005,minimize
       stoprule create --file checkout.toml
     """
     draft = structs.replace(read_draft(file) if file else Draft(), **_typed_settings(context))

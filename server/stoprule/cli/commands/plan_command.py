@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
+from stoprule.cli.options.guess_options import MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.planner.forecast import Forecast
@@ -30,6 +31,8 @@ def plan(
     deviation: Annotated[float | None, _guess("The rewards' standard deviation. Continuous ones need it.")] = None,
     *,
     design: flags.DesignFlags,
+    metric_means: MetricMeans = None,
+    metric_deviation: MetricDeviations = None,
     daily_traffic: Annotated[float | None, Option(help="The pulls in a day.")] = None,
     max_pulls: Annotated[int | None, Option(help="The budget, to get the chance of finishing within it.")] = None,
     policy: Annotated[
@@ -54,6 +57,7 @@ def plan(
     proposal = Proposal(
         means=_means(means, baseline, lift, arms, deviation, design.relative),
         **design.settings(),
+        metric_means=metric_guesses(metric_means, metric_deviation),
         policies=policy or (Proposal.policies if runs else ()),
         daily_traffic=daily_traffic,
         max_pulls=max_pulls,
@@ -78,8 +82,7 @@ def _means(
         return Lift(baseline, lift, Lift.arms if arms is None else arms, relative, deviation)
     if means is None or (baseline, lift, arms) != (None, None, None):
         raise InvalidArgumentError("--means", "give either --means, or --baseline and --lift (and perhaps --arms)")
-    numbers = flags.numbers_by_arm("--means", means)
-    return {arm: mean if deviation is None else Spread(mean, deviation) for arm, mean in numbers.items()}
+    return guesses(flags.numbers_by_arm("--means", means), deviation)
 
 
 def _show(forecast: Forecast, proposal: Proposal, out: Printer) -> None:

@@ -65,6 +65,7 @@ def report(
     ],
     units: Units = None,
     event_time: Annotated[str | None, Option(help="When the rewards happened, if not now.", metavar="TIME")] = None,
+    metric: Annotated[str | None, Option(help="They are values of this further metric.", metavar="NAME")] = None,
     json: Json = False,
 ) -> None:
     """Give the rewards of pulls, and print the fate of each.
@@ -85,12 +86,11 @@ def report(
     time = None if event_time is None else parsers.moment("--event-time", event_time)
     experiment = client.experiment(name)
     if len(keys) == 1:  # A single report says why it is refused.
-        fates = [
-            experiment.report(ids[0] if ids else None, rewards[0], unit=units[0] if units else None, event_time=time)
-        ]
+        pull, unit = ids[0] if ids else None, units[0] if units else None
+        fates = [experiment.report(pull, rewards[0], unit=unit, event_time=time, metric=metric)]
     else:
         times = [time] * len(keys) if time else None
-        fates = experiment.report_batch(ids or None, rewards, units=units or None, event_times=times)
+        fates = experiment.report_batch(ids or None, rewards, units=units or None, event_times=times, metric=metric)
     _print_fates(keys, fates, ReportBatchResponse, json)
     if refused := sum(fate in _REFUSED for fate in fates):
         raise InvalidArgumentError("rewards", f"{refused:,} of {len(fates):,} were refused; the others stand")
@@ -142,6 +142,8 @@ def _print_fates(keys: Sequence[object], fates: Sequence[Fate], message: Any, js
 
 
 def _explain_shortfall(reply: Pull | Batch, arm: str | None) -> None:
+    if arm is None or (isinstance(reply, Pull) and reply.id is not None):
+        return
     if reply.result:
         echo(visible(f"The experiment has its result: {answers.outcome(reply.result)}. Serve {quoted(arm)}."), err=True)
     elif reply.wait:

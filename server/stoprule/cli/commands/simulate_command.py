@@ -12,13 +12,15 @@ from rich.progress import track
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
+from stoprule.cli.options.guess_options import MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.design.truth import is_false
+from stoprule.policies.planner.bottleneck import slowest_metric
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal
-from stoprule.policies.simulation.distributions import Spread
 from stoprule.policies.simulation.simulator import results
 from stoprule.views import answers
 
@@ -47,6 +49,7 @@ class Comparison:
     delta: float
     runs: int
     information_bound: float
+    """NaN with guardrails, for which none is known."""
     policies: Sequence[Performance]
 
 
@@ -56,6 +59,8 @@ def simulate(
     deviation: Annotated[float | None, Option(help="The rewards' standard deviation. Continuous ones need it.")] = None,
     *,
     design: flags.DesignFlags,
+    metric_means: MetricMeans = None,
+    metric_deviation: MetricDeviations = None,
     policy: Annotated[
         list[str] | None, Option(help="A policy to compare; repeat for more.", show_default=" and ".join(COMPARED))
     ] = None,
@@ -76,10 +81,10 @@ def simulate(
       stoprule simulate --means a=0.8,b=0.5 --reward subgaussian:1 \\
         --threshold 0.6 --policy auto --policy hdoc --json
     """
-    numbers = flags.numbers_by_arm("--means", means)
     proposal = Proposal(
-        means={arm: mean if deviation is None else Spread(mean, deviation) for arm, mean in numbers.items()},
+        means=guesses(flags.numbers_by_arm("--means", means), deviation),
         **design.settings(),
+        metric_means=metric_guesses(metric_means, metric_deviation),
         policies=tuple(dict.fromkeys(policy or COMPARED)),
         max_pulls=max_pulls,
         runs=runs,
@@ -87,11 +92,13 @@ def simulate(
         daily_traffic=daily_traffic,
     )
     proposal.check_policies()
-    bound = information_bound(proposal).pulls
-    if math.isinf(bound) and max_pulls is None:
+    bound, guarded = information_bound(proposal).pulls, bool(proposal.design.guardrails)
+    if max_pulls is None and not (slowest_metric(proposal)[1] if guarded else math.isfinite(bound)):
         raise InvalidArgumentError("--means", "lie on the edge between two answers; give --max-pulls or more tolerance")
     performances = [_perform(proposal, name, delay) for name in proposal.policies]
-    comparison = Comparison(answers.question(proposal.design), proposal.delta, runs, bound, performances)
+    comparison = Comparison(
+        answers.question(proposal.design), proposal.delta, runs, math.nan if guarded else bound, performances
+    )
     if json:
         print_json(comparison)
     else:
@@ -100,7 +107,16 @@ def simulate(
 
 def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
     design, console = replace(proposal.design, policy=policy), Console(stderr=True)
-    runs = results(design, proposal.guesses, proposal.runs, proposal.seed, delay, proposal.daily_traffic)
+    runs = results(
+        design,
+        proposal.guesses,
+        proposal.runs,
+        proposal.seed,
+        delay,
+        proposal.daily_traffic,
+        metric_means=proposal.metric_means,
+    )
+    truth = {name: proposal.of_metric(name).centres for name in (None, *design.guardrails)}
     ends: list[Result] = list(
         track(runs, policy, proposal.runs, console=console, transient=True, disable=not console.is_interactive)
     )
@@ -112,7 +128,7 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         standard_error=float(pulls.std(ddof=1)) / math.sqrt(len(pulls)) if len(pulls) > 1 else None,
         median_pulls=float(np.median(pulls)),
         p90_pulls=float(np.quantile(pulls, 0.9)),
-        wrong=sum(times for answer, times in answers.items() if design.is_wrong(proposal.centres, answer)),
+        wrong=sum(times for answer, times in answers.items() if is_false(design, truth, answer)),
         inconclusive=len(ends) - answers.total(),
         none=answers[None],
         arms={arm: times for arm, times in answers.most_common() if arm is not None},

@@ -76,7 +76,7 @@ def _analyze(group: dict[str, str], table: Table, mark: str, options: Options) -
         finding = (
             judge_snapshots(design, cohorts, ends) if snapshots else replay_cohorts(design, cohorts, options.seed, ends)
         )
-        if any(own.reward.clip for own in (design, *design.metrics.values())):
+        if design.reward.clip or any(own.reward.clip for own in design.metrics.values()):
             assumptions += ("Each user's values were clipped before they were added up.",)
     result = annotated(finding.result, assumptions=assumptions, warnings=warnings)
     return Analysis(group, design, replace(finding, result=result))

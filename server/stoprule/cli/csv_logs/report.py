@@ -68,7 +68,7 @@ def _show_one(analysis: Analysis, out: Printer) -> None:
     out.line()
     counts = arm_counts(analysis.design, finding.whole.tally)
     rows = [(count.arm, f"{count.count:,}", _figure(count.mean)) for count in counts]
-    out.table(["Arm", "Pulls in the log", "Mean"], rows, numbers=[1, 2])
+    out.table(["Arm", "Pulls in the log", "Raw mean"], rows, numbers=[1, 2])
     out.line()
     for name, arms in measures(analysis.design, finding.whole).items():
         rows = [(each.arm, f"{each.count:,}", _figure(each.mean)) for each in arms]

@@ -100,7 +100,7 @@ def _conflicts(units: Units, count: int, options: Options) -> list[WarningDetail
         advice = "Give --conflicts first to keep each one's first arm, or --conflicts drop to leave them out"
         units.refuse(np.flatnonzero(units.strays), f"in another arm. {found} {advice}")
     fate = {
-        "first": "Each counts for its first arm, or with no time for that of its upper row, so the arms look more alike.",
+        "first": "Each counts for its first arm, or with no time for its upper row's, so the arms look more alike.",
         "drop": "They are left out, which biases the answer if an arm had a say in who came back.",
     }[options.conflicts or ""]
     severity = Severity.CRITICAL if count >= _MANY_CONFLICTS * len(units.earliest) else Severity.WARNING

@@ -5,8 +5,8 @@ A field of `DesignFlags` is a flag of each command that is `@designed`, and a ke
 
 import csv
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, get_type_hints
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
 from typer import Option
@@ -15,8 +15,10 @@ from stoprule.cli.options import parsers
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
 
+F = TypeVar("F", bound="GoalFlags")
 REWARD_FORMS = "binary, bounded:LOW:HIGH, bounded:LOW:HIGH:clip, subgaussian:SIGMA or continuous"
 _REWARDS: dict[tuple[str, int], Callable[..., RewardModel]] = {
     ("binary", 0): Binary,
@@ -30,7 +32,7 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Any:
     return Option(name, help=text, metavar=metavar, rich_help_panel="Question (by default: which arm is best?)")
 
 
-class DesignFlags(msgspec.Struct, frozen=True, kw_only=True):
+class GoalFlags(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     threshold: Annotated[float | None, _flag("--threshold", "Ask if any arm's mean is above this number.")] = None
     control: Annotated[str | None, _flag("--control", "Ask if any arm beats this one.", "ARM")] = None
     margin: Annotated[float | None, _flag("--margin", "With --control: how much better an arm must be.")] = None
@@ -40,16 +42,6 @@ class DesignFlags(msgspec.Struct, frozen=True, kw_only=True):
     tolerance: Annotated[float, _flag("--tolerance", "A difference too small to matter. It lets a tie end.")] = 0
     relative: Annotated[bool, _flag("--relative", "Differences are fractions of a mean: 0.05 is 5%.")] = False
     minimize: Annotated[bool, _flag("--minimize", "Lower rewards are better.")] = False
-    period: Annotated[
-        str | None, _flag("--period", "Ask about the average over whole periods, such as 7d.", "DURATION")
-    ] = None
-    reward: Annotated[str, _flag("--reward", f"What rewards are like: {REWARD_FORMS}.", "MODEL")] = "binary"
-    delta: Annotated[float, _flag("--delta", "The greatest chance of a wrong answer.")] = Design.delta
-
-    def settings(self) -> dict[str, Any]:
-        """The fields of `Design` that these flags give."""
-        period = None if self.period is None else parsers.duration("--period", self.period)
-        return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta, "period": period}
 
     def goal(self) -> Goal:
         """A flag that the goal would not use is refused."""
@@ -70,18 +62,94 @@ class DesignFlags(msgspec.Struct, frozen=True, kw_only=True):
             raise InvalidArgumentError("--margin", "does not go with --no-worse-by")
         return NoWorseThan(control, by, *common)
 
+    def guard(self, control: str | None) -> Goal:
+        """As a guardrail. One that needs a control has the experiment's, unless it names its own."""
+        named = self if self.threshold is not None else msgspec.structs.replace(self, control=self.control or control)
+        if named.threshold is None and named.control is None:
+            raise InvalidArgumentError("guardrail", "needs a threshold or a control")
+        return named.goal()
+
+
+class MetricFlags(GoalFlags, frozen=True, kw_only=True):
+    """With any of the goal's keys, the metric has a guardrail."""
+
+    reward: str = "binary"
+    combine: str = "first"
+    missing: float | str | None = None
+
+    def metric(self, control: str | None) -> Metric:
+        goal = GoalFlags(**{key: getattr(self, key) for key in GoalFlags.__struct_fields__})
+        if goal != GoalFlags() and (goal.threshold, goal.control, goal.margin, goal.no_worse_by) == (None,) * 4:
+            raise InvalidArgumentError("guardrail", "needs a bar: no_worse_by, margin, control or threshold")
+        guardrail = None if goal == GoalFlags() else goal.guard(control)
+        return Metric(reward_of(self.reward), guardrail, self.combine, missing_of(self.missing))
+
+
+class DesignFlags(GoalFlags, frozen=True, kw_only=True):
+    period: Annotated[
+        str | None, _flag("--period", "Ask about the average over whole periods, such as 7d.", "DURATION")
+    ] = None
+    reward: Annotated[str, _flag("--reward", f"What rewards are like: {REWARD_FORMS}.", "MODEL")] = "binary"
+    delta: Annotated[float, _flag("--delta", "The greatest chance of a wrong answer.")] = Design.delta
+    metrics: dict[str, MetricFlags] | None = None
+    guardrail: GoalFlags | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """The fields of `Design` that these flags give."""
+        period = None if self.period is None else parsers.duration("--period", self.period)
+        metrics = {}
+        for name, flags in sorted((self.metrics or {}).items()):
+            try:
+                metrics[name] = flags.metric(self.control)
+            except InvalidArgumentError as error:
+                field = error.field.removeprefix("--").replace("goal", "guardrail")
+                raise InvalidArgumentError(f"metrics[{name!r}].{field}", error.problem) from None
+        guardrail = self.guardrail.guard(self.control) if self.guardrail else None
+        further = {"period": period, "metrics": metrics, "guardrail": guardrail}
+        return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta} | further
+
+
+def read_metrics(flag: str, items: Sequence[str]) -> dict[str, MetricFlags]:
+    """Read `refund=binary,no-worse-by=0.01,minimize`, once for each metric."""
+    return {name: _read_keys(flag, f"reward={text}", MetricFlags) for name, text in parsers.pairs(flag, items).items()}
+
+
+def read_guardrail(flag: str, text: str) -> GoalFlags:
+    return _read_keys(flag, text, GoalFlags)
+
+
+def _read_keys(flag: str, text: str, kind: type[F]) -> F:
+    """A key with no value is a switch."""
+    keys = parsers.pairs(flag, (item if "=" in item else f"{item}=true" for item in parsers.names(flag, text)))
+    try:
+        return msgspec.convert({key.replace("-", "_"): value for key, value in keys.items()}, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("$.", "").replace(" | null", "")
+        raise InvalidArgumentError(flag, f"{problem}; the keys are {', '.join(kind.__struct_fields__)}") from None
+
+
+_METRIC = "A further metric, such as refund=binary,no-worse-by=0.01,minimize. With a bar, it is a guardrail."
+_GUARDRAIL = "A guardrail on the main reward, such as control=old."
+_WRITTEN_OUT = {
+    "metrics": Annotated[list[str] | None, _flag("--metric", _METRIC, "NAME=MODEL,KEY=VALUE")],
+    "guardrail": Annotated[str | None, _flag("--guardrail", _GUARDRAIL, "KEY=VALUE,...")],
+}
+"""The fields that are tables in a file, and text in a flag."""
+
 
 def designed(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the flags in place of its keyword `design`, and pass them to it as one value."""
-    hints = get_type_hints(DesignFlags, include_extras=True)
+    hints = get_type_hints(DesignFlags, include_extras=True) | _WRITTEN_OUT
     flags = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hints[name])
         for name, default in msgspec.structs.asdict(DesignFlags()).items()
     ]
 
     def run(*given: Any, **values: Any) -> None:
-        design = DesignFlags(**{flag.name: values.pop(flag.name) for flag in flags})
-        command(*given, design=design, **values)
+        own = {flag.name: values.pop(flag.name) for flag in flags}
+        own["metrics"] = read_metrics("--metric", own["metrics"] or [])
+        own["guardrail"] = None if own["guardrail"] is None else read_guardrail("--guardrail", own["guardrail"])
+        command(*given, design=DesignFlags(**own), **values)
 
     own = inspect.signature(command).parameters.values()
     parameters = [each for parameter in own for each in (flags if parameter.name == "design" else [parameter])]
@@ -98,6 +166,16 @@ def reward_of(text: str) -> RewardModel:
     if (kind := _REWARDS.get((name.replace("-", ""), len(numbers)))) is None:
         raise InvalidArgumentError("--reward", f"must be {REWARD_FORMS}, not {text!r}")
     return kind(*(_number("--reward", number) for number in numbers))
+
+
+def missing_of(given: float | str | None) -> Any:
+    """A number may have come as text."""
+    return parsers.number("missing", given) if isinstance(given, str) and not given.isalpha() else given
+
+
+def numbers_by_metric(flag: str, items: Sequence[str] | None) -> dict[str, dict[str, float]]:
+    """Read `refund=old=0.02,new=0.03`, once for each metric."""
+    return {name: numbers_by_arm(flag, text) for name, text in parsers.pairs(flag, items or []).items()}
 
 
 def numbers_by_arm(flag: str, text: str) -> dict[str, float]:

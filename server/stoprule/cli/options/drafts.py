@@ -37,6 +37,8 @@ class Draft(flags.DesignFlags, frozen=True, kw_only=True):
     grace: str | None = None
     combine: str | None = None
     max_backlog: int | None = None
+    after_result: str | None = None
+    max_arms: int | None = None
 
     def arguments(self) -> dict[str, Any]:
         """Those of `Client.create`."""
@@ -51,8 +53,7 @@ class Draft(flags.DesignFlags, frozen=True, kw_only=True):
         values |= {key: parsers.duration(key, values[key]) for key in _DURATIONS if key in values}
         if self.deadline is not None:
             values["deadline"] = _deadline(self.deadline)
-        if isinstance(self.missing, str) and not self.missing.isalpha():
-            values["missing"] = parsers.number("missing", self.missing)
+        values["missing"] = flags.missing_of(self.missing)
         return values
 
 
@@ -64,7 +65,11 @@ def read_draft(path: Path) -> Draft:
     for key in table:
         if key not in (keys := Draft.__struct_fields__):
             close = get_close_matches(key.lower(), keys, 1)
-            hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(keys)}"
+            hint = (
+                f"did you mean {close[0]!r}?"
+                if close
+                else f"the keys are {', '.join(dict.fromkeys(('name', 'arms', *keys)))}"
+            )
             raise InvalidArgumentError(str(path), f"unknown key {key!r}; {hint}")
     if isinstance(table.get("deadline"), date):
         table["deadline"] = table["deadline"].isoformat()

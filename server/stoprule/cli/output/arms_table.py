@@ -1,7 +1,7 @@
-"""The table of arms in `stoprule show`."""
+"""The tables of arms and metrics in `stoprule show`."""
 
 from stoprule.cli.output.printer import Printer
-from stoprule.views import arms
+from stoprule.views import arms, scorecard
 from stoprule.wire.types.status import Status
 
 
@@ -11,8 +11,30 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     out.table(headers, map(_cells, rows), numbers=[1, 2])
     if hidden := len(status.arms) - len(rows):
         out.line(f"{arms.RANKING} {hidden:,} more arms are not shown. --all shows them.", "dim")
+    if len(cards := scorecard.cards(status)) > 1:
+        _show_cards(cards, [row.arm.arm for row in rows], out)
     if any(row.arm.mean for row in rows):
-        out.line(arms.interval_note(status), "dim")
+        for note in arms.notes(status):
+            out.line(note, "dim")
+    if status.rollout:
+        out.line()
+        out.line(scorecard.rollout_sentence(status), "bold")
+    if status.rollout and (cards := scorecard.rollout_cards(status)):
+        _show_cards(cards, [arm.arm for arm in status.rollout.arms], out)
+        out.line(scorecard.rollout_note(status), "dim")
+
+
+def _show_cards(cards: list[scorecard.Card], names: list[str], out: Printer) -> None:
+    for card in cards:
+        scores = [(name, card.scores[name]) for name in names]
+        columns = {"Arm": names, card.means.title: [str(score.mean or "-") for _, score in scores]}
+        if card.lifts:
+            columns[card.lifts.title] = [str(score.lift or "-") for _, score in scores]
+        if any(score.standing for _, score in scores):
+            columns["Test"] = [score.standing or "-" for _, score in scores]
+        out.line()
+        out.line(f"{card.title}: {card.bar}.")
+        out.table(list(columns), zip(*columns.values(), strict=True))
 
 
 def _cells(row: arms.Row) -> list[str]:

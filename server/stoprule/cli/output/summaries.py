@@ -30,6 +30,7 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
     if status.result:
         show_result(status.result, out)
+        _show_warnings(status.warnings[len(status.result.certificate.warnings) :], out)
     else:
         out.line(answers.progress(status))
         _show_warnings(status.warnings, out)
@@ -81,6 +82,8 @@ def _settings(status: Status) -> str:
         "budget": settings.max_pulls and f"{settings.max_pulls:,} pulls",
         "period": settings.period,
         "on mismatch": settings.on_mismatch,
+        "after the result": settings.after_result if settings.after_result != "switch" else None,
+        "room for": settings.max_arms and f"{settings.max_arms:,} arms",
         "minimum duration": settings.min_duration or None,
         "ends": status.create_time + settings.deadline
         if isinstance(settings.deadline, timedelta)

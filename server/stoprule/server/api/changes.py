@@ -1,8 +1,10 @@
 """The calls that change one experiment. Each decodes its request, applies it, and encodes the reply."""
 
+from collections.abc import Mapping
+
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.sums import Sums
-from stoprule.server.machine import cohorts, controls, expiry, intake, leases, pulls
+from stoprule.server.machine import cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
@@ -28,17 +30,15 @@ def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -
     unit = request.unit if request.HasField("unit") else None
     reward = request.reward if request.HasField("reward") else None
     time = microseconds(timestamp_from_proto(request.event_time, "event_time")) if request.HasField("event_time") else 0
-    return pulls_pb2.ReportResponse(
-        fate=FATES.to_proto(intake.report(experiment, request.pull_id, unit, reward, time, now))
-    )
+    fate = intake.report(experiment, request.pull_id, unit, reward, time, now, _metric(request))
+    return pulls_pb2.ReportResponse(fate=FATES.to_proto(fate))
 
 
 def report_batch(
     experiment: Experiment, request: pulls_pb2.ReportBatchRequest, now: int
 ) -> pulls_pb2.ReportBatchResponse:
-    fates = intake.report_batch(
-        experiment, request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:], now
-    )
+    columns = request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:]
+    fates = intake.report_batch(experiment, *columns, now, _metric(request))
     return pulls_pb2.ReportBatchResponse(fates=map(FATES.to_proto, fates))
 
 
@@ -56,7 +56,7 @@ def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) ->
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
-    fates = leases.expose(
+    fates = exposures.expose(
         experiment, request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:], now
     )
     return local_pb2.ExposeUnitsResponse(fates=map(FATES.to_proto, fates))
@@ -65,14 +65,10 @@ def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: i
 def report_aggregate(
     experiment: Experiment, request: aggregates_pb2.ReportAggregateRequest, now: int
 ) -> aggregates_pb2.ReportAggregateResponse:
-    sums = {}
-    for arm, given in request.sums.items():
-        if given.count and not given.HasField("sum"):
-            raise InvalidArgumentError(f"sums[{arm[:100]!r}].sum", "is required")
-        squares = given.sum_of_squares if given.HasField("sum_of_squares") or not given.count else None
-        sums[arm] = Sums(given.count, given.sum, squares)
+    sums = _sums(request.sums, "sums")
+    metrics = {name: _sums(own.sums, f"metrics[{name[:100]!r}]") for name, own in request.metrics.items()}
     time = microseconds(timestamp_from_proto(request.time, "time")) * 1_000 if request.HasField("time") else None
-    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now, time)
+    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now, time, metrics)
     return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
 
 
@@ -102,8 +98,20 @@ def cancel(experiment: Experiment, _: object, now: int) -> steering_pb2.CancelEx
 
 
 def retire(experiment: Experiment, request: steering_pb2.RetireArmRequest, now: int) -> steering_pb2.RetireArmResponse:
-    controls.retire(experiment, request.arm, now)
+    controls.retire(experiment, request.arm, now, at_once=request.now)
     return steering_pb2.RetireArmResponse(experiment=status(experiment, now))
+
+
+def add_arm(experiment: Experiment, request: steering_pb2.AddArmRequest, now: int) -> steering_pb2.AddArmResponse:
+    controls.add_arm(experiment, request.arm, now)
+    return steering_pb2.AddArmResponse(experiment=status(experiment, now))
+
+
+def roll_out(
+    experiment: Experiment, request: steering_pb2.RollOutArmRequest, now: int
+) -> steering_pb2.RollOutArmResponse:
+    controls.roll_out(experiment, request.arm, request.holdout, now)
+    return steering_pb2.RollOutArmResponse(experiment=status(experiment, now))
 
 
 def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExperimentResponse:
@@ -113,3 +121,17 @@ def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExper
 
 def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
     return status_to_proto(describe(experiment, now))
+
+
+def _metric(request: pulls_pb2.ReportRequest | pulls_pb2.ReportBatchRequest) -> str | None:
+    return request.metric if request.HasField("metric") else None
+
+
+def _sums(messages: Mapping[str, aggregates_pb2.Sums], field: str) -> dict[str, Sums]:
+    sums = {}
+    for arm, given in messages.items():
+        if given.count and not given.HasField("sum"):
+            raise InvalidArgumentError(f"{field}[{arm[:100]!r}].sum", "is required")
+        squares = given.sum_of_squares if given.HasField("sum_of_squares") or not given.count else None
+        sums[arm] = Sums(given.count, given.sum, squares)
+    return sums

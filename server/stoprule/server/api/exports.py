@@ -18,9 +18,10 @@ def page(repository: Repository, experiment: Experiment, start: int) -> ExportEx
             settings=settings,
             seed=identity.seed,
             policy_version=identity.policy_version,
+            added_arms=experiment.progress.steering.added,
         )
     filled = 0
-    for number in range(start, experiment.progress.folded):
+    for number in range(start, experiment.progress.evidence_epochs):
         if filled > PAGE_BYTES:
             return ExportExperimentResponse(record=record, next_page_token=str(number))
         record.epochs.extend(repository.ledger(experiment).epochs.folded(number, number + 1))

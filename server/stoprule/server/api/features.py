@@ -33,8 +33,17 @@ class Feature:
 
 FEATURES: list[Feature] = [
     Feature("clip", Use.ASSIGN, lambda experiment: experiment.settings.reward.clip),
-    Feature("period", Use.EXPORT, lambda experiment: bool(experiment.settings.period)),
+    Feature("period", Use.EXPORT, lambda experiment: bool(experiment.identity.settings.period)),
     Feature("on_mismatch", Use.EXPORT, lambda experiment: bool(experiment.settings.on_mismatch)),
+    Feature(
+        "metrics", Use.EXPORT, lambda experiment: bool(experiment.settings.metrics or experiment.settings.guardrail)
+    ),
+    Feature("max_arms", Use.EXPORT, lambda experiment: bool(experiment.settings.max_arms)),
+    Feature("added_arms", Use.READ, lambda experiment: bool(experiment.progress.steering.added)),
+    Feature("retire_now", Use.ASSIGN, lambda experiment: bool(experiment.progress.steering.withdrawn)),
+    Feature(
+        "holdout", Use.ASSIGN, lambda experiment: bool(experiment.progress.rollout and experiment.progress.measuring)
+    ),
 ]
 """Add a row here, its name to the SDK's `UNDERSTOOD`, and a line to docs/api.md, for what an earlier client gets wrong.
 

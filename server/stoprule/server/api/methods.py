@@ -25,6 +25,8 @@ METHODS = {
     "ResumeExperiment": _ADMIN,
     "CancelExperiment": _ADMIN,
     "RetireArm": _ADMIN,
+    "AddArm": _ADMIN,
+    "RollOutArm": _ADMIN,
     "PruneExperiment": _ADMIN,
     "DeleteExperiment": _ADMIN,
     "Next": _REPORT,

@@ -63,6 +63,8 @@ class ExperimentService:
     ResumeExperiment = _method(changes.resume)
     CancelExperiment = _method(changes.cancel)
     RetireArm = _method(changes.retire)
+    AddArm = _method(changes.add_arm)
+    RollOutArm = _method(changes.roll_out)
     PruneExperiment = _method(changes.prune)
 
     async def CreateExperiment(
@@ -76,7 +78,7 @@ class ExperimentService:
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
                 return first
-            if experiment.result or experiment.settings != settings:
+            if experiment.result or experiment.identity.settings != settings:
                 why = "has finished" if experiment.result else "is running with other settings"
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
             if not created:  # Its creator has just written all that there is to read.

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stoprule.policies.certificate import FADED, heeds_mismatch
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Certificate
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.rewards import Tails
+from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.events import Warned
-from stoprule.server.machine.schedule import pulls_left
+from stoprule.server.machine.schedule import failed_guardrails, pulls_left
 from stoprule.server.machine.state import Experiment
 from stoprule.server.machine.traffic_checks import counted_faults, overdue_rewards
 from stoprule.wire.types.replies import Wait, WaitReason
@@ -24,7 +26,7 @@ FADED_EVIDENCE = WarningDetail("evidence_faded", CRITICAL, FADED, "Test it again
 _ALIKE = 1_000
 """Fewer equal rewards than this are usual where purchases are rare."""
 _LATE = "Rewards that came after their pulls had expired"
-_ONLY_WHILE_RUNNING = {"slow_policy", "worst_case_doubt"}
+_ONLY_WHILE_RUNNING = {"slow_policy", "worst_case_doubt", "guardrail_failed"}
 """The findings of a fold that are about the wait for an answer, and so stay off the certificate."""
 _TEXT_HAS_NO_REMEDY = {
     "may_never_end",
@@ -42,7 +44,7 @@ _TEXT_HAS_NO_REMEDY = {
 
 def status_warnings(experiment: Experiment, wait: Wait | None, now: int) -> tuple[WarningDetail, ...]:
     if experiment.result:
-        return _details(experiment.result.certificate)
+        return _after_result(experiment, experiment.result.certificate)
     found = (*_data_warnings(experiment), *_findings(experiment), *overdue_rewards(experiment, now))
     return (*found, *_running_warnings(experiment), *_waiting(wait))
 
@@ -58,7 +60,12 @@ def fold_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
     for caution in experiment.policy.cautions():
         yield _split("slow_policy", WARNING, caution)
     yield from _worst_case_doubt(experiment)
-    yield from _constant_arm(experiment)
+    monitor = experiment.monitor
+    for name, part in ({None: monitor} | monitor.guardrails).items():
+        yield from _constant_arm(name, part)
+    yield from monitor.drift.warnings(monitor.policy.design) if monitor.drift else ()
+    if experiment.policy.follows_weights:
+        yield from _unsafe_arms(experiment)
 
 
 def texts(warnings: Iterable[WarningDetail]) -> tuple[str, ...]:
@@ -79,6 +86,15 @@ def _findings(experiment: Experiment) -> Iterable[WarningDetail]:
     if experiment.progress.findings is None:
         experiment.progress.note_findings(fold_warnings(experiment))
     return experiment.progress.findings or ()
+
+
+def _after_result(experiment: Experiment, certificate: Certificate) -> tuple[WarningDetail, ...]:
+    """The certificate's warnings, and any about the figures that have been measured since."""
+    details = _details(certificate)
+    if not experiment.progress.measuring:
+        return details
+    known = {detail.code for detail in details}
+    return (*details, *(found for found in _data_warnings(experiment) if found.code not in known))
 
 
 def _details(certificate: Certificate) -> tuple[WarningDetail, ...]:
@@ -107,7 +123,7 @@ def _data_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
     """The checks of the data that have failed. This runs after every call, so each check starts with a counter."""
     settings, progress = experiment.settings, experiment.progress
     yield from map(_mismatch, progress.alarms)
-    if progress.missed and settings.missing not in (None, "worst"):
+    if progress.missed and not all(settings.tracks[name].counts_worst for name in settings.deciding):
         yield _late_rewards(
             f"{_LATE}: {progress.missed:,}. If they happened within their windows, leaving them out biases the answer."
             " Send event times, and allow a grace period."
@@ -192,16 +208,30 @@ def _worst_case_doubt(experiment: Experiment) -> Iterator[WarningDetail]:
         )
 
 
-def _constant_arm(experiment: Experiment) -> Iterator[WarningDetail]:
-    if experiment.settings.reward.tails is not Tails.UNKNOWN:
+def _unsafe_arms(experiment: Experiment) -> Iterator[WarningDetail]:
+    settings, retired = experiment.settings, experiment.progress.steering.retired
+    for metric, arms in failed_guardrails(experiment).items():
+        if served := [quoted(settings.arms[arm]) for arm in arms if arm not in retired]:
+            yield WarningDetail(
+                "guardrail_failed",
+                WARNING,
+                f"Certified to fail the guardrail on {'the main reward' if metric is None else quoted(metric)}, and"
+                f" still served: {', '.join(served[:10])}{' and more' * (len(served) > 10)}.",
+                "Retire each such arm, at once if it does harm.",
+            )
+
+
+def _constant_arm(metric: str | None, monitor: Monitor) -> Iterator[WarningDetail]:
+    design, totals = monitor.policy.design, monitor.totals
+    if design.reward.tails is not Tails.UNKNOWN:
         return
-    totals = experiment.monitor.totals
+    what = "rewards of" if metric is None else f"values of {quoted(metric)} in"
     flat = totals.squares <= 1e-12 * totals.count * totals.mean**2  # A cohort's sums carry rounding.
     for arm in np.flatnonzero(flat & (totals.count >= _ALIKE))[:1].tolist():
         yield WarningDetail(
             "constant_arm",
             WARNING,
-            f"All {totals.count[arm]:,} rewards of {experiment.settings.arms[arm]!r} are {totals.mean[arm]:g}."
+            f"All {totals.count[arm]:,} {what} {design.arms[arm]!r} are {totals.mean[arm]:g}."
             " `Continuous` cannot judge an arm until its rewards vary, so an answer may never come.",
             "Check that its rewards arrive. If they do, start again with `Bounded(low, high, clip=True)`.",
         )

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.design.sums import Sums, centred
 from stoprule.server.machine.cohort_dates import begin_cohort, check_place, end_cohort
 from stoprule.server.machine.controls import check_steerable
@@ -18,6 +20,7 @@ from stoprule.server.machine.periods import keep_time, start_clock
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import ConflictError
 from stoprule.wire.types.replies import Fate
+from stoprule.wire.types.settings import Settings
 
 
 def report_cohort(
@@ -27,18 +30,20 @@ def report_cohort(
     sums: Mapping[str, Sums],
     now: int,
     time: int | None = None,
+    metrics: Mapping[str, Mapping[str, Sums]] | None = None,
 ) -> Fate:
     """`time` is when the cohort began. Only a period needs it."""
     check_text("cohort", cohort, longest=MAX_NAME)
     check_steerable(experiment, "cohort")
-    epoch = _epoch(experiment, weights, sums)
+    epoch = _epoch(experiment, weights, sums, metrics or {})
     progress, units = experiment.progress, int(epoch.tally.count.sum())
-    content = [(arm, *given) for arm, given in sorted(sums.items()) if given.count], sorted(weights.items())
-    period = experiment.timetable.period
-    digest = hashlib.blake2b(repr((content, time) if period else content).encode(), digest_size=8).digest()
+    further = [(name, _listed(own)) for name, own in sorted((metrics or {}).items())]
+    content = _listed(sums), sorted(weights.items()), *further
+    period, dated = experiment.timetable.period, experiment.identity.settings.period
+    digest = hashlib.blake2b(repr((content, time) if dated else content).encode(), digest_size=8).digest()
     if known := experiment.ledger.epochs.cohort(cohort):
         if known != digest:
-            other = "other numbers or another time" if period else "other numbers"
+            other = "other numbers or another time" if dated else "other numbers"
             raise ConflictError(f"cohort: {cohort!r} was already reported with {other}, which stand")
         return Fate.DUPLICATE
     if period and experiment.is_enrolling(now):
@@ -55,6 +60,8 @@ def report_cohort(
     keep_time(experiment, now)
     queued = experiment.add_epoch(Plan(epoch.shares, units))
     progress.fill_with_cohort(queued)
+    for name, (tally, _) in epoch.metrics.items():
+        progress.count_values(name, int(tally.count.sum()))
     experiment.ledger.epochs.save_cohort(queued.number, epoch)
     end_cohort(experiment)
     experiment.announce(Issued(units))
@@ -63,21 +70,48 @@ def report_cohort(
     return Fate.ACCEPTED
 
 
-def _epoch(experiment: Experiment, weights: Mapping[str, float], sums: Mapping[str, Sums]) -> Epoch:
+def _listed(sums: Mapping[str, Sums]) -> list[tuple[object, ...]]:
+    return [(arm, *given) for arm, given in sorted(sums.items()) if given.count]
+
+
+def _epoch(
+    experiment: Experiment,
+    weights: Mapping[str, float],
+    sums: Mapping[str, Sums],
+    metrics: Mapping[str, Mapping[str, Sums]],
+) -> Epoch:
     settings = experiment.settings
-    shares, tally = settings.shares(weights, experiment.progress.steering.retired), Tally.empty(len(settings.arms))
-    if unknown := sums.keys() - set(settings.arms):
-        raise InvalidArgumentError("sums", f"{min(unknown)!r} is not an arm")
-    for arm, name in enumerate(settings.arms):
-        if given := sums.get(name):
-            tally.mean[arm], tally.squares[arm] = centred(settings.reward, *given, field=f"sums[{name!r}]")
-            tally.count[arm] = given.count
-        elif shares[arm]:
-            raise InvalidArgumentError(
-                "sums", f"arm {name!r} has a weight and no sums; give a count of 0 if it had none"
-            )
-        if tally.count[arm] and not shares[arm]:
-            raise InvalidArgumentError("weights", f"arm {name!r} has units, so its weight cannot have been 0")
+    shares = settings.shares(weights, experiment.progress.steering.retired)
+    tally, missing = _tally(settings, settings.reward, shares, sums, "sums"), np.zeros(len(shares), dtype=np.int64)
     if not tally.count.any() and not settings.period:  # A period needs its days with no traffic too.
         raise InvalidArgumentError("sums", "hold no units")
-    return Epoch(shares, tally, np.zeros(len(shares), dtype=np.int64))
+    for guarded in settings.deciding[1:]:
+        if guarded not in metrics:
+            raise InvalidArgumentError("metrics", f"{guarded!r} has a guardrail, so every cohort needs its sums")
+    further = {}
+    for name, given in sorted(metrics.items()):
+        settings.check_metric(name, "metrics")
+        track, field = settings.tracks[name], f"metrics[{name!r}]"
+        own = _tally(settings, track.reward, shares, given, field)
+        if track.guardrail and "discard" not in (track.missing, settings.missing):
+            for arm in np.flatnonzero(own.count != tally.count):
+                problem = f"must be {tally.count[arm]:,}, as for the main reward; count the units with no event too"
+                raise InvalidArgumentError(f"{field}[{settings.arms[arm]!r}].count", problem)
+        further[name] = own, missing
+    return Epoch(shares, tally, missing, metrics=further)
+
+
+def _tally(settings: Settings, model: RewardModel, shares: Floats, sums: Mapping[str, Sums], field: str) -> Tally:
+    tally = Tally.empty(len(settings.arms))
+    if unknown := sums.keys() - set(settings.named_arms):
+        raise InvalidArgumentError(field, f"{min(unknown)!r} is not an arm")
+    for arm, name in enumerate(settings.named_arms):
+        if given := sums.get(name):
+            tally.mean[arm], tally.squares[arm] = centred(model, *given, field=f"{field}[{name!r}]")
+            tally.count[arm] = given.count
+        elif shares[arm]:
+            problem = f"arm {name!r} has a weight and no sums; give a count of 0 if it had none"
+            raise InvalidArgumentError(field, problem)
+        if tally.count[arm] and not shares[arm]:
+            raise InvalidArgumentError("weights", f"arm {name!r} has units, so its weight cannot have been 0")
+    return tally

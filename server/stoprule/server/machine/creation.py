@@ -12,7 +12,7 @@ from stoprule.server.machine.identity import Identity, Timetable
 from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.settings import Settings, check_name
+from stoprule.wire.types.settings import AfterResult, Settings, check_name
 
 
 class Draft:
@@ -22,7 +22,7 @@ class Draft:
         """`uid` is 32 hexadecimal digits. `spare_seed` serves if the settings have no seed."""
         check_name(name)
         seed = spare_seed if settings.seed is None else settings.seed
-        self._policy = create_policy(settings, seed)
+        self._policy = create_policy(settings.with_places(), seed)
         self.identity = Identity(name, uid, now, seed, self._policy.version, settings)
 
     def check(self) -> None:
@@ -31,6 +31,8 @@ class Draft:
         for name in ("floors", "caps", "lease", "min_duration"):
             if getattr(self.identity.settings, name) and self._policy.reads_tapes:
                 raise InvalidArgumentError(name, unsteerable(self._policy))
+        if self.identity.settings.after_result == AfterResult.KEEP and self._policy.reads_tapes:
+            raise InvalidArgumentError("after_result", unsteerable(self._policy))
         if timetable.deadline <= max(self.identity.created, timetable.earliest_answer):
             raise InvalidArgumentError("deadline", "must be in the future, and later than `min_duration`")
         if period := timetable.period:

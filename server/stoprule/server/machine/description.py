@@ -1,14 +1,18 @@
 """Saying where an experiment stands."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.cautions import status_warnings, texts
+from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.periods import period_end
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
-from stoprule.wire.types.status import ArmStatus, Estimate, State, Status
+from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout, State, Status
 
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
 _FAULTS = ("refused", "clipped", "arm_conflicts")
@@ -22,7 +26,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
     return Status(
         name=identity.name,
         uid=identity.uid,
-        settings=experiment.settings,
+        settings=identity.settings,
         state=state_of(experiment),
         create_time=datetime.fromtimestamp(identity.created / 1e9, UTC),
         result=result,
@@ -36,8 +40,11 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         progress=1.0 if progress.answered else progress.outlook.progress,
         pulls_left=pulls_left(experiment),
         wait=wait,
+        arms=() if brief else _arms(experiment, experiment.monitor, tested=True),
         period_end=period_end(experiment, now),
-        arms=() if brief else _arms(experiment),
+        measuring=progress.measuring,
+        rollout=_rollout(experiment, brief=brief),
+        **{} if brief else _figures(experiment),
         **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},
     )
 
@@ -48,10 +55,49 @@ def state_of(experiment: Experiment) -> State:
     return State.PAUSED if experiment.progress.steering.paused else State.RUNNING
 
 
-def _arms(experiment: Experiment) -> tuple[ArmStatus, ...]:
-    settings, progress = experiment.settings, experiment.progress
-    count, (means, lifts) = experiment.monitor.totals.count.tolist(), experiment.estimates
-    control, retired = settings.control, set(progress.steering.retired)
+def _figures(experiment: Experiment) -> dict[str, Any]:
+    """Those of the further metrics, and of a guardrail on the main reward."""
+    monitor, progress = experiment.monitor, experiment.progress
+    seen = progress.rollout.observations if progress.rollout else progress.metric_observations
+    parts = monitor.guardrails | dict(monitor.measured.items())
+    metrics = {
+        name: MetricStatus(seen.get(name, 0), _arms(experiment, parts[name], tested=name in monitor.guardrails))
+        for name in experiment.settings.metrics
+    }
+    own = parts.get(None)
+    return {
+        "metrics": metrics,
+        "guardrail": own and MetricStatus(progress.observations, _arms(experiment, own, tested=True)),
+    }
+
+
+def _rollout(experiment: Experiment, *, brief: bool) -> Rollout | None:
+    if not (rollout := experiment.progress.rollout):
+        return None
+    shown = Rollout(arm=experiment.fallback_arm, holdout=rollout.holdout, start_time=moment_of(rollout.started))
+    if brief or not (afresh := experiment.monitor.afresh):
+        return shown
+
+    def served(monitor: Monitor) -> tuple[ArmStatus, ...]:
+        return tuple(arm for arm in _arms(experiment, monitor, tested=False) if arm.share)
+
+    seen, before = experiment.progress.metric_observations, rollout.observations
+    metrics = {
+        name: MetricStatus(seen.get(name, 0) - before.get(name, 0), served(part))
+        for name, part in afresh.measured.items()
+    }
+    return replace(shown, arms=served(afresh), metrics=metrics)
+
+
+def _arms(experiment: Experiment, monitor: Monitor, *, tested: bool) -> tuple[ArmStatus, ...]:
+    """As one monitor has them. Only if they are `tested` against its bar does the status say how they stand."""
+    progress, control = experiment.progress, monitor.policy.design.control
+    count, raw, (means, lifts) = (
+        monitor.totals.count.tolist(),
+        monitor.totals.mean.tolist(),
+        experiment.estimates(monitor),
+    )
+    retired, standings = set(progress.steering.retired), monitor.policy.standings() if tested else None
     compared = lifts is not None and count[control or 0] > 0
     return tuple(
         ArmStatus(
@@ -62,8 +108,12 @@ def _arms(experiment: Experiment) -> tuple[ArmStatus, ...]:
             retired=arm in retired,
             mean=_estimate(means, arm) if count[arm] else None,
             lift=_estimate(lifts, arm) if compared and count[arm] and arm != control else None,
+            standing=standings[arm] if standings and arm != control else None,
+            raw_mean=raw[arm] if count[arm] else None,
         )
-        for arm, (name, share) in enumerate(zip(settings.arms, experiment.latest_shares.tolist(), strict=True))
+        for arm, (name, share) in enumerate(
+            zip(experiment.settings.named_arms, experiment.latest_shares.tolist(), strict=False)
+        )
     )
 
 

@@ -1,11 +1,15 @@
 """Resolving pulls whose rewards do not come: by the clock, or by hand."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Ints
+from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.events import Expired
+from stoprule.server.machine.fates import CODES, first_that_applies, named, repeats
 from stoprule.server.machine.inputs import check_columns
-from stoprule.server.machine.ledger import PullRow, PullState
+from stoprule.server.machine.pull_records import PullRecords, PullState, locate
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import Fate
@@ -22,66 +26,89 @@ def expire_overdue(experiment: Experiment, now: int) -> None:
     for size in _READS:
         if not progress.pending or (progress.oldest_issued or 0) > cutoff:
             return
-        rows = experiment.ledger.pulls.starting_at(progress.oldest_id, size)
-        passed = list(takewhile(lambda pull: pull.state != PullState.PENDING or pull.issued <= cutoff, rows))
-        _close_windows(experiment, [pull for pull in passed if pull.state == PullState.PENDING])
-        if len(passed) < len(rows):
-            progress.note_swept(rows[len(passed)].id, rows[len(passed)].issued)
-        elif rows:
-            progress.note_swept(rows[-1].id + 1, progress.oldest_issued)
+        pulls = experiment.ledger.pulls.starting_at(progress.oldest_id, size)
+        pending = pulls["state"] == PullState.PENDING
+        waiting = (pending & (pulls["issued"] > cutoff)).nonzero()[0]
+        passed = waiting[0] if len(waiting) else len(pulls)
+        with experiment.ledger.pulls.editing(pulls["id"][:passed][pending[:passed]]) as overdue:
+            _close_windows(experiment, overdue, np.ones(len(overdue), dtype=bool))
+        if passed < len(pulls):
+            progress.note_swept(int(pulls["id"][passed]), int(pulls["issued"][passed]))
+        elif len(pulls):
+            progress.note_swept(int(pulls["id"][-1]) + 1, progress.oldest_issued)
 
 
 def release(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
     """Leave out pulls that were never served."""
-    fates, pulls = _judge(experiment, ids, PullState.RELEASED)
-    experiment.ledger.pulls.change({pull.id: (PullState.RELEASED, None) for pull in pulls})
-    experiment.settle(pulls)
-    experiment.progress.count_released(len(pulls))
+    with experiment.ledger.pulls.editing(wanted := _checked(ids)) as pulls:
+        fates, chosen = _judge(experiment, pulls, wanted, PullState.RELEASED)
+        pulls["state"][chosen] = PullState.RELEASED
+    experiment.settle(pulls.compress(chosen))
+    experiment.progress.count_released(int(chosen.sum()))
     return fates
 
 
 def expire(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
     """Close these pulls' windows now."""
-    settings = experiment.settings
-    if settings.missing is None and (not settings.reward.is_bounded or experiment.policy.reads_tapes):
+    tracks = experiment.settings.tracks
+    unbounded = not all(tracks[name].reward.is_bounded for name in experiment.settings.deciding)
+    if experiment.settings.missing is None and (unbounded or experiment.policy.reads_tapes):
         raise FailedPreconditionError(
             "resolution: with no `missing` rule an expired pull counts as the worst value, and this reward model or"
             " policy has none; report the pull, or release it"
         )
-    fates, pulls = _judge(experiment, ids, PullState.EXPIRED)
-    # Under "worst" nothing may be assumed, and more events could have come.
-    _close_windows(experiment, [pull._replace(reward=None) for pull in pulls] if settings.missing == "worst" else pulls)
-    experiment.progress.count_expired_by_hand(len(pulls))
+    with experiment.ledger.pulls.editing(wanted := _checked(ids)) as pulls:
+        fates, chosen = _judge(experiment, pulls, wanted, PullState.EXPIRED)
+        for name, track in tracks.items():
+            if track.counts_worst and track.combine != Combine.FIRST:  # More events could have come.
+                pulls[experiment.columns[name]][chosen] = np.nan
+        _close_windows(experiment, pulls, chosen)
+    experiment.progress.count_expired_by_hand(int(chosen.sum()))
     return fates
 
 
-def _judge(experiment: Experiment, ids: Sequence[int], wanted: PullState) -> tuple[list[Fate], list[PullRow]]:
-    """The fate of each request to resolve a pull, and the pulls to resolve."""
+def release_arm(experiment: Experiment, arm: int) -> None:
+    """Stop waiting for a withdrawn arm's pulls. They are in no sums, so they do not count as released."""
+    for epoch in experiment.progress.open:
+        if epoch.pending:
+            pulls = experiment.ledger.pulls.of_epoch(epoch)
+            ids = pulls["id"][(pulls["arm"] == arm) & (pulls["state"] == PullState.PENDING)]
+            with experiment.ledger.pulls.editing(ids) as theirs:
+                theirs["state"] = PullState.RELEASED
+            experiment.settle(theirs)
+
+
+def _checked(ids: Sequence[int]) -> Ints:
     check_columns("pull_ids", ids)
-    found, chosen, fates = experiment.ledger.pulls.find(ids), {}, []
-    for pull_id in ids:
-        pull = found.get(pull_id)
-        if pull is None:
-            fates.append(Fate.UNKNOWN)
-        elif pull.state == wanted or pull_id in chosen:
-            fates.append(Fate.DUPLICATE)
-        elif pull.state != PullState.PENDING or (wanted is PullState.RELEASED and pull.reward is not None):
-            fates.append(Fate.CONFLICT)
-        elif experiment.result:
-            fates.append(Fate.LATE)
-        else:
-            chosen[pull_id] = pull
-            fates.append(Fate.ACCEPTED)
-    return fates, list(chosen.values())
+    return np.array(ids, dtype=np.int64)
 
 
-def _close_windows(experiment: Experiment, pulls: Sequence[PullRow]) -> None:
+def _judge(experiment: Experiment, pulls: PullRecords, ids: Ints, wanted: int) -> tuple[list[Fate], Bools]:
+    """The fate of each request to put a pull in the wanted state, and which of the pulls to put in it."""
+    free = pulls["state"] == PullState.PENDING
+    if wanted == PullState.RELEASED:
+        for column in experiment.columns.values():
+            free &= np.isnan(pulls[column])
+    chosen = free & (not experiment.is_closed) & (pulls["id"] > experiment.last_abandoned)
+    places = locate(pulls["id"], ids)
+    found = places >= 0
+    places, fates = places[found], np.full(len(ids), CODES[Fate.UNKNOWN])
+    fates[found] = first_that_applies(
+        len(places),
+        Fate.LATE,
+        ((pulls["state"][places] == wanted) | repeats(places, chosen[places])[0], Fate.DUPLICATE),
+        (~free[places], Fate.CONFLICT),
+        (chosen[places], Fate.ACCEPTED),
+    )
+    return named(fates), chosen
+
+
+def _close_windows(experiment: Experiment, pulls: PullRecords, chosen: Bools) -> None:
     """A pull that has had events gets their combined reward."""
-    states = {
-        pull.id: (PullState.EXPIRED if pull.reward is None else PullState.REPORTED, pull.reward) for pull in pulls
-    }
-    experiment.ledger.pulls.change(states)
-    experiment.settle(pulls)
-    if expired := sum(pull.reward is None for pull in pulls):
+    silent = chosen & np.isnan(pulls["reward"])
+    pulls["state"][chosen] = PullState.REPORTED
+    pulls["state"][silent] = PullState.EXPIRED
+    experiment.settle(pulls.compress(chosen))
+    if expired := int(silent.sum()):
         experiment.progress.count_expired(expired)
         experiment.announce(Expired(expired))

@@ -6,54 +6,50 @@ rewards as they arrive would certify false answers.
 
 import numpy as np
 
-from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.server.machine.cautions import fold_warnings
-from stoprule.server.machine.ledger import PullState
-from stoprule.server.machine.periods import closed_by, may_answer
-from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.epoch_sums import lagging_metrics, summarise
+from stoprule.server.machine.periods import may_answer
+from stoprule.server.machine.schedule import failed_guardrails
 from stoprule.server.machine.state import Experiment
 
 PULLS_AT_ONCE = 50_000
 """After folding this many pulls, the experiment lets other calls through before it goes on."""
 _PULLS_A_FOLD_IS_WORTH = 500
+_MOST_UNMEASURED = 200
+"""The epochs that may wait for lagging metrics. They are part of the progress, which every call writes."""
 
 
 def fold_complete(experiment: Experiment, now: int) -> None:
-    progress, policy, monitor = experiment.progress, experiment.policy, experiment.monitor
-    work = 0
+    progress, policy, monitor = experiment.progress, experiment.policy, experiment.learner
+    work, outlook, answered = 0, progress.outlook, progress.answered
     while progress.can_fold and work < PULLS_AT_ONCE:
         oldest = progress.open[0]
         work += _PULLS_A_FOLD_IS_WORTH + oldest.drawn + len(experiment.settings.arms)
-        epoch = _summarise(experiment, oldest)
+        epoch, lacking = summarise(experiment, oldest)
         monitor.fold(epoch)
-        outlook = policy.outlook(epoch.shares)
+        if lacking:
+            progress.await_values(oldest, lacking)
+        if not experiment.result:
+            outlook, answered = policy.outlook(epoch.shares), policy.verdict() is not None
         experiment.ledger.epochs.save_folded(oldest.number, epoch, outlook, now)
         experiment.plans.pop(oldest.number, None)
-        progress.fold_oldest(outlook, answered=policy.verdict() is not None)
-        if progress.answered and may_answer(experiment, now):
+        progress.fold_oldest(outlook, answered=answered)
+        if answered and not experiment.result and may_answer(experiment, now):
             break
     experiment.remember()
-    totals, sign = monitor.totals, experiment.settings.goal.sign
-    leader = int(np.argmax(np.where(totals.count > 0, sign * totals.mean, -np.inf)))
-    progress.note_standing(leader, monitor.sample_ratio.warnings(experiment.settings.arms))
+    scores = np.where(monitor.totals.count > 0, experiment.settings.goal.sign * monitor.means(), -np.inf)
+    scores[[arm for arms in failed_guardrails(experiment).values() for arm in arms]] = -np.inf
+    progress.note_standing(int(np.argmax(scores)), monitor.alarms())
     progress.note_findings(fold_warnings(experiment))
 
 
-def _summarise(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
-    """Sum the rewards in the order of issue, so that the order of their arrival cannot change even the last bit."""
-    settings = experiment.settings
-    arms, missing = len(settings.arms), settings.missing
-    if not epoch.drawn:
-        shares, closes = experiment.plan_of(epoch).shares, closed_by(experiment, epoch)
-        return Epoch(shares, Tally.empty(arms), np.zeros(arms, dtype=np.int64), closes=closes)
-    if not epoch.first_id:
-        return experiment.ledger.epochs.summary(epoch.number)
-    pulled, states, rewards = experiment.ledger.pulls.outcomes(epoch)
-    counted, expired = states == PullState.REPORTED, states == PullState.EXPIRED
-    if missing is not None and not isinstance(missing, str):
-        rewards[expired], counted = missing, counted | expired
-    worst = np.bincount(pulled[expired & (missing in (None, "worst"))], minlength=arms)
-    # Only a sum of events, or a reward that the model clips, can leave the range.
-    pulled, rewards = pulled[counted], np.clip(rewards[counted], settings.reward.low, settings.reward.high)
-    tapes = (pulled, rewards) if experiment.policy.reads_tapes else ()
-    return Epoch(experiment.plan_of(epoch).shares, Tally.of(arms, pulled, rewards), worst, epoch.whole, *tapes)
+def measure_lagging(experiment: Experiment, *, everything: bool = False) -> None:
+    """Take in the metrics of folded epochs, once they are all there or the backlog has passed them."""
+    progress, overdue = experiment.progress, experiment.progress.pulls - experiment.settings.max_backlog
+    waiting, before = progress.unmeasured, len(progress.unmeasured)
+    while waiting and (
+        everything or waiting[0].lacking <= 0 or waiting[0].pulls < overdue or len(waiting) > _MOST_UNMEASURED
+    ):
+        experiment.learner.measure(lagging_metrics(experiment, progress.stop_awaiting_values()))
+    if len(waiting) < before:
+        experiment.remember()

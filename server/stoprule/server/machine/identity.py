@@ -1,5 +1,6 @@
 """What never changes about an experiment: who it is, and its times and spans in nanoseconds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -10,6 +11,10 @@ from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 from stoprule.wire.types.settings import Settings
 
 NEVER = 2**63 - 1
+BLOCK = 64
+"""The ids of pulls that are issued together start at a multiple of this, so a ledger can pack them by their ids."""
+_NANOSECONDS_AN_ID = 250
+"""No server issues ids this fast for long, and 2^52 of them last for 35 years."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,22 @@ class Identity:
     policy_version: int
     settings: Settings
 
-    def new_monitor(self) -> Monitor:
+    def paced_id(self, now: int) -> int:
+        """The least id to issue now. It is below 2^53, where JavaScript's numbers are exact.
+
+        Ids start at a random point that the uid sets, so another experiment's almost never match. They keep pace with
+        the clock, so a store that was restored from a backup does not issue one again.
+        """
+        return int(self.uid[:13], 16) + (now - self.created) // _NANOSECONDS_AN_ID
+
+    @property
+    def places(self) -> int:
+        """For the arms that it has, and for those that may be added."""
+        return self.settings.max_arms or len(self.settings.arms)
+
+    def new_monitor(self, added: Sequence[str] = ()) -> Monitor:
         """The policy at the experiment's own version, with nothing learned."""
-        return Monitor(create_policy(self.settings, self.seed, version=self.policy_version))
+        return Monitor(create_policy(self.settings.with_places(added), self.seed, version=self.policy_version))
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,38 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Ints
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.identity import NEVER
 from stoprule.wire.types.replies import MAX_BATCH
 
 DAY = 86_400 * 10**9
+_YEAR_2001 = 10**15
+"""In microseconds. An earlier time was sent in seconds or milliseconds."""
 
 
-def is_a_time(micros: int) -> bool:
-    """Whether a caller's time, in microseconds, can be stored. 0 means that none was given."""
-    return 0 <= micros < NEVER // 1_000
+def are_times(micros: Ints) -> Bools:
+    """Whether each of a caller's times, in microseconds, is plausible. 0 means that none was given."""
+    return np.asarray((micros == 0) | ((micros >= _YEAR_2001) & (micros < NEVER // 1_000)))
 
 
-def is_in_lifetime(micros: int, created: int, now: int) -> bool:
-    """Whether an experiment could have served a unit then, even by a poor clock. A time in milliseconds is in 1970."""
-    return not micros or created - DAY <= micros * 1_000 <= now + DAY
+def are_in_lifetime(micros: Ints, created: int, now: int) -> Bools:
+    """Whether an experiment could have served a unit at each time, even by a poor clock."""
+    return np.asarray((micros == 0) | ((micros >= (created - DAY) // 1_000) & (micros <= (now + DAY) // 1_000)))
 
 
-def is_a_unit(unit: str) -> bool:
-    return 0 < len(unit) <= MAX_NAME and "\0" not in unit
+def are_units(units: Sequence[str]) -> Bools:
+    if all(units) and max(map(len, units), default=0) <= MAX_NAME and "\0" not in "".join(units):
+        return np.ones(len(units), dtype=bool)
+    return np.array([0 < len(unit) <= MAX_NAME and "\0" not in unit for unit in units])
+
+
+def storable(units: Sequence[str], valid: Bools) -> Sequence[str]:
+    """The units, fit to be looked up. One that is not valid becomes the empty name, which is never enrolled."""
+    return units if valid.all() else [unit if fit else "" for unit, fit in zip(units, valid, strict=True)]
 
 
 def check_columns(name: str, first: Sequence[object], **others: Sequence[object]) -> None:

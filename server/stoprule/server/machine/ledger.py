@@ -3,67 +3,52 @@
 Reads see earlier writes. A read of something that does not decode raises DataLossError.
 """
 
-from collections.abc import Mapping, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.progress import OpenEpoch
-
-Held = tuple[str, float, int]
-"""A unit, its reward, and when that happened in microseconds."""
+from stoprule.server.machine.pull_records import PullRecords
 
 
-class PullState(IntEnum):
-    PENDING = 0
-    REPORTED = 1
-    EXPIRED = 2
-    RELEASED = 3
-
-
-class PullRow(NamedTuple):
-    id: int
-    number: int
-    """Its place in the order of issue, from 1."""
-    epoch: int
-    arm: int
-    issued: int
-    state: int
-    reward: float | None
-    """While it is pending: its events so far, combined. If it has expired or been released: a late reward."""
-    shown: int
-    """Under local assignment: when its unit was served, by the caller's clock. Otherwise, or if not told, 0."""
+class Held(NamedTuple):
+    unit: str
+    reward: float
+    happened: int
+    """In microseconds."""
+    metric: str | None = None
 
 
 class Pulls(Protocol):
-    def add(self, first_id: int, first_number: int, epoch: int, arms: Sequence[int], now: int) -> None:
-        """Add pending pulls with consecutive ids, which are above all earlier ones."""
+    """Every read gives a copy, with each pull once and in the order of issue."""
 
-    def set_shown(self, ids: Sequence[int], shown: Sequence[int]) -> None: ...
+    def add(self, pulls: PullRecords) -> None:
+        """Add pulls of one epoch and moment. Their ids count up from a multiple of BLOCK, above all earlier ones."""
 
-    def change(self, changes: Mapping[int, tuple[int, float | None]]) -> None:
-        """Give each pull a new state and reward."""
-
-    def find(self, ids: Sequence[int]) -> dict[int, PullRow]:
+    def find(self, ids: Ints) -> PullRecords:
         """Those of the pulls that exist."""
 
-    def starting_at(self, first_id: int, limit: int) -> list[PullRow]:
-        """The first pulls with this id or a higher one, in the order of issue."""
+    def editing(self, ids: Ints) -> AbstractContextManager[PullRecords]:
+        """As `find`, and what is changed in them is stored on the way out. What they were issued with must stay."""
 
-    def first_pending(self, from_id: int) -> PullRow | None: ...
+    def starting_at(self, first_id: int, limit: int) -> PullRecords:
+        """The first pulls with this id or a higher one."""
 
-    def outcomes(self, epoch: OpenEpoch) -> tuple[Ints, Ints, Floats]:
-        """The arm, state and reward (NaN for none) of each of the epoch's pulls, in the order of issue."""
+    def first_pending(self, from_id: int) -> PullRecords:
+        """One pull, or none."""
+
+    def of_epoch(self, epoch: OpenEpoch) -> PullRecords: ...
 
 
 class Units(Protocol):
-    def add(self, pull_ids: Mapping[str, int]) -> None: ...
+    def add(self, units: Sequence[str], ids: Sequence[int]) -> None: ...
 
-    def pulls(self, units: Sequence[str]) -> dict[str, PullRow]:
-        """The pull of each of these units that is enrolled."""
+    def ids(self, units: Sequence[str]) -> Ints:
+        """The id of each unit's pull, or 0 if it is not enrolled."""
 
     def hold(self, rewards: Sequence[Held], now: int) -> None:
         """Keep rewards that came before their units' exposures."""
@@ -76,7 +61,8 @@ class Units(Protocol):
 
 
 class Epochs(Protocol):
-    def add(self, number: int, plan: Plan) -> None: ...
+    def add(self, number: int, plan: Plan) -> None:
+        """It takes the place of an epoch that was abandoned under the same number."""
 
     def plan(self, number: int) -> Plan:
         """The plan of an epoch that is not yet folded."""
@@ -89,8 +75,8 @@ class Epochs(Protocol):
     def summary(self, number: int) -> Epoch:
         """The sums of a cohort or of a folded epoch, without tapes."""
 
-    def learned(self) -> Monitor:
-        """A new monitor, in the state that was last saved."""
+    def learned(self, added: Sequence[str] = ()) -> Monitor:
+        """A new monitor, with these arms added, in the state that was last saved."""
 
     def save_learned(self, monitor: Monitor) -> None: ...
 

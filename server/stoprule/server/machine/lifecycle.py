@@ -3,9 +3,9 @@
 from stoprule.policies.certificate import DEADLINE_PASSED, RETIRED_IN_THE_WAY, budget_spent
 from stoprule.policies.core.results import Outcome
 from stoprule.server.machine.cautions import announce_critical
-from stoprule.server.machine.conclusion import end_with_answer, end_without_answer
+from stoprule.server.machine.conclusion import end_with_answer, end_without_answer, stop_measuring
 from stoprule.server.machine.expiry import expire_overdue
-from stoprule.server.machine.folds import fold_complete
+from stoprule.server.machine.folds import fold_complete, measure_lagging
 from stoprule.server.machine.identity import NEVER
 from stoprule.server.machine.periods import keep_time, may_answer, next_split
 from stoprule.server.machine.schedule import next_plan
@@ -14,27 +14,27 @@ from stoprule.server.machine.state import Experiment
 
 def attend(experiment: Experiment, now: int) -> None:
     """Do what has fallen due."""
-    if not experiment.result:
+    if not experiment.is_closed:
         expire_overdue(experiment, now)
         advance(experiment, now)
 
 
 def advance(experiment: Experiment, now: int) -> None:
     progress = experiment.progress
-    if experiment.result:
+    if experiment.is_closed:
         return
     _close_epochs(experiment, now)
     if progress.can_fold:
         fold_complete(experiment, now)
         if progress.steering.retired or progress.blocked:
             check_blocked(experiment)
-    # An answer that still lacks some periods cannot get them once the pulls have ended.
-    only_waits = progress.answered and not progress.calendar
-    if progress.answered and may_answer(experiment, now):
-        end_with_answer(experiment)
-    elif not only_waits and not progress.open and (reason := _reason_to_end(experiment, now)):
-        end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
-    else:
+    if progress.unmeasured:
+        measure_lagging(experiment)
+    if not experiment.result:
+        _conclude(experiment, now)
+    if progress.measuring and not progress.open and _reason_to_end(experiment, now):
+        stop_measuring(experiment)
+    if not experiment.is_closed:
         progress.set_due(_next_due(experiment, now))
         announce_critical(experiment)
 
@@ -43,6 +43,16 @@ def check_blocked(experiment: Experiment) -> None:
     """See whether retired arms have left the policy nothing to plan."""
     if not next_plan(experiment):
         experiment.progress.stop_filling(whole=False)
+
+
+def _conclude(experiment: Experiment, now: int) -> None:
+    progress = experiment.progress
+    # An answer that still lacks some periods cannot get them once the pulls have ended.
+    only_waits = progress.answered and not progress.calendar
+    if progress.answered and may_answer(experiment, now):
+        end_with_answer(experiment)
+    elif not only_waits and not progress.open and (reason := _reason_to_end(experiment, now)):
+        end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
 
 
 def _close_epochs(experiment: Experiment, now: int) -> None:

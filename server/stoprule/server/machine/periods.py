@@ -7,17 +7,22 @@ assignment an epoch for stragglers goes just before that one, for each version o
 from collections.abc import Iterator
 from datetime import datetime
 
+import numpy as np
+
+from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Periods, Plan
 from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.server.machine.progress import Calendar, OpenEpoch
 from stoprule.server.machine.schedule import MOST_PENDING
 from stoprule.server.machine.state import Experiment
 
+RUNNING, TOO_EARLY = -2, -1
+
 
 def keep_time(experiment: Experiment, now: int) -> None:
     """Split the epochs where the clock says. It comes before anything that adds a pull or cuts a period short."""
     progress, timetable = experiment.progress, experiment.timetable
-    if experiment.result:
+    if experiment.is_closed:
         return
     if calendar := progress.calendar:
         # With its first period apart, a long silence takes one closing. Its last may still get stragglers.
@@ -61,13 +66,14 @@ def may_answer(experiment: Experiment, now: int) -> bool:
 def next_split(experiment: Experiment) -> int:
     """When the clock next matters here. A period with no pulls can wait for the next call, unless an answer does."""
     progress, timetable = experiment.progress, experiment.timetable
+    waits = progress.answered and not experiment.result
     if calendar := progress.calendar:
         end = _boundary(experiment, calendar, calendar.ended + 1)
-        needed = progress.pulls > calendar.pulls or progress.answered
+        needed = progress.pulls > calendar.pulls or waits
         return end if needed and _periods_ended(experiment, calendar, end) > 0 else NEVER
     if stretch := progress.stretch:
         return stretch.end if stretch.epochs is None else NEVER
-    return timetable.earliest_answer if progress.answered else NEVER
+    return timetable.earliest_answer if waits else NEVER
 
 
 def period_end(experiment: Experiment, now: int) -> datetime | None:
@@ -81,15 +87,15 @@ def period_end(experiment: Experiment, now: int) -> datetime | None:
     return moment_of(end) if end <= timetable.deadline else None
 
 
-def past_period(experiment: Experiment, shown: int) -> int | None:
-    """The number of an exposure's period if that has ended, or -1 if it was shown well before the first."""
+def past_periods(experiment: Experiment, shown: Ints) -> Ints:
+    """The number of each exposure's period if that has ended. One that was shown well before the first is TOO_EARLY."""
     calendar, timetable = experiment.progress.calendar, experiment.timetable
-    if not calendar or not shown or experiment.result:
-        return None
-    if shown < calendar.start - timetable.stragglers:
-        return -1
-    period = max(0, shown - calendar.start) // timetable.period
-    return period if period < calendar.ended else None
+    if not calendar or experiment.is_closed:
+        return np.full(len(shown), RUNNING)
+    periods = np.maximum(0, shown - calendar.start) // timetable.period
+    periods[periods >= calendar.ended] = RUNNING
+    periods[shown < calendar.start - timetable.stragglers] = TOO_EARLY
+    return np.where(shown, periods, RUNNING)
 
 
 def time_notes(experiment: Experiment) -> Iterator[str]:

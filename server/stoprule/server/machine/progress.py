@@ -8,19 +8,20 @@ Between calls, these hold:
 - The open epochs have consecutive numbers from `folded`, and every filling epoch is open and has room.
 - `pending` is the sum of `pending_by_arm`, which holds no zero. Until the result it is also the open epochs' sum.
 - No pull before `oldest_id` is pending, and ids only rise.
-- After the result, no epoch is open and nothing is due.
+- After the result, no epoch is open and nothing is due, unless the experiment is still measuring.
 
 To add a field, put it last and give it a default: old data then still opens.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
+import numpy as np
 from msgspec import Struct, field, structs
 
+from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.core.warning_details import WarningDetail
-from stoprule.server.machine.identity import NEVER, Identity
+from stoprule.server.machine.identity import BLOCK, NEVER, Identity
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
@@ -92,6 +93,30 @@ class Steering(Struct, omit_defaults=True):
     retired: list[int] = []
     paused: bool = False
     hold_expiry: bool = False
+    withdrawn: list[int] = []
+    """Those of the retired arms that their units leave at once."""
+    added: list[str] = []
+
+
+class Unmeasured(Struct, array_like=True):
+    """With no window: a folded epoch that waits for values of metrics that decide nothing."""
+
+    epoch: OpenEpoch
+    lacking: int
+    pulls: int
+    """Those that had been issued when it folded."""
+
+
+class Rollout(Struct):
+    arm: int
+    holdout: float
+    started: int
+    last_id: int
+    """The pulls up to this one came before it, and are abandoned."""
+    first_version: int
+    """So are the weights that were leased before these."""
+    observations: dict[str, int]
+    """Those of each further metric that came before it."""
 
 
 class Progress(Struct, omit_defaults=True):
@@ -150,6 +175,21 @@ class Progress(Struct, omit_defaults=True):
     refused_exposures: int = 0
     calendar: Calendar | None = None
     stretch: Stretch | None = None
+    small_ids: bool = False
+    """Its ids are paced by its identity. Those of an experiment that format 1 began are too high for that."""
+    lessons: int = 0
+    """Rises whenever what has been learned is stored."""
+    metric_observations: dict[str, int] = {}
+    unmeasured: list[Unmeasured] = []
+    measuring: bool = False
+    """It has its result, and pulls are still issued and folded."""
+    recorded: int | None = None
+    """How many epochs the result rests on, if more may have folded since."""
+    rollout: Rollout | None = None
+
+    @property
+    def evidence_epochs(self) -> int:
+        return self.folded if self.recorded is None else self.recorded
 
     def epoch(self, number: int) -> OpenEpoch:
         return self.open[number - self.folded]
@@ -197,6 +237,21 @@ class Progress(Struct, omit_defaults=True):
         self.folded += 1
         self.outlook, self.answered = outlook, answered
 
+    def await_values(self, epoch: OpenEpoch, lacking: int) -> None:
+        self.unmeasured.append(Unmeasured(epoch, lacking, self.pulls))
+
+    def count_awaited_values(self, epochs: Ints) -> None:
+        waiting = {entry.epoch.number: entry for entry in self.unmeasured}
+        for number, count in _counts(epochs):
+            if number in waiting:
+                waiting[number].lacking -= count
+
+    def stop_awaiting_values(self) -> OpenEpoch:
+        return self.unmeasured.pop(0).epoch
+
+    def note_lesson(self) -> None:
+        self.lessons += 1
+
     def note_standing(self, leader: int, alarms: tuple[str, ...]) -> None:
         self.leader, self.alarms = leader, alarms
 
@@ -208,12 +263,12 @@ class Progress(Struct, omit_defaults=True):
 
     # Pulls
 
-    def issue(self, identity: Identity, version: int, arms: Sequence[int], now: int) -> range:
+    def issue(self, identity: Identity, version: int, arms: Ints, now: int) -> range:
         """Add a pull of each arm to the version's filling epoch, which has room for them, and give their ids."""
         epoch, count = self.epoch(self.filling[version].number), len(arms)
-        # Ids start at a random point that the uid sets, so another experiment's never match. They keep pace with the
-        # clock, so a store that was restored from a backup does not issue one again.
-        first = (self.last_id or int(identity.uid[:15], 16)) + max(1, now - (self.last_issued or identity.created))
+        self.small_ids = self.small_ids or not self.last_id
+        paced = identity.paced_id(now) if self.small_ids else self.last_id + now - self.last_issued
+        first = (max(paced, self.last_id + 1) + BLOCK - 1) // BLOCK * BLOCK
         if not self.pending:
             self.oldest_id, self.oldest_number, self.oldest_issued = first, self.pulls + 1, now
         self.last_issued = now
@@ -229,7 +284,7 @@ class Progress(Struct, omit_defaults=True):
             del self.filling[version]
         return range(first, first + count)
 
-    def settle(self, arms: Sequence[int], epochs: Sequence[int]) -> None:
+    def settle(self, arms: Ints, epochs: Ints) -> None:
         """Count pulls, given by their arms and their epochs, as no longer pending."""
         self.pending -= len(arms)
         for arm, count in _counts(arms):
@@ -244,6 +299,9 @@ class Progress(Struct, omit_defaults=True):
         self.late += late
         self.missed += missed
         self.duplicates += duplicates
+
+    def count_values(self, metric: str, observed: int) -> None:
+        self.metric_observations[metric] = self.metric_observations.get(metric, 0) + observed
 
     def count_outliers(self, *, refused: int = 0, clipped: int = 0) -> None:
         """`clipped` is negative when sums have come back into the range. The first release did not count them out."""
@@ -345,6 +403,15 @@ class Progress(Struct, omit_defaults=True):
         self.steering.retired = [*self.steering.retired, arm]
         self.replan()
 
+    def withdraw(self, arm: int) -> None:
+        self.steering.withdrawn = [*self.steering.withdrawn, arm]
+
+    def add_arm(self, arm: str) -> None:
+        self.steering.added = [*self.steering.added, arm]
+
+    def note_verdict(self, *, answered: bool) -> None:
+        self.answered = answered
+
     def replan(self) -> None:
         """Make the next pull, or the next lease, follow a new plan."""
         self.stop_filling(whole=False)
@@ -355,15 +422,33 @@ class Progress(Struct, omit_defaults=True):
     def set_due(self, due: int | None) -> None:
         self.due = due
 
-    def finish(self) -> None:
+    def keep_measuring(self) -> None:
+        """The result has come, and the open epochs go on."""
+        self.measuring, self.recorded = True, self.folded
+        self.replan()
+
+    def close(self) -> None:
+        """Abandon the open epochs, and open no more."""
         self.open.clear()
         self.filling.clear()
-        self.due = None
+        self.measuring, self.due = False, None
+
+    def roll_out(self, arm: int, holdout: float, now: int) -> None:
+        self.close()
+        self.rollout = Rollout(arm, holdout, now, self.last_id, self.version + 1, dict(self.metric_observations))
+        self.measuring, self.recorded = holdout > 0, self.evidence_epochs
+        self.pending, self.pending_by_arm, self.oldest_id = 0, {}, self.last_id + 1
+        self.calendar = self.stretch = None
+        self.blocked = self.steering.paused = False
+        self.version_room = 0
 
     def prune(self) -> None:
         self.pruned = True
 
 
-def _counts(values: Sequence[int]) -> Iterable[tuple[int, int]]:
-    """Each value, and how often it comes. Most calls are about one pull, for which a Counter is slow."""
-    return [(values[0], 1)] if len(values) == 1 else Counter(values).items()
+def _counts(values: Ints) -> Iterable[tuple[int, int]]:
+    """Each value, and how often it comes. Most calls are about one pull, for which sorting is slow."""
+    if len(values) <= 1:
+        return [(value, 1) for value in values.tolist()]
+    distinct, counts = np.unique(values, return_counts=True)
+    return zip(distinct.tolist(), counts.tolist(), strict=True)

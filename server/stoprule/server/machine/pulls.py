@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.machine.inputs import check_columns
-from stoprule.server.machine.ledger import PullRow, PullState
+from stoprule.server.machine.inputs import are_units, check_columns
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.periods import keep_time, start_clock
 from stoprule.server.machine.progress import SERVER_DRAWN, OpenEpoch
+from stoprule.server.machine.pull_records import PullState, locate
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -22,7 +24,7 @@ def next_pull(experiment: Experiment, unit: str | None, now: int) -> Pull:
         check_text("unit", unit, longest=MAX_NAME)
     batch = next_batch(experiment, 1, now) if unit is None else next_for_units(experiment, [unit], now)
     if batch.ids:
-        return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0])
+        return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0], result=batch.result)
     return Pull(experiment.fallback_arm, wait=batch.wait, result=batch.result)
 
 
@@ -35,30 +37,46 @@ def next_batch(experiment: Experiment, count: int, now: int) -> Batch:
 def next_for_units(experiment: Experiment, units: Sequence[str], now: int) -> Batch:
     """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
     check_columns("units", units)
-    for unit in units:
-        check_text("units", unit, longest=MAX_NAME)
-    known = {} if experiment.result else experiment.ledger.units.pulls(units)
-    pulls = {unit: (pull.id, _arm_to_serve(experiment, pull)) for unit, pull in known.items()}
+    for place in (~are_units(units)).nonzero()[0].tolist():
+        check_text("units", units[place], longest=MAX_NAME)
+    known = {} if experiment.is_closed else _enrolled(experiment, units)
     strangers = [unit for unit in dict.fromkeys(units) if unit not in known]
+    if last := experiment.last_abandoned:  # Those from before a rollout get its arm, uncounted.
+        known = {unit: pull for unit, pull in known.items() if pull[0] > last}
     # Units that pass through several experiments must be split independently, even if those share a seed.
     ids, names = _issue(experiment, len(strangers), now, stream=int(experiment.salt[:8], 16) + 1)
-    new = dict(zip(strangers, ids, strict=False))
-    experiment.ledger.units.add(new)
-    pulls.update(zip(strangers, zip(ids, names, strict=True), strict=False))
-    served = [unit for unit in units if unit in pulls]
+    new = strangers[: len(ids)]
+    experiment.ledger.units.add(new, ids)
+    if len(new) == len(units):  # As is usual, each was new and came once.
+        return Batch(ids, names, units=new, is_new=[True] * len(new), result=experiment.result)
+    known.update(zip(new, zip(ids, names, strict=True), strict=True))
+    served, unseen = [unit for unit in units if unit in known], dict.fromkeys(new, True)
     batch = Batch(
-        ids=[pulls[unit][0] for unit in served],
-        arms=[pulls[unit][1] for unit in served],
+        ids=[known[unit][0] for unit in served],
+        arms=[known[unit][1] for unit in served],
         units=served,
-        is_new=[new.pop(unit, None) is not None for unit in served],
+        is_new=[unseen.pop(unit, False) for unit in served],
     )
     return _explained(experiment, batch, len(units), now)
 
 
-def _arm_to_serve(experiment: Experiment, pull: PullRow) -> str:
-    """A unit leaves a retired arm only once its pull is resolved: until then another arm would taint its reward."""
-    leaves = pull.arm in experiment.progress.steering.retired and pull.state != PullState.PENDING
-    return experiment.fallback_arm if leaves else experiment.settings.arms[pull.arm]
+def _enrolled(experiment: Experiment, units: Sequence[str]) -> dict[str, tuple[int, str]]:
+    """The id of each enrolled unit's pull, and the arm to serve.
+
+    A unit leaves a retired arm only once its pull is resolved: until then another arm would taint its reward. A
+    withdrawn arm's pulls are left out, so its units leave at once.
+    """
+    ids = experiment.ledger.units.ids(units)
+    if not ids.any():
+        return {}
+    pulls = experiment.ledger.pulls.find(ids)
+    names = [experiment.settings.arms[arm] for arm in pulls["arm"].tolist()]
+    if retired := experiment.progress.steering.retired:
+        fallback, at_once = experiment.fallback_arm, np.isin(pulls["arm"], experiment.progress.steering.withdrawn)
+        for place in (at_once | (np.isin(pulls["arm"], retired) & (pulls["state"] != PullState.PENDING))).nonzero()[0]:
+            names[place] = fallback
+    found = zip(units, ids.tolist(), locate(pulls["id"], ids).tolist(), strict=True)
+    return {unit: (pull_id, names[place]) for unit, pull_id, place in found if place >= 0}
 
 
 def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[list[int], list[str]]:
@@ -72,16 +90,16 @@ def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[l
         _keep_time(experiment, count, now)
     count = room(experiment, count, now)
     while len(ids) < count and (epoch := _filling_epoch(experiment)):
-        drawn = _draws(experiment, epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)].tolist()
+        drawn = _draws(experiment, epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)]
         ids += experiment.enrol(SERVER_DRAWN, drawn, now)
-        arms += drawn
+        arms += drawn.tolist()
     advance(experiment, now)
-    return ids, [experiment.settings.arms[arm] for arm in arms]
+    return ids, list(map(experiment.settings.arms.__getitem__, arms))
 
 
 def _keep_time(experiment: Experiment, count: int, now: int) -> None:
     calendar = experiment.progress.calendar
-    if calendar and calendar.cohorts is not None and not experiment.result:
+    if calendar and calendar.cohorts is not None and not experiment.is_closed:
         raise FailedPreconditionError(
             f"name: the periods of {experiment.identity.name!r} are made of cohorts, so it issues no pulls"
         )
@@ -92,7 +110,7 @@ def _keep_time(experiment: Experiment, count: int, now: int) -> None:
 
 def _explained(experiment: Experiment, batch: Batch, wanted: int, now: int) -> Batch:
     if len(batch) == wanted:
-        return batch
+        return replace(batch, result=experiment.result) if experiment.result else batch
     wait = reason_to_wait(experiment, now)
     return replace(batch, fallback_arm=experiment.fallback_arm, wait=wait, result=experiment.result)
 

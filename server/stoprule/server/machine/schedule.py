@@ -6,6 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from stoprule.policies.core.epochs import Plan, Situation
+from stoprule.policies.core.readings import Standing
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.replies import Wait, WaitReason
 
@@ -20,13 +21,17 @@ def next_plan(experiment: Experiment) -> Plan | None:
     progress, settings = experiment.progress, experiment.settings
     if progress.blocked and progress.calendar:  # The running period has a hole in it, so no later one can close.
         return None
+    if progress.rollout:
+        return Plan(experiment.latest_shares, usual_length(experiment))
     arms = len(settings.arms)
     retired = np.zeros(arms, dtype=bool)
-    retired[progress.steering.retired] = True
+    retired[experiment.idle_arms] = True
     weights = settings.shares(experiment.weights, progress.steering.retired) if experiment.weights else None
     limit = min(LONGEST_EPOCH, experiment.budget_left or LONGEST_EPOCH)
     plan: Plan | None
-    if progress.answered:  # The traffic goes on until the minimum duration, with nothing left to favour.
+    if progress.answered:  # The traffic goes on, for the minimum duration or to measure, with nothing left to favour.
+        if not experiment.policy.follows_weights:
+            retired[[arm for arms in failed_guardrails(experiment).values() for arm in arms]] = True
         shares = ~retired * (1.0 if weights is None else weights)
         plan = Plan(shares / shares.sum(), min(limit, usual_length(experiment))) if shares.any() else None
     else:
@@ -42,11 +47,20 @@ def next_plan(experiment: Experiment) -> Plan | None:
     return plan
 
 
+def failed_guardrails(experiment: Experiment) -> dict[str | None, list[int]]:
+    """For each guardrail, by its metric, the arms that are certified to fail it."""
+    return {
+        name: [arm for arm, standing in enumerate(part.standings() or ()) if standing is Standing.FAILED]
+        for name, part in experiment.policy.guardrail_evidence().items()
+    }
+
+
 def usual_length(experiment: Experiment) -> int:
     """For an epoch that the policy did not plan. However many periods have passed, each gets several."""
     progress = experiment.progress
     periods = progress.calendar.ended + 1 if progress.calendar else 1
-    return min(LONGEST_EPOCH, max(20, progress.pulls // periods // 32))
+    pulls = int(experiment.learner.totals.count.sum()) + progress.pending if progress.rollout else progress.pulls
+    return min(LONGEST_EPOCH, max(20, pulls // periods // 32))
 
 
 MOST_PENDING = 100_000_000
@@ -69,7 +83,7 @@ def room(experiment: Experiment, wanted: int, now: int) -> int:
 def reason_to_wait(experiment: Experiment, now: int) -> Wait | None:
     """Why a running experiment issues no pull now, if it does not."""
     progress, window = experiment.progress, experiment.timetable.window
-    if experiment.result or room(experiment, 1, now):
+    if experiment.is_closed or room(experiment, 1, now):
         return None
     if experiment.budget_left == 0:
         reason, message = WaitReason.BUDGET, f"All {progress.pulls:,} pulls of the budget are issued."
@@ -85,8 +99,8 @@ def reason_to_wait(experiment: Experiment, now: int) -> Wait | None:
     if window and progress.pending:
         return Wait(reason, f"{message} Pulls still within their window: {progress.pending:,}.", RETRY_AFTER)
     if oldest := experiment.oldest_pending():
-        message += f" The experiment waits for pull {oldest.id}: report it, release it or expire it."
-    return Wait(reason, message, RETRY_AFTER, oldest.id if oldest else None)
+        message += f" The experiment waits for pull {oldest}: report it, release it or expire it."
+    return Wait(reason, message, RETRY_AFTER, oldest)
 
 
 def pulls_left(experiment: Experiment) -> int | None:

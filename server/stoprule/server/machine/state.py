@@ -1,7 +1,8 @@
 """One experiment in memory, and the steps that keep its progress and its ledger together."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +14,10 @@ from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.events import Event, Finished, Issued
-from stoprule.server.machine.identity import Identity, Timetable
-from stoprule.server.machine.ledger import Ledger, PullRow
+from stoprule.server.machine.identity import NEVER, Identity, Timetable
+from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.progress import OpenEpoch, Progress
+from stoprule.server.machine.pull_records import PullRecords, new_pulls, reward_column
 from stoprule.wire.types.failures import FailedPreconditionError
 
 
@@ -24,38 +26,63 @@ class Experiment:
 
     def __init__(self, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> None:
         self.identity = identity
-        self.settings = identity.settings
-        self.timetable = Timetable.of(identity)
         self.ledger = ledger
         self.announce = announce
         self.progress = Progress()
         self.result: Result | None = None
         self.expiry_held_until = 0
         """The server's own hold, for a while after it starts."""
+        self.columns = {name: reward_column(place) for place, name in enumerate(identity.settings.tracks)}
+        """Where a pull holds the main reward, which goes by None, and each further metric."""
+        self._estimates: dict[Monitor, tuple[Floats, Floats | None]] = {}
+        self.refresh()
         self.plans: dict[int, Plan] = {}
         self.draws: dict[int, tuple[int, Ints]] = {}
         """For each stream of draws: the latest epoch's number, and its arms."""
 
     def adopt(self, progress: Progress, result: Result | None) -> None:
         """Take over stored progress, which another replica may have made."""
-        if progress.folded != self.progress.folded:
-            for name in ("monitor", "estimates"):
-                vars(self).pop(name, None)
+        known, self.progress, self.result = self.progress, progress, result
+        if (progress.lessons, progress.folded) != (known.lessons, known.folded):
+            self.forget()
             self.plans = {number: plan for number, plan in self.plans.items() if number >= progress.folded}
-        self.progress, self.result = progress, result
+        if (progress.steering.added, progress.rollout) != (known.steering.added, known.rollout):
+            self.refresh()
+            self.plans.clear()
+            self.draws.clear()
+
+    def refresh(self) -> None:
+        """Work out the settings and the timetable that are in force. A rollout has no budget, deadline or period."""
+        self.settings = self.identity.settings.with_places(self.progress.steering.added)
+        self.timetable = Timetable.of(self.identity)
+        if self.progress.rollout:
+            self.settings = replace(self.settings, max_pulls=None, period=None)
+            self.timetable = replace(self.timetable, deadline=NEVER, period=0, stretch=0)
+
+    def forget(self) -> None:
+        """Have what was learned read again when it is next needed."""
+        vars(self).pop("monitor", None)
+        self._estimates.clear()
 
     @cached_property
     def monitor(self) -> Monitor:
         """The policy, and all that has been learned from the folded epochs."""
-        return self.ledger.epochs.learned()
+        return self.ledger.epochs.learned(self.progress.steering.added)
 
     @property
     def policy(self) -> Policy:
         return self.monitor.policy
 
-    @cached_property
-    def estimates(self) -> tuple[Floats, Floats | None]:
-        return self.monitor.estimates()
+    @property
+    def learner(self) -> Monitor:
+        """The monitor that the open epochs fold into."""
+        return self.monitor.afresh or self.monitor
+
+    def estimates(self, monitor: Monitor) -> tuple[Floats, Floats | None]:
+        """Those of the monitor, or of one of its parts."""
+        if monitor not in self._estimates:
+            self._estimates[monitor] = monitor.estimates()
+        return self._estimates[monitor]
 
     @cached_property
     def salt(self) -> str:
@@ -65,7 +92,8 @@ class Experiment:
     def remember(self) -> None:
         """Store what has been learned so far."""
         self.ledger.epochs.save_learned(self.monitor)
-        vars(self).pop("estimates", None)
+        self.progress.note_lesson()
+        self._estimates.clear()
 
     def plan_of(self, epoch: OpenEpoch) -> Plan:
         if epoch.number not in self.plans:
@@ -78,38 +106,57 @@ class Experiment:
         self.ledger.epochs.add(epoch.number, plan)
         return epoch
 
-    def enrol(self, version: int, arms: Sequence[int], now: int) -> range:
+    def enrol(self, version: int, arms: Ints, now: int, **columns: object) -> range:
         """Record new pulls, whether the server drew their arms or a caller's hash did, and give their ids."""
         progress = self.progress
         number, epoch = progress.pulls + 1, progress.filling[version].number
         ids = progress.issue(self.identity, version, arms, now)
-        self.ledger.pulls.add(ids.start, number, epoch, arms, now)
+        places = np.arange(len(arms))
+        columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch, "issued": now, "arm": arms}
+        self.ledger.pulls.add(new_pulls(len(arms), len(self.settings.metrics), **columns))
         self.announce(Issued(len(arms)))
         return ids
 
-    def settle(self, pulls: Sequence[PullRow]) -> None:
-        self.progress.settle([pull.arm for pull in pulls], [pull.epoch for pull in pulls])
+    def settle(self, pulls: PullRecords) -> None:
+        self.progress.settle(pulls["arm"], pulls["epoch"])
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A generator that depends only on the seed and its purpose, so that no generator's state need be stored."""
         return np.random.default_rng(np.random.SeedSequence(self.identity.seed, spawn_key=purpose))
 
-    def oldest_pending(self) -> PullRow | None:
+    def oldest_pending(self) -> int | None:
+        """The id of the first pull that is pending."""
         progress = self.progress
-        pull = self.ledger.pulls.first_pending(progress.oldest_id) if progress.pending else None
-        pull_id, number = (pull.id, pull.number) if pull else (progress.last_id + 1, progress.pulls + 1)
-        progress.note_oldest(pull_id, number)
-        return pull
+        if progress.pending and len(found := self.ledger.pulls.first_pending(progress.oldest_id)):
+            progress.note_oldest(int(found["id"][0]), int(found["number"][0]))
+            return progress.oldest_id
+        progress.note_oldest(progress.last_id + 1, progress.pulls + 1)
+        return None
 
     def expiry_is_held(self, now: int) -> bool:
         return self.progress.steering.hold_expiry or now < self.expiry_held_until
 
     def is_enrolling(self, now: int) -> bool:
         """Whether it can ever take another pull."""
-        return not self.result and self.budget_left != 0 and now < self.timetable.deadline
+        return not self.is_closed and self.budget_left != 0 and now < self.timetable.deadline
 
-    def check_running(self) -> None:
-        if self.result:
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has its result, and measures no more."""
+        return self.result is not None and not self.progress.measuring
+
+    @property
+    def last_abandoned(self) -> int:
+        """The id of the last pull that came before a rollout, or 0."""
+        return self.progress.rollout.last_id if self.progress.rollout else 0
+
+    @property
+    def idle_arms(self) -> list[int]:
+        """The places that must get no traffic: the retired arms, and those that are vacant."""
+        return [*self.progress.steering.retired, *range(len(self.settings.named_arms), len(self.settings.arms))]
+
+    def check_running(self, *, or_measuring: bool = False) -> None:
+        if self.is_closed if or_measuring else self.result:
             raise FailedPreconditionError(f"name: experiment {self.identity.name!r} has finished")
 
     @property
@@ -126,11 +173,16 @@ class Experiment:
 
     @property
     def limits(self) -> Limits:
-        return Limits.of(self.settings.arms, self.floors, self.caps, self.progress.steering.retired)
+        return Limits.of(self.settings.arms, self.floors, self.caps, self.idle_arms)
 
     @property
     def latest_shares(self) -> Floats:
         progress, epochs = self.progress, self.ledger.epochs
+        if rollout := progress.rollout:
+            shares = np.zeros(len(self.settings.arms))
+            shares[self.settings.shared_control or 0] = rollout.holdout
+            shares[rollout.arm] = 1 - rollout.holdout
+            return shares
         if progress.version and (plan := epochs.version(progress.version)):
             return plan.shares
         if progress.open:
@@ -143,15 +195,24 @@ class Experiment:
 
     @property
     def fallback_arm(self) -> str:
-        """The arm to serve uncounted: the answer, else the control, else the best so far; never a retired one."""
-        arms, retired = self.settings.arms, self.progress.steering.retired
+        """The arm to serve uncounted: that rolled out, the answer, the control or the best so far; none retired."""
+        arms, retired = self.settings.named_arms, self.progress.steering.retired
+        if self.progress.rollout:
+            return arms[self.progress.rollout.arm]
         answer = arms.index(self.result.arm) if self.result and self.result.arm is not None else None
-        choices = (answer, self.settings.control, self.progress.leader, *range(min(len(arms), len(retired) + 1)))
+        control = self.settings.shared_control
+        choices = (answer, control, self.progress.leader, *range(min(len(arms), len(retired) + 1)))
         return arms[next((arm for arm in choices if arm is not None and arm not in retired), 0)]
 
-    def finish(self, result: Result) -> None:
+    def finish(self, result: Result, *, keep: bool = False) -> None:
         self.result = result
-        self.progress.finish()
+        if keep:
+            self.progress.keep_measuring()
+        else:
+            self.close()
+        self.announce(Finished(self.identity.name, result))
+
+    def close(self) -> None:
+        self.progress.close()
         self.plans.clear()
         self.draws.clear()
-        self.announce(Finished(self.identity.name, result))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.inputs import DAY
@@ -19,7 +20,8 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
     settings, progress = experiment.settings, experiment.progress
     if progress.refused:
         # Otherwise its pull waits for a valid reward, or counts as the worst value, and the claim holds.
-        biased = settings.missing not in (None, "worst") or settings.combine != Combine.FIRST
+        tracks = [settings.tracks[name] for name in settings.deciding]
+        biased = any(not track.counts_worst or track.combine != Combine.FIRST for track in tracks)
         yield WarningDetail(
             "refused_rewards",
             _critical_if(biased),
@@ -29,6 +31,17 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
         )
     if progress.expired:
         yield from _expiries(experiment)
+    for metric in settings.deciding[1:]:
+        if metric and not progress.metric_observations.get(metric):
+            yield from _silent_guardrail(experiment, metric)
+    if progress.calendar and progress.calendar.left_out:
+        yield WarningDetail(
+            "late_exposures",
+            Severity.WARNING,
+            f"Exposures that came after their period had stopped waiting: {progress.calendar.left_out:,}. Their units"
+            " are left out of its average.",
+            "Allow a grace period that covers the longest delay.",
+        )
     if progress.arm_conflicts:
         yield WarningDetail(
             "arm_conflicts",
@@ -57,15 +70,29 @@ def overdue_rewards(experiment: Experiment, now: int) -> Iterator[WarningDetail]
         return
     if sum(epoch.drawn - epoch.pending for epoch in progress.open) < _OVERTAKING:
         return
-    if not (pull := experiment.ledger.pulls.first_pending(max(oldest.first_id, progress.oldest_id))):
+    if not len(found := experiment.ledger.pulls.first_pending(max(oldest.first_id, progress.oldest_id))):
         return
-    later = progress.pulls - pull.number + 1 - progress.pending
-    if later >= max(_OVERTAKING, progress.pending * (1 if now - pull.issued >= DAY else _OVERTAKING_EACH)):
+    pull_id, number, issued = (int(found[name][0]) for name in ("id", "number", "issued"))
+    later = progress.pulls - number + 1 - progress.pending
+    if later >= max(_OVERTAKING, progress.pending * (1 if now - issued >= DAY else _OVERTAKING_EACH)):
         yield WarningDetail(
             "stuck_pull",
             Severity.WARNING,
-            f"Pull {pull.id} has no reward, though {later:,} later pulls are resolved. They cannot count before it.",
+            f"Pull {pull_id} has no reward, though {later:,} later pulls are resolved. They cannot count before it.",
             "Report it, release it or expire it. With a `window`, such pulls expire by themselves.",
+        )
+
+
+def _silent_guardrail(experiment: Experiment, metric: str) -> Iterator[WarningDetail]:
+    """Where silence counts as a number, a guardrail that is never reported passes by itself."""
+    progress, track = experiment.progress, experiment.settings.tracks[metric]
+    due = progress.pulls - progress.pending if experiment.timetable.window else progress.observations
+    if due >= SILENT_PULLS or progress.answered:
+        yield WarningDetail(
+            "no_rewards",
+            _critical_if(not isinstance(track.missing, str | None)),
+            f"No value of {quoted(metric)} has arrived for any of the {progress.pulls:,} pulls.",
+            "Check that its values are sent, with the metric's name.",
         )
 
 

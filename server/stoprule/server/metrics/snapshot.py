@@ -24,6 +24,7 @@ class Snapshot:
     """The series that may still be added. Each experiment and arm takes all that it could need, so it stays in."""
     per_experiment: int
     per_arm: int
+    per_metric: int
     counts: Counter[State] | None = None
     """The experiments in the store. None if it did not answer."""
     statuses: dict[str, Status] = field(default_factory=dict)
@@ -40,16 +41,23 @@ class Snapshot:
     async def _add_experiments(self, writer: Writer, state: State, prefix: str) -> list[Status]:
         most = self.room // self.per_experiment
         names = await writer.run("", lambda repository, _: catalog.newest(repository.database, state, prefix, most))
-        added = [status for status in await brief_statuses(writer, list(names)) if status]
+        added = []
+        for status in filter(None, await brief_statuses(writer, list(names))):
+            if (needed := self.per_experiment + len(status.warning_details)) <= self.room:
+                self.room -= needed
+                added.append(status)
         self.statuses |= {status.name: status for status in added}
-        self.room -= self.per_experiment * len(added)
         return added
 
     async def _add_arms(self, writer: Writer, statuses: list[Status]) -> None:
         """All of an experiment's arms or none, so that the shares add up."""
         fitting = []
         for status in statuses:
-            if (needed := self.per_arm * len(status.settings.arms)) <= self.room:
+            settings = status.settings
+            each = self.per_arm + self.per_metric * (len(settings.metrics) + bool(settings.guardrail))
+            if (
+                needed := each * (settings.max_arms or len(settings.arms)) + 2 * self.per_arm * bool(status.rollout)
+            ) <= self.room:
                 self.room -= needed
                 fitting.append(status)
         for start in range(0, len(fitting), _EXPERIMENTS_AT_ONCE):

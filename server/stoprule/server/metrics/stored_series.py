@@ -5,16 +5,19 @@ Every replica reports the same values. A query must combine them with `max`, nev
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from stoprule.policies.core.readings import Standing
 from stoprule.server.metrics.snapshot import Snapshot
 from stoprule.server.runtime.writer import Writer
-from stoprule.wire.types.status import State, Status
+from stoprule.wire.types.status import ArmStatus, State, Status
+
+Labelled = tuple[tuple[str, ...], ArmStatus]
 
 # Each is named for its field of `Status` or `ArmStatus`.
 _COUNTERS = {
@@ -38,11 +41,13 @@ _ENDS = {"value": ("", "The estimate"), "low": ("_low", "The lower bound"), "hig
 
 PER_EXPERIMENT = 1 + len(_COUNTERS) + len(_GAUGES)
 PER_ARM = len(_ARM_GAUGES) + len(_ESTIMATES) * len(_ENDS)
+PER_METRIC = 1 + len(_ESTIMATES) * len(_ENDS)
+"""For each arm."""
 
 
 async def scrape_store(writer: Writer, max_series: int) -> bytes:
     """The series of the experiments that the caller may see, as text."""
-    snapshot = Snapshot(max_series, PER_EXPERIMENT, PER_ARM)
+    snapshot = Snapshot(max_series, PER_EXPERIMENT, PER_ARM, PER_METRIC)
     await snapshot.read(writer)
     return await asyncio.to_thread(generate_latest, _Series(snapshot))
 
@@ -57,7 +62,9 @@ class _Series(Collector):
         if counts is not None:
             yield from _totals(counts, statuses)
         yield from _experiments(statuses)
+        yield _warnings(statuses)
         yield from _arms(statuses)
+        yield from _metrics(statuses)
 
 
 def _totals(counts: Counter[State], statuses: list[Status]) -> Iterator[Metric]:
@@ -68,7 +75,7 @@ def _totals(counts: Counter[State], statuses: list[Status]) -> Iterator[Metric]:
         stored.add_metric([state], counts[state])
         left_out.add_metric([state], missing[state])
     yield from (stored, left_out)
-    arms = sum(len(status.settings.arms) - len(status.arms) for status in statuses)
+    arms = sum(len(status.settings.arms) for status in statuses if not status.arms)
     yield GaugeMetricFamily("stoprule_arms_left_out", "Arms with no series, in the experiments that have some.", arms)
 
 
@@ -97,9 +104,39 @@ def _arms(statuses: list[Status]) -> Iterator[Metric]:
         for names, arm in arms:
             family.add_metric(names, getattr(arm, field))
         yield family
+    yield from _estimates("stoprule_arm", labels, arms)
+    held_out = [((status.name, arm.arm), arm) for status in statuses if status.rollout for arm in status.rollout.arms]
+    yield from _estimates("stoprule_rollout", labels, held_out, " since the rollout")
+
+
+def _warnings(statuses: list[Status]) -> Metric:
+    labels = ["experiment", "code", "severity"]
+    family = GaugeMetricFamily("stoprule_experiment_warning", "1 for each warning that is in force.", labels=labels)
+    for status in statuses:
+        for code, severity in dict.fromkeys((each.code, each.severity) for each in status.warning_details):
+            family.add_metric([status.name, code, severity], 1)
+    return family
+
+
+def _metrics(statuses: list[Status]) -> Iterator[Metric]:
+    """A guardrail on the main reward has the empty name."""
+    labels, arms = ["experiment", "metric", "arm"], list[Labelled]()
+    for status in statuses:
+        metrics = {**status.metrics, **({"": status.guardrail} if status.guardrail else {})}
+        arms += [((status.name, name, arm.arm), arm) for name, metric in metrics.items() for arm in metric.arms]
+    meaning = "1 if the arm has passed the guardrail, -1 if it has failed, and 0 while that is open."
+    family = GaugeMetricFamily("stoprule_guardrail_standing", meaning, labels=labels)
+    for names, arm in arms:
+        if arm.standing:
+            family.add_metric(names, (arm.standing is Standing.PASSED) - (arm.standing is Standing.FAILED))
+    yield family
+    yield from _estimates("stoprule_metric", labels, arms, " on a further metric")
+
+
+def _estimates(prefix: str, labels: list[str], arms: Sequence[Labelled], where: str = "") -> Iterator[Metric]:
     for field, subject in _ESTIMATES.items():
         for end, (suffix, what) in _ENDS.items():
-            family = GaugeMetricFamily(f"stoprule_arm_{field}{suffix}", f"{what} of {subject}.", labels=labels)
+            family = GaugeMetricFamily(f"{prefix}_{field}{suffix}", f"{what} of {subject}{where}.", labels=labels)
             for names, arm in arms:
                 if (estimate := getattr(arm, field)) and (value := getattr(estimate, end)) is not None:
                     family.add_metric(names, value)

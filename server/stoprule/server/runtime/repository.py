@@ -76,7 +76,7 @@ class Repository:
         if experiment is None or uid not in ("", experiment.identity.uid):
             raise not_found(name, replaced=experiment is not None)
         experiment.expiry_held_until = self.expiry_held_until
-        if not experiment.result:
+        if not experiment.is_closed:
             _ = experiment.policy  # Unreadable state stops it now, not at its next fold.
         return experiment
 

@@ -1,5 +1,7 @@
 """One experiment's epochs, what it has learned from them, its leased weights and its cohorts."""
 
+from collections.abc import Sequence
+
 from stoprule.policies.core import codec
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
@@ -18,7 +20,11 @@ class EpochRows:
         self._identity = identity
 
     def add(self, number: int, plan: Plan) -> None:
-        self._run("INSERT INTO epochs (experiment, number, plan) VALUES (?, ?, ?)", number, codec.encode(plan))
+        self._run(
+            "INSERT INTO epochs (experiment, number, plan) VALUES (?, ?, ?)"
+            " ON CONFLICT (experiment, number) DO UPDATE SET plan = excluded.plan",
+            *(number, codec.encode(plan)),
+        )
 
     def plan(self, number: int) -> Plan:
         with readable(self._identity.name):
@@ -41,7 +47,7 @@ class EpochRows:
     def summary(self, number: int) -> Epoch:
         with readable(self._identity.name):
             [message] = self.folded(number, number + 1)
-            return epoch_from_proto(message, len(self._identity.settings.arms))
+            return epoch_from_proto(message, self._identity.places)
 
     def folded(self, start: int, stop: int, step: int = 1) -> list[record_pb2.Epoch]:
         """The epochs with these numbers, in order, as the record has them."""
@@ -49,10 +55,10 @@ class EpochRows:
         with readable(self._identity.name):
             return [record_pb2.Epoch.FromString(summary) for _, summary in sorted(rows)]
 
-    def learned(self) -> Monitor:
+    def learned(self, added: Sequence[str] = ()) -> Monitor:
         with readable(self._identity.name):
             [(state,)] = self._run("SELECT state FROM learned WHERE experiment = ?")
-            return self._identity.new_monitor().restore(bytes(state))
+            return self._identity.new_monitor(added).restore(bytes(state))
 
     def save_learned(self, monitor: Monitor) -> None:
         self._run(

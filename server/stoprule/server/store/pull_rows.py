@@ -1,58 +1,109 @@
-"""One experiment's pulls."""
+"""One experiment's pulls, packed. A row holds a block: up to BLOCK pulls that were issued together.
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from itertools import repeat
+A block is small enough to rewrite for one reward, and its key follows from the id of any of its pulls.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.server.machine.ledger import PullRow
+from stoprule.policies.core.arrays import Ints
+from stoprule.server.machine.identity import BLOCK
 from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.pull_records import PullRecords, PullState, join, locate, pull_type
 from stoprule.server.store.database import Database, Row
 
-_SELECT = f"SELECT {', '.join(PullRow._fields)} FROM pulls WHERE experiment = ?"
-_to_pull: Callable[[Row], PullRow] = partial(tuple.__new__, PullRow)  # PullRow._make, without a Python call for each.
+_SHARED = ("id", "number", "epoch", "issued")
+"""The first fields of a record. The row holds those of its first pull, and the others' follow from them."""
+_COLUMNS = (*_SHARED, "packed")
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM blocks WHERE experiment = ?"
 
 
 class PullRows:
-    def __init__(self, database: Database, key: int) -> None:
+    def __init__(self, database: Database, key: int, metrics: int) -> None:
         self._database = database
         self._key = key
+        self._type = pull_type(metrics)
+        self._size = self._type.itemsize - 8 * len(_SHARED)
+        self._halves = np.dtype([("shared", "<i8", len(_SHARED)), ("packed", f"V{self._size}")])
+        """A record, seen as what its row holds once and what is packed."""
 
-    def add(self, first_id: int, first_number: int, epoch: int, arms: Sequence[int], now: int) -> None:
-        """Pending pulls with consecutive ids. The database counts them off three times as fast as it takes rows."""
-        self._database.run(
-            "INSERT INTO pulls (experiment, id, number, epoch, arm, issued, state, shown)"
-            f" SELECT ?, ? + key, ? + key, ?, value, ?, 0, 0 FROM {self._database.each}",
-            *(self._key, first_id, first_number, epoch, now, self._database.listed(arms)),
+    def add(self, pulls: PullRecords) -> None:
+        blocks = self._pack(pulls, [*range(0, len(pulls), BLOCK), len(pulls)])
+        firsts = pulls.view(self._halves)["shared"][::BLOCK].tolist()
+        rows = [(self._key, *first, *block) for first, block in zip(firsts, blocks, strict=True)]
+        self._database.insert("blocks", ("experiment", *_COLUMNS, "pending"), rows)
+
+    def find(self, ids: Ints) -> PullRecords:
+        pulls = self._unpack(self._blocks(ids))
+        return pulls.take(_places(pulls, ids))
+
+    @contextmanager
+    def editing(self, ids: Ints) -> Iterator[PullRecords]:
+        rows = self._blocks(ids)
+        pulls = self._unpack(rows)
+        places = _places(pulls, ids)
+        edited = pulls if len(places) == len(pulls) else pulls.take(places)
+        yield edited
+        if edited is not pulls:
+            pulls.put(places, edited)
+        edges = [0]
+        for row in rows:
+            edges.append(edges[-1] + len(row[-1]) // self._size)
+        blocks = zip(rows, self._pack(pulls, edges), strict=True)
+        if changed := [(*block, self._key, row[0]) for row, block in blocks if block[0] != row[-1]]:
+            self._database.update("blocks", ("packed", "pending"), ("experiment", "id"), changed)
+
+    def starting_at(self, first_id: int, limit: int) -> PullRecords:
+        sql, full = f"{_SELECT} AND id >= ? ORDER BY id LIMIT ?", limit // BLOCK + 2
+        rows = self._database.run(sql, self._key, first_id & -BLOCK, full)
+        pulls = self._unpack(rows)
+        pulls = pulls[pulls["id"].searchsorted(first_id) :]
+        if len(rows) == full and len(pulls) < limit:  # The blocks were not full ones.
+            pulls = join([pulls, self._unpack(self._database.run(sql, self._key, rows[-1][0] + 1, limit - len(pulls)))])
+        return pulls[:limit]
+
+    def first_pending(self, from_id: int) -> PullRecords:
+        # In the first block, all that are pending may come before the id.
+        sql = f"{_SELECT} AND id >= ? AND pending > 0 ORDER BY id LIMIT 2"
+        pulls = self._unpack(self._database.run(sql, self._key, from_id & -BLOCK))
+        return pulls.compress((pulls["state"] == PullState.PENDING) & (pulls["id"] >= from_id))[:1]
+
+    def of_epoch(self, epoch: OpenEpoch) -> PullRecords:
+        sql = f"{_SELECT} AND id BETWEEN ? AND ? AND epoch = ? ORDER BY id"
+        return self._unpack(self._database.run(sql, self._key, epoch.first_id, epoch.last_id, epoch.number))
+
+    def _blocks(self, ids: Ints) -> list[Row]:
+        keys = sorted(set((ids & -BLOCK).tolist()))
+        return sorted(self._database.find("blocks", _COLUMNS, self._key, "id", keys)) if keys else []
+
+    def _pack(self, pulls: PullRecords, edges: Sequence[int]) -> list[tuple[bytes, int]]:
+        """The bytes of the pulls between each edge and the next, and how many of them are pending."""
+        packed, states = pulls.view(self._halves)["packed"].tobytes(), pulls["state"].tobytes()
+        return [
+            (packed[start * self._size : end * self._size], states.count(PullState.PENDING, start, end))
+            for start, end in pairwise(edges)
+        ]
+
+    def _unpack(self, rows: Sequence[Row]) -> PullRecords:
+        if len(rows) == 1 and len(rows[0][-1]) == self._size:  # Most calls are about one pull, and this is far quicker.
+            return np.array([(rows[0][:-1], rows[0][-1])], self._halves).view(self._type)
+        sizes = np.array([len(row[-1]) // self._size for row in rows], dtype=np.int64)
+        halves = np.empty(sizes.sum(), self._halves)
+        halves["packed"] = np.frombuffer(b"".join([row[-1] for row in rows]), self._halves["packed"])
+        halves["shared"] = (
+            np.array([row[:-1] for row in rows], dtype=np.int64).reshape(-1, len(_SHARED)).repeat(sizes, 0)
         )
+        pulls, within = halves.view(self._type), np.arange(len(halves)) - (sizes.cumsum() - sizes).repeat(sizes)
+        pulls["id"] += within
+        pulls["number"] += within
+        return pulls
 
-    def set_shown(self, ids: Sequence[int], shown: Sequence[int]) -> None:
-        self._database.update("pulls", ("shown",), ("experiment", "id"), zip(shown, repeat(self._key), ids))
 
-    def change(self, changes: Mapping[int, tuple[int, float | None]]) -> None:
-        if changes:
-            rows = [(int(state), reward, self._key, pull_id) for pull_id, (state, reward) in changes.items()]
-            self._database.update("pulls", ("state", "reward"), ("experiment", "id"), rows)
-
-    def find(self, ids: Sequence[int]) -> dict[int, PullRow]:
-        rows = self._database.find("pulls", PullRow._fields, self._key, "id", ids) if ids else []
-        return {pull.id: pull for pull in map(_to_pull, rows)}
-
-    def starting_at(self, first_id: int, limit: int) -> list[PullRow]:
-        rows = self._database.run(f"{_SELECT} AND id >= ? ORDER BY id LIMIT ?", self._key, first_id, limit)
-        return list(map(_to_pull, rows))
-
-    def first_pending(self, from_id: int) -> PullRow | None:
-        rows = self._database.run(f"{_SELECT} AND id >= ? AND state = 0 ORDER BY id LIMIT 1", self._key, from_id)
-        return _to_pull(rows[0]) if rows else None
-
-    def outcomes(self, epoch: OpenEpoch) -> tuple[Ints, Ints, Floats]:
-        rows = self._database.run(
-            "SELECT arm, state, reward FROM pulls"
-            " WHERE experiment = ? AND id BETWEEN ? AND ? AND epoch = ? ORDER BY id",
-            *(self._key, epoch.first_id, epoch.last_id, epoch.number),
-        )
-        arms, states, rewards = np.array(rows, dtype=float).reshape(-1, 3).T
-        return arms.astype(np.int64), states.astype(np.int64), rewards
+def _places(pulls: PullRecords, ids: Ints) -> Ints:
+    """Where the pulls with these ids are, each once and in order."""
+    wanted = np.zeros(len(pulls) + 1, dtype=bool)
+    wanted[locate(pulls["id"], ids)] = True
+    return wanted[:-1].nonzero()[0]

@@ -59,10 +59,31 @@ MIGRATIONS = (
         CREATE TABLE results (experiment BIGINT PRIMARY KEY, number BIGINT NOT NULL UNIQUE, result {bytes} NOT NULL);
         CREATE TABLE trash (experiment BIGINT PRIMARY KEY, deleted INTEGER NOT NULL)
     """),
+    # It reads and rewrites no row: see `first_format`. SQLite's clustered tables are slow once they hold large rows.
+    Migration("""
+        ALTER TABLE pulls RENAME TO old_pulls;
+        ALTER TABLE receipts RENAME TO old_receipts;
+        ALTER TABLE held ADD COLUMN metric TEXT;
+        CREATE TABLE blocks (
+            experiment BIGINT, id BIGINT, number BIGINT NOT NULL, epoch BIGINT NOT NULL, issued BIGINT NOT NULL,
+            pending INTEGER NOT NULL, packed {bytes} NOT NULL, PRIMARY KEY (experiment, id)
+        );
+        CREATE TABLE receipts (
+            experiment BIGINT, request_id TEXT, digest {bytes} NOT NULL, reply {bytes} NOT NULL,
+            PRIMARY KEY (experiment, request_id)
+        )
+    """),
 )
 
 SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results")
-PULL_TABLES = {"units": "unit", "held": "arrival", "pulls": "id", "receipts": "request_id"}
+PULL_TABLES = {
+    "units": "unit",
+    "held": "arrival",
+    "blocks": "id",
+    "receipts": "request_id",
+    "old_pulls": "id",
+    "old_receipts": "request_id",
+}
 """The tables that grow with an experiment's pulls, each with the rest of its key. No certificate needs them."""
 LARGE_TABLES = PULL_TABLES | {"epochs": "number", "versions": "version", "cohorts": "cohort"}
 

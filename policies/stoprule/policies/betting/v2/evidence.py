@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from stoprule.policies.betting.v1.bar_tests import ABOVE
 from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.betting.v1.normal_bets import SubGaussianRule
 from stoprule.policies.betting.v1.rule import Rule
@@ -20,8 +21,9 @@ from stoprule.policies.betting.v2.period_tests import PeriodBarTests, PeriodBest
 from stoprule.policies.betting.v2.split_alarm import SplitAlarm
 from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
 from stoprule.policies.core import codec
+from stoprule.policies.core.arrays import Bools
 from stoprule.policies.core.epochs import Epoch, Periods
-from stoprule.policies.core.readings import Alarm, Curves, Intervals
+from stoprule.policies.core.readings import Alarm, Curves, Intervals, Standing
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.design.rewards import Tails
@@ -41,7 +43,7 @@ class _Saved(Generic[N]):
 
 class StandingBettor(Bettor):
     version = 2
-    scope = Scope(period=True, metrics=True)
+    scope = Scope(period=True, metrics=True, added_arms=True)
     tests: StandingTests
 
     def __init__(self, design: Design) -> None:
@@ -91,6 +93,19 @@ class StandingBettor(Bettor):
 
     def new_alarm(self) -> Alarm:
         return SplitAlarm.start(len(self.design.arms))
+
+    def standings(self) -> tuple[Standing, ...] | None:
+        if not isinstance(self.tests, StandingBarTests):
+            return None
+        passed, failed = self._decided(self.tests)
+        return tuple(
+            Standing.PASSED if above else Standing.FAILED if below else Standing.OPEN
+            for above, below in zip(passed.tolist(), failed.tolist(), strict=True)
+        )
+
+    def _decided(self, tests: StandingBarTests) -> tuple[Bools, Bools]:
+        """The arms that have passed the bar, and those that are out."""
+        return tests.wealths.peak[ABOVE] >= tests.wealths.above_threshold, tests.candidates & ~tests.live
 
     def new_curves(self) -> Curves | None:
         return None if self.design.period else super().new_curves()

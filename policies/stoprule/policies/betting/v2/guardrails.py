@@ -13,11 +13,11 @@ from stoprule.policies.betting.v2 import wording
 from stoprule.policies.betting.v2.blind_bets import FOR_CENTRES
 from stoprule.policies.betting.v2.evidence import StandingBettor, StandingTests
 from stoprule.policies.betting.v2.pair_tests import PairTests
-from stoprule.policies.betting.v2.standing_tests import StandingBestTests
+from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Epoch, Situation
-from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook
+from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Standing
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import SMALLEST_DELTA, Design
 from stoprule.policies.design.goals import Contest
@@ -60,6 +60,10 @@ class Part(StandingBettor):
     def plan(self, situation: Situation) -> None:
         """The joint policy plans for all."""
 
+    def _decided(self, tests: StandingBarTests) -> tuple[Bools, Bools]:
+        above, below = tests.wealths.now
+        return above >= tests.wealths.above_threshold, below >= tests.below_threshold
+
     def _new_tests(self) -> StandingTests:
         tests = super()._new_tests()
         if isinstance(tests, StandingBestTests):
@@ -83,6 +87,7 @@ class Guarded(Policy):
         self.candidates: Bools = np.arange(len(design.arms)) != design.control
         bars = len(guardrails) + (contest is Contest.BAR)
         levels = joint_levels(contest, (1 - FOR_CENTRES) * design.delta, int(self.candidates.sum()), bars)
+        self.candidates &= ~design.vacant
         # A part's own delta pays only for the centres of its first cohort.
         delta = max(design.delta / (len(guardrails) + 1), SMALLEST_DELTA)
         self.main = Part(replace(design.alone(None, design.goal), delta=delta), levels)
@@ -201,6 +206,9 @@ class Guarded(Policy):
 
     def intervals(self, curves: Curves | None) -> Intervals:
         return self.main.intervals(curves)
+
+    def standings(self) -> tuple[Standing, ...] | None:
+        return self.main.standings()
 
     def guardrail_evidence(self) -> Mapping[str | None, Policy]:
         return self.guards

@@ -55,7 +55,7 @@ class PeriodBarTests(StandingBarTests):
 
     def __init__(self, design: Design, rule: PeriodRule, part: float) -> None:
         super().__init__(design, rule, part)
-        self._arms = np.flatnonzero(self.candidates)
+        self._arms = np.flatnonzero(self.candidates | design.vacant)
         self.wealths.above_threshold[self._arms] = -math.log(self.levels.mean())
         self.notes = Books.start(rule, 2, len(self._arms))
 
@@ -67,7 +67,8 @@ class PeriodBarTests(StandingBarTests):
         wealths, arms = self.wealths, self._arms
         wealths.parts[:, arms], curves = self.rule.worth(self.nulls, self.legs(arms), self.notes.closed)
         wealths.peak[:, arms] = wealths.now[:, arms] = self.rule.grid.mix(wealths.parts[:, arms])
-        place = np.maximum(np.cumsum(self.candidates) - 1, 0)  # The control borrows a neighbour's, which nobody reads.
+        # The control borrows a neighbour's, which nobody reads.
+        place = np.maximum(np.cumsum(self.candidates | self.design.vacant) - 1, 0)
         self.notes.curves = Curves(curves.slope[:, place], curves.bend[:, place], curves.reach[:, place])
 
     def in_play(self, retired: Bools) -> tuple[Bools, int | None]:
@@ -77,7 +78,7 @@ class PeriodBarTests(StandingBarTests):
     def periods_of(self, answer: int | None) -> dict[int, int]:
         """For each arm that the answer speaks of, how many periods its test covers."""
         periods = dict(zip(self._arms.tolist(), self.notes.periods.tolist(), strict=True))
-        return {arm: count for arm, count in periods.items() if answer in (None, arm)}
+        return {arm: count for arm, count in periods.items() if answer in (None, arm) and self.candidates[arm]}
 
 
 class PeriodBestTests(PairTests):

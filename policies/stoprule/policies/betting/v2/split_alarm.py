@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtri, gammaln, logsumexp
 
 from stoprule.policies.betting.v1.sample_ratio import LEVEL, SampleRatio
 from stoprule.policies.core.arrays import Floats, Ints
@@ -42,6 +41,8 @@ class SplitAlarm:
         return cls(SampleRatio.start(arms), np.zeros(len(SKEWS)), np.zeros(arms), np.zeros(arms))
 
     def fold(self, shares: Floats, count: Ints) -> None:
+        from scipy.special import chdtri  # It is slow to import, and a client does without.
+
         single, arms = self.single, np.flatnonzero(shares)
         if single.suspect is not None or not count.any() or len(arms) < 2:
             return
@@ -54,8 +55,8 @@ class SplitAlarm:
         self.joint = self.joint + self.gains(shares, count)
         self.seen, self.expected = self.seen + count, self.expected + expected
         single.fold(shares, count)
-        wealth = np.log(_PARTS) + np.append(self.joint, logsumexp(single.wealth))
-        if not misfit and logsumexp(wealth) < -math.log(self.level):
+        wealth = np.log(_PARTS) + np.append(self.joint, np.logaddexp.reduce(single.wealth, axis=None))
+        if not misfit and np.logaddexp.reduce(wealth) < -math.log(self.level):
             single.suspect = None  # Alone it would take the whole level.
         elif single.suspect is None:
             excess = (self.seen - self.expected) / np.sqrt(np.maximum(self.expected, 1))
@@ -68,6 +69,8 @@ class SplitAlarm:
 
         While the shares stay the same, the forecast is the posterior of a prior around them.
         """
+        from scipy.special import gammaln
+
         arms = np.flatnonzero(shares)
         shares, count, prior = shares[arms], count[arms], len(arms) / SKEWS[:, None] ** 2
         odds = (prior * shares + self.seen[arms]) / (prior * shares + self.expected[arms])

@@ -39,6 +39,7 @@ class StandingBarTests(BarTests):
         super().__init__(design, rule)
         self.levels = self.levels * part
         self.below_threshold -= math.log(part)
+        self.candidates &= ~design.vacant  # Each place has its level by now.
 
     def fold(self, epoch: Epoch) -> None:
         super().fold(epoch)

@@ -14,7 +14,7 @@ _EPOCHS_AT_ONCE = 16
 async def history(writer: Writer, status: Status) -> list[Epoch]:
     """Evenly spaced epochs, and the latest."""
     folded = await writer.run(
-        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.folded
+        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.evidence_epochs
     )
     # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
     step = 2 ** (folded // MOST_EPOCHS).bit_length()

@@ -7,7 +7,7 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stoprule.policies.core.names import as_typed
-from stoprule.views import answers, arms, figures, health
+from stoprule.views import answers, arms, figures, health, scorecard
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -43,7 +43,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, some=figures.some)
+_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, scorecard=scorecard, some=figures.some)
 _TEMPLATES.filters.update(
     whole="{:,}".format, figure=figures.number, moment=_moment, percent=figures.share, as_typed=as_typed
 )

@@ -46,7 +46,7 @@ def timelines(status: Status, epochs: Sequence[Epoch]) -> Timelines:
     across = _across(seconds)
     pattern = "%H:%M:%S" if span < 3_600 else "%d %b %H:%M"
     times = [f"{datetime.fromtimestamp(seconds[0] + part * span, UTC):{pattern}}" for part in (0, 0.5, 1)]
-    bands, colours = _shares(status.settings.arms, epochs, across)
+    bands, colours = _shares([arm.arm for arm in status.arms], epochs, across)
     zero, line = _height(np.array([0.0, 1.0])).tolist()
     return Timelines(times, _evidence(epochs, across), zero, line, bands, colours)
 

@@ -1,0 +1,40 @@
+"""Whether an answer is false, given the true means of every metric that has a guardrail."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Floats
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Contest
+
+
+def bars_of(design: Design) -> list[tuple[str | None, Design]]:
+    """The questions that an arm must pass, each with its metric, which is None for the main reward."""
+    return [(None, design)] * (design.goal.contest is Contest.BAR) + list(design.guardrails.items())
+
+
+def gaps_of(bar: Design, means: Floats, *, tolerant: bool = False) -> Floats:
+    """By how much each arm passes the bar. A control passes or fails it outright."""
+    gaps = bar.goal.bar(tolerant=tolerant).gaps(means, bar.goal.base(bar.arms, means))
+    if bar.control is not None:
+        gaps[bar.control] = np.inf if bar.goal.admits_control else -np.inf
+    return gaps
+
+
+def is_false(design: Design, means: Mapping[str | None, Floats], answer: str | None) -> bool:
+    """The answer "none" goes by None, and so does the main reward among the `means`."""
+    if not design.guardrails:
+        return design.is_wrong(means[None], answer)
+
+    def passing(*, tolerant: bool) -> Bools:
+        gaps = [gaps_of(bar, means[name], tolerant=tolerant) for name, bar in bars_of(design)]
+        return np.asarray((np.min(gaps, axis=0) > 0) & (np.arange(len(design.arms)) != design.control))
+
+    if answer is None:
+        return bool(passing(tolerant=True).any())
+    arm = design.arms.index(answer)
+    beaten = (
+        design.goal.contest is Contest.FIELD and design.goal.bar(tolerant=True).gaps(means[None], means[None][arm]) > 0
+    )
+    return bool(not passing(tolerant=False)[arm] or (beaten & passing(tolerant=True)).any())

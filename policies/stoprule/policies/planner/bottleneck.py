@@ -1,0 +1,41 @@
+"""Which metric sets the duration of an experiment with guardrails, by a normal approximation of each test's cost."""
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Contest
+from stoprule.policies.design.truth import bars_of, gaps_of
+from stoprule.policies.planner.proposal import Proposal
+
+
+def slowest_metric(proposal: Proposal) -> tuple[str | None, bool]:
+    """That of the last test to pass on the quickest way to an answer, and whether there is any way."""
+    design, bars = proposal.design, bars_of(proposal.design)
+    names, candidates = [name for name, _ in bars], np.arange(len(design.arms)) != design.control
+    above, below = np.array([_costs(proposal.of_metric(name), bar) for name, bar in bars]).swapaxes(0, 1)
+    out = below.min(axis=0)
+    ways = []
+    for arm in np.flatnonzero(candidates).tolist():
+        tests = list(zip(above[:, arm].tolist(), names, strict=True))
+        if design.goal.contest is Contest.FIELD:  # Each other arm must be held off, or be put out.
+            held = _cost(-design.goal.bar(tolerant=True).gaps(proposal.centres, proposal.centres[arm]), proposal, arm)
+            for other in np.flatnonzero(np.arange(len(out)) != arm):
+                tests.append(
+                    (held[other], None) if held[other] <= out[other] else (out[other], names[below[:, other].argmin()])
+                )
+        ways.append(max(tests, key=lambda test: test[0]))
+    last = int(np.argmax(np.where(candidates, out, -np.inf)))
+    cost, name = min([*ways, (out[last], names[below[:, last].argmin()])], key=lambda test: test[0])
+    return name, bool(np.isfinite(cost))
+
+
+def _costs(own: Proposal, bar: Design) -> tuple[Floats, Floats]:
+    """Of showing that each arm passes the bar, and that it does not."""
+    passes, fails = gaps_of(bar, own.centres), -gaps_of(bar, own.centres, tolerant=True)
+    return _cost(passes, own, bar.control), _cost(fails, own, bar.control)
+
+
+def _cost(gaps: Floats, own: Proposal, base: int | None) -> Floats:
+    noise = own.deviations + (0 if base is None else own.deviations[base])
+    return np.where(gaps > 0, (noise / np.where(gaps > 0, gaps, 1)) ** 2, np.inf)

@@ -1,0 +1,39 @@
+"""The fates of a batch's items, as a column of numbers."""
+
+from collections import Counter
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Ints
+from stoprule.wire.types.replies import Fate
+
+_FATES = np.array(list(Fate), dtype=object)
+CODES = {fate: code for code, fate in enumerate(Fate)}
+
+
+def first_that_applies(count: int, otherwise: Fate, *cases: tuple[Bools, Fate]) -> Ints:
+    """For each item, the code of the first case that holds for it."""
+    codes = np.full(count, CODES[otherwise])
+    for holds, fate in reversed(cases):
+        codes[holds] = CODES[fate]
+    return codes
+
+
+def repeats(keys: Ints, marked: Bools) -> tuple[Bools, Ints]:
+    """Which items come after a marked item with the same key, and for those the place of the first such item.
+
+    Keys are places in an array, so they are small.
+    """
+    places = np.arange(len(keys))
+    firsts = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(firsts, keys[marked], places[marked])
+    firsts = firsts[keys]
+    return firsts < places, firsts
+
+
+def named(codes: Ints) -> list[Fate]:
+    return list(_FATES[codes].tolist())
+
+
+def counted(codes: Ints) -> Counter[Fate]:
+    return Counter({fate: count for fate, count in zip(CODES, np.bincount(codes).tolist(), strict=False) if count})

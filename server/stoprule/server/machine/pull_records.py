@@ -1,0 +1,71 @@
+"""Pulls as an array of records, so that a batch is worked on a column at a time."""
+
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stoprule.policies.core.arrays import Ints
+
+PullRecords: TypeAlias = NDArray[np.void]
+"""Of a `pull_type`, in the order of issue. `take` and `compress` copy records many times faster than indexing does."""
+
+
+class PullState:
+    """Plain numbers, as NumPy is slow to compare an array with a member of an enum."""
+
+    PENDING, REPORTED, EXPIRED, RELEASED = range(4)
+
+
+_COLUMNS = {
+    "id": ("<i8", 0),
+    "number": ("<i8", 0),  # Its place in the order of issue, from 1.
+    "epoch": ("<i8", 0),
+    "issued": ("<i8", 0),
+    "arm": ("<i4", 0),
+    "state": ("u1", PullState.PENDING),
+    # While it is pending: its events so far, combined. If it has expired or been released: a late reward. Or NaN.
+    "reward": ("<f8", np.nan),
+    "shown": ("<i8", 0),  # Under local assignment: when its unit was served, by the caller's clock, if it said.
+}
+"""The type of each column, and its value in a new pull. They are stored in this order, so a change is a new format."""
+
+
+def reward_column(place: int) -> str:
+    """That of the main reward at 0, and then of each further metric."""
+    return f"reward {place}" if place else "reward"
+
+
+@cache
+def pull_type(metrics: int = 0) -> np.dtype[np.void]:
+    """A column for each further metric comes last. It holds the values that came in time, combined, or NaN."""
+    further = [(reward_column(place), "<f8") for place in range(1, metrics + 1)]
+    return np.dtype([(name, kind) for name, (kind, _) in _COLUMNS.items()] + further)
+
+
+def new_pulls(count: int, metrics: int = 0, **columns: object) -> PullRecords:
+    """Each column is given as one value for all, or as a value for each pull."""
+    pulls = _blank(metrics).repeat(count)
+    for name, values in columns.items():
+        pulls[name] = values
+    return pulls
+
+
+def join(parts: list[PullRecords]) -> PullRecords:
+    """Several times faster than `np.concatenate`, which goes field by field."""
+    return np.frombuffer(bytearray().join(part.data for part in parts), parts[0].dtype)
+
+
+def locate(known: Ints, ids: Ints) -> Ints:
+    """The place of each id among the known ones, which rise, or -1."""
+    if not len(known):
+        return np.full(len(ids), -1)
+    places = known.searchsorted(ids)
+    places[known.take(places, mode="clip") != ids] = -1
+    return places
+
+
+@cache
+def _blank(metrics: int) -> PullRecords:
+    return np.array([(*(value for _, value in _COLUMNS.values()), *[np.nan] * metrics)], pull_type(metrics))

@@ -1,0 +1,165 @@
+"""Judging a column of rewards as if they came one by one, and storing all that they changed."""
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.design.metrics import Combine
+from stoprule.server.machine.events import Reported
+from stoprule.server.machine.fates import CODES, counted, first_that_applies, repeats
+from stoprule.server.machine.inputs import are_times
+from stoprule.server.machine.pull_records import PullRecords, PullState, locate
+from stoprule.server.machine.state import Experiment
+from stoprule.wire.types.replies import Fate
+
+_SKEW_BY_ID, _SKEW_BY_UNIT = 300 * 10**9, 10 * 10**9
+"""A reward may seem to have happened this long before its pull, as two clocks stamp them. A unit's really may have."""
+_COMBINED: dict[str, np.ufunc] = {Combine.SUM: np.add, Combine.MAX: np.maximum}
+
+
+class RewardJudge:
+    """Of the main reward, or of one further `metric`."""
+
+    def __init__(self, experiment: Experiment, now: int, metric: str | None, *, by_unit: bool) -> None:
+        self._experiment, self._settings, self._by_unit = experiment, experiment.settings, by_unit
+        self._metric, self._track, self._column = metric, self._settings.tracks[metric], experiment.columns[metric]
+        self._window = experiment.timetable.window
+        expiring = self._window and not experiment.expiry_is_held(now)
+        self._overdue = now - experiment.timetable.patience if expiring else -1
+        self._observed = self._missed = self._refused = self._clipped = 0
+
+    def take(self, ids: Ints, rewards: Floats, times: Ints) -> Ints:
+        """The code of each reward's fate. Times are in microseconds, or 0."""
+        valid = self._track.event_model.admits_each(rewards) & are_times(times)
+        absent = Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN
+        fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
+        with self._experiment.ledger.pulls.editing(ids) as pulls:
+            places = locate(pulls["id"], ids)
+            chosen = valid & (found := places >= 0)
+            self._refused += int(np.count_nonzero(found) - np.count_nonzero(chosen))
+            self._clipped -= self._outside(pulls)
+            fates[chosen] = self._judge(pulls, places[chosen], rewards[chosen], times[chosen] * 1_000)
+            self._clipped += self._outside(pulls)
+        return fates
+
+    def finish(self, fates: Ints) -> None:
+        experiment, progress, counts = self._experiment, self._experiment.progress, counted(fates)
+        observed = 0 if experiment.is_closed else self._observed
+        if self._metric is not None:
+            progress.count_values(self._metric, observed)
+        progress.count_rewards(
+            observed=observed * (self._metric is None),
+            late=counts[Fate.LATE],
+            missed=self._missed,
+            duplicates=counts[Fate.DUPLICATE],
+        )
+        if not experiment.is_closed:
+            progress.count_outliers(refused=self._refused, clipped=self._clipped)
+        experiment.announce(Reported(counts))
+
+    def _judge(self, pulls: PullRecords, places: Ints, rewards: Floats, happened: Ints) -> Ints:
+        """The reward at each place is for the pull that `places` gives there. A pull may have several."""
+        theirs, closed = pulls.take(places), self._experiment.is_closed
+        awaited = self._awaited(theirs)
+        early, outside, overdue = self._untimely(theirs, happened)
+        timely = ~(early | outside)
+        counts = timely & awaited & ~overdue
+        if self._track.combine == Combine.FIRST:
+            # A resolved pull keeps its first late main reward, so that a repeat is known for one.
+            kept = counts | (timely & ~awaited) if self._metric is None else counts.copy()
+            known = self._keep_first(pulls, places, rewards, kept)
+            repeated = ~np.isnan(known)
+            counts &= ~repeated
+            self._observed += int(np.count_nonzero(counts))
+            self._resolve(pulls, places[counts])
+            # A unit may convert twice, but a pull's id names one reward.
+            conflicts = repeated & (known != rewards) & (not self._by_unit)
+        else:
+            repeated = conflicts = np.zeros(len(places), dtype=bool)
+            self._observed += 0 if closed else self._combine(pulls, places[counts], rewards[counts])
+        if not self._by_unit:  # What a unit did before it was served is rightly left out.
+            self._refused += int(np.count_nonzero(early))
+        if (missed := timely & ~(counts | repeated)).any() and self._late_rewards_bias():
+            missed &= theirs["state"] != PullState.RELEASED
+            self._missed += sum(reward != self._track.missing for reward in rewards[missed].tolist())
+        return first_that_applies(
+            len(places),
+            Fate.LATE,
+            (early, Fate.INVALID),
+            (conflicts, Fate.CONFLICT),
+            (repeated, Fate.DUPLICATE),
+            (counts, Fate.LATE if closed else Fate.ACCEPTED),
+        )
+
+    def _awaited(self, pulls: PullRecords) -> Bools:
+        """With no window, a metric that decides nothing is taken until its epoch has been measured."""
+        progress = self._experiment.progress
+        if self._window or self._metric in self._settings.deciding:
+            awaited: Bools = pulls["state"] == PullState.PENDING
+        else:
+            first = progress.unmeasured[0].epoch.number if progress.unmeasured else progress.folded
+            awaited = (pulls["state"] != PullState.RELEASED) & (pulls["epoch"] >= first)
+        return awaited & (pulls["id"] > progress.rollout.last_id) if progress.rollout else awaited
+
+    def _resolve(self, pulls: PullRecords, places: Ints) -> None:
+        """Settle those of these pulls, which have just got a value, that now have all that they wait for."""
+        experiment, tracks = self._experiment, self._settings.tracks
+        needed = tracks.keys() if self._window else self._settings.deciding
+        if self._metric not in needed:
+            experiment.progress.count_awaited_values(pulls["epoch"][places])
+            return
+        for name in needed:
+            if tracks[name].combine != Combine.FIRST:
+                return
+            if name != self._metric:
+                places = places[~np.isnan(pulls[experiment.columns[name]][places])]
+        pulls["state"][places] = PullState.REPORTED
+        experiment.settle(pulls.take(places))
+
+    def _late_rewards_bias(self) -> bool:
+        return self._metric in self._settings.deciding and not self._track.counts_worst
+
+    def _outside(self, pulls: PullRecords) -> int:
+        """How many of the pulls have a reward that counts as an end of the range."""
+        model = self._track.reward
+        if self._track.event_model is model:
+            return 0
+        values = pulls[self._column]
+        counts = pulls["state"] <= PullState.REPORTED if self._metric is None else True
+        return int(np.count_nonzero(((values < model.low) | (values > model.high)) & counts))
+
+    def _untimely(self, pulls: PullRecords, happened: Ints) -> tuple[Bools, Bools, Bools]:
+        """Which rewards happened before their pulls, which after their windows, and which came too late to tell."""
+        # A reward that does not say when it happened has the benefit of the grace period, and of any hold.
+        overdue = pulls["issued"] <= self._overdue
+        if not happened.any():
+            neither = np.zeros(len(pulls), dtype=bool)
+            return neither, neither, overdue
+        timed, shown, issued = happened != 0, pulls["shown"], pulls["issued"]
+        served = shown if self._settings.lease else issued
+        early = timed & (happened < served - (_SKEW_BY_UNIT if self._by_unit else _SKEW_BY_ID))
+        outside = (happened - np.where(shown, shown, issued) > self._window) & bool(self._window)
+        return early, outside, overdue & ~timed
+
+    def _keep_first(self, pulls: PullRecords, places: Ints, rewards: Floats, kept: Bools) -> Floats:
+        """Give each pull its first reward. Says what each reward's pull had when it came, or NaN."""
+        known: Floats = pulls[self._column][places]
+        kept &= np.isnan(known)
+        if len(places) > 1:
+            later, firsts = repeats(places, kept)
+            known[later] = rewards[firsts[later]]
+            kept &= ~later
+        pulls[self._column][places[kept]] = rewards[kept]
+        return known
+
+    def _combine(self, pulls: PullRecords, places: Ints, rewards: Floats) -> int:
+        """Add events to their pulls, and say how many had none before.
+
+        The pulls stay pending: resolving one at its first event would leave out the later ones.
+        """
+        combined = pulls[self._column].copy()
+        first = np.isnan(combined[places])
+        first &= ~repeats(places, first)[0]
+        combined[places[first]] = rewards[first]
+        _COMBINED[self._track.combine].at(combined, places[~first], rewards[~first])
+        pulls[self._column] = combined
+        return int(np.count_nonzero(first))

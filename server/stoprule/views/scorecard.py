@@ -1,0 +1,96 @@
+"""Arms by metrics: each arm's own figure, its lift, and how its test stands."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from stoprule.policies.core.names import quoted
+from stoprule.policies.design.goals import Goal
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.views.figures import Figure, Units, share
+from stoprule.wire.types.status import ArmStatus, MetricStatus, Status
+
+MAIN = "Main reward"
+
+
+@dataclass(frozen=True)
+class Score:
+    mean: Figure | None
+    lift: Figure | None
+    standing: str
+    """Whether its test has passed, has failed or is open. It is empty where there is no test."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """One metric."""
+
+    title: str
+    bar: str
+    """What an arm must do on it."""
+    means: Units
+    lifts: Units | None
+    scores: Mapping[str, Score]
+    """By the arm's name."""
+
+
+def cards(status: Status) -> list[Card]:
+    """The goal's comes first. An experiment with one question needs no others."""
+    settings = status.settings
+    main = [_card(MAIN, settings.reward, settings.goal, status.arms)]
+    if status.guardrail:
+        main.append(_card(f"{MAIN}, guardrail", settings.reward, settings.guardrail, status.guardrail.arms))
+    return main + [
+        _card(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
+        for name, metric in status.metrics.items()
+    ]
+
+
+def rollout_cards(status: Status) -> list[Card]:
+    """The holdout beside the arm, from the pulls since the rollout."""
+    settings, rollout = status.settings, status.rollout
+    if not rollout or not rollout.arms:
+        return []
+    further: Mapping[str, MetricStatus] = rollout.metrics
+    main = _card(MAIN, settings.reward, None, rollout.arms, relative=settings.goal.relative)
+    return [main, *(_card(name, settings.metrics[name].reward, None, own.arms) for name, own in further.items())]
+
+
+def rollout_sentence(status: Status) -> str:
+    if not (rollout := status.rollout):
+        return ""
+    if not (rollout.holdout and status.measuring):
+        return f"{quoted(rollout.arm)} is rolled out to everyone."
+    return f"{quoted(rollout.arm)} is rolled out to everyone but a holdout of {share(rollout.holdout)} of new units."
+
+
+def rollout_note(status: Status) -> str:
+    since = f"{status.rollout.start_time:%Y-%m-%d %H:%M} UTC" if status.rollout else ""
+    return f"These lifts come only from units enrolled since {since}, so they are free of the winner's bias."
+
+
+def _card(
+    title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmStatus], relative: bool = False
+) -> Card:
+    arms = list(arms)
+    means, lifts = Units.of_means(reward), Units.of_lifts(reward, relative=goal.relative if goal else relative)
+    scores = {
+        arm.arm: Score(
+            means.figure(arm.mean) if arm.mean else None,
+            lifts.figure(arm.lift) if arm.lift else None,
+            arm.standing or "",
+        )
+        for arm in arms
+    }
+    compared = goal.control is not None if goal else any(arm.lift for arm in arms)
+    return Card(title, _bar(goal, means, lifts), means, lifts if compared else None, scores)
+
+
+def _bar(goal: Goal | None, means: Units, lifts: Units) -> str:
+    if not isinstance(goal, Goal):
+        return "only measured" if goal is None else "by a goal of a later release"
+    side = "below" if goal.minimize else "above"
+    if goal.threshold is not None:
+        return f"the mean must be {side} {means.text(goal.threshold)}"
+    if goal.control is None:
+        return f"the {'lowest' if goal.minimize else 'highest'} mean wins"
+    return f"the lift must be {side} {lifts.text(goal.sign * goal.margin)} {lifts.word}".rstrip()
