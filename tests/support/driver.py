@@ -68,14 +68,14 @@ class Driver:
     def status(self, *, brief=False):
         return describe(self.experiment, self.now, brief=brief)
 
-    def next(self, unit=None):
-        return pulls.next_pull(self.experiment, unit, self.now)
+    def next(self, unit=None, covariate=None):
+        return pulls.next_pull(self.experiment, unit, self.now, covariate)
 
-    def next_batch(self, count):
-        return pulls.next_batch(self.experiment, count, self.now)
+    def next_batch(self, count, covariates=None):
+        return pulls.next_batch(self.experiment, count, self.now, covariates)
 
-    def next_for_units(self, units):
-        return pulls.next_for_units(self.experiment, units, self.now)
+    def next_for_units(self, units, covariates=None):
+        return pulls.next_for_units(self.experiment, units, self.now, covariates)
 
     def report(self, pull_id=0, reward=None, *, unit=None, time=0, metric=None):
         return intake.report(self.experiment, pull_id, unit, reward, time, self.now, metric)
@@ -99,10 +99,12 @@ class Driver:
     def lease(self):
         return leases.lease(self.experiment, self.now)
 
-    def expose(self, lease, units, times=()):
+    def expose(self, lease, units, times=(), covariates=None):
         """Assign the units as a caller with this lease would, and report that. Gives their arms and their fates."""
         arms = [assign(lease.salt, unit, lease.bounds) for unit in units]
-        fates = exposures.expose(self.experiment, units, [lease.version] * len(units), arms, times, self.now)
+        fates = exposures.expose(
+            self.experiment, units, [lease.version] * len(units), arms, times, self.now, covariates
+        )
         return [lease.arms[arm] for arm in arms], fates
 
     def update(self, *, weights=None, floors=None, caps=None, hold_expiry=None):

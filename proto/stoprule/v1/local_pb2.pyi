@@ -150,6 +150,7 @@ class ExposeUnitsRequest(_message.Message):
     VERSIONS_FIELD_NUMBER: _builtins.int
     ARM_INDEXES_FIELD_NUMBER: _builtins.int
     TIME_MICROS_FIELD_NUMBER: _builtins.int
+    COVARIATES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -172,6 +173,10 @@ class ExposeUnitsRequest(_message.Message):
     def time_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """When each was served, in microseconds since 1970. Leave it empty, or an item 0, for now."""
 
+    @_builtins.property
+    def covariates(self) -> _pulls_pb2.Covariates:
+        """The covariate of each, as in NextRequest. Leave it out if none has one. One that is not finite refuses the call."""
+
     def __init__(
         self,
         *,
@@ -182,10 +187,11 @@ class ExposeUnitsRequest(_message.Message):
         versions: _abc.Iterable[_builtins.int] | None = ...,
         arm_indexes: _abc.Iterable[_builtins.int] | None = ...,
         time_micros: _abc.Iterable[_builtins.int] | None = ...,
+        covariates: _pulls_pb2.Covariates | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["covariates", b"covariates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "name", b"name", "request_id", b"request_id", "time_micros", b"time_micros", "uid", b"uid", "units", b"units", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "covariates", b"covariates", "name", b"name", "request_id", b"request_id", "time_micros", b"time_micros", "uid", b"uid", "units", b"units", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

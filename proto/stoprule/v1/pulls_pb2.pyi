@@ -136,6 +136,7 @@ class NextRequest(_message.Message):
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
+    COVARIATE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -144,6 +145,10 @@ class NextRequest(_message.Message):
     """Makes a retry safe: a call repeated with the same id gets the first reply and issues nothing more."""
     unit: _builtins.str
     """Who is served, such as a user's id, in up to 256 characters. A unit has one pull, and keeps its arm."""
+    covariate: _builtins.float
+    """A finite number that was known before the arm was drawn and helps to predict the reward, such as last month's
+    spend. Any pull may lack one, and a unit keeps its first.
+    """
     def __init__(
         self,
         *,
@@ -151,13 +156,19 @@ class NextRequest(_message.Message):
         uid: _builtins.str = ...,
         request_id: _builtins.str = ...,
         unit: _builtins.str | None = ...,
+        covariate: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_unit", b"_unit", "unit", b"unit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unit", b"_unit", "name", b"name", "request_id", b"request_id", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "name", b"name", "request_id", b"request_id", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__covariate: _TypeAlias = _typing.Literal["covariate"]  # noqa: Y015
+    _WhichOneofArgType__covariate: _TypeAlias = _typing.Literal["_covariate", b"_covariate"]  # noqa: Y015
     _WhichOneofReturnType__unit: _TypeAlias = _typing.Literal["unit"]  # noqa: Y015
     _WhichOneofArgType__unit: _TypeAlias = _typing.Literal["_unit", b"_unit"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__covariate) -> _WhichOneofReturnType__covariate | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__unit) -> _WhichOneofReturnType__unit | None: ...
 
 Global___NextRequest: _TypeAlias = NextRequest  # noqa: Y015
@@ -285,6 +296,7 @@ class NextBatchRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
+    COVARIATES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -297,6 +309,10 @@ class NextBatchRequest(_message.Message):
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The units that each want their pull, at most 100,000."""
 
+    @_builtins.property
+    def covariates(self) -> Global___Covariates:
+        """The covariate of each pull or unit, as in NextRequest. Leave it out if none has one."""
+
     def __init__(
         self,
         *,
@@ -305,14 +321,45 @@ class NextBatchRequest(_message.Message):
         request_id: _builtins.str = ...,
         count: _builtins.int = ...,
         units: _abc.Iterable[_builtins.str] | None = ...,
+        covariates: Global___Covariates | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["covariates", b"covariates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "name", b"name", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "covariates", b"covariates", "name", b"name", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___NextBatchRequest: _TypeAlias = NextBatchRequest  # noqa: Y015
+
+@_typing.final
+class Covariates(_message.Message):
+    """A column of covariates, in which any item may lack one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    ABSENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A finite number for each item of the batch."""
+
+    @_builtins.property
+    def absent(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions, from 0, of the items that have none. Their values are not read."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+        absent: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent", b"absent", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Covariates: _TypeAlias = Covariates  # noqa: Y015
 
 @_typing.final
 class NextBatchResponse(_message.Message):

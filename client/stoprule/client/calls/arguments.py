@@ -10,7 +10,7 @@ from uuid import UUID
 
 import numpy as np
 
-from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
+from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME
 
 LONGEST_SECONDS = 1e9
@@ -65,6 +65,22 @@ def metric(name: str | None) -> str | None:
 def rewards(values: object) -> list[float]:
     """NaN passes: the server gives it the fate "invalid", and takes the rest."""
     return _column("rewards", _NUMBER, values)
+
+
+def covariate(value: object) -> float | None:
+    return None if value is None else number("covariate", value)
+
+
+def covariates(values: object, count: int) -> list[float | None]:
+    """One for each of `count` items, where None is an item that has none."""
+    items = sequence("covariates", values)
+    if len(items) != count:
+        raise InvalidArgumentError("covariates", f"holds {len(items):,} items for {count:,} pulls")
+    known = _column("covariates", _NUMBER, [0 if item is None else item for item in items])
+    for place in (~(np.abs(known) <= LARGEST)).nonzero()[0]:
+        problem = f"must be a finite number of size at most {LARGEST:g}, or None if there is none, not {known[place]}"
+        raise InvalidArgumentError(f"covariates[{place}]", problem)
+    return [None if item is None else value for item, value in zip(items, known, strict=True)]
 
 
 def weights(values: object) -> dict[str, float]:

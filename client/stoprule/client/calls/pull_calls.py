@@ -11,6 +11,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_integer, c
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.sums import Sums
 from stoprule.v1 import aggregates_pb2, pulls_pb2
+from stoprule.wire.codecs.covariate_codec import covariates_to_proto
 from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
 from stoprule.wire.codecs.time_codec import microseconds
 from stoprule.wire.types.failures import ConflictError, NotFoundError
@@ -20,19 +21,31 @@ Unit: TypeAlias = str | int | UUID
 ArmSums: TypeAlias = Mapping[str, Sums | tuple[float, ...]]
 
 
-def next_(experiment: Target, unit: Unit | None = None) -> Call[Pull]:
+def next_(experiment: Target, unit: Unit | None = None, *, covariate: SupportsFloat | None = None) -> Call[Pull]:
     """Ask which arm to pull. The reply comes at once, and has an `id`, a `wait` or a `result`.
 
     A `unit`, such as a user's id, has one pull: asking again gives the same `id` and `arm`, with `is_new` false.
+    A `covariate` is a number that is known already and helps to predict the reward. A unit keeps its first.
     """
-    request = pulls_pb2.NextRequest(**write_fields(experiment), unit=None if unit is None else arguments.unit(unit))
+    request = pulls_pb2.NextRequest(
+        **write_fields(experiment),
+        unit=None if unit is None else arguments.unit(unit),
+        covariate=arguments.covariate(covariate),
+    )
     return Call("Next", request, pull_from_proto)
 
 
-def next_batch(experiment: Target, n: int | None = None, *, units: Iterable[Unit] | None = None) -> Call[Batch]:
+def next_batch(
+    experiment: Target,
+    n: int | None = None,
+    *,
+    units: Iterable[Unit] | None = None,
+    covariates: Iterable[SupportsFloat | None] | None = None,
+) -> Call[Batch]:
     """Ask for `n` pulls, or for the pull of each of `units`.
 
     The batch may be short or empty, and then its `wait` or `result` says why. Its `units` are those that have a pull.
+    `covariates` has one for each pull or unit, as for `next`, and None where there is none.
     """
     request = pulls_pb2.NextBatchRequest(**write_fields(experiment))
     if units is None:
@@ -42,6 +55,9 @@ def next_batch(experiment: Target, n: int | None = None, *, units: Iterable[Unit
         request.units.extend(arguments.units(units))
         if n is not None or not request.units:
             raise InvalidArgumentError("units", "must not be empty, and cannot be given together with n")
+    if covariates is not None:
+        given = arguments.covariates(covariates, request.count or len(request.units))
+        request.MergeFrom(pulls_pb2.NextBatchRequest(covariates=covariates_to_proto(given)))
     return Call("NextBatch", request, batch_from_proto)
 
 

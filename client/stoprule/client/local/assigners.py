@@ -71,18 +71,20 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         transport.assigners.add(self)
         atexit.register(self.close)
 
-    def assign(self, unit: Unit) -> Assignment:
+    def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
         """The arm to serve. Call it when the unit sees the arm: the first call is its exposure.
 
-        A unit that is new when none can be enrolled gets the fallback, then and later.
+        A unit that is new when none can be enrolled gets the fallback, then and later. The first call's `covariate`
+        counts: a number that was known before the unit saw any arm, and helps to predict its reward.
         """
         self._check_usable()
         core, unit, proposed = self._core, arguments.unit(unit), None
+        known = arguments.covariate(covariate)
         if core.is_over:
             return core.fallback()
         if (stored := self._store.get(core.key(unit))) is None:
             stored = self._store.setdefault(core.key(unit), proposed := core.propose(unit))
-        return core.serve(unit, stored, proposed)
+        return core.serve(unit, stored, proposed, known)
 
     def report(
         self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None
@@ -152,15 +154,16 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
         self._transport.assigners.add(self)
         return self
 
-    async def assign(self, unit: Unit) -> Assignment:
+    async def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
         """As `Assigner.assign`."""
         self._check_usable()
         core, unit, proposed = self._core, arguments.unit(unit), None
+        known = arguments.covariate(covariate)
         if core.is_over:
             return core.fallback()
         if (stored := await _value(self._store.get(core.key(unit)))) is None:
             stored = await _value(self._store.setdefault(core.key(unit), proposed := core.propose(unit)))
-        return core.serve(unit, stored, proposed)
+        return core.serve(unit, stored, proposed, known)
 
     async def report(
         self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None

@@ -76,13 +76,13 @@ class Assigning:
             self.outbox.turn_away()
         return str(Entry(0, 0, time.time_ns()))
 
-    def serve(self, unit: str, stored: str, proposed: str | None) -> Assignment:
+    def serve(self, unit: str, stored: str, proposed: str | None, covariate: float | None = None) -> Assignment:
         """The unit's arm, given what stands in the store. Only the caller whose proposal stands exposes it."""
         entry, lease = Entry.parse(stored), self._held[0]
         if not entry.version or entry.version < lease.first_version:
             return self.fallback()
         if is_new := stored == proposed:
-            self.outbox.add_exposure(Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000))
+            self.outbox.add_exposure(Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000, covariate))
         if entry.arm >= len(lease.arms):  # Another process has a later lease, with an arm that was just added.
             return self.fallback()
         arm = lease.arms[entry.arm]

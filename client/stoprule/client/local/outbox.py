@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.v1 import local_pb2, pulls_pb2
+from stoprule.wire.codecs.covariate_codec import covariates_to_proto
 from stoprule.wire.types.failures import UnusableClientError
 
 BATCH = 5_000
@@ -25,6 +26,7 @@ class Exposure(NamedTuple):
     version: int
     arm: int
     micros: int
+    covariate: float | None = None
 
 
 class Reward(NamedTuple):
@@ -134,8 +136,9 @@ class Outbox:
             _log.warning("experiment %r: %s: %r", self._experiment.name, problem, cause or self.deliveries)
 
     def _seal(self) -> None:
-        for units, versions, arms, times in _columns(self._exposures):
+        for units, versions, arms, times, covariates in _columns(self._exposures):
             fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
+            fields["covariates"] = covariates_to_proto(covariates)
             self._batches.append(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
         for metric in dict.fromkeys(reward.metric for reward in self._rewards):
             for units, values, times, _ in _columns([reward for reward in self._rewards if reward.metric == metric]):

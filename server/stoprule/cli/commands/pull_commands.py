@@ -28,6 +28,10 @@ def next_(
     name: Name,
     count: Annotated[int | None, Option(help="Ask for this many pulls.")] = None,
     units: Units = None,
+    covariate: Annotated[
+        list[str] | None,
+        Option(help='Known already, and predicts the reward; one for each pull, or "".', metavar="NUMBER"),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Ask which arm to pull.
@@ -37,18 +41,21 @@ def next_(
     \b
     Examples:
       stoprule next checkout
-      stoprule next checkout --unit user-17
+      stoprule next checkout --unit user-17 --covariate 0.31
       stoprule next checkout --count 100 --json
     """
     experiment, units = client.experiment(name), units or []
-    if count is None and len(units) <= 1:
-        pull = experiment.next(*units)
+    covariates = [parsers.number("--covariate", text) if text else None for text in covariate or ()]
+    if count is None and len(units) <= 1 and len(covariates) <= 1:
+        pull = experiment.next(*units, covariate=next(iter(covariates), None))
         if json:
             return print_message(pull_to_proto(pull))
         if pull.id is not None:
             _print_row(pull.id, pull.arm, *units)
         return _explain_shortfall(pull, pull.arm)
-    batch = experiment.next_batch(count, units=units or None)
+    batch = experiment.next_batch(
+        1 if count is None and not units else count, units=units or None, covariates=covariates or None
+    )
     if json:
         return print_message(batch_to_proto(batch))
     for row in zip(batch.ids, batch.arms, *[batch.units] * bool(units), strict=True):

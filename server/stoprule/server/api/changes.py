@@ -9,21 +9,24 @@ from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
 from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, service_pb2, steering_pb2
+from stoprule.wire.codecs.covariate_codec import covariates_in
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 
 
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
-    return pull_to_proto(pulls.next_pull(experiment, request.unit if request.HasField("unit") else None, now))
+    unit = request.unit if request.HasField("unit") else None
+    covariate = request.covariate if request.HasField("covariate") else None
+    return pull_to_proto(pulls.next_pull(experiment, unit, now, covariate))
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
     if not request.units:
-        return batch_to_proto(pulls.next_batch(experiment, request.count, now))
+        return batch_to_proto(pulls.next_batch(experiment, request.count, now, covariates_in(request)))
     if request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
-    return batch_to_proto(pulls.next_for_units(experiment, list(request.units), now))
+    return batch_to_proto(pulls.next_for_units(experiment, list(request.units), now, covariates_in(request)))
 
 
 def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:
@@ -56,9 +59,8 @@ def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) ->
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
-    fates = exposures.expose(
-        experiment, request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:], now
-    )
+    columns = request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:]
+    fates = exposures.expose(experiment, *columns, now, covariates_in(request))
     return local_pb2.ExposeUnitsResponse(fates=map(FATES.to_proto, fates))
 
 

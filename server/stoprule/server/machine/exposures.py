@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Bools, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Plan
 from stoprule.server.machine.expiry import release
 from stoprule.server.machine.fates import first_that_applies, named, repeats
@@ -32,6 +32,8 @@ class _Exposures:
     arms: Ints
     shown: Ints
     """In nanoseconds, or 0 if the caller did not say."""
+    covariates: Floats
+    """NaN where there is none."""
 
     def names(self, chosen: Bools) -> list[str]:
         return list(map(self.units.__getitem__, chosen.nonzero()[0].tolist()))
@@ -44,14 +46,18 @@ def expose(
     arms: Sequence[int],
     times: Sequence[int],
     now: int,
+    covariates: Floats | None = None,
 ) -> list[Fate]:
     check_leased(experiment)
-    check_columns("units", units, versions=versions, arm_indexes=arms, time_micros=times or units)
+    check_columns(
+        "units", units, versions=versions, arm_indexes=arms, time_micros=times or units, covariates=covariates
+    )
     progress, count = experiment.progress, len(units)
     micros = np.array(times, dtype=np.int64) if times else np.zeros(count, dtype=np.int64)
     timely, fit = are_in_lifetime(micros, experiment.identity.created, now), are_units(units)
+    covariates = np.full(count, np.nan) if covariates is None else covariates
     batch = _Exposures(
-        units, np.array(versions, dtype=np.int64), np.array(arms, dtype=np.int64), micros * timely * 1_000
+        units, np.array(versions, dtype=np.int64), np.array(arms, dtype=np.int64), micros * timely * 1_000, covariates
     )
     leased = sorted(version for version in set(versions) if 0 < version <= progress.version)
     plans = {version: plan for version in leased if (plan := experiment.ledger.epochs.version(version))}
@@ -127,6 +133,7 @@ def _enrol_all(experiment: Experiment, batch: _Exposures, new: Bools, plans: dic
 def _enrol(experiment: Experiment, key: int, plan: Plan, batch: _Exposures, chosen: Bools, now: int) -> list[int]:
     """The `key` is their version, or for stragglers that of the epoch that awaits them."""
     progress, arms, shown = experiment.progress, batch.arms[chosen], batch.shown[chosen]
+    covariates = batch.covariates[chosen]
     progress.use_lease(len(arms))
     ids: list[int] = []
     while len(ids) < len(arms):
@@ -135,6 +142,6 @@ def _enrol(experiment: Experiment, key: int, plan: Plan, batch: _Exposures, chos
             progress.start_filling(key, epoch, None if key == progress.version else now + experiment.timetable.lease)
         epoch = progress.epoch(progress.filling[key].number)
         part = slice(len(ids), len(ids) + epoch.length - epoch.drawn)
-        ids += experiment.enrol(key, arms[part], now, shown=shown[part])
+        ids += experiment.enrol(key, arms[part], now, shown=shown[part], covariate=covariates[part])
     experiment.ledger.units.add(batch.names(chosen), ids)
     return ids

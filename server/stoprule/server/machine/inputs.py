@@ -1,6 +1,6 @@
 """Checks of what callers send, which several calls share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 import numpy as np
 
@@ -36,10 +36,10 @@ def storable(units: Sequence[str], valid: Bools) -> Sequence[str]:
     return units if valid.all() else [unit if fit else "" for unit, fit in zip(units, valid, strict=True)]
 
 
-def check_columns(name: str, first: Sequence[object], **others: Sequence[object]) -> None:
-    """Refuse a batch that is too long, or whose columns differ in length."""
+def check_columns(name: str, first: Sized, **others: Sized | None) -> None:
+    """Refuse a batch that is too long, or whose columns differ in length. One that is None was left out."""
     if len(first) > MAX_BATCH:
         raise InvalidArgumentError(name, f"holds {len(first):,} items, and the limit is {MAX_BATCH:,}")
     for other, column in others.items():
-        if len(column) != len(first):
+        if column is not None and len(column) != len(first):
             raise InvalidArgumentError(other, f"holds {len(column):,} items for {len(first):,} {name}")

@@ -28,6 +28,7 @@ _COLUMNS = {
     # While it is pending: its events so far, combined. If it has expired or been released: a late reward. Or NaN.
     "reward": ("<f8", np.nan),
     "shown": ("<i8", 0),  # Under local assignment: when its unit was served, by the caller's clock, if it said.
+    "covariate": ("<f8", np.nan),
 }
 """The type of each column, and its value in a new pull. They are stored in this order, so a change is a new format."""
 

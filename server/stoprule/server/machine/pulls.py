@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.errors import check_integer, check_text
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.errors import check_integer, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.inputs import are_units, check_columns
 from stoprule.server.machine.lifecycle import advance
@@ -19,32 +19,40 @@ from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Pull
 
 
-def next_pull(experiment: Experiment, unit: str | None, now: int) -> Pull:
+def next_pull(experiment: Experiment, unit: str | None, now: int, covariate: float | None = None) -> Pull:
     if unit is not None:
         check_text("unit", unit, longest=MAX_NAME)
-    batch = next_batch(experiment, 1, now) if unit is None else next_for_units(experiment, [unit], now)
+    if covariate is not None:
+        check_number("covariate", covariate)
+    column = None if covariate is None else np.array([covariate])
+    batch = next_batch(experiment, 1, now, column) if unit is None else next_for_units(experiment, [unit], now, column)
     if batch.ids:
         return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0], result=batch.result)
     return Pull(experiment.fallback_arm, wait=batch.wait, result=batch.result)
 
 
-def next_batch(experiment: Experiment, count: int, now: int) -> Batch:
+def next_batch(experiment: Experiment, count: int, now: int, covariates: Floats | None = None) -> Batch:
+    """A covariate of NaN is absent."""
     check_integer("count", count, at_least=1, at_most=MAX_BATCH)
-    ids, names = _issue(experiment, count, now, stream=0)
+    check_columns("pulls", range(count), covariates=covariates)
+    ids, names = _issue(experiment, count, now, covariates, stream=0)
     return _explained(experiment, Batch(ids, names), count, now)
 
 
-def next_for_units(experiment: Experiment, units: Sequence[str], now: int) -> Batch:
+def next_for_units(experiment: Experiment, units: Sequence[str], now: int, covariates: Floats | None = None) -> Batch:
     """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
-    check_columns("units", units)
+    check_columns("units", units, covariates=covariates)
     for place in (~are_units(units)).nonzero()[0].tolist():
         check_text("units", units[place], longest=MAX_NAME)
     known = {} if experiment.is_closed else _enrolled(experiment, units)
     strangers = [unit for unit in dict.fromkeys(units) if unit not in known]
     if last := experiment.last_abandoned:  # Those from before a rollout get its arm, uncounted.
         known = {unit: pull for unit, pull in known.items() if pull[0] > last}
+    if covariates is not None and len(strangers) < len(units):
+        firsts = dict(zip(reversed(units), covariates[::-1].tolist(), strict=True))
+        covariates = np.array([firsts[unit] for unit in strangers])
     # Units that pass through several experiments must be split independently, even if those share a seed.
-    ids, names = _issue(experiment, len(strangers), now, stream=int(experiment.salt[:8], 16) + 1)
+    ids, names = _issue(experiment, len(strangers), now, covariates, stream=int(experiment.salt[:8], 16) + 1)
     new = strangers[: len(ids)]
     experiment.ledger.units.add(new, ids)
     if len(new) == len(units):  # As is usual, each was new and came once.
@@ -79,7 +87,9 @@ def _enrolled(experiment: Experiment, units: Sequence[str]) -> dict[str, tuple[i
     return {unit: (pull_id, names[place]) for unit, pull_id, place in found if place >= 0}
 
 
-def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[list[int], list[str]]:
+def _issue(
+    experiment: Experiment, count: int, now: int, covariates: Floats | None, stream: int
+) -> tuple[list[int], list[str]]:
     if experiment.settings.lease:
         raise FailedPreconditionError(
             f"name: experiment {experiment.identity.name!r} has a lease, so its units are assigned locally"
@@ -91,7 +101,8 @@ def _issue(experiment: Experiment, count: int, now: int, stream: int) -> tuple[l
     count = room(experiment, count, now)
     while len(ids) < count and (epoch := _filling_epoch(experiment)):
         drawn = _draws(experiment, epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)]
-        ids += experiment.enrol(SERVER_DRAWN, drawn, now)
+        columns = {} if covariates is None else {"covariate": covariates[len(ids) : len(ids) + len(drawn)]}
+        ids += experiment.enrol(SERVER_DRAWN, drawn, now, **columns)
         arms += drawn.tolist()
     advance(experiment, now)
     return ids, list(map(experiment.settings.arms.__getitem__, arms))
