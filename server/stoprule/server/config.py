@@ -1,10 +1,10 @@
 """How a server is to run."""
 
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from pathlib import Path
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
+from stoprule.wire.transport.channel import is_loopback
 from stoprule.wire.transport.tls import Tls
 
 
@@ -47,7 +47,7 @@ class Config:
     @property
     def exposed(self) -> list[str]:
         """The ports that other machines may reach."""
-        return [port for port in ("listen", "http") if not _is_loopback(host_and_port(port, getattr(self, port))[0])]
+        return [port for port in ("listen", "http") if not is_loopback(host_and_port(port, getattr(self, port))[0])]
 
 
 def host_and_port(flag: str, address: str) -> tuple[str, int]:
@@ -55,10 +55,3 @@ def host_and_port(flag: str, address: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InvalidArgumentError(flag, f"must be HOST:PORT, not {address!r}")
     return host, int(port)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"

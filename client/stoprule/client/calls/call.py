@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
+from stoprule.client.calls import batch_parts
 from stoprule.wire.codecs.status_codec import status_from_proto
 from stoprule.wire.types.settings import check_name
 from stoprule.wire.types.status import Status
@@ -26,6 +27,11 @@ class Call(Generic[T]):
     decode: Callable[[Any], T]
     removes: bool = False
     """NOT_FOUND on a retry means that an earlier attempt did the work."""
+    join: Callable[[list[T]], T] | None = None
+    """Makes one reply out of those to the request's parts. With it, a large request is sent in parts."""
+
+    def parts(self) -> list["Call[T]"]:
+        return [Call(self.method, part, self.decode) for part in batch_parts.parts(self.request)]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 from uuid import UUID
 
 from stoprule.client.calls import arguments
+from stoprule.client.calls.batch_parts import joined, joined_batch
 from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
@@ -58,7 +59,7 @@ def next_batch(
     if covariates is not None:
         given = arguments.covariates(covariates, request.count or len(request.units))
         request.MergeFrom(pulls_pb2.NextBatchRequest(covariates=covariates_to_proto(given)))
-    return Call("NextBatch", request, batch_from_proto)
+    return Call("NextBatch", request, batch_from_proto, join=joined_batch)
 
 
 def report(
@@ -99,6 +100,7 @@ def report_batch(
     """Give the rewards of several pulls or `units`, and get the fate of each. One bad value does not affect the rest.
 
     An item of the wrong type raises InvalidArgumentError, and nothing is sent. `metric` is as for `report`.
+    A batch of over 1 MB is sent in parts, so if the call fails, its earlier parts may have counted.
     """
     request = pulls_pb2.ReportBatchRequest(**write_fields(experiment), metric=arguments.metric(metric))
     if units is not None:
@@ -106,11 +108,15 @@ def report_batch(
     if units is None or ids is not None:
         request.pull_ids.extend(arguments.pull_ids(ids))
     request.rewards.extend(arguments.rewards(rewards))
+    if (given := len(request.rewards)) != (count := len(request.units or request.pull_ids)):
+        raise InvalidArgumentError(
+            "rewards", f"holds {given:,} items for {count:,} {'pulls' if units is None else 'units'}"
+        )
     for time in [] if event_times is None else arguments.sequence("event_times", event_times):
         request.event_time_micros.append(0 if time is None else microseconds(arguments.moment("event_times", time)))
     if event_times is not None and (given := len(request.event_time_micros)) != len(request.rewards):
         raise InvalidArgumentError("event_times", f"holds {given:,} items for {len(request.rewards):,} rewards")
-    return Call("ReportBatch", request, lambda reply: list(map(FATES.from_reply, reply.fates)))
+    return Call("ReportBatch", request, lambda reply: list(map(FATES.from_reply, reply.fates)), join=joined)
 
 
 def report_aggregate(

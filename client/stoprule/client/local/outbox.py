@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from stoprule.client.calls.batch_parts import parts
 from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.covariate_codec import covariates_to_proto
@@ -139,11 +140,11 @@ class Outbox:
         for units, versions, arms, times, covariates in _columns(self._exposures):
             fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
             fields["covariates"] = covariates_to_proto(covariates)
-            self._batches.append(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
+            self._batches += parts(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
         for metric in dict.fromkeys(reward.metric for reward in self._rewards):
             for units, values, times, _ in _columns([reward for reward in self._rewards if reward.metric == metric]):
                 fields = write_fields(self._experiment) | {"rewards": values, "metric": metric}
-                self._batches.append(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
+                self._batches += parts(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
         self._exposures, self._rewards = [], []
 
     def _acknowledge(self, batch: Any, reply: Any) -> None:

@@ -14,7 +14,7 @@ from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.transport.channel import CLIENT_OPTIONS, FEATURES_HEADER, TOKEN
+from stoprule.wire.transport.channel import FEATURES_HEADER, TOKEN, client_options
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import UnusableClientError
 
@@ -67,9 +67,10 @@ class Connection:
 
     def _dial(self, api: Any) -> Any:
         """A channel from `api`, which is grpc or grpc.aio."""
+        options = client_options(self.address)
         if self._pems:
-            return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._pems), CLIENT_OPTIONS)
-        return api.insecure_channel(self.address, CLIENT_OPTIONS)
+            return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._pems), options)
+        return api.insecure_channel(self.address, options)
 
     def _attempts(self) -> Attempts:
         return Attempts(self.address, self._timeout)

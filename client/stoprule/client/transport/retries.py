@@ -7,7 +7,7 @@ from typing import Any
 from grpc import StatusCode
 
 from stoprule.policies.core.errors import StopruleError
-from stoprule.wire.transport.rpc_status import from_rpc_error
+from stoprule.wire.transport.rpc_status import details_of, from_rpc_error
 from stoprule.wire.types.failures import DeadlineExceededError, UnavailableError
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
@@ -15,12 +15,15 @@ SHORTEST_ATTEMPT = 1.0
 
 # A server that is stopping cancels the calls that it has not begun.
 _TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
+# How a stream that a proxy resets arrives. The server's own INTERNAL differs in that it has details.
+_CUT_OFF = (StatusCode.INTERNAL, StatusCode.UNKNOWN)
 _jitter = random.SystemRandom()  # It leaves the caller's seeded generator alone, and differs in each forked worker.
 
 
 def check_transient(failure: Any) -> None:
     """Raise the typed error for a failed attempt, unless another attempt may succeed."""
-    if failure.code() not in _TRANSIENT:
+    cut_off = failure.code() in _CUT_OFF and details_of(failure) is None
+    if failure.code() not in _TRANSIENT and not cut_off:
         raise from_rpc_error(failure) from None
 
 

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 class BlockingTransport(Connection):
     def run(self, call: Call[T]) -> T:
+        if call.join and len(parts := call.parts()) > 1:
+            return call.join([self.run(part) for part in parts])
         attempts = self._attempts()
         while True:
             try:
@@ -67,6 +69,8 @@ class AsyncTransport(Connection):
     _loop: asyncio.AbstractEventLoop | None = None
 
     async def run(self, call: Call[T]) -> T:
+        if call.join and len(parts := call.parts()) > 1:
+            return call.join([await self.run(part) for part in parts])
         attempts = self._attempts()
         while True:
             try:

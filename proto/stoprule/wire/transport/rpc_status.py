@@ -17,7 +17,10 @@ def to_status(error: StopruleError) -> grpc.Status:
 def from_rpc_error(error: Any) -> StopruleError:
     """The typed error for a failed call, sync or asyncio."""
     status = status_pb2.Status(code=error.code().value[0], message=error.details())
-    for key, value in error.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            status.details.extend(status_pb2.Status.FromString(value).details)
+    status.details.extend(status_pb2.Status.FromString(details_of(error) or b"").details)
     return failure_from_proto(status)
+
+
+def details_of(error: Any) -> bytes | None:
+    """The server gives each of its failures details. Those of gRPC itself and of proxies have none."""
+    return next((value for key, value in error.trailing_metadata() or () if key == "grpc-status-details-bin"), None)

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from stoprule.cli.options import parsers
 from stoprule.client import Client, Tls, UnavailableError
 from stoprule.client.transport.connection import DEFAULT_ADDRESS, DEFAULT_TIMEOUT
-from stoprule.wire.transport.channel import CLIENT_OPTIONS
+from stoprule.wire.transport.channel import client_options
 
 Name: TypeAlias = Annotated[str, Argument(help="The experiment's name.")]
 _GREETING_SECONDS = 5
@@ -71,9 +71,9 @@ def _default_address() -> str:
 def _greet(address: str, tls: Tls | None) -> None:
     """Fail at once if no server is there. The SDK would keep trying, which suits a backend but not a person."""
     if tls:
-        channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(*tls.read()), CLIENT_OPTIONS)
+        channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(*tls.read()), client_options(address))
     else:
-        channel = grpc.insecure_channel(address, CLIENT_OPTIONS)
+        channel = grpc.insecure_channel(address, client_options(address))
     check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
     with channel:
         try:

@@ -1,0 +1,53 @@
+"""Cutting a large batch into requests that any proxy lets through, and joining their replies."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from itertools import chain
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from stoprule.v1.pulls_pb2 import Covariates
+from stoprule.wire.types.replies import MAX_BATCH, Batch
+
+PART_BYTES = 1_000_000
+"""Under nginx's default limit on a request. It also keeps the reply under gRPC's default limit of 4 MiB."""
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+
+def parts(request: M) -> list[M]:
+    """The request's items in order, each part under a request id of its own. Its columns must be equally long."""
+    given = request.ListFields()
+    count = max((len(value) for field, value in given if field.is_repeated), default=0)
+    needed = max(-(-request.ByteSize() // PART_BYTES), -(-count // MAX_BATCH))
+    if needed <= 1 or count <= 1:
+        return [request]
+    step = -(-count // needed)
+
+    def cut(start: int) -> Iterator[tuple[str, Any]]:
+        for field, value in given:
+            if field.is_repeated:
+                value = value[start : start + step]
+            elif isinstance(value, Covariates):
+                absent = [place - start for place in value.absent if start <= place < start + step]
+                value = Covariates(values=value.values[start : start + step], absent=absent)
+            yield field.name, f"{value}.{start}" if field.name == "request_id" else value
+
+    # Items differ in size, so a part may need cutting again.
+    return joined([parts(type(request)(**dict(cut(start)))) for start in range(0, count, step)])
+
+
+def joined(lists: list[list[T]]) -> list[T]:
+    return list(chain.from_iterable(lists))
+
+
+def joined_batch(batches: list[Batch]) -> Batch:
+    """The columns of all, and the latest word on why any was short."""
+    whole: dict[str, Any] = {}
+    for field in fields(Batch):
+        given = [value for batch in batches if (value := getattr(batch, field.name)) is not None]
+        if given:
+            whole[field.name] = joined(given) if isinstance(given[0], list) else given[-1]
+    return Batch(**whole)
