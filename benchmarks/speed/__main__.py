@@ -5,12 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import calls, scale
+from benchmarks.speed import calls, gains, scale
 from benchmarks.speed.rig import Rig
 from tests.support.postgres import PostgresProcess, find_programs
+from tests.support.release import Release
 
 WORK = {
-    "calls": calls.measure,
+    "release": gains.beside_the_release,
+    "metrics": gains.further_metrics,
+    "crowd": calls.beside_a_no_op,
+    "calls": calls.beside_optuna,
     "history": scale.long_history,
     "pending": scale.many_pending,
     "experiments": scale.many_experiments,
@@ -23,8 +27,10 @@ def main() -> None:
     parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
     parser.add_argument("--store", nargs="+", choices=STORES, default=list(STORES))
     parser.add_argument("--scale", type=float, default=1, help="shrink the large rows by this factor")
+    parser.add_argument("--rounds", type=int, default=8, help="how many turns each side of a ratio takes")
     given = parser.parse_args()
     with ExitStack() as stack:
+        release = Release.install(Path(stack.enter_context(TemporaryDirectory(prefix="stoprule-release-"))))
         postgres = None
         if given.store != ["sqlite"]:
             if not (programs := find_programs()):
@@ -33,7 +39,8 @@ def main() -> None:
         for work in given.work:
             for store in given.store:
                 with TemporaryDirectory(prefix="stoprule-speed-") as folder:
-                    rig = Rig(Path(folder), None if store == "sqlite" else postgres, STORES[store], given.scale)
+                    shared = None if store == "sqlite" else postgres
+                    rig = Rig(Path(folder), shared, STORES[store], given.scale, release, given.rounds)
                     for line in WORK[work](rig):
                         print(f"{store:<11} {line}", flush=True)
 

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 import optuna
 
+from benchmarks.speed.caller import ENDLESS
 from benchmarks.speed.references import reference
-from benchmarks.speed.rig import ENDLESS, Rig, alternately, batch_pair, crowd, pair, timed
+from benchmarks.speed.rig import Rig, alternately, batch_pair, crowd, metered, pair, timed
 from stoprule.client import Client
 
 SECONDS = 2
 
 
-def measure(rig: Rig) -> Iterator[str]:
+def beside_optuna(rig: Rig) -> Iterator[str]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rng = np.random.default_rng(0)
     with rig.servers() as servers, Client(servers[0].address) as client:
-        one, batched, _ = (client.create(name, **ENDLESS) for name in ("one", "batched", "crowd"))
+        one, batched = (client.create(name, **ENDLESS) for name in ("one", "batched"))
         for _ in range(20):  # Epochs are tiny at first, so that an experiment starts with a burst of folds.
             batch_pair(batched, rng, 1_000)
         with reference("optuna", rig.folder) as port:
@@ -33,10 +34,23 @@ def measure(rig: Rig) -> Iterator[str]:
         yield f"One caller: {single.rate:,.0f} pairs/s, {single.rate / theirs.rate:.1f}x Optuna; {single}"
         rate = 1_000 * batches.rate
         yield f"Batches of 1,000: {rate:,.0f} pairs/s, {rate / theirs.rate:,.0f}x Optuna; {batches}"
-        with reference("no-op", rig.folder) as port:
-            idle, busy = alternately(
-                lambda: crowd([f"127.0.0.1:{port}"], ["crowd"], 32, SECONDS),
-                lambda: crowd([server.address for server in servers], ["crowd"], 32, SECONDS),
-            )
-        yield f"No-op server, 32 callers: {idle.rate:,.0f} calls/s; {idle}"
-        yield f"32 callers: {busy.rate:,.0f} calls/s, {busy.rate / idle.rate:.2f}x no-op; {busy}"
+
+
+def beside_a_no_op(rig: Rig) -> Iterator[str]:
+    rng, names = np.random.default_rng(0), [f"x{number}" for number in range(32)]
+    with rig.servers() as servers, Client(servers[0].address) as client, reference("no-op", rig.folder) as port:
+        for name in names:
+            experiment = client.create(name, **ENDLESS)
+            for _ in range(10):
+                batch_pair(experiment, rng, 1_000)
+        addresses = [server.address for server in servers]
+        idle, apart, together = alternately(
+            lambda: crowd([f"127.0.0.1:{port}"], names, 32, 0.5),
+            lambda: metered(servers, lambda: crowd(addresses, names, 32, 0.5)),
+            lambda: metered(servers, lambda: crowd(addresses, names[:1], 32, 0.5)),
+            rounds=rig.rounds,
+        )
+    yield f"No-op server, 32 callers: {idle.rate:,.0f} calls/s; {idle}"
+    for label, busy in {"32 experiments": apart, "one experiment": together}.items():
+        ratio = f"{busy.rate / idle.rate:.2f}x no-op"
+        yield f"32 callers on {label}: {busy.rate:,.0f} calls/s, {ratio}; {busy}; CPU {busy.cpu_ms:.2f} ms a call"

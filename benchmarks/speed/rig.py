@@ -2,24 +2,24 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import grpc
 import numpy as np
 
-from stoprule.client import BestArm, Binary, Experiment
+from stoprule.client import Experiment
 from stoprule.v1.pulls_pb2 import NextRequest, ReportRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from stoprule.wire.transport.channel import CLIENT_OPTIONS
 from tests.support.postgres import PostgresProcess, sql
+from tests.support.release import Release
 from tests.support.servers import ServerProcess
 
-ENDLESS = {"arms": list("abcde"), "goal": BestArm(), "reward": Binary(), "delta": 1e-30, "max_pulls": 10**12}
-"""With arms that are all alike, it never ends."""
 _request_ids = itertools.count(time.time_ns())
 
 
@@ -29,15 +29,21 @@ class Rig:
     postgres: PostgresProcess | None
     replicas: int
     scale: float
+    release: Release
+    rounds: int
 
     @contextmanager
-    def servers(self, name: str = "store") -> Iterator[list[ServerProcess]]:
-        """The replicas of a new, empty store."""
+    def servers(self, name: str = "store", *, released: bool = False) -> Iterator[list[ServerProcess]]:
+        """The replicas of a new, empty store: today's, or the release's."""
+        environment = self.release.environment if released else None
         with ExitStack() as stack:
             db = self.postgres.new_database() if self.postgres else self.folder / f"{name}.db"
             if self.postgres:
                 stack.callback(sql, self.postgres.url(), f"DROP DATABASE {db.rpartition('/')[2]} WITH (FORCE)")
-            yield [stack.enter_context(ServerProcess(self.folder, db=db)) for _ in range(self.replicas)]
+            yield [
+                stack.enter_context(ServerProcess(self.folder, db=db, environment=environment))
+                for _ in range(self.replicas)
+            ]
 
 
 @dataclass(frozen=True)
@@ -45,16 +51,23 @@ class Timings:
     seconds: Sequence[float]
     """Of each step."""
     elapsed: float
+    cpu: float = 0
+    """The seconds that the servers computed meanwhile. Other work on the machine changes it little."""
 
     @property
     def rate(self) -> float:
         return len(self.seconds) / self.elapsed
 
+    @property
+    def cpu_ms(self) -> float:
+        """For each step."""
+        return self.cpu / len(self.seconds) * 1e3
+
     def ms(self, percentile: float) -> float:
         return float(np.percentile(self.seconds, percentile)) * 1e3
 
     def __add__(self, other: "Timings") -> "Timings":
-        return Timings([*self.seconds, *other.seconds], self.elapsed + other.elapsed)
+        return Timings([*self.seconds, *other.seconds], self.elapsed + other.elapsed, self.cpu + other.cpu)
 
     def __str__(self) -> str:
         return f"p50 {self.ms(50):.1f} ms, p99 {self.ms(99):.1f} ms"
@@ -66,6 +79,16 @@ def timed(step: Callable[[], object], seconds: float) -> Timings:
         step()
         marks.append(time.perf_counter())
     return Timings(np.diff(marks).tolist(), marks[-1] - marks[0])
+
+
+def metered(servers: Sequence[ServerProcess], measure: Callable[[], Timings]) -> Timings:
+    def cpu() -> float:
+        stats = [Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split() for server in servers]
+        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+    before = cpu()
+    timings = measure()
+    return replace(timings, cpu=cpu() - before)
 
 
 def alternately(*measures: Callable[[], Timings], rounds: int = 3) -> list[Timings]:

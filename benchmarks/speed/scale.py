@@ -9,7 +9,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from benchmarks.speed.rig import ENDLESS, Rig, Timings, alternately, batch_pair, crowd, megabytes, pair, timed
+from benchmarks.speed.caller import ENDLESS
+from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, crowd, megabytes, pair, timed
 from stoprule.client import AsyncClient, Client
 from tests.support.servers import ServerProcess
 

@@ -30,7 +30,8 @@ def stoprule(*arguments, **options):
 
 
 class ServerProcess:
-    def __init__(self, folder, *flags, db=None):
+    def __init__(self, folder, *flags, db=None, environment=None):
+        self.environment = environment
         self.db = db or folder / "stoprule.db"
         self.flags = flags
         self._log = folder / f"server-{id(self)}.log"
@@ -42,7 +43,7 @@ class ServerProcess:
         flags = ["--db", self.db, "--listen", self.address, "--http", self.http_address, *self.flags]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "stoprule.cli", "serve", *map(str, flags)], stderr=log
+                [sys.executable, "-m", "stoprule.cli", "serve", *map(str, flags)], stderr=log, env=self.environment
             )
 
         def serving():
