@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import calls, gains, scale
+from benchmarks.speed import calls, gains, scale, transports
 from benchmarks.speed.rig import Rig
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.release import Release
@@ -15,6 +15,7 @@ WORK = {
     "metrics": gains.further_metrics,
     "crowd": calls.beside_a_no_op,
     "calls": calls.beside_optuna,
+    "http": transports.measure,
     "history": scale.long_history,
     "pending": scale.many_pending,
     "experiments": scale.many_experiments,

@@ -2,13 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from stoprule.client.transport.connection import DEFAULT_ADDRESS
 
 ROOT = Path(__file__).parents[2]
+HTTP_ADDRESS = "127.0.0.1:9464"
 SEEDING = """
 import functools, random, stoprule.client
 random.seed(1)
@@ -39,3 +43,15 @@ def run_page(page, server):
     program = "\n".join(code_blocks(page))
     assert DEFAULT_ADDRESS in program, "it must name the address, so that the test can put its own server there"
     return run_python("-c", SEEDING + program.replace(DEFAULT_ADDRESS, server.address))
+
+
+def run_curl(page, server):
+    """Run the page's shell blocks that call `server`, and count their comments. Each must be in what is printed."""
+    if not shutil.which("curl"):
+        pytest.skip("curl is not on PATH")
+    script = "".join(block for block in code_blocks(page, "bash") if re.search("^(call|curl)", block, re.MULTILINE))
+    command = ["bash", "-euc", script.replace(HTTP_ADDRESS, server.http_address)]
+    run = subprocess.run(command, env=os.environ | {"no_proxy": "*"}, capture_output=True, text=True, timeout=120)
+    promised = re.findall(r"  # (.*)", script)
+    assert (run.returncode, run.stderr, [text for text in promised if text not in run.stdout]) == (0, "", [])
+    return len(promised)

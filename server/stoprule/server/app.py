@@ -63,9 +63,7 @@ class Server:
             stack.push_async_callback(planner.close)
             servicers = {SERVICE: ExperimentService(writer, watchers), PLANNER: planner}
             dispatcher = Dispatcher(servicers, self._tokens, metrics, Load(config.max_calls))
-            pages = application(
-                writer, metrics, self._tokens, certificates=config.wants_certificates, max_series=config.max_series
-            )
+            pages = application(writer, metrics, self._tokens, dispatcher, config)
             await self._start_http(stack, pages)
             await self._start_grpc(stack, dispatcher, writer, watchers)
             _start_task(stack, sweep(writer))
@@ -82,7 +80,7 @@ class Server:
 
     async def _start_http(self, stack: AsyncExitStack, app: web.Application) -> None:
         (host, port), tls = host_and_port("http", self._config.http), self._config.tls
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=GRACE_SECONDS if self._config.http_api else 1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:

@@ -1,5 +1,6 @@
 """How a server is to run."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,9 @@ class Config:
     db: str = field(default="stoprule.db", repr=False)
     listen: str = "127.0.0.1:50051"
     http: str = "127.0.0.1:9464"
+    http_api: bool = False
+    http_origins: tuple[str, ...] = ()
+    """Web pages from these origins may call the HTTP API."""
     tokens: Path | None = None
     tls: Tls | None = None
     """With a `ca`, callers need a certificate from it."""
@@ -31,6 +35,8 @@ class Config:
         check_number("hold-expiry", self.hold_expiry, at_least=0)
         if self.hold_expiry > 10**9:
             raise InvalidArgumentError("hold-expiry", f"must be at most {10**9:,} seconds")
+        if self.origins and not self.http_api:
+            raise InvalidArgumentError("http-origin", "needs --http-api")
         if self.tls and not self.tls.cert:
             raise InvalidArgumentError("tls", "a server needs a certificate and its key")
         if (exposed := self.exposed) and not (self.tokens or self.wants_certificates or self.allow_anonymous):
@@ -45,6 +51,11 @@ class Config:
         return bool(self.tls and self.tls.ca)
 
     @property
+    def origins(self) -> list[str]:
+        """As a browser writes them."""
+        return list(map(_origin, self.http_origins))
+
+    @property
     def exposed(self) -> list[str]:
         """The ports that other machines may reach."""
         return [port for port in ("listen", "http") if not is_loopback(host_and_port(port, getattr(self, port))[0])]
@@ -55,3 +66,12 @@ def host_and_port(flag: str, address: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InvalidArgumentError(flag, f"must be HOST:PORT, not {address!r}")
     return host, int(port)
+
+
+def _origin(given: str) -> str:
+    if not (parts := re.fullmatch(r"([a-z][a-z\d+.-]*)://([\w.-]+|\[[\da-f:]+])(:\d+)?/?", given.lower(), re.ASCII)):
+        raise InvalidArgumentError(
+            "http-origin", f"must be like https://shop.example, with no path or *, not {given!r}"
+        )
+    scheme, host, port = parts.groups("")
+    return f"{scheme}://{host}{'' if scheme + port in ('http:80', 'https:443') else port}"

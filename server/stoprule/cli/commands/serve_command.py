@@ -20,6 +20,13 @@ def serve(
     db: Annotated[str, Option(envvar="STOPRULE_DB", help="A SQLite file, or a postgresql:// URL.")] = Config.db,
     listen: Annotated[str, Option(envvar="STOPRULE_LISTEN", help="HOST:PORT for gRPC.")] = Config.listen,
     http: Annotated[str, Option(envvar="STOPRULE_HTTP", help="HOST:PORT for the page and /metrics.")] = Config.http,
+    http_api: Annotated[
+        bool, Option("--http-api", envvar="STOPRULE_HTTP_API", help="Take calls on the HTTP port: Connect and OFREP.")
+    ] = False,
+    http_origin: Annotated[
+        list[str] | None,
+        Option(envvar="STOPRULE_HTTP_ORIGIN", help="Web pages from this origin may call. May be repeated."),
+    ] = None,
     tokens: Annotated[
         Path | None, Option(envvar="STOPRULE_TOKENS", help="A TOML file of tokens, one of which callers must send.")
     ] = None,
@@ -65,6 +72,8 @@ def serve(
         db=db,
         listen=listen,
         http=http,
+        http_api=http_api,
+        http_origins=tuple(http_origin or ()),
         tokens=tokens,
         tls=Tls(ca=tls_client_ca, cert=tls_cert, key=tls_key) if tls_cert or tls_key or tls_client_ca else None,
         allow_anonymous=allow_anonymous,

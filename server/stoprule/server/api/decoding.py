@@ -1,5 +1,6 @@
 """Reading a request, in binary or JSON, and finding what in it comes from a later release."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -15,12 +16,25 @@ from stoprule.policies.core.errors import InvalidArgumentError
 def decode(kind: type[Message], body: bytes, *, json: bool, strict: bool) -> Message:
     """If `strict`, a field that this release does not know is refused, at any depth."""
     try:
-        request = json_format.Parse(body, kind(), ignore_unknown_fields=not strict) if json else kind.FromString(body)
-    except (DecodeError, json_format.ParseError, UnicodeError) as error:
+        request = _from_json(kind, body, strict) if json else kind.FromString(body)
+    except (DecodeError, UnicodeError) as error:
         raise InvalidArgumentError("request", str(error)) from None
     if strict:
         _refuse_unknown_fields(request, "")
     return request
+
+
+def _from_json(kind: type[Message], body: bytes, strict: bool) -> Message:
+    if not body.lstrip().startswith(b"{"):
+        raise InvalidArgumentError("request", "must be a JSON object")
+    try:
+        return json_format.Parse(body, kind(), ignore_unknown_fields=not strict)
+    except json_format.ParseError as error:
+        # The library names the field only in its text, which may also quote a lone surrogate.
+        text = " ".join(str(error)[:2_000].encode(errors="replace").decode().split())
+    place = re.search(rf' at "?{kind.DESCRIPTOR.name}\.([\w.]*\w)', text) or re.match(r"Failed to parse (\w+) f", text)
+    field = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", place[1]) if place else "request"
+    raise InvalidArgumentError(field, re.sub(r"^(Failed to parse \w+ field: )+", "", text).rstrip("."))
 
 
 def _refuse_unknown_fields(message: Message, path: str) -> None:

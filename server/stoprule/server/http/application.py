@@ -1,14 +1,17 @@
-"""The HTTP port: metrics, health and the status page. Every page but /healthz needs the scope read."""
+"""The HTTP port: metrics, health, the status page and the API. Every page but /healthz needs the scope read."""
 
-import base64
 import ssl
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from stoprule.server.auth.access import EVERYTHING, Scope, caller
-from stoprule.server.auth.tokens import Tokens, bearer
+from stoprule.server.api.dispatcher import Dispatcher
+from stoprule.server.auth.access import caller
+from stoprule.server.auth.tokens import Tokens
+from stoprule.server.config import Config
+from stoprule.server.http import connect, login, ofrep
+from stoprule.server.http.gate import Gate
 from stoprule.server.http.page.routes import page_routes
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.metrics.stored_series import scrape_store
@@ -16,23 +19,23 @@ from stoprule.server.runtime.writer import Writer
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import PermissionDeniedError, UnauthenticatedError
 
-_LOG_IN = {"WWW-Authenticate": 'Basic realm="stoprule: give a token as the password"'}
-
 
 def application(
-    writer: Writer, metrics: Metrics, tokens: Tokens | None, *, certificates: bool, max_series: int
+    writer: Writer, metrics: Metrics, tokens: Tokens | None, dispatcher: Dispatcher, config: Config
 ) -> web.Application:
     """A handler that shows experiments must leave out those that `caller.get()` does not cover."""
 
     async def scrape(_: web.Request) -> web.Response:
-        body = generate_latest(metrics.registry) + await scrape_store(writer, max_series)
+        body = generate_latest(metrics.registry) + await scrape_store(writer, config.max_series)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n") if writer.healthy else web.Response(status=503, text="the store is failing\n")
 
-    app = web.Application(middlewares=[_guard(tokens, certificates)])
+    app = web.Application(middlewares=[_guard(tokens, config.wants_certificates)])
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", health), *page_routes(writer)])
+    gate = Gate(config)
+    app.add_routes([*connect.connect_routes(gate, dispatcher), *ofrep.ofrep_routes(gate, dispatcher)])
     return app
 
 
@@ -47,27 +50,14 @@ def tls_context(tls: Tls) -> ssl.SSLContext:
 def _guard(tokens: Tokens | None, certificates: bool) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            if request.path != "/healthz":
-                if certificates and not request.get_extra_info("peercert"):
-                    raise PermissionDeniedError("this server needs a client certificate")
-                caller.set(tokens.grant(_token(request.headers.get("Authorization", ""))) if tokens else EVERYTHING)
-                caller.get().require(Scope.READ)
+        if request.path == "/healthz" or request.path.startswith((connect.PREFIX, ofrep.PREFIX)):
             return await handler(request)
-        except UnauthenticatedError as error:
-            return web.Response(status=401, text=f"{error}\n", headers=_LOG_IN)
-        except PermissionDeniedError as error:
-            return web.Response(status=403, text=f"{error}\n")
+        if certificates and not request.get_extra_info("peercert"):
+            return web.Response(status=403, text="this server needs a client certificate\n")
+        try:
+            caller.set(login.viewer(request, tokens))
+        except (UnauthenticatedError, PermissionDeniedError) as error:
+            return login.refusal(request, error)
+        return await handler(request)
 
     return guard
-
-
-def _token(authorization: str) -> str:
-    """A bearer token, or a browser's password under any user name."""
-    scheme, _, login = authorization.partition(" ")
-    try:
-        return (
-            base64.b64decode(login).decode().partition(":")[2] if scheme.lower() == "basic" else bearer(authorization)
-        )
-    except ValueError:
-        return ""

@@ -1,0 +1,108 @@
+"""OpenFeature's remote evaluation protocol. A flag is an experiment, and the targeting key is the unit."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from google.protobuf.message import Message
+from google.rpc import code_pb2, status_pb2
+
+from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.design.design import MAX_NAME
+from stoprule.server.api.dispatcher import Dispatcher, Peer
+from stoprule.server.api.features import FEATURES
+from stoprule.server.auth.access import Grant, Scope
+from stoprule.server.http.gate import JSON, Gate, json_reply, read_body
+from stoprule.v1.experiment_pb2 import STATE_FINISHED
+from stoprule.v1.pulls_pb2 import NextRequest, NextResponse
+from stoprule.v1.service_pb2 import ListExperimentsRequest
+from stoprule.wire.types.failures import NotFoundError
+from stoprule.wire.types.settings import check_name
+
+PREFIX = "/ofrep/v1/evaluate/flags"
+_SERVICE = "/stoprule.v1.ExperimentService/"
+_CODES_BY_FIELD = {"request": "PARSE_ERROR", "targetingKey": "TARGETING_KEY_MISSING", "context": "INVALID_CONTEXT"}
+
+
+class _Evaluation(msgspec.Struct):
+    context: dict[str, Any] | None = None
+
+
+def ofrep_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
+    async def identify(request: web.Request, method: str) -> tuple[Peer, dict[str, Any]]:
+        """The caller and its context. Only this file reads the replies, so it is what knows the features."""
+        peer = dispatcher.identify(_SERVICE + method, request.headers.items())
+        try:
+            context = msgspec.json.decode(await read_body(request, JSON) or b"{}", type=_Evaluation).context
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise InvalidArgumentError("request", str(error)) from None
+        return peer._replace(features=frozenset(feature.name for feature in FEATURES)), context or {}
+
+    async def call(peer: Peer, method: str, request: Message) -> Any:
+        return await dispatcher.endpoints[_SERVICE + method].call(peer, request.SerializeToString())
+
+    async def single(request: web.Request) -> web.Response:
+        """It needs no request id, as a unit has one pull however often it asks."""
+        peer, context = await identify(request, "Next")
+        name = request.match_info["key"]
+        pull = await call(peer, "Next", _next_request(name, context))
+        return json_reply(_flag(name, pull.arm, _reason(pull)))
+
+    async def bulk(request: web.Request) -> web.Response:
+        """Only the experiments that serve their answer to everyone.
+
+        A provider asks for all flags before it needs any. To enrol the unit then would count users who never saw
+        their arm, in every experiment at once.
+        """
+        peer, _ = await identify(request, "ListExperiments")
+        peer.grant.require(Scope.REPORT)
+        reader = peer._replace(grant=Grant(frozenset({Scope.READ}), peer.grant.prefix))
+        flags, asked = [], ListExperimentsRequest(state=STATE_FINISHED)
+        while True:
+            page = await call(reader, "ListExperiments", asked)
+            for experiment in page.experiments:
+                if not experiment.measuring and (arm := experiment.rollout.arm or experiment.result.arm):
+                    flags.append(_flag(experiment.name, arm, "STATIC"))
+            if not page.next_page_token:
+                return _tagged(request, {"flags": flags})
+            asked.page_token = page.next_page_token
+
+    # Providers do not escape a key, so one with a slash spans several segments.
+    return [gate.route(PREFIX, bulk, _explain), gate.route(PREFIX + "/{key:.*}", single, _explain)]
+
+
+def _next_request(name: str, context: dict[str, Any]) -> NextRequest:
+    try:
+        check_name(name)
+    except InvalidArgumentError as error:
+        raise NotFoundError(str(error)) from None
+    if (unit := context.get("targetingKey")) in (None, ""):
+        raise InvalidArgumentError("targetingKey", "must name the unit")
+    try:
+        check_text("targetingKey", unit, longest=MAX_NAME)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError("context", str(error)) from None
+    return NextRequest(name=name, unit=unit)
+
+
+def _reason(pull: NextResponse) -> str:
+    return "SPLIT" if pull.HasField("assigned") else "STATIC" if pull.HasField("result") else "DISABLED"
+
+
+def _flag(name: str, arm: str, reason: str) -> dict[str, Any]:
+    return {"key": name, "value": arm, "variant": arm, "reason": reason}
+
+
+def _tagged(request: web.Request, body: dict[str, Any]) -> web.Response:
+    tag = f'"{hashlib.sha256(msgspec.json.encode(body)).hexdigest()[:32]}"'
+    reply = web.Response(status=304) if request.headers.get("If-None-Match") == tag else json_reply(body)
+    reply.headers["ETag"] = tag
+    return reply
+
+
+def _explain(request: web.Request, status: status_pb2.Status) -> dict[str, Any]:
+    code = "FLAG_NOT_FOUND" if status.code == code_pb2.NOT_FOUND else "GENERAL"
+    if status.code == code_pb2.INVALID_ARGUMENT:
+        code = _CODES_BY_FIELD.get(status.message.partition(":")[0], code)
+    return {**request.match_info, "errorCode": code, "errorDetails": status.message}
