@@ -75,3 +75,9 @@ def test_an_assigner_sends_in_parts_too(create, relay, leased):
     local.close()
     assert (local.deliveries.sent, experiment.status().observations) == (200, 100)
     assert max(map(len, relay.requests)) <= 700
+
+
+def test_the_overrides_of_every_part_are_given(create):
+    overrides = {UNITS[0]: "a", UNITS[-1]: "b"}
+    batch = create(overrides=overrides).next_batch(units=UNITS)
+    assert (batch.overrides, batch.units) == (overrides, UNITS[1:-1])

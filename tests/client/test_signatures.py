@@ -27,7 +27,7 @@ def test_no_method_shows_the_plumbing_behind_it(kind):
 @pytest.mark.parametrize(("client", "handle"), [(Client, Experiment), (AsyncClient, AsyncExperiment)])
 def test_create_takes_every_setting_with_its_default(client, handle):
     taken = arguments(client.create)
-    assert taken.keys() == {"name", *(field.name for field in dataclasses.fields(Settings))}
+    assert taken.keys() == {"name", "overrides", "exist_ok", *(field.name for field in dataclasses.fields(Settings))}
     for field in dataclasses.fields(Settings):
         default = inspect.Parameter.empty if field.default is dataclasses.MISSING else field.default
         assert taken[field.name].default == (None if field.default_factory is dict else default), field.name

@@ -11,7 +11,7 @@ Times are in microseconds since 1970, as in the API's batches. The same settings
 from datetime import timedelta
 
 from stoprule.policies.core import codec
-from stoprule.server.machine import cohorts, controls, expiry, exposures, intake, leases, pulls
+from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.creation import Draft
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance, attend
@@ -90,6 +90,9 @@ class Driver:
     def report_cohort(self, cohort, weights, sums, time=None, metrics=None):
         return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, time and time * 1_000, metrics)
 
+    def alias(self, units, others):
+        return aliases.alias(self.experiment, units, others, self.now)
+
     def release(self, ids):
         return self._resolve(expiry.release, ids)
 
@@ -107,8 +110,8 @@ class Driver:
         )
         return [lease.arms[arm] for arm in arms], fates
 
-    def update(self, *, weights=None, floors=None, caps=None, hold_expiry=None):
-        controls.update(self.experiment, weights or {}, floors, caps, hold_expiry, self.now)
+    def update(self, *, weights=None, floors=None, caps=None, hold_expiry=None, traffic=None, overrides=None):
+        controls.update(self.experiment, weights or {}, floors, caps, hold_expiry, self.now, traffic, overrides)
 
     def pause(self):
         controls.set_paused(self.experiment, True, self.now)

@@ -57,7 +57,8 @@ class MemoryPulls:
 
 class MemoryUnits:
     def __init__(self):
-        self._ids = {}
+        self._ids, self._roots, self._overrides = {}, {}, {}
+        self._aliases = defaultdict(set)
         self._held = {}
         """By arrival, in its order."""
         self._arrivals = defaultdict(list)
@@ -67,6 +68,25 @@ class MemoryUnits:
 
     def ids(self, units):
         return np.array([self._ids.get(unit, 0) for unit in units], dtype=np.int64)
+
+    def roots(self, units):
+        return [self._roots.get(unit, unit) for unit in units]
+
+    def aliases(self, roots):
+        return [unit for root in set(roots) for unit in self._aliases.get(root, ())]
+
+    def move_roots(self, moves):
+        for old, new in moves.items():
+            moved = self._aliases.pop(old, set()) - {new} | {old}
+            self._aliases[new] |= moved
+            self._roots.pop(new, None)
+            self._roots.update(dict.fromkeys(moved, new))
+
+    def overrides(self):
+        return dict(self._overrides)
+
+    def set_overrides(self, arms):
+        self._overrides = dict(arms)
 
     def hold(self, rewards, now):
         for arrival, held in enumerate(rewards, max(now, next(reversed(self._held), 0) + 1)):

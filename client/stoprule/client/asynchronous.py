@@ -66,6 +66,7 @@ class AsyncExperiment(Handle[AsyncTransport]):
     report = _method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)
     report_aggregate = _method(pull_calls.report_aggregate)
+    alias = _method(pull_calls.alias)
     release = _method(pull_calls.release)
     expire = _method(pull_calls.expire)
     update = _method(control_calls.update)

@@ -65,6 +65,7 @@ class Experiment(Handle[BlockingTransport]):
     report = _method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)
     report_aggregate = _method(pull_calls.report_aggregate)
+    alias = _method(pull_calls.alias)
     release = _method(pull_calls.release)
     expire = _method(pull_calls.expire)
     update = _method(control_calls.update)

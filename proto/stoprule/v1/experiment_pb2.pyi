@@ -166,6 +166,26 @@ class Experiment(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
@@ -198,6 +218,11 @@ class Experiment(_message.Message):
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
     MEASURING_FIELD_NUMBER: _builtins.int
+    TRAFFIC_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
+    OVERRIDDEN_FIELD_NUMBER: _builtins.int
+    ALIASES_FIELD_NUMBER: _builtins.int
+    ALIAS_CONFLICTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -234,6 +259,14 @@ class Experiment(_message.Message):
     """The exposures that showed an enrolled unit another arm."""
     measuring: _builtins.bool
     """Whether it has its result and still issues pulls and counts rewards."""
+    traffic: _builtins.float
+    """The share of the units that enter now. It is absent if all do."""
+    overridden: _builtins.int
+    """How many units are overridden."""
+    aliases: _builtins.int
+    """The ids that were joined to another."""
+    alias_conflicts: _builtins.int
+    """The times that two ids of one unit each had a pull."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -290,6 +323,10 @@ class Experiment(_message.Message):
     def rollout(self) -> Global___Rollout:
         """The rollout, if there has been one."""
 
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The arm of each overridden unit. Only a token with the scope `admin` sees them, and not in a list."""
+
     def __init__(
         self,
         *,
@@ -325,19 +362,28 @@ class Experiment(_message.Message):
         guardrail: Global___MetricStatus | None = ...,
         rollout: Global___Rollout | None = ...,
         measuring: _builtins.bool = ...,
+        traffic: _builtins.float | None = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        overridden: _builtins.int = ...,
+        aliases: _builtins.int = ...,
+        alias_conflicts: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "create_time", b"create_time", "guardrail", b"guardrail", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "rollout", b"rollout", "settings", b"settings", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_traffic", b"_traffic", "create_time", b"create_time", "guardrail", b"guardrail", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_traffic", b"_traffic", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
     _WhichOneofReturnType__pulls_left: _TypeAlias = _typing.Literal["pulls_left"]  # noqa: Y015
     _WhichOneofArgType__pulls_left: _TypeAlias = _typing.Literal["_pulls_left", b"_pulls_left"]  # noqa: Y015
+    _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
+    _WhichOneofArgType__traffic: _TypeAlias = _typing.Literal["_traffic", b"_traffic"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__progress) -> _WhichOneofReturnType__progress | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_left) -> _WhichOneofReturnType__pulls_left | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic) -> _WhichOneofReturnType__traffic | None: ...
 
 Global___Experiment: _TypeAlias = Experiment  # noqa: Y015
 

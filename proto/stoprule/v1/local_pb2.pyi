@@ -57,6 +57,26 @@ class LeaseWeightsResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     VERSION_FIELD_NUMBER: _builtins.int
     SALT_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
@@ -69,6 +89,8 @@ class LeaseWeightsResponse(_message.Message):
     STANDING_RESULT_FIELD_NUMBER: _builtins.int
     WITHDRAWN_ARMS_FIELD_NUMBER: _builtins.int
     FIRST_VERSION_FIELD_NUMBER: _builtins.int
+    TRAFFIC_BOUND_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Names these weights in exposures. It is 0 if there is a wait or a result, and no unit may be enrolled."""
     salt: _builtins.str
@@ -77,6 +99,10 @@ class LeaseWeightsResponse(_message.Message):
     """The arm to serve, uncounted, to a unit that cannot be enrolled."""
     first_version: _builtins.int
     """After a rollout: a unit that was assigned under an earlier version than this gets the fallback arm."""
+    traffic_bound: _builtins.int
+    """If set, a new unit enters only if the bucket of the text "traffic:SALT:UNIT" is below this. The others get the
+    fallback arm and are not remembered, so that they can enter when it rises.
+    """
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of all the arms."""
@@ -109,6 +135,10 @@ class LeaseWeightsResponse(_message.Message):
     def withdrawn_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Retired arms that their units must leave at once."""
 
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Units that get these arms, uncounted, whatever they were assigned before."""
+
     def __init__(
         self,
         *,
@@ -124,13 +154,20 @@ class LeaseWeightsResponse(_message.Message):
         standing_result: _result_pb2.Result | None = ...,
         withdrawn_arms: _abc.Iterable[_builtins.str] | None = ...,
         first_version: _builtins.int = ...,
+        traffic_bound: _builtins.int | None = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "duration", b"duration", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "first_version", b"first_version", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "standing_result", b"standing_result", "version", b"version", "wait", b"wait", "withdrawn_arms", b"withdrawn_arms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "first_version", b"first_version", "overrides", b"overrides", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "version", b"version", "wait", b"wait", "withdrawn_arms", b"withdrawn_arms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__traffic_bound: _TypeAlias = _typing.Literal["traffic_bound"]  # noqa: Y015
+    _WhichOneofArgType__traffic_bound: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound"]  # noqa: Y015
     _WhichOneofReturnType_shortfall: _TypeAlias = _typing.Literal["wait", "result"]  # noqa: Y015
     _WhichOneofArgType_shortfall: _TypeAlias = _typing.Literal["shortfall", b"shortfall"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic_bound) -> _WhichOneofReturnType__traffic_bound | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_shortfall) -> _WhichOneofReturnType_shortfall | None: ...
 
 Global___LeaseWeightsResponse: _TypeAlias = LeaseWeightsResponse  # noqa: Y015
@@ -207,7 +244,8 @@ class ExposeUnitsResponse(_message.Message):
     @_builtins.property
     def fates(self) -> _containers.RepeatedScalarFieldContainer[_pulls_pb2.Fate.ValueType]:
         """For each: accepted; duplicate for a unit enrolled before; late once enrolment has ended or its period has
-        stopped waiting; unknown for a version never leased; invalid if the hash gives another arm.
+        stopped waiting; unknown for a version never leased; invalid if the hash gives another arm; excluded if the unit
+        is overridden, or has always been outside the traffic.
         """
 
     def __init__(

@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/pulls.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18stoprule/v1/result.proto\"~\n\x0bNextRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x11\n\x04unit\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tcovariate\x18( \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_unitB\x0c\n\n_covariate\"\xc9\x01\n\x0cNextResponse\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12+\n\x08\x61ssigned\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.AssignmentH\x00\x12!\n\x04wait\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x04 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\x05 \x01(\x0b\x32\x13.stoprule.v1.ResultB\x07\n\x05reply\"-\n\nAssignment\x12\x0f\n\x07pull_id\x18\x01 \x01(\x03\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"\xa4\x01\n\x04Wait\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.stoprule.v1.WaitReason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12.\n\x0bretry_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1d\n\x10\x62locking_pull_id\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x13\n\x11_blocking_pull_id\"\x8c\x01\n\x10NextBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\r\n\x05units\x18\x05 \x03(\t\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\",\n\nCovariates\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\x0e\n\x06\x61\x62sent\x18\x02 \x03(\x05\"\x87\x02\n\x11NextBatchResponse\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x02 \x03(\x05\x12\x11\n\tarm_names\x18\x03 \x03(\t\x12\x14\n\x0c\x66\x61llback_arm\x18\x04 \x01(\t\x12!\n\x04wait\x18\x05 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12\r\n\x05units\x18\x07 \x03(\t\x12\x0e\n\x06is_new\x18\x08 \x03(\x08\x12,\n\x0fstanding_result\x18\t \x01(\x0b\x32\x13.stoprule.v1.ResultB\x0b\n\tshortfall\"\xdb\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x07pull_id\x18\x04 \x01(\x03\x12\x13\n\x06reward\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x06 \x01(\tH\x01\x88\x01\x01\x12.\n\nevent_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06metric\x18\x08 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_rewardB\x07\n\x05_unitB\t\n\x07_metric\"1\n\x0eReportResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.Fate\"\xb0\x01\n\x12ReportBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12\x0f\n\x07rewards\x18\x05 \x03(\x01\x12\r\n\x05units\x18\x06 \x03(\t\x12\x19\n\x11\x65vent_time_micros\x18\x07 \x03(\x03\x12\x13\n\x06metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_metric\"7\n\x13ReportBatchResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"\x83\x01\n\x13ResolvePullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12+\n\nresolution\x18\x05 \x01(\x0e\x32\x17.stoprule.v1.Resolution\"8\n\x14ResolvePullsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate*\xa5\x01\n\nWaitReason\x12\x1b\n\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x17\n\x13WAIT_REASON_BACKLOG\x10\x01\x12\x16\n\x12WAIT_REASON_BUDGET\x10\x02\x12\x16\n\x12WAIT_REASON_PAUSED\x10\x03\x12\x18\n\x14WAIT_REASON_DEADLINE\x10\x04\x12\x17\n\x13WAIT_REASON_RETIRED\x10\x05*W\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n\x12RESOLUTION_RELEASE\x10\x01\x12\x15\n\x11RESOLUTION_EXPIRE\x10\x02*\x98\x01\n\x04\x46\x61te\x12\x14\n\x10\x46\x41TE_UNSPECIFIED\x10\x00\x12\x11\n\rFATE_ACCEPTED\x10\x01\x12\x12\n\x0e\x46\x41TE_DUPLICATE\x10\x02\x12\r\n\tFATE_LATE\x10\x03\x12\x11\n\rFATE_CONFLICT\x10\x04\x12\x10\n\x0c\x46\x41TE_UNKNOWN\x10\x05\x12\x10\n\x0c\x46\x41TE_INVALID\x10\x06\x12\r\n\tFATE_HELD\x10\x07\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/pulls.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18stoprule/v1/result.proto\"~\n\x0bNextRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x11\n\x04unit\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tcovariate\x18( \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_unitB\x0c\n\n_covariate\"\xc9\x01\n\x0cNextResponse\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12+\n\x08\x61ssigned\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.AssignmentH\x00\x12!\n\x04wait\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x04 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\x05 \x01(\x0b\x32\x13.stoprule.v1.ResultB\x07\n\x05reply\"-\n\nAssignment\x12\x0f\n\x07pull_id\x18\x01 \x01(\x03\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"\xa4\x01\n\x04Wait\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.stoprule.v1.WaitReason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12.\n\x0bretry_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1d\n\x10\x62locking_pull_id\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x13\n\x11_blocking_pull_id\"\x8c\x01\n\x10NextBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\r\n\x05units\x18\x05 \x03(\t\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\",\n\nCovariates\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\x0e\n\x06\x61\x62sent\x18\x02 \x03(\x05\"\xfb\x02\n\x11NextBatchResponse\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x02 \x03(\x05\x12\x11\n\tarm_names\x18\x03 \x03(\t\x12\x14\n\x0c\x66\x61llback_arm\x18\x04 \x01(\t\x12!\n\x04wait\x18\x05 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12\r\n\x05units\x18\x07 \x03(\t\x12\x0e\n\x06is_new\x18\x08 \x03(\x08\x12,\n\x0fstanding_result\x18\t \x01(\x0b\x32\x13.stoprule.v1.Result\x12@\n\toverrides\x18\x32 \x03(\x0b\x32-.stoprule.v1.NextBatchResponse.OverridesEntry\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\tshortfall\"\xdb\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x07pull_id\x18\x04 \x01(\x03\x12\x13\n\x06reward\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x06 \x01(\tH\x01\x88\x01\x01\x12.\n\nevent_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06metric\x18\x08 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_rewardB\x07\n\x05_unitB\t\n\x07_metric\"1\n\x0eReportResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.Fate\"\xb0\x01\n\x12ReportBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12\x0f\n\x07rewards\x18\x05 \x03(\x01\x12\r\n\x05units\x18\x06 \x03(\t\x12\x19\n\x11\x65vent_time_micros\x18\x07 \x03(\x03\x12\x13\n\x06metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_metric\"7\n\x13ReportBatchResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"\x83\x01\n\x13ResolvePullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12+\n\nresolution\x18\x05 \x01(\x0e\x32\x17.stoprule.v1.Resolution\"8\n\x14ResolvePullsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"a\n\x11\x41liasUnitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05units\x18\x04 \x03(\t\x12\x0e\n\x06others\x18\x05 \x03(\t\"6\n\x12\x41liasUnitsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate*\xdb\x01\n\nWaitReason\x12\x1b\n\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x17\n\x13WAIT_REASON_BACKLOG\x10\x01\x12\x16\n\x12WAIT_REASON_BUDGET\x10\x02\x12\x16\n\x12WAIT_REASON_PAUSED\x10\x03\x12\x18\n\x14WAIT_REASON_DEADLINE\x10\x04\x12\x17\n\x13WAIT_REASON_RETIRED\x10\x05\x12\x18\n\x14WAIT_REASON_EXCLUDED\x10\x32\x12\x1a\n\x16WAIT_REASON_OVERRIDDEN\x10\x33*W\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n\x12RESOLUTION_RELEASE\x10\x01\x12\x15\n\x11RESOLUTION_EXPIRE\x10\x02*\xab\x01\n\x04\x46\x61te\x12\x14\n\x10\x46\x41TE_UNSPECIFIED\x10\x00\x12\x11\n\rFATE_ACCEPTED\x10\x01\x12\x12\n\x0e\x46\x41TE_DUPLICATE\x10\x02\x12\r\n\tFATE_LATE\x10\x03\x12\x11\n\rFATE_CONFLICT\x10\x04\x12\x10\n\x0c\x46\x41TE_UNKNOWN\x10\x05\x12\x10\n\x0c\x46\x41TE_INVALID\x10\x06\x12\r\n\tFATE_HELD\x10\x07\x12\x11\n\rFATE_EXCLUDED\x10\x32\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,12 +35,14 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stoprule.v1.pulls_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
-  _globals['_WAITREASON']._serialized_start=1834
-  _globals['_WAITREASON']._serialized_end=1999
-  _globals['_RESOLUTION']._serialized_start=2001
-  _globals['_RESOLUTION']._serialized_end=2088
-  _globals['_FATE']._serialized_start=2091
-  _globals['_FATE']._serialized_end=2243
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._loaded_options = None
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_options = b'8\001'
+  _globals['_WAITREASON']._serialized_start=2105
+  _globals['_WAITREASON']._serialized_end=2324
+  _globals['_RESOLUTION']._serialized_start=2326
+  _globals['_RESOLUTION']._serialized_end=2413
+  _globals['_FATE']._serialized_start=2416
+  _globals['_FATE']._serialized_end=2587
   _globals['_NEXTREQUEST']._serialized_start=131
   _globals['_NEXTREQUEST']._serialized_end=257
   _globals['_NEXTRESPONSE']._serialized_start=260
@@ -54,17 +56,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COVARIATES']._serialized_start=820
   _globals['_COVARIATES']._serialized_end=864
   _globals['_NEXTBATCHRESPONSE']._serialized_start=867
-  _globals['_NEXTBATCHRESPONSE']._serialized_end=1130
-  _globals['_REPORTREQUEST']._serialized_start=1133
-  _globals['_REPORTREQUEST']._serialized_end=1352
-  _globals['_REPORTRESPONSE']._serialized_start=1354
-  _globals['_REPORTRESPONSE']._serialized_end=1403
-  _globals['_REPORTBATCHREQUEST']._serialized_start=1406
-  _globals['_REPORTBATCHREQUEST']._serialized_end=1582
-  _globals['_REPORTBATCHRESPONSE']._serialized_start=1584
-  _globals['_REPORTBATCHRESPONSE']._serialized_end=1639
-  _globals['_RESOLVEPULLSREQUEST']._serialized_start=1642
-  _globals['_RESOLVEPULLSREQUEST']._serialized_end=1773
-  _globals['_RESOLVEPULLSRESPONSE']._serialized_start=1775
-  _globals['_RESOLVEPULLSRESPONSE']._serialized_end=1831
+  _globals['_NEXTBATCHRESPONSE']._serialized_end=1246
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_start=1185
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_end=1233
+  _globals['_REPORTREQUEST']._serialized_start=1249
+  _globals['_REPORTREQUEST']._serialized_end=1468
+  _globals['_REPORTRESPONSE']._serialized_start=1470
+  _globals['_REPORTRESPONSE']._serialized_end=1519
+  _globals['_REPORTBATCHREQUEST']._serialized_start=1522
+  _globals['_REPORTBATCHREQUEST']._serialized_end=1698
+  _globals['_REPORTBATCHRESPONSE']._serialized_start=1700
+  _globals['_REPORTBATCHRESPONSE']._serialized_end=1755
+  _globals['_RESOLVEPULLSREQUEST']._serialized_start=1758
+  _globals['_RESOLVEPULLSREQUEST']._serialized_end=1889
+  _globals['_RESOLVEPULLSRESPONSE']._serialized_start=1891
+  _globals['_RESOLVEPULLSRESPONSE']._serialized_end=1947
+  _globals['_ALIASUNITSREQUEST']._serialized_start=1949
+  _globals['_ALIASUNITSREQUEST']._serialized_end=2046
+  _globals['_ALIASUNITSRESPONSE']._serialized_start=2048
+  _globals['_ALIASUNITSRESPONSE']._serialized_end=2102
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,10 @@ class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason
     """The deadline has passed, and the result follows when the pulls are resolved."""
     WAIT_REASON_RETIRED: _WaitReason.ValueType  # 5
     """Only retired arms stand in the way of an answer, and the result follows when the pulls are resolved."""
+    WAIT_REASON_EXCLUDED: _WaitReason.ValueType  # 50
+    """The unit is outside the experiment's `traffic`. It may enter if that is raised."""
+    WAIT_REASON_OVERRIDDEN: _WaitReason.ValueType  # 51
+    """The unit is one of the `overrides`. It gets its arm, uncounted."""
 
 class WaitReason(_WaitReason, metaclass=_WaitReasonEnumTypeWrapper):
     """The causes of a wait."""
@@ -56,6 +60,10 @@ WAIT_REASON_DEADLINE: WaitReason.ValueType  # 4
 """The deadline has passed, and the result follows when the pulls are resolved."""
 WAIT_REASON_RETIRED: WaitReason.ValueType  # 5
 """Only retired arms stand in the way of an answer, and the result follows when the pulls are resolved."""
+WAIT_REASON_EXCLUDED: WaitReason.ValueType  # 50
+"""The unit is outside the experiment's `traffic`. It may enter if that is raised."""
+WAIT_REASON_OVERRIDDEN: WaitReason.ValueType  # 51
+"""The unit is one of the `overrides`. It gets its arm, uncounted."""
 Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
 
 class _Resolution:
@@ -104,6 +112,8 @@ class _FateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fate.ValueType],
     """The reward model does not admit the value, or it happened before its pull."""
     FATE_HELD: _Fate.ValueType  # 7
     """Under local assignment: its unit's exposure has not arrived, and it is kept for one window until that does."""
+    FATE_EXCLUDED: _Fate.ValueType  # 50
+    """Its unit is outside the experiment's `traffic`, or overridden. Nothing is stored."""
 
 class Fate(_Fate, metaclass=_FateEnumTypeWrapper):
     """What became of a reported reward."""
@@ -124,6 +134,8 @@ FATE_INVALID: Fate.ValueType  # 6
 """The reward model does not admit the value, or it happened before its pull."""
 FATE_HELD: Fate.ValueType  # 7
 """Under local assignment: its unit's exposure has not arrived, and it is kept for one window until that does."""
+FATE_EXCLUDED: Fate.ValueType  # 50
+"""Its unit is outside the experiment's `traffic`, or overridden. Nothing is stored."""
 Global___Fate: _TypeAlias = Fate  # noqa: Y015
 
 @_typing.final
@@ -367,6 +379,26 @@ class NextBatchResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PULL_IDS_FIELD_NUMBER: _builtins.int
     ARM_INDEXES_FIELD_NUMBER: _builtins.int
     ARM_NAMES_FIELD_NUMBER: _builtins.int
@@ -376,6 +408,7 @@ class NextBatchResponse(_message.Message):
     UNITS_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
     STANDING_RESULT_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     fallback_arm: _builtins.str
     """If the batch is short: the arm to serve, uncounted, in place of the missing pulls."""
     @_builtins.property
@@ -410,6 +443,10 @@ class NextBatchResponse(_message.Message):
     def standing_result(self) -> _result_pb2.Result:
         """The result, if the experiment has one and still issues pulls: under AFTER_RESULT_KEEP, or for a holdout."""
 
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Those of the units that are overridden, each with the arm to serve in place of `fallback_arm`."""
+
     def __init__(
         self,
         *,
@@ -422,10 +459,11 @@ class NextBatchResponse(_message.Message):
         units: _abc.Iterable[_builtins.str] | None = ...,
         is_new: _abc.Iterable[_builtins.bool] | None = ...,
         standing_result: _result_pb2.Result | None = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "arm_names", b"arm_names", "fallback_arm", b"fallback_arm", "is_new", b"is_new", "pull_ids", b"pull_ids", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "units", b"units", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "arm_names", b"arm_names", "fallback_arm", b"fallback_arm", "is_new", b"is_new", "overrides", b"overrides", "pull_ids", b"pull_ids", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "units", b"units", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_shortfall: _TypeAlias = _typing.Literal["wait", "result"]  # noqa: Y015
     _WhichOneofArgType_shortfall: _TypeAlias = _typing.Literal["shortfall", b"shortfall"]  # noqa: Y015
@@ -665,3 +703,71 @@ class ResolvePullsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResolvePullsResponse: _TypeAlias = ResolvePullsResponse  # noqa: Y015
+
+@_typing.final
+class AliasUnitsRequest(_message.Message):
+    """Says that pairs of ids are each one unit, as after a login. The columns are of equal length."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    UNITS_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The experiment's name. Required."""
+    uid: _builtins.str
+    """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
+    request_id: _builtins.str
+    """A call repeated with the same id gets the first reply. Without one, the repeats are duplicates."""
+    @_builtins.property
+    def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One id of each pair, at most 100,000."""
+
+    @_builtins.property
+    def others(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        uid: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        units: _abc.Iterable[_builtins.str] | None = ...,
+        others: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "others", b"others", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AliasUnitsRequest: _TypeAlias = AliasUnitsRequest  # noqa: Y015
+
+@_typing.final
+class AliasUnitsResponse(_message.Message):
+    """Acknowledges aliases."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def fates(self) -> _containers.RepeatedScalarFieldContainer[Global___Fate.ValueType]:
+        """For each pair: accepted; duplicate if they were one already; conflict if each had a pull, in which case they are
+        joined all the same and the earlier pull takes all later rewards; late after the result; invalid for a bad id.
+        """
+
+    def __init__(
+        self,
+        *,
+        fates: _abc.Iterable[Global___Fate.ValueType] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fates", b"fates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AliasUnitsResponse: _TypeAlias = AliasUnitsResponse  # noqa: Y015

@@ -27,16 +27,44 @@ class CreateExperimentRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    EXIST_OK_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name: printable text of up to 256 characters. Required."""
     request_id: _builtins.str
     """Makes a retry safe: a call repeated with the same id gets the first reply."""
+    exist_ok: _builtins.bool
+    """Attach to an experiment with the same name and settings even if it has finished."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What to ask, of which arms, and how surely. Required."""
+
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Up to 1,000 units that get these arms and are not counted. Attaching neither compares nor changes them."""
 
     def __init__(
         self,
@@ -44,10 +72,12 @@ class CreateExperimentRequest(_message.Message):
         name: _builtins.str = ...,
         settings: _settings_pb2.Settings | None = ...,
         request_id: _builtins.str = ...,
+        exist_ok: _builtins.bool = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "request_id", b"request_id", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["exist_ok", b"exist_ok", "name", b"name", "overrides", b"overrides", "request_id", b"request_id", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -62,7 +92,7 @@ class CreateExperimentResponse(_message.Message):
     EXPERIMENT_FIELD_NUMBER: _builtins.int
     CREATED_FIELD_NUMBER: _builtins.int
     created: _builtins.bool
-    """False if it was running already."""
+    """False if it was there already."""
     @_builtins.property
     def experiment(self) -> _experiment_pb2.Experiment:
         """The experiment. Read its warnings."""

@@ -129,6 +129,11 @@ class ExperimentServiceStub(object):
                 request_serializer=stoprule_dot_v1_dot_pulls__pb2.ResolvePullsRequest.SerializeToString,
                 response_deserializer=stoprule_dot_v1_dot_pulls__pb2.ResolvePullsResponse.FromString,
                 _registered_method=True)
+        self.AliasUnits = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/AliasUnits',
+                request_serializer=stoprule_dot_v1_dot_pulls__pb2.AliasUnitsRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_pulls__pb2.AliasUnitsResponse.FromString,
+                _registered_method=True)
         self.LeaseWeights = channel.unary_unary(
                 '/stoprule.v1.ExperimentService/LeaseWeights',
                 request_serializer=stoprule_dot_v1_dot_local__pb2.LeaseWeightsRequest.SerializeToString,
@@ -166,7 +171,7 @@ class ExperimentServiceServicer(object):
 
     def CreateExperiment(self, request, context):
         """Creates an experiment. If one of this name is running with the same settings, attaches to it; any other reuse
-        of a name is ALREADY_EXISTS.
+        of a name is ALREADY_EXISTS, but see `exist_ok`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -187,7 +192,7 @@ class ExperimentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def UpdateExperiment(self, request, context):
-        """Changes the weights, floors or caps of a running experiment, or holds its expiry.
+        """Changes the weights, floors, caps, traffic or overrides of a running experiment, or holds its expiry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -279,6 +284,13 @@ class ExperimentServiceServicer(object):
 
     def ResolvePulls(self, request, context):
         """Releases or expires pulls whose rewards will not come.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AliasUnits(self, request, context):
+        """Joins ids that are one unit, as after a login. No pull is dropped.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -406,6 +418,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ResolvePulls,
                     request_deserializer=stoprule_dot_v1_dot_pulls__pb2.ResolvePullsRequest.FromString,
                     response_serializer=stoprule_dot_v1_dot_pulls__pb2.ResolvePullsResponse.SerializeToString,
+            ),
+            'AliasUnits': grpc.unary_unary_rpc_method_handler(
+                    servicer.AliasUnits,
+                    request_deserializer=stoprule_dot_v1_dot_pulls__pb2.AliasUnitsRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_pulls__pb2.AliasUnitsResponse.SerializeToString,
             ),
             'LeaseWeights': grpc.unary_unary_rpc_method_handler(
                     servicer.LeaseWeights,
@@ -897,6 +914,33 @@ class ExperimentService(object):
             '/stoprule.v1.ExperimentService/ResolvePulls',
             stoprule_dot_v1_dot_pulls__pb2.ResolvePullsRequest.SerializeToString,
             stoprule_dot_v1_dot_pulls__pb2.ResolvePullsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AliasUnits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/AliasUnits',
+            stoprule_dot_v1_dot_pulls__pb2.AliasUnitsRequest.SerializeToString,
+            stoprule_dot_v1_dot_pulls__pb2.AliasUnitsResponse.FromString,
             options,
             channel_credentials,
             insecure,

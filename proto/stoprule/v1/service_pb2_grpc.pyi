@@ -45,14 +45,14 @@ class ExperimentServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ExperimentServiceAsyncStub: ...
     CreateExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.CreateExperimentRequest, _service_pb2.CreateExperimentResponse]
     """Creates an experiment. If one of this name is running with the same settings, attaches to it; any other reuse
-    of a name is ALREADY_EXISTS.
+    of a name is ALREADY_EXISTS, but see `exist_ok`.
     """
     GetExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetExperimentRequest, _service_pb2.GetExperimentResponse]
     """Says where an experiment stands."""
     ListExperiments: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListExperimentsRequest, _service_pb2.ListExperimentsResponse]
     """Lists experiments in the order of their creation."""
     UpdateExperiment: _grpc.UnaryUnaryMultiCallable[_steering_pb2.UpdateExperimentRequest, _steering_pb2.UpdateExperimentResponse]
-    """Changes the weights, floors or caps of a running experiment, or holds its expiry."""
+    """Changes the weights, floors, caps, traffic or overrides of a running experiment, or holds its expiry."""
     PauseExperiment: _grpc.UnaryUnaryMultiCallable[_steering_pb2.PauseExperimentRequest, _steering_pb2.PauseExperimentResponse]
     """Stops issuing pulls. Enrolled units keep their arms, rewards count and windows run on, so a result may still come."""
     ResumeExperiment: _grpc.UnaryUnaryMultiCallable[_steering_pb2.ResumeExperimentRequest, _steering_pb2.ResumeExperimentResponse]
@@ -79,6 +79,8 @@ class ExperimentServiceStub:
     """Takes the rewards of several pulls."""
     ResolvePulls: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]
     """Releases or expires pulls whose rewards will not come."""
+    AliasUnits: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.AliasUnitsRequest, _pulls_pb2.AliasUnitsResponse]
+    """Joins ids that are one unit, as after a login. No pull is dropped."""
     LeaseWeights: _grpc.UnaryUnaryMultiCallable[_local_pb2.LeaseWeightsRequest, _local_pb2.LeaseWeightsResponse]
     """Gives the weights for local assignment, for an experiment that has a `lease`."""
     ExposeUnits: _grpc.UnaryUnaryMultiCallable[_local_pb2.ExposeUnitsRequest, _local_pb2.ExposeUnitsResponse]
@@ -102,14 +104,14 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.CreateExperimentRequest, _service_pb2.CreateExperimentResponse]  # type: ignore[assignment]
     """Creates an experiment. If one of this name is running with the same settings, attaches to it; any other reuse
-    of a name is ALREADY_EXISTS.
+    of a name is ALREADY_EXISTS, but see `exist_ok`.
     """
     GetExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.GetExperimentRequest, _service_pb2.GetExperimentResponse]  # type: ignore[assignment]
     """Says where an experiment stands."""
     ListExperiments: _aio.UnaryUnaryMultiCallable[_service_pb2.ListExperimentsRequest, _service_pb2.ListExperimentsResponse]  # type: ignore[assignment]
     """Lists experiments in the order of their creation."""
     UpdateExperiment: _aio.UnaryUnaryMultiCallable[_steering_pb2.UpdateExperimentRequest, _steering_pb2.UpdateExperimentResponse]  # type: ignore[assignment]
-    """Changes the weights, floors or caps of a running experiment, or holds its expiry."""
+    """Changes the weights, floors, caps, traffic or overrides of a running experiment, or holds its expiry."""
     PauseExperiment: _aio.UnaryUnaryMultiCallable[_steering_pb2.PauseExperimentRequest, _steering_pb2.PauseExperimentResponse]  # type: ignore[assignment]
     """Stops issuing pulls. Enrolled units keep their arms, rewards count and windows run on, so a result may still come."""
     ResumeExperiment: _aio.UnaryUnaryMultiCallable[_steering_pb2.ResumeExperimentRequest, _steering_pb2.ResumeExperimentResponse]  # type: ignore[assignment]
@@ -136,6 +138,8 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Takes the rewards of several pulls."""
     ResolvePulls: _aio.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]  # type: ignore[assignment]
     """Releases or expires pulls whose rewards will not come."""
+    AliasUnits: _aio.UnaryUnaryMultiCallable[_pulls_pb2.AliasUnitsRequest, _pulls_pb2.AliasUnitsResponse]  # type: ignore[assignment]
+    """Joins ids that are one unit, as after a login. No pull is dropped."""
     LeaseWeights: _aio.UnaryUnaryMultiCallable[_local_pb2.LeaseWeightsRequest, _local_pb2.LeaseWeightsResponse]  # type: ignore[assignment]
     """Gives the weights for local assignment, for an experiment that has a `lease`."""
     ExposeUnits: _aio.UnaryUnaryMultiCallable[_local_pb2.ExposeUnitsRequest, _local_pb2.ExposeUnitsResponse]  # type: ignore[assignment]
@@ -162,7 +166,7 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.CreateExperimentResponse, _abc.Awaitable[_service_pb2.CreateExperimentResponse]]:
         """Creates an experiment. If one of this name is running with the same settings, attaches to it; any other reuse
-        of a name is ALREADY_EXISTS.
+        of a name is ALREADY_EXISTS, but see `exist_ok`.
         """
 
     @_abc_1.abstractmethod
@@ -187,7 +191,7 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _steering_pb2.UpdateExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_steering_pb2.UpdateExperimentResponse, _abc.Awaitable[_steering_pb2.UpdateExperimentResponse]]:
-        """Changes the weights, floors or caps of a running experiment, or holds its expiry."""
+        """Changes the weights, floors, caps, traffic or overrides of a running experiment, or holds its expiry."""
 
     @_abc_1.abstractmethod
     def PauseExperiment(
@@ -292,6 +296,14 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pulls_pb2.ResolvePullsResponse, _abc.Awaitable[_pulls_pb2.ResolvePullsResponse]]:
         """Releases or expires pulls whose rewards will not come."""
+
+    @_abc_1.abstractmethod
+    def AliasUnits(
+        self,
+        request: _pulls_pb2.AliasUnitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pulls_pb2.AliasUnitsResponse, _abc.Awaitable[_pulls_pb2.AliasUnitsResponse]]:
+        """Joins ids that are one unit, as after a login. No pull is dropped."""
 
     @_abc_1.abstractmethod
     def LeaseWeights(

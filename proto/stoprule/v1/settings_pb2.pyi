@@ -276,6 +276,7 @@ class Settings(_message.Message):
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     AFTER_RESULT_FIELD_NUMBER: _builtins.int
     MAX_ARMS_FIELD_NUMBER: _builtins.int
+    TRAFFIC_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -300,6 +301,8 @@ class Settings(_message.Message):
     """What becomes of the traffic once there is a result. The default is AFTER_RESULT_SWITCH."""
     max_arms: _builtins.int
     """Against a threshold or a control: room for this many arms in all, so that AddArm can bring in more."""
+    traffic: _builtins.float
+    """The share of the units that enter, from 0 to 1, by a hash of its own. The default is 1."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the arms: distinct, non-empty text. Required."""
@@ -401,10 +404,11 @@ class Settings(_message.Message):
         guardrail: Global___Goal | None = ...,
         after_result: Global___AfterResult.ValueType = ...,
         max_arms: _builtins.int | None = ...,
+        traffic: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
@@ -416,6 +420,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__max_pulls: _TypeAlias = _typing.Literal["_max_pulls", b"_max_pulls"]  # noqa: Y015
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
+    _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
+    _WhichOneofArgType__traffic: _TypeAlias = _typing.Literal["_traffic", b"_traffic"]  # noqa: Y015
     _WhichOneofReturnType_deadline: _TypeAlias = _typing.Literal["deadline_time", "deadline_after"]  # noqa: Y015
     _WhichOneofArgType_deadline: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
     _WhichOneofReturnType_missing: _TypeAlias = _typing.Literal["missing_value", "missing_rule"]  # noqa: Y015
@@ -430,6 +436,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_pulls) -> _WhichOneofReturnType__max_pulls | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic) -> _WhichOneofReturnType__traffic | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_deadline) -> _WhichOneofReturnType_deadline | None: ...
     @_typing.overload

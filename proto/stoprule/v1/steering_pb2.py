@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from stoprule.v1 import experiment_pb2 as stoprule_dot_v1_dot_experiment__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1astoprule/v1/steering.proto\x12\x0bstoprule.v1\x1a\x1cstoprule/v1/experiment.proto\"\xb4\x02\n\x17UpdateExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x42\n\x07weights\x18\x04 \x03(\x0b\x32\x31.stoprule.v1.UpdateExperimentRequest.WeightsEntry\x12&\n\x06\x66loors\x18\x05 \x01(\x0b\x32\x16.stoprule.v1.ArmShares\x12$\n\x04\x63\x61ps\x18\x06 \x01(\x0b\x32\x16.stoprule.v1.ArmShares\x12\x18\n\x0bhold_expiry\x18\x07 \x01(\x08H\x00\x88\x01\x01\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0e\n\x0c_hold_expiry\"n\n\tArmShares\x12\x32\n\x06shares\x18\x01 \x03(\x0b\x32\".stoprule.v1.ArmShares.SharesEntry\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"G\n\x18UpdateExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"G\n\x16PauseExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"F\n\x17PauseExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"H\n\x17ResumeExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"G\n\x18ResumeExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"H\n\x17\x43\x61ncelExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"G\n\x18\x43\x61ncelExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"[\n\x10RetireArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\x12\x0b\n\x03now\x18\x05 \x01(\x08\"@\n\x11RetireArmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"K\n\rAddArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\"=\n\x0e\x41\x64\x64\x41rmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"`\n\x11RollOutArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\x12\x0f\n\x07holdout\x18\x05 \x01(\x01\"A\n\x12RollOutArmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.ExperimentB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1astoprule/v1/steering.proto\x12\x0bstoprule.v1\x1a\x1cstoprule/v1/experiment.proto\"\x81\x03\n\x17UpdateExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x42\n\x07weights\x18\x04 \x03(\x0b\x32\x31.stoprule.v1.UpdateExperimentRequest.WeightsEntry\x12&\n\x06\x66loors\x18\x05 \x01(\x0b\x32\x16.stoprule.v1.ArmShares\x12$\n\x04\x63\x61ps\x18\x06 \x01(\x0b\x32\x16.stoprule.v1.ArmShares\x12\x18\n\x0bhold_expiry\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x14\n\x07traffic\x18\x32 \x01(\x01H\x01\x88\x01\x01\x12)\n\toverrides\x18\x33 \x01(\x0b\x32\x16.stoprule.v1.Overrides\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0e\n\x0c_hold_expiryB\n\n\x08_traffic\"n\n\tArmShares\x12\x32\n\x06shares\x18\x01 \x03(\x0b\x32\".stoprule.v1.ArmShares.SharesEntry\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"h\n\tOverrides\x12.\n\x04\x61rms\x18\x01 \x03(\x0b\x32 .stoprule.v1.Overrides.ArmsEntry\x1a+\n\tArmsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"G\n\x18UpdateExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"G\n\x16PauseExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"F\n\x17PauseExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"H\n\x17ResumeExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"G\n\x18ResumeExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"H\n\x17\x43\x61ncelExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"G\n\x18\x43\x61ncelExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"[\n\x10RetireArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\x12\x0b\n\x03now\x18\x05 \x01(\x08\"@\n\x11RetireArmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"K\n\rAddArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\"=\n\x0e\x41\x64\x64\x41rmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"`\n\x11RollOutArmRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0b\n\x03\x61rm\x18\x04 \x01(\t\x12\x0f\n\x07holdout\x18\x05 \x01(\x01\"A\n\x12RollOutArmResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.ExperimentB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,38 +37,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATEEXPERIMENTREQUEST_WEIGHTSENTRY']._serialized_options = b'8\001'
   _globals['_ARMSHARES_SHARESENTRY']._loaded_options = None
   _globals['_ARMSHARES_SHARESENTRY']._serialized_options = b'8\001'
+  _globals['_OVERRIDES_ARMSENTRY']._loaded_options = None
+  _globals['_OVERRIDES_ARMSENTRY']._serialized_options = b'8\001'
   _globals['_UPDATEEXPERIMENTREQUEST']._serialized_start=74
-  _globals['_UPDATEEXPERIMENTREQUEST']._serialized_end=382
-  _globals['_UPDATEEXPERIMENTREQUEST_WEIGHTSENTRY']._serialized_start=320
-  _globals['_UPDATEEXPERIMENTREQUEST_WEIGHTSENTRY']._serialized_end=366
-  _globals['_ARMSHARES']._serialized_start=384
-  _globals['_ARMSHARES']._serialized_end=494
-  _globals['_ARMSHARES_SHARESENTRY']._serialized_start=449
-  _globals['_ARMSHARES_SHARESENTRY']._serialized_end=494
-  _globals['_UPDATEEXPERIMENTRESPONSE']._serialized_start=496
-  _globals['_UPDATEEXPERIMENTRESPONSE']._serialized_end=567
-  _globals['_PAUSEEXPERIMENTREQUEST']._serialized_start=569
-  _globals['_PAUSEEXPERIMENTREQUEST']._serialized_end=640
-  _globals['_PAUSEEXPERIMENTRESPONSE']._serialized_start=642
-  _globals['_PAUSEEXPERIMENTRESPONSE']._serialized_end=712
-  _globals['_RESUMEEXPERIMENTREQUEST']._serialized_start=714
-  _globals['_RESUMEEXPERIMENTREQUEST']._serialized_end=786
-  _globals['_RESUMEEXPERIMENTRESPONSE']._serialized_start=788
-  _globals['_RESUMEEXPERIMENTRESPONSE']._serialized_end=859
-  _globals['_CANCELEXPERIMENTREQUEST']._serialized_start=861
-  _globals['_CANCELEXPERIMENTREQUEST']._serialized_end=933
-  _globals['_CANCELEXPERIMENTRESPONSE']._serialized_start=935
-  _globals['_CANCELEXPERIMENTRESPONSE']._serialized_end=1006
-  _globals['_RETIREARMREQUEST']._serialized_start=1008
-  _globals['_RETIREARMREQUEST']._serialized_end=1099
-  _globals['_RETIREARMRESPONSE']._serialized_start=1101
-  _globals['_RETIREARMRESPONSE']._serialized_end=1165
-  _globals['_ADDARMREQUEST']._serialized_start=1167
-  _globals['_ADDARMREQUEST']._serialized_end=1242
-  _globals['_ADDARMRESPONSE']._serialized_start=1244
-  _globals['_ADDARMRESPONSE']._serialized_end=1305
-  _globals['_ROLLOUTARMREQUEST']._serialized_start=1307
-  _globals['_ROLLOUTARMREQUEST']._serialized_end=1403
-  _globals['_ROLLOUTARMRESPONSE']._serialized_start=1405
-  _globals['_ROLLOUTARMRESPONSE']._serialized_end=1470
+  _globals['_UPDATEEXPERIMENTREQUEST']._serialized_end=459
+  _globals['_UPDATEEXPERIMENTREQUEST_WEIGHTSENTRY']._serialized_start=385
+  _globals['_UPDATEEXPERIMENTREQUEST_WEIGHTSENTRY']._serialized_end=431
+  _globals['_ARMSHARES']._serialized_start=461
+  _globals['_ARMSHARES']._serialized_end=571
+  _globals['_ARMSHARES_SHARESENTRY']._serialized_start=526
+  _globals['_ARMSHARES_SHARESENTRY']._serialized_end=571
+  _globals['_OVERRIDES']._serialized_start=573
+  _globals['_OVERRIDES']._serialized_end=677
+  _globals['_OVERRIDES_ARMSENTRY']._serialized_start=634
+  _globals['_OVERRIDES_ARMSENTRY']._serialized_end=677
+  _globals['_UPDATEEXPERIMENTRESPONSE']._serialized_start=679
+  _globals['_UPDATEEXPERIMENTRESPONSE']._serialized_end=750
+  _globals['_PAUSEEXPERIMENTREQUEST']._serialized_start=752
+  _globals['_PAUSEEXPERIMENTREQUEST']._serialized_end=823
+  _globals['_PAUSEEXPERIMENTRESPONSE']._serialized_start=825
+  _globals['_PAUSEEXPERIMENTRESPONSE']._serialized_end=895
+  _globals['_RESUMEEXPERIMENTREQUEST']._serialized_start=897
+  _globals['_RESUMEEXPERIMENTREQUEST']._serialized_end=969
+  _globals['_RESUMEEXPERIMENTRESPONSE']._serialized_start=971
+  _globals['_RESUMEEXPERIMENTRESPONSE']._serialized_end=1042
+  _globals['_CANCELEXPERIMENTREQUEST']._serialized_start=1044
+  _globals['_CANCELEXPERIMENTREQUEST']._serialized_end=1116
+  _globals['_CANCELEXPERIMENTRESPONSE']._serialized_start=1118
+  _globals['_CANCELEXPERIMENTRESPONSE']._serialized_end=1189
+  _globals['_RETIREARMREQUEST']._serialized_start=1191
+  _globals['_RETIREARMREQUEST']._serialized_end=1282
+  _globals['_RETIREARMRESPONSE']._serialized_start=1284
+  _globals['_RETIREARMRESPONSE']._serialized_end=1348
+  _globals['_ADDARMREQUEST']._serialized_start=1350
+  _globals['_ADDARMREQUEST']._serialized_end=1425
+  _globals['_ADDARMRESPONSE']._serialized_start=1427
+  _globals['_ADDARMRESPONSE']._serialized_end=1488
+  _globals['_ROLLOUTARMREQUEST']._serialized_start=1490
+  _globals['_ROLLOUTARMREQUEST']._serialized_end=1586
+  _globals['_ROLLOUTARMRESPONSE']._serialized_start=1588
+  _globals['_ROLLOUTARMRESPONSE']._serialized_end=1653
 # @@protoc_insertion_point(module_scope)

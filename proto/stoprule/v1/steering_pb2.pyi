@@ -56,6 +56,8 @@ class UpdateExperimentRequest(_message.Message):
     FLOORS_FIELD_NUMBER: _builtins.int
     CAPS_FIELD_NUMBER: _builtins.int
     HOLD_EXPIRY_FIELD_NUMBER: _builtins.int
+    TRAFFIC_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -64,6 +66,8 @@ class UpdateExperimentRequest(_message.Message):
     """Makes a retry safe: a call repeated with the same id gets the first reply and does not undo a later update."""
     hold_expiry: _builtins.bool
     """While this is true no pull expires, so that a backlog of rewards can drain."""
+    traffic: _builtins.float
+    """The share of the units that enter, from 0 to 1. Those that are enrolled stay, even if it falls."""
     @_builtins.property
     def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """For the policy "fixed": a weight for each arm, on any scale."""
@@ -76,6 +80,10 @@ class UpdateExperimentRequest(_message.Message):
     def caps(self) -> Global___ArmShares:
         """Replaces all the caps."""
 
+    @_builtins.property
+    def overrides(self) -> Global___Overrides:
+        """Replaces all the overrides."""
+
     def __init__(
         self,
         *,
@@ -86,14 +94,21 @@ class UpdateExperimentRequest(_message.Message):
         floors: Global___ArmShares | None = ...,
         caps: Global___ArmShares | None = ...,
         hold_expiry: _builtins.bool | None = ...,
+        traffic: _builtins.float | None = ...,
+        overrides: Global___Overrides | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hold_expiry", b"_hold_expiry", "caps", b"caps", "floors", b"floors", "hold_expiry", b"hold_expiry"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hold_expiry", b"_hold_expiry", "_traffic", b"_traffic", "caps", b"caps", "floors", b"floors", "hold_expiry", b"hold_expiry", "overrides", b"overrides", "traffic", b"traffic"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hold_expiry", b"_hold_expiry", "caps", b"caps", "floors", b"floors", "hold_expiry", b"hold_expiry", "name", b"name", "request_id", b"request_id", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hold_expiry", b"_hold_expiry", "_traffic", b"_traffic", "caps", b"caps", "floors", b"floors", "hold_expiry", b"hold_expiry", "name", b"name", "overrides", b"overrides", "request_id", b"request_id", "traffic", b"traffic", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hold_expiry: _TypeAlias = _typing.Literal["hold_expiry"]  # noqa: Y015
     _WhichOneofArgType__hold_expiry: _TypeAlias = _typing.Literal["_hold_expiry", b"_hold_expiry"]  # noqa: Y015
+    _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
+    _WhichOneofArgType__traffic: _TypeAlias = _typing.Literal["_traffic", b"_traffic"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hold_expiry) -> _WhichOneofReturnType__hold_expiry | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic) -> _WhichOneofReturnType__traffic | None: ...
 
 Global___UpdateExperimentRequest: _TypeAlias = UpdateExperimentRequest  # noqa: Y015
 
@@ -140,6 +155,50 @@ class ArmShares(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ArmShares: _TypeAlias = ArmShares  # noqa: Y015
+
+@_typing.final
+class Overrides(_message.Message):
+    """Units that get a given arm and are not counted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ArmsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ARMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def arms(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The arm's name by the unit, for at most 1,000 units."""
+
+    def __init__(
+        self,
+        *,
+        arms: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Overrides: _TypeAlias = Overrides  # noqa: Y015
 
 @_typing.final
 class UpdateExperimentResponse(_message.Message):

@@ -24,6 +24,7 @@ _PANELS = {
     "Send traffic": [
         "pull_commands.next_",
         "pull_commands.report",
+        "pull_commands.alias",
         "pull_commands.release",
         "pull_commands.expire",
         "aggregate_command.aggregate",

@@ -5,6 +5,7 @@ from stoprule.wire.types.status import Status
 
 def counts(status: Status) -> dict[str, int]:
     faults = {"refused": status.refused, "clipped": status.clipped, "in another arm": status.arm_conflicts}
+    faults["under two ids"] = status.alias_conflicts
     return {
         "pulls": status.pulls,
         "rewards": status.observations,

@@ -91,7 +91,7 @@ def test_flags_and_a_file_give_the_same_settings(cli, client, name, file):
 
 
 def test_every_setting_is_a_key_and_a_flag(file):
-    file.write_text(f'name = "x"\nmax_backlog = 5\noptions = {{ h = 1 }}{FILE}')
+    file.write_text(f'name = "x"\ntraffic = 1\nmax_backlog = 5\noptions = {{ h = 1 }}{FILE}')
     assert read_draft(file).arguments().keys() == {"name", *(field.name for field in fields(Settings))}
     assert set(Draft.__struct_fields__) <= inspect.signature(create).parameters.keys()
 

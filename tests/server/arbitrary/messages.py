@@ -80,7 +80,10 @@ class Requests:
                 return {"cohort": units[0], "weights": dict.fromkeys(ARMS, 1), "sums": sums}
             case "UpdateExperiment":
                 limit = {rng.choice(["floors", "caps"]): {"shares": {"a": rng.random()}}}
-                return rng.choice([{"weights": shares}, limit, {"hold_expiry": rng.random() < 0.5}])
+                targeting = {"traffic": rng.random(), "overrides": {"arms": dict.fromkeys(units, "b")}}
+                return rng.choice([{"weights": shares}, limit, targeting, {"hold_expiry": rng.random() < 0.5}])
+            case "AliasUnits":
+                return {"units": units[:15], "others": units[15:]}
             case "RetireArm":
                 return {"arm": rng.choice(ARMS)}
         return {}

@@ -65,7 +65,7 @@ async def test_without_a_known_token_only_health_answers(server, headers):
 async def test_each_scope_allows_its_own_calls(server):
     reads = {"GetExperiment", "ListExperiments", "Watch", "ExportExperiment"}
     pulls = {"Next", "NextBatch", "Report", "ReportBatch", "ResolvePulls", "ReportAggregate"}
-    reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits"}
+    reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits", "AliasUnits"}
     everything = set(SERVICE.methods_by_name)
     for who, allowed in {"read": reads, "report": reports, "admin": everything}.items():
         assert everything - await refused_methods(server, header(who), "PERMISSION_DENIED") == allowed
@@ -165,3 +165,18 @@ def test_a_bad_token_file_is_refused_without_quoting_it(tmp_path, text, complain
 def test_a_token_file_saved_on_windows_means_the_same(tokens):
     tokens.write_text(tokens.read_text("utf-8"), encoding="utf-8-sig", newline="\r\n")
     assert Tokens(tokens).grant("token-for-tests-shop") == Grant(frozenset({Scope.ADMIN}), "shop_é/")
+
+
+async def test_a_reader_sees_no_units_id(server):
+    async with (
+        AsyncClient(server.address, token="token-for-tests-admin") as admin,
+        AsyncClient(server.address, token="token-for-tests-read") as reader,
+    ):
+        own = await admin.create("x", **SETTINGS, overrides={"private-qa": "a"})
+        await own.next("private-ann")
+        await own.alias("private-ann", "private-bob")
+        experiment = await reader.experiment("x")
+        seen = [await experiment.status(), await experiment.export(), *[status async for status in reader.list()]]
+        seen += [await fetch(server, path, headers=header("read")) for path in ("/", "/metrics", "/experiment?name=x")]
+        assert (seen[0].overridden, (await own.status()).overrides) == (1, {"private-qa": "a"})
+        assert "private-" not in repr(seen)

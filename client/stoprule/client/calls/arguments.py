@@ -108,6 +108,14 @@ def units(values: object) -> list[str]:
     return [unit(item, f"units[{place}]") for place, item in enumerate(sequence("units", values))]
 
 
+def overrides(values: object) -> dict[str, str]:
+    if not isinstance(values, Mapping):
+        raise InvalidArgumentError("overrides", f"must map units to arms' names, not {reprlib.repr(values)}")
+    for arm in values.values():
+        check_text("overrides", arm, longest=MAX_NAME)
+    return {unit(key, "overrides"): arm for key, arm in values.items()}
+
+
 def moment(field: str, value: object) -> datetime:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise InvalidArgumentError(field, f"must be a datetime with a time zone, not {reprlib.repr(value)}")

@@ -50,4 +50,5 @@ def joined_batch(batches: list[Batch]) -> Batch:
         given = [value for batch in batches if (value := getattr(batch, field.name)) is not None]
         if given:
             whole[field.name] = joined(given) if isinstance(given[0], list) else given[-1]
+    whole["overrides"] = {unit: arm for batch in batches for unit, arm in batch.overrides.items()}
     return Batch(**whole)

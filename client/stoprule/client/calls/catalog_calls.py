@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target, request_id, status_in
@@ -47,6 +48,9 @@ def create(
     guardrail: Goal | None = None,
     after_result: AfterResult | str = Settings.after_result,
     max_arms: int | None = None,
+    traffic: float = Settings.traffic,
+    overrides: Mapping[Any, str] | None = None,
+    exist_ok: bool = False,
 ) -> Call[Status]:
     """Create an experiment, or attach to a running one of this name with the same settings.
 
@@ -65,7 +69,10 @@ def create(
     `guardrail` on the main reward. With `after_result="keep"` the split goes on after the result, and so do the
     estimates. `max_arms` leaves room for `add_arm`.
 
-    Any other reuse of a name raises AlreadyExistsError. The server's warnings come as ExperimentWarning.
+    Only the share `traffic` of the units enters. `overrides` gives some units an arm, and they are not counted.
+
+    With `exist_ok` it also attaches to one that has finished. Any other reuse of a name raises AlreadyExistsError.
+    Attaching undoes no `update`, and leaves the overrides alone. The server's warnings come as ExperimentWarning.
     """
     check_name(name)
     settings = Settings(
@@ -94,13 +101,20 @@ def create(
         guardrail=guardrail,
         after_result=after_result,
         max_arms=max_arms,
+        traffic=arguments.number("traffic", traffic),
         options={} if options is None else arguments.numbers("options", options),
     )
     try:
         message = settings_to_proto(settings)
     except (TypeError, ValueError) as error:
         raise InvalidArgumentError("settings", f"a value has the wrong type: {error}") from None
-    request = service_pb2.CreateExperimentRequest(name=name, settings=message, request_id=request_id())
+    request = service_pb2.CreateExperimentRequest(
+        name=name,
+        settings=message,
+        request_id=request_id(),
+        exist_ok=arguments.switch("exist_ok", exist_ok),
+        overrides=None if overrides is None else arguments.overrides(overrides),
+    )
     return Call("CreateExperiment", request, status_in)
 
 

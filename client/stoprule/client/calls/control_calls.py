@@ -1,6 +1,7 @@
 """The calls that steer a running experiment, described as in `calls`. Each gives the status that follows."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target, status_in, write_fields
@@ -17,11 +18,15 @@ def update(
     floors: Mapping[str, float] | None = None,
     caps: Mapping[str, float] | None = None,
     hold_expiry: bool | None = None,
+    traffic: float | None = None,
+    overrides: Mapping[Any, str] | None = None,
 ) -> Call[Status]:
     """Change what is given, and leave the rest.
 
     `weights` is the split of the policy "fixed": every arm needs one, on any scale. `floors` and `caps` replace all
     earlier ones. While `hold_expiry` is on no pull expires, so that a backlog of rewards can drain.
+
+    `traffic` is the share of the units that enter; those that are enrolled stay. `overrides` replace all earlier ones.
     """
     request = steering_pb2.UpdateExperimentRequest(
         **write_fields(experiment),
@@ -29,6 +34,8 @@ def update(
         floors=None if floors is None else steering_pb2.ArmShares(shares=arguments.numbers("floors", floors)),
         caps=None if caps is None else steering_pb2.ArmShares(shares=arguments.numbers("caps", caps)),
         hold_expiry=None if hold_expiry is None else arguments.switch("hold_expiry", hold_expiry),
+        traffic=None if traffic is None else arguments.number("traffic", traffic),
+        overrides=None if overrides is None else steering_pb2.Overrides(arms=arguments.overrides(overrides)),
     )
     return Call("UpdateExperiment", request, status_in)
 

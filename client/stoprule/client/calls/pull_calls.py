@@ -74,8 +74,8 @@ def report(
     """Give the reward of a pull or of a `unit`. It is durable on return. `event_time` is when it happened.
 
     With `metric` it is a value of that further metric, and not the main reward.
-    The fate is accepted, duplicate, late or held. Raises ConflictError if the pull has another reward, NotFoundError
-    if it was never issued, and InvalidArgumentError if the reward model does not admit the value.
+    The fate is accepted, duplicate, late, held or excluded. Raises ConflictError if the pull has another reward,
+    NotFoundError if it was never issued, and InvalidArgumentError if the reward model does not admit the value.
     """
     request = pulls_pb2.ReportRequest(**write_fields(experiment), metric=arguments.metric(metric))
     if unit is not None:
@@ -147,6 +147,17 @@ def report_aggregate(
         check_text("metrics", name, longest=MAX_NAME)
         _fill(request.metrics[name].sums, f"metrics[{name!r}]", own)
     return Call("ReportAggregate", request, _fate_in)
+
+
+def alias(experiment: Target, unit: Unit, other: Unit) -> Call[Fate]:
+    """Say that two ids are one unit, as after a login. Either then gets its arm, and either may be rewarded.
+
+    The fate is conflict if each had a pull. They are joined even so, and the earlier pull takes all later rewards.
+    """
+    request = pulls_pb2.AliasUnitsRequest(
+        **write_fields(experiment), units=[arguments.unit(unit)], others=[arguments.unit(other, "other")]
+    )
+    return Call("AliasUnits", request, lambda reply: FATES.from_reply(reply.fates[0]))
 
 
 def release(experiment: Target, pull_id: SupportsIndex | None) -> Call[Fate]:

@@ -82,7 +82,11 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         known = arguments.covariate(covariate)
         if core.is_over:
             return core.fallback()
+        if overridden := core.overridden(unit):
+            return overridden
         if (stored := self._store.get(core.key(unit))) is None:
+            if not core.admits(unit):
+                return core.fallback()
             stored = self._store.setdefault(core.key(unit), proposed := core.propose(unit))
         return core.serve(unit, stored, proposed, known)
 
@@ -97,6 +101,13 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         self._check_usable()
         checked = self._core.reward(unit, reward, event_time, metric)
         return self._core.report(checked, self._store.get(self._core.key(checked.unit)))
+
+    def alias(self, unit: Unit, other: Unit) -> None:
+        """Say that two ids are one unit, as after a login. A new id that is not assigned yet then keeps the arm."""
+        self._check_usable()
+        core, units = self._core, (arguments.unit(unit), arguments.unit(other, "other"))
+        if not core.is_over and (shared := core.alias(units, [self._store.get(core.key(each)) for each in units])):
+            self._store.setdefault(*shared)
 
     def flush(self) -> None:
         """Send all that is queued and renew the lease, now. If it raises, what was not sent stays queued."""
@@ -161,7 +172,11 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
         known = arguments.covariate(covariate)
         if core.is_over:
             return core.fallback()
+        if overridden := core.overridden(unit):
+            return overridden
         if (stored := await _value(self._store.get(core.key(unit)))) is None:
+            if not core.admits(unit):
+                return core.fallback()
             stored = await _value(self._store.setdefault(core.key(unit), proposed := core.propose(unit)))
         return core.serve(unit, stored, proposed, known)
 
@@ -172,6 +187,15 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
         self._check_usable()
         checked = self._core.reward(unit, reward, event_time, metric)
         return self._core.report(checked, await _value(self._store.get(self._core.key(checked.unit))))
+
+    async def alias(self, unit: Unit, other: Unit) -> None:
+        """As `Assigner.alias`."""
+        self._check_usable()
+        core, units = self._core, (arguments.unit(unit), arguments.unit(other, "other"))
+        if core.is_over:
+            return
+        if shared := core.alias(units, [await _value(self._store.get(core.key(each))) for each in units]):
+            await _value(self._store.setdefault(*shared))
 
     async def flush(self) -> None:
         """As `Assigner.flush`."""

@@ -18,7 +18,7 @@ from stoprule.v1 import local_pb2
 from stoprule.wire.codecs.pulls_codec import lease_from_proto
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 from stoprule.wire.types.failures import FailedPreconditionError, NotFoundError
-from stoprule.wire.types.lease import Lease, assign
+from stoprule.wire.types.lease import Lease, assign, enters
 from stoprule.wire.types.settings import LATEST, Settings
 
 DEFAULT_QUEUE = 100_000
@@ -66,6 +66,23 @@ class Assigning:
     def key(self, unit: str) -> str:
         """The uid keeps apart other experiments, and earlier ones of this name."""
         return f"stoprule:{self._experiment.uid}:{unit}"
+
+    def overridden(self, unit: str) -> Assignment | None:
+        arm = self._held[0].overrides.get(unit)
+        return None if arm is None else Assignment(arm)
+
+    def admits(self, unit: str) -> bool:
+        """Whether a new unit is within the traffic. One that is not is not stored, so that it can enter later."""
+        lease = self._held[0]
+        return enters(lease.salt, unit, lease.traffic_bound)
+
+    def alias(self, units: tuple[str, str], stored: list[str | None]) -> tuple[str, str] | None:
+        """Queue the alias. If only one id is enrolled, gives the key and the entry that give the other its arm."""
+        self.outbox.add_alias(units)
+        for unit, own, other in zip(units, stored, reversed(stored), strict=True):
+            if own is None and other is not None and Entry.parse(other).version:
+                return self.key(unit), other
+        return None
 
     def propose(self, unit: str) -> str:
         """What to store for a new unit. Whether it is enrolled is settled before its arm is known."""
@@ -115,6 +132,8 @@ class Assigning:
         """A unit that the store does not know may have been enrolled by another process, so its reward is sent."""
         if self.is_over or (stored is not None and not Entry.parse(stored).version):
             return True
+        if stored is None and self.outbox.is_crowded and not self.admits(reward.unit):
+            return True  # The room that is left is for enrolled units.
         return self.outbox.add_reward(reward)
 
     def renewals(self) -> Iterator[Call[None]]:

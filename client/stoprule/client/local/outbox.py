@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from stoprule.wire.types.failures import UnusableClientError
 BATCH = 5_000
 QUIET_SECONDS = 60
 _REJECTED = (pulls_pb2.FATE_UNKNOWN, pulls_pb2.FATE_INVALID)
+_KINDS = {"ExposeUnitsRequest": "exposures", "AliasUnitsRequest": "aliases", "ReportBatchRequest": "rewards"}
 _log = logging.getLogger("stoprule.client")
 
 
@@ -51,6 +52,7 @@ class Deliveries:
     dropped_exposures: int = 0
     dropped_rewards: int = 0
     """Each may have left its unit to count as `missing`."""
+    dropped_aliases: int = 0
 
 
 class Outbox:
@@ -60,6 +62,7 @@ class Outbox:
         self._experiment, self._capacity = experiment, capacity
         self._lock = threading.Lock()
         self._exposures: list[Exposure] = []
+        self._aliases: list[tuple[str, str]] = []
         self._rewards: list[Reward] = []
         self._batches: deque[Any] = deque()
         self._counts: Counter[str] = Counter()
@@ -86,6 +89,15 @@ class Outbox:
             self._exposures.append(exposure)
             self._counts["queued"] += 1
 
+    def add_alias(self, units: tuple[str, str]) -> None:
+        with self._lock:
+            self.check_open()
+            fits = self._counts["queued"] < self._capacity
+            self._aliases += [units] * fits
+            self._counts["queued" if fits else "dropped_aliases"] += 1
+        if not fits:
+            self.warn("the queue is full, so aliases are dropped and rewards may miss their pulls")
+
     def add_reward(self, reward: Reward) -> bool:
         with self._lock:
             self.check_open()
@@ -110,7 +122,7 @@ class Outbox:
                     self._seal()
                 batches = list(self._batches)
             for batch in batches:
-                method = "ExposeUnits" if isinstance(batch, local_pb2.ExposeUnitsRequest) else "ReportBatch"
+                method = batch.DESCRIPTOR.name.removesuffix("Request")
                 yield Call(method, batch, partial(self._acknowledge, batch))
 
     def close(self) -> None:
@@ -124,8 +136,7 @@ class Outbox:
             self._seal()
             lost, self._counts["queued"] = self._counts["queued"], 0
             for batch in self._batches:
-                kind = "exposures" if isinstance(batch, local_pb2.ExposeUnitsRequest) else "rewards"
-                self._counts[f"dropped_{kind}"] += len(batch.units)
+                self._counts[f"dropped_{_KINDS[batch.DESCRIPTOR.name]}"] += len(batch.units)
             self._batches.clear()
         if lost:
             self.warn("queued exposures and rewards were dropped unsent")
@@ -141,11 +152,15 @@ class Outbox:
             fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
             fields["covariates"] = covariates_to_proto(covariates)
             self._batches += parts(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
+        for units, others in _columns(self._aliases):
+            self._batches += parts(
+                pulls_pb2.AliasUnitsRequest(**write_fields(self._experiment), units=units, others=others)
+            )
         for metric in dict.fromkeys(reward.metric for reward in self._rewards):
             for units, values, times, _ in _columns([reward for reward in self._rewards if reward.metric == metric]):
                 fields = write_fields(self._experiment) | {"rewards": values, "metric": metric}
                 self._batches += parts(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
-        self._exposures, self._rewards = [], []
+        self._exposures, self._aliases, self._rewards = [], [], []
 
     def _acknowledge(self, batch: Any, reply: Any) -> None:
         rejected = sum(fate in _REJECTED for fate in reply.fates)
@@ -158,5 +173,5 @@ class Outbox:
             self.warn("the server rejected exposures or rewards as unknown or invalid")
 
 
-def _columns(rows: list[Exposure] | list[Reward]) -> Iterator[Iterator[Any]]:
+def _columns(rows: Sequence[tuple[Any, ...]]) -> Iterator[Iterator[Any]]:
     return (zip(*rows[start : start + BATCH], strict=True) for start in range(0, len(rows), BATCH))

@@ -29,6 +29,8 @@ UNDERSTOOD: tuple[str, ...] = (
     "added_arms",
     "retire_now",
     "holdout",
+    "traffic",
+    "overrides",
 )
 """The features that this client handles. A server keeps from it the experiments that need any other."""
 

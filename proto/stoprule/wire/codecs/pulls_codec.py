@@ -6,7 +6,7 @@ from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
 from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
-from stoprule.wire.types.lease import Lease
+from stoprule.wire.types.lease import BUCKETS, Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 
 FATES = EnumCodec(Fate, pulls_pb2.Fate, "fate")
@@ -37,6 +37,7 @@ def batch_to_proto(batch: Batch) -> pulls_pb2.NextBatchResponse:
         fallback_arm=batch.fallback_arm or "",
         units=batch.units,
         is_new=batch.is_new,
+        overrides=batch.overrides,
         **_shortfall_to_proto(batch, standing=batch.fallback_arm is None),
     )
 
@@ -49,6 +50,7 @@ def batch_from_proto(message: pulls_pb2.NextBatchResponse) -> Batch:
         fallback_arm=message.fallback_arm or None,
         units=list(message.units),
         is_new=list(message.is_new),
+        overrides=dict(message.overrides),
         **_shortfall_from_proto(message),
     )
 
@@ -64,6 +66,8 @@ def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:
         retired_arms=lease.retired_arms,
         withdrawn_arms=lease.withdrawn_arms,
         first_version=lease.first_version,
+        traffic_bound=lease.traffic_bound if lease.traffic_bound < BUCKETS else None,
+        overrides=lease.overrides,
         **_shortfall_to_proto(lease, standing=lease.is_measuring),
     )
 
@@ -80,6 +84,8 @@ def lease_from_proto(message: local_pb2.LeaseWeightsResponse) -> Lease:
         is_measuring=message.HasField("standing_result"),
         withdrawn_arms=tuple(message.withdrawn_arms),
         first_version=message.first_version,
+        traffic_bound=message.traffic_bound if message.HasField("traffic_bound") else BUCKETS,
+        overrides=dict(message.overrides),
         **_shortfall_from_proto(message),
     )
 
@@ -105,6 +111,7 @@ def _shortfall_to_proto(reply: Pull | Batch | Lease, *, standing: bool = False) 
     if not reply.result:
         return wait
     result = result_to_proto(reply.result)
+    standing |= reply.wait is not None and reply.wait.reason in (WaitReason.EXCLUDED, WaitReason.OVERRIDDEN)
     return wait | {"standing_result": result} if standing else {"result": result}
 
 

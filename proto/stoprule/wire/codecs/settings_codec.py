@@ -47,6 +47,8 @@ def settings_to_proto(settings: Settings) -> settings_pb2.Settings:
         **_track_to_proto(settings),
         **{name: getattr(settings, name) for name in (*_PLAIN, *_MAPS)},
     )
+    if settings.traffic != 1:
+        message.traffic = settings.traffic
     if settings.on_mismatch:
         message.on_mismatch = _ON_MISMATCH.to_proto(settings.on_mismatch)
     for name in _SPANS:

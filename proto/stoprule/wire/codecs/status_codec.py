@@ -24,6 +24,9 @@ _PLAIN = (
     "clipped",
     "arm_conflicts",
     "measuring",
+    "overridden",
+    "aliases",
+    "alias_conflicts",
     *_COUNTERS,
 )
 _OPTIONAL = ("progress", "pulls_left")
@@ -37,6 +40,8 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         result=result_to_proto(status.result) if status.result else None,
         wait=wait_to_proto(status.wait) if status.wait else None,
         period_end=timestamp_to_proto(status.period_end) if status.period_end else None,
+        traffic=None if status.traffic == 1 else status.traffic,
+        overrides=status.overrides,
         arms=map(_arm_to_proto, status.arms),
         metrics=_metrics_to_proto(status.metrics),
         guardrail=_metric_to_proto(status.guardrail) if status.guardrail else None,
@@ -63,6 +68,8 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         weights=dict(message.weights) or None,
         floors=dict(message.floors),
         caps=dict(message.caps),
+        traffic=message.traffic if message.HasField("traffic") else 1.0,
+        overrides=dict(message.overrides),
         **{name: getattr(message, name) for name in _PLAIN},
         **{name: _optional(message, name) for name in _OPTIONAL},
     )

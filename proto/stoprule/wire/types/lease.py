@@ -2,8 +2,8 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from stoprule.policies.core.results import Result
@@ -32,6 +32,8 @@ class Lease:
     """Those of the retired arms that their units must leave at once."""
     first_version: int = 0
     """A unit that was assigned under an earlier version gets the fallback arm."""
+    traffic_bound: int = BUCKETS
+    overrides: Mapping[str, str] = field(default_factory=dict)
 
 
 def bucket(salt: str, unit: str) -> int:
@@ -41,3 +43,12 @@ def bucket(salt: str, unit: str) -> int:
 def assign(salt: str, unit: str, bounds: Sequence[int]) -> int:
     """The position of the unit's arm."""
     return bisect_right(bounds, bucket(salt, unit))
+
+
+def enters(salt: str, unit: str, traffic_bound: int) -> bool:
+    """Whether the unit is within the traffic. The hash is not that of its arm, so this says nothing of its arm."""
+    return traffic_bound >= BUCKETS or bucket(f"traffic:{salt}", unit) < traffic_bound
+
+
+def bound_of(traffic: float) -> int:
+    return round(traffic * BUCKETS)

@@ -20,6 +20,8 @@ class Fate(StrEnum):
     INVALID = "invalid"
     HELD = "held"
     """Under local assignment: it is kept until its unit's exposure arrives."""
+    EXCLUDED = "excluded"
+    """Its unit is outside the experiment's traffic, or overridden. Nothing is stored."""
 
 
 class WaitReason(StrEnum):
@@ -31,6 +33,9 @@ class WaitReason(StrEnum):
     DEADLINE = "deadline"
     RETIRED = "retired"
     """Only retired arms stand in the way of an answer."""
+    EXCLUDED = "excluded"
+    """The unit is outside the experiment's traffic."""
+    OVERRIDDEN = "overridden"
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,8 @@ class Batch:
     """If units were given: the unit of each pull. Those that have none are left out."""
     is_new: list[bool] = field(default_factory=list)
     """If units were given: whether this call issued each pull."""
+    overrides: dict[str, str] = field(default_factory=dict)
+    """Those of the units that are overridden, each with the arm to serve in place of `fallback_arm`."""
 
     def __len__(self) -> int:
         return len(self.ids)

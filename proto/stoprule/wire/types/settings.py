@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
-from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, Metric, Track, check_combine
 from stoprule.policies.design.share_limits import Limits
@@ -46,6 +46,8 @@ class Settings(Design):
     lease: timedelta | None = None
     """Turns on local assignment: how long callers may use one set of weights."""
     after_result: AfterResult | str = AfterResult.SWITCH
+    traffic: float = 1.0
+    """The share of the units that enter."""
 
     @cached_property
     def tracks(self) -> Mapping[str | None, Track]:
@@ -79,6 +81,7 @@ class Settings(Design):
         check_integer("max_backlog", self.max_backlog, at_least=0)
         check_labels(self.labels)
         self.check_limits(self.floors, self.caps)
+        check_traffic(self.traffic)
         self._check_times()
         self._check_window()
         if self.after_result not in list(AfterResult):
@@ -125,6 +128,12 @@ def check_name(name: str) -> None:
     check_text("name", name, longest=MAX_NAME)
     if not name.isprintable():
         raise InvalidArgumentError("name", f"must be printable text, not {name!r}")
+
+
+def check_traffic(traffic: float) -> None:
+    check_number("traffic", traffic)
+    if not 0 <= traffic <= 1:
+        raise InvalidArgumentError("traffic", f"must be a share from 0 to 1, such as 0.1 for 10%, not {traffic!r}")
 
 
 def check_labels(labels: Mapping[str, str]) -> None:

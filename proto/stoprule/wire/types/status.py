@@ -133,6 +133,16 @@ class Status:
     rollout: Rollout | None = None
     measuring: bool = False
     """Whether it has its result and still issues pulls: under `after_result="keep"`, or for a holdout."""
+    traffic: float = 1.0
+    """The share of the units that enter now."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """Each overridden unit's arm. Empty in a list of experiments, and without the scope `admin`."""
+    overridden: int = 0
+    """How many units are overridden."""
+    aliases: int = 0
+    """Ids that were joined to another."""
+    alias_conflicts: int = 0
+    """The times that two ids of one unit each had a pull."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import Annotated, TypeAlias
 
 from typer import Argument, Option
 
+from stoprule.cli.options import parsers
 from stoprule.cli.options.design_options import numbers_by_arm
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.printer import Json
@@ -49,21 +50,31 @@ def update(
     ] = None,
     caps: Annotated[str | None, Option(help="Replaces all caps; 'none' lifts them.", metavar="ARM=SHARE,...")] = None,
     hold_expiry: Annotated[bool | None, Option(help="Let no pull expire, while a backlog of rewards drains.")] = None,
+    traffic: Annotated[float | None, Option(help="The share of the units that enter.", metavar="SHARE")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option(
+            "--override", help="Repeat for more. They replace all overrides; 'none' lifts them.", metavar="UNIT=ARM"
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Change the weights, floors or caps, or hold expiry.
+    """Change the weights, floors, caps, traffic or overrides, or hold expiry.
 
     \b
     Examples:
       stoprule update rollout --weights old=50,new=50
       stoprule update checkout --caps new=0.25 --floors none
       stoprule update checkout --hold-expiry
+      stoprule update checkout --traffic 0.5 --override qa-1=new
     """
     status = client.experiment(name).update(
         weights=None if weights is None else numbers_by_arm("--weights", weights),
         floors=_limits("--floors", floors),
         caps=_limits("--caps", caps),
         hold_expiry=hold_expiry,
+        traffic=traffic,
+        overrides=_overrides(overrides),
     )
     acknowledge(status, f"{name} is updated.", json)
 
@@ -133,3 +144,9 @@ def _limits(flag: str, text: str | None) -> dict[str, float] | None:
     if text is None:
         return None
     return {} if text == "none" else numbers_by_arm(flag, text)
+
+
+def _overrides(items: list[str] | None) -> dict[str, str] | None:
+    if not items:
+        return None
+    return {} if items == ["none"] else parsers.overrides("--override", items)

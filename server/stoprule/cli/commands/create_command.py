@@ -20,6 +20,7 @@ _TRAFFIC, _ENDING, _LATE = "Traffic", "Ending", "Late rewards"
 _READERS = {
     "arms": parsers.names,
     "labels": parsers.pairs,
+    "overrides": parsers.overrides,
     "metrics": flags.read_metrics,
     "guardrail": flags.read_guardrail,
     **dict.fromkeys(("weights", "floors", "caps", "options"), flags.numbers_by_arm),
@@ -48,6 +49,16 @@ def create(
     lease: Annotated[str | None, _flag(_TRAFFIC, "Assign locally, with weights that last so long.", "DURATION")] = None,
     seed: Annotated[int | None, _flag(_TRAFFIC, "Makes the draws repeatable.", "NUMBER")] = None,
     max_arms: Annotated[int | None, _flag(_TRAFFIC, "Leave room to add arms, up to so many in all.", "NUMBER")] = None,
+    traffic: Annotated[float | None, _flag(_TRAFFIC, "The share of the units that enter.", "SHARE")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option(
+            "--override",
+            help="Give a unit an arm, uncounted; repeat for more.",
+            metavar="UNIT=ARM",
+            rich_help_panel=_TRAFFIC,
+        ),
+    ] = None,
     after_result: Annotated[
         str | None, _flag(_ENDING, "Then switch everyone to the answer (the default), or keep the split.", "RULE")
     ] = None,
@@ -69,6 +80,7 @@ def create(
     labels: Annotated[
         list[str] | None, Option("--label", help="A label to list it by; repeat for more.", metavar="KEY=VALUE")
     ] = None,
+    exist_ok: Annotated[bool, Option("--exist-ok", help="Also accept a finished one with the same settings.")] = False,
     json: Json = False,
 ) -> None:
     """Create an experiment, from flags or a TOML file.

@@ -1,4 +1,4 @@
-"""`stoprule next`, `report`, `release` and `expire`."""
+"""`stoprule next`, `report`, `alias`, `release` and `expire`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
@@ -11,7 +11,7 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json
 from stoprule.client import Batch, Client, Fate, InvalidArgumentError, Pull
 from stoprule.policies.core.names import quoted, visible
-from stoprule.v1.pulls_pb2 import ReportBatchResponse, ResolvePullsResponse
+from stoprule.v1.pulls_pb2 import AliasUnitsResponse, ReportBatchResponse, ResolvePullsResponse
 from stoprule.views import answers
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
 
@@ -60,6 +60,8 @@ def next_(
         return print_message(batch_to_proto(batch))
     for row in zip(batch.ids, batch.arms, *[batch.units] * bool(units), strict=True):
         _print_row(*row)
+    for unit, arm in batch.overrides.items():
+        echo(visible(f"The unit {quoted(unit)} has an override. Serve it {quoted(arm)}."), err=True)
     return _explain_shortfall(batch, batch.fallback_arm)
 
 
@@ -101,6 +103,25 @@ def report(
     _print_fates(keys, fates, ReportBatchResponse, json)
     if refused := sum(fate in _REFUSED for fate in fates):
         raise InvalidArgumentError("rewards", f"{refused:,} of {len(fates):,} were refused; the others stand")
+
+
+@connected
+def alias(
+    client: Client,
+    name: Name,
+    unit: Annotated[str, Argument(help="One id of the unit.")],
+    other: Annotated[str, Argument(help="Another.")],
+    json: Json = False,
+) -> None:
+    """Say that two ids are one unit, as after a login.
+
+    If each has a pull, the fate is "conflict", and the earlier pull takes all later rewards.
+
+    \b
+    Examples:
+      stoprule alias checkout cookie-9f3 user-17
+    """
+    _print_fates([other], [client.experiment(name).alias(unit, other)], AliasUnitsResponse, json)
 
 
 @connected

@@ -39,6 +39,9 @@ class Draft(flags.DesignFlags, frozen=True, kw_only=True):
     max_backlog: int | None = None
     after_result: str | None = None
     max_arms: int | None = None
+    traffic: float | None = None
+    overrides: dict[str, str] | None = None
+    exist_ok: bool | None = None
 
     def arguments(self) -> dict[str, Any]:
         """Those of `Client.create`."""

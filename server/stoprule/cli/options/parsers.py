@@ -59,6 +59,17 @@ def pairs(field: str, items: Iterable[str]) -> dict[str, str]:
     return result
 
 
+def overrides(field: str, items: Iterable[str]) -> dict[str, str]:
+    """Read UNIT=ARM, once for each unit. The last `=` divides them, as an id in base64 may end with some."""
+    result: dict[str, str] = {}
+    for item in items:
+        unit, _, arm = item.rpartition("=")
+        if not unit or unit in result:
+            raise InvalidArgumentError(field, f"must be UNIT=ARM, once for each unit; not {item!r}")
+        result[unit] = arm
+    return result
+
+
 def number(field: str, text: str) -> float:
     try:
         return float(text)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.sums import Sums
-from stoprule.server.machine import cohorts, controls, expiry, exposures, intake, leases, pulls
+from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
@@ -54,6 +54,11 @@ def resolve(experiment: Experiment, request: pulls_pb2.ResolvePullsRequest, now:
     return pulls_pb2.ResolvePullsResponse(fates=map(FATES.to_proto, fates))
 
 
+def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int) -> pulls_pb2.AliasUnitsResponse:
+    fates = aliases.alias(experiment, request.units[:], request.others[:], now)
+    return pulls_pb2.AliasUnitsResponse(fates=map(FATES.to_proto, fates))
+
+
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
     return lease_to_proto(leases.lease(experiment, now))
 
@@ -80,7 +85,9 @@ def update(
     floors = dict(request.floors.shares) if request.HasField("floors") else None
     caps = dict(request.caps.shares) if request.HasField("caps") else None
     hold = request.hold_expiry if request.HasField("hold_expiry") else None
-    controls.update(experiment, dict(request.weights), floors, caps, hold, now)
+    traffic = request.traffic if request.HasField("traffic") else None
+    overrides = dict(request.overrides.arms) if request.HasField("overrides") else None
+    controls.update(experiment, dict(request.weights), floors, caps, hold, now, traffic, overrides)
     return steering_pb2.UpdateExperimentResponse(experiment=status(experiment, now))
 
 

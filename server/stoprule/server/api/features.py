@@ -40,6 +40,8 @@ FEATURES: list[Feature] = [
     ),
     Feature("max_arms", Use.EXPORT, lambda experiment: bool(experiment.settings.max_arms)),
     Feature("added_arms", Use.READ, lambda experiment: bool(experiment.progress.steering.added)),
+    Feature("traffic", Use.ASSIGN, lambda experiment: min(experiment.traffic, experiment.settings.traffic) < 1),
+    Feature("overrides", Use.ASSIGN, lambda experiment: bool(experiment.overrides)),
     Feature("retire_now", Use.ASSIGN, lambda experiment: bool(experiment.progress.steering.withdrawn)),
     Feature(
         "holdout", Use.ASSIGN, lambda experiment: bool(experiment.progress.rollout and experiment.progress.measuring)

@@ -34,6 +34,7 @@ METHODS = {
     "Report": _REPORT,
     "ReportBatch": _REPORT,
     "ResolvePulls": _REPORT,
+    "AliasUnits": _REPORT,
     "LeaseWeights": _REPORT,
     "ExposeUnits": _REPORT,
     "ReportAggregate": _REPORT,

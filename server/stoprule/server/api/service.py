@@ -9,7 +9,9 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, features, listings
 from stoprule.server.api.features import Use
+from stoprule.server.api.unit_ids import with_overrides
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import check_overrides, set_overrides
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.watchers import Watchers
@@ -36,9 +38,10 @@ def _method(
 
         def work(repository: Repository, now: int) -> M:
             experiment = _open(repository, request, use)
-            return receipt.once(
+            reply = receipt.once(
                 repository.ledger(experiment), reply_type, lambda: change(experiment, request, now), always=always_keep
             )
+            return with_overrides(reply, experiment)
 
         return self._writer.run(request.name, work)
 
@@ -55,6 +58,7 @@ class ExperimentService:
     Report = _method(changes.report, Use.REPORT)
     ReportBatch = _method(changes.report_batch, Use.REPORT)
     ResolvePulls = _method(changes.resolve, Use.REPORT)
+    AliasUnits = _method(changes.alias, Use.REPORT)
     LeaseWeights = _method(changes.lease, Use.ASSIGN)
     ExposeUnits = _method(changes.expose, Use.REPORT)
     ReportAggregate = _method(changes.report_aggregate, Use.REPORT)
@@ -71,32 +75,38 @@ class ExperimentService:
         self, request: service_pb2.CreateExperimentRequest
     ) -> service_pb2.CreateExperimentResponse:
         settings = settings_from_proto(request.settings)
+        check_overrides(settings, request.overrides)
         receipt = Receipt(request, request.request_id)
 
         def create(repository: Repository, now: int) -> service_pb2.CreateExperimentResponse:
             created = repository.create(request.name, settings, now)
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
-                return first
-            if experiment.result or experiment.identity.settings != settings:
-                why = "has finished" if experiment.result else "is running with other settings"
+                return with_overrides(first, experiment)
+            if (experiment.result and not request.exist_ok) or experiment.identity.settings != settings:
+                why = "has finished" if experiment.result else "is running"
+                why += " with other settings" * (experiment.identity.settings != settings)
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
-            if not created:  # Its creator has just written all that there is to read.
+            if created:  # Its creator has just written all that there is to read.
+                set_overrides(experiment, dict(request.overrides))
+            else:
                 features.require(experiment, Use.READ)
             reply = service_pb2.CreateExperimentResponse(
                 experiment=changes.status(experiment, now), created=bool(created)
             )
             if created:
                 receipt.keep(repository.ledger(experiment), reply)
-            return reply
+            return with_overrides(reply, experiment)
 
         return await self._writer.run(request.name, create)
 
     async def GetExperiment(self, request: service_pb2.GetExperimentRequest) -> service_pb2.GetExperimentResponse:
-        status = await self._writer.run(
-            request.name, lambda repository, now: changes.status(_open(repository, request, Use.READ), now)
-        )
-        return service_pb2.GetExperimentResponse(experiment=status)
+        def get(repository: Repository, now: int) -> service_pb2.GetExperimentResponse:
+            experiment = _open(repository, request, Use.READ)
+            reply = service_pb2.GetExperimentResponse(experiment=changes.status(experiment, now))
+            return with_overrides(reply, experiment)
+
+        return await self._writer.run(request.name, get)
 
     async def ListExperiments(self, request: service_pb2.ListExperimentsRequest) -> service_pb2.ListExperimentsResponse:
         after = _read_token("page_token", request.page_token)

@@ -14,7 +14,9 @@ from stoprule.server.machine.expiry import release_arm
 from stoprule.server.machine.lifecycle import advance, check_blocked
 from stoprule.server.machine.periods import keep_time
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import check_overrides, set_overrides
 from stoprule.wire.types.failures import FailedPreconditionError
+from stoprule.wire.types.settings import check_traffic
 
 Shares = Mapping[str, float]
 _LEAST_HOLDOUT = 1e-6
@@ -26,15 +28,25 @@ def check_steerable(experiment: Experiment, field: str) -> None:
 
 
 def update(
-    experiment: Experiment, weights: Shares, floors: Shares | None, caps: Shares | None, hold: bool | None, now: int
+    experiment: Experiment,
+    weights: Shares,
+    floors: Shares | None,
+    caps: Shares | None,
+    hold: bool | None,
+    now: int,
+    traffic: float | None = None,
+    overrides: Mapping[str, str] | None = None,
 ) -> None:
     """Change what is given, and leave the rest."""
     settings, steering = experiment.settings, experiment.progress.steering
     experiment.check_running(or_measuring=True)
     if weights or floors is not None or caps is not None:
         _check_no_rollout(experiment)
-    if not weights and floors is None and caps is None and hold is None:
-        raise InvalidArgumentError("weights", "are required, or else floors, caps or hold_expiry")
+    if not weights and all(given is None for given in (floors, caps, hold, traffic, overrides)):
+        raise InvalidArgumentError("weights", "are required, or else floors, caps, hold_expiry, traffic or overrides")
+    if traffic is not None:
+        check_traffic(traffic)
+    check_overrides(settings, overrides or {})
     if weights:
         if not experiment.policy.follows_weights:
             raise FailedPreconditionError(f"weights: the policy {settings.policy!r} chooses its own split")
@@ -54,6 +66,10 @@ def update(
         experiment.progress.replan()
     if hold is not None:
         experiment.progress.set_hold(hold)
+    if traffic is not None:
+        experiment.progress.set_traffic(experiment.traffic, traffic, now)
+    if overrides is not None:
+        set_overrides(experiment, overrides)
     _done(experiment, "updated", now)
 
 

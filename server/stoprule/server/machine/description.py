@@ -15,7 +15,7 @@ from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout, State, Status
 
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
-_FAULTS = ("refused", "clipped", "arm_conflicts")
+_FAULTS = ("refused", "clipped", "arm_conflicts", "aliases", "alias_conflicts")
 
 
 def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status:
@@ -43,6 +43,8 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         arms=() if brief else _arms(experiment, experiment.monitor, tested=True),
         period_end=period_end(experiment, now),
         measuring=progress.measuring,
+        traffic=experiment.traffic,
+        overridden=0 if experiment.is_closed else progress.steering.overridden,
         rollout=_rollout(experiment, brief=brief),
         **{} if brief else _figures(experiment),
         **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},

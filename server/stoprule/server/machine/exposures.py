@@ -11,6 +11,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Plan
+from stoprule.server.machine.aliases import note_exposed
 from stoprule.server.machine.expiry import release
 from stoprule.server.machine.fates import first_that_applies, named, repeats
 from stoprule.server.machine.inputs import are_in_lifetime, are_units, check_columns, storable
@@ -21,6 +22,7 @@ from stoprule.server.machine.periods import RUNNING, keep_time, past_periods, st
 from stoprule.server.machine.pull_records import locate
 from stoprule.server.machine.schedule import MOST_PENDING, usual_length
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import are_inside, are_overridden, widest_traffic
 from stoprule.wire.types.lease import bucket
 from stoprule.wire.types.replies import Fate
 
@@ -66,7 +68,8 @@ def expose(
     first_arms = _enrolled_arms(experiment, storable(units, fit))
     last_places = dict(zip(units, range(count), strict=True))
     keys = np.fromiter(map(last_places.__getitem__, units), np.int64, count)
-    new = valid & (first_arms < 0) & (batch.versions >= first_version(experiment))
+    excluded = are_overridden(experiment, units) | ~are_inside(experiment, units, widest_traffic(experiment))
+    new = valid & ~excluded & (first_arms < 0) & (batch.versions >= first_version(experiment))
     keep_time(experiment, now)
     new = _admitted(experiment, batch, new & ~repeats(keys, new)[0], now)
     repeated, firsts = repeats(keys, new)
@@ -76,10 +79,11 @@ def expose(
         progress.count_exposures(conflicts=int(conflicts.sum()), refused=int(refused.sum()))
     if new.any():
         new = _enrol_all(experiment, batch, new, plans, now)
+        note_exposed(experiment, batch.names(new))
         take_held(experiment, batch.names(new), now)
     advance(experiment, now)
     cases = (hashed < 0, Fate.UNKNOWN), (~valid, Fate.INVALID), (first_arms >= 0, Fate.DUPLICATE), (new, Fate.ACCEPTED)
-    return named(first_that_applies(count, Fate.LATE, *cases))
+    return named(first_that_applies(count, Fate.LATE, *cases, (excluded, Fate.EXCLUDED)))
 
 
 def _hashed(experiment: Experiment, batch: _Exposures, plans: dict[int, Plan]) -> Ints:

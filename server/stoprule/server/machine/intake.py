@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.cautions import announce_critical
@@ -13,6 +14,7 @@ from stoprule.server.machine.ledger import Held
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.reward_judge import RewardJudge
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import are_inside, are_overridden, may_be_exposed
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import Fate
 
@@ -67,17 +69,14 @@ def report_batch(
     judge = RewardJudge(experiment, now, metric, by_unit=bool(units))
     if units:
         valid = are_units(units)
-        fates = judge.take(experiment.ledger.units.ids(storable(units, valid)), values, happened)
+        units, overridden = storable(units, valid), are_overridden(experiment, units)
+        fates = judge.take(experiment.pull_ids(units) * ~overridden, values, happened)
         fates[~valid] = CODES[Fate.INVALID]
-        if experiment.settings.lease and len(early := (fates == CODES[Fate.UNKNOWN]).nonzero()[0]):
-            # They may have overtaken their exposures.
-            waits = experiment.is_enrolling(now) or experiment.progress.awaited
-            fates[early] = CODES[Fate.HELD if waits else Fate.LATE]
-            if waits:
-                held = [
-                    Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric) for at in early.tolist()
-                ]
-                experiment.ledger.units.hold(held, now)
+        if len(unknown := (fates == CODES[Fate.UNKNOWN]).nonzero()[0]):
+            fates[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
+            early = (fates == CODES[Fate.HELD]).nonzero()[0].tolist()
+            held = [Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric) for at in early]
+            experiment.ledger.units.hold(held, now)
     else:
         fates = judge.take(np.array(ids, dtype=np.int64), values, happened)
     judge.finish(fates)
@@ -85,13 +84,26 @@ def report_batch(
     return named(fates)
 
 
+def _unenrolled(experiment: Experiment, units: Sequence[str], now: int) -> Ints:
+    """The fates of rewards whose units have no pull. Under local assignment they may have overtaken their exposures."""
+    if experiment.settings.lease:
+        inside = may_be_exposed(experiment, units, now)
+        fate = Fate.HELD if experiment.is_enrolling(now) or experiment.progress.awaited else Fate.LATE
+    else:
+        inside, fate = are_inside(experiment, experiment.roots(units), experiment.traffic), Fate.UNKNOWN
+    return np.where(inside & ~are_overridden(experiment, units), CODES[fate], CODES[Fate.EXCLUDED])
+
+
 def take_held(experiment: Experiment, units: list[str], now: int) -> None:
-    """Count the rewards that overtook these units' exposures."""
+    """Count the rewards that overtook these units' exposures, under any of their ids."""
+    if experiment.progress.aliases:
+        roots = list(dict.fromkeys(experiment.roots(units)))
+        units = roots + experiment.ledger.units.aliases(roots)
     held = experiment.ledger.units.take_held(units)
     for metric in dict.fromkeys(each.metric for each in held):
         names, rewards, times, _ = zip(*(each for each in held if each.metric == metric), strict=True)
         judge = RewardJudge(experiment, now, metric, by_unit=True)
-        judge.finish(judge.take(experiment.ledger.units.ids(names), np.array(rewards, dtype=float), np.array(times)))
+        judge.finish(judge.take(experiment.pull_ids(names), np.array(rewards, dtype=float), np.array(times)))
 
 
 def _check_value(experiment: Experiment, pull_id: int, unit: str | None, reward: float, metric: str | None) -> None:
@@ -99,7 +111,7 @@ def _check_value(experiment: Experiment, pull_id: int, unit: str | None, reward:
     try:
         experiment.settings.tracks[metric].event_model.check(reward)
     except InvalidArgumentError:
-        ids = experiment.ledger.units.ids([unit]) if unit else np.array([pull_id])
+        ids = experiment.pull_ids([unit]) * (unit not in experiment.overrides) if unit else np.array([pull_id])
         if not experiment.is_closed and len(experiment.ledger.pulls.find(ids)):
             experiment.progress.count_outliers(refused=1)
             announce_critical(experiment)

@@ -10,8 +10,9 @@ from stoprule.server.machine.periods import keep_time
 from stoprule.server.machine.progress import SERVER_DRAWN
 from stoprule.server.machine.schedule import next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import overridden_arms
 from stoprule.wire.types.failures import FailedPreconditionError
-from stoprule.wire.types.lease import BUCKETS, Lease
+from stoprule.wire.types.lease import BUCKETS, Lease, bound_of
 
 
 def lease(experiment: Experiment, now: int) -> Lease:
@@ -38,6 +39,8 @@ def lease(experiment: Experiment, now: int) -> Lease:
         is_measuring=progress.measuring,
         withdrawn_arms=tuple(settings.arms[arm] for arm in progress.steering.withdrawn),
         first_version=first_version(experiment),
+        traffic_bound=bound_of(experiment.traffic),
+        overrides=overridden_arms(experiment),
     )
 
 

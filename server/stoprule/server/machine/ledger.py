@@ -3,7 +3,7 @@
 Reads see earlier writes. A read of something that does not decode raises DataLossError.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -49,6 +49,19 @@ class Units(Protocol):
 
     def ids(self, units: Sequence[str]) -> Ints:
         """The id of each unit's pull, or 0 if it is not enrolled."""
+
+    def roots(self, units: Sequence[str]) -> list[str]:
+        """The id that each unit goes by. That is its own, unless it is an alias."""
+
+    def aliases(self, roots: Sequence[str]) -> list[str]:
+        """The other ids that go by these, in no order."""
+
+    def move_roots(self, moves: Mapping[str, str]) -> None:
+        """Have each key, with all its aliases, go by its value: a root that stays one, or one of those aliases."""
+
+    def overrides(self) -> dict[str, str]: ...
+
+    def set_overrides(self, arms: Mapping[str, str]) -> None: ...
 
     def hold(self, rewards: Sequence[Held], now: int) -> None:
         """Keep rewards that came before their units' exposures."""

@@ -96,6 +96,15 @@ class Steering(Struct, omit_defaults=True):
     withdrawn: list[int] = []
     """Those of the retired arms that their units leave at once."""
     added: list[str] = []
+    traffic: float | None = None
+    widest_traffic: float = 0
+    """The most that it was before any update."""
+    narrowed: int = 0
+    """When the traffic was last lowered."""
+    overridden: int = 0
+    """How many units are. Their ids are in the ledger, and in nothing that a reader is sent."""
+    overrides_set: int = 0
+    """Rises whenever they change."""
 
 
 class Unmeasured(Struct, array_like=True):
@@ -186,6 +195,8 @@ class Progress(Struct, omit_defaults=True):
     recorded: int | None = None
     """How many epochs the result rests on, if more may have folded since."""
     rollout: Rollout | None = None
+    aliases: int = 0
+    alias_conflicts: int = 0
 
     @property
     def evidence_epochs(self) -> int:
@@ -312,6 +323,10 @@ class Progress(Struct, omit_defaults=True):
         self.arm_conflicts += conflicts
         self.refused_exposures += refused
 
+    def count_aliases(self, *, joined: int = 0, conflicts: int) -> None:
+        self.aliases += joined
+        self.alias_conflicts += conflicts
+
     def count_released(self, pulls: int) -> None:
         self.released += pulls
 
@@ -398,6 +413,15 @@ class Progress(Struct, omit_defaults=True):
 
     def set_hold(self, hold: bool) -> None:
         self.steering.hold_expiry = hold
+
+    def set_traffic(self, before: float, traffic: float, now: int) -> None:
+        steering = self.steering
+        steering.traffic, steering.widest_traffic = traffic, max(steering.widest_traffic, before)
+        steering.narrowed = now if traffic < before else steering.narrowed
+
+    def note_overrides(self, count: int) -> None:
+        self.steering.overridden = count
+        self.steering.overrides_set += 1
 
     def retire(self, arm: int) -> None:
         self.steering.retired = [*self.steering.retired, arm]

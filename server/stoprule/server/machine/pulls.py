@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from stoprule.server.machine.progress import SERVER_DRAWN, OpenEpoch
 from stoprule.server.machine.pull_records import PullState, locate
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.targeting import EXCLUDED, OVERRIDDEN, are_inside, entering, overridden_arms
 from stoprule.wire.types.failures import FailedPreconditionError
-from stoprule.wire.types.replies import MAX_BATCH, Batch, Pull
+from stoprule.wire.types.replies import MAX_BATCH, Batch, Pull, Wait
 
 
 def next_pull(experiment: Experiment, unit: str | None, now: int, covariate: float | None = None) -> Pull:
@@ -28,15 +30,16 @@ def next_pull(experiment: Experiment, unit: str | None, now: int, covariate: flo
     batch = next_batch(experiment, 1, now, column) if unit is None else next_for_units(experiment, [unit], now, column)
     if batch.ids:
         return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0], result=batch.result)
-    return Pull(experiment.fallback_arm, wait=batch.wait, result=batch.result)
+    return Pull(batch.overrides.get(unit or "", experiment.fallback_arm), wait=batch.wait, result=batch.result)
 
 
 def next_batch(experiment: Experiment, count: int, now: int, covariates: Floats | None = None) -> Batch:
     """A covariate of NaN is absent."""
     check_integer("count", count, at_least=1, at_most=MAX_BATCH)
     check_columns("pulls", range(count), covariates=covariates)
-    ids, names = _issue(experiment, count, now, covariates, stream=0)
-    return _explained(experiment, Batch(ids, names), count, now)
+    inside = entering(experiment, count, now)
+    ids, names = _issue(experiment, inside, now, covariates, stream=0)
+    return _explained(experiment, Batch(ids, names), count, now, EXCLUDED if len(ids) == inside else None)
 
 
 def next_for_units(experiment: Experiment, units: Sequence[str], now: int, covariates: Floats | None = None) -> Batch:
@@ -44,28 +47,44 @@ def next_for_units(experiment: Experiment, units: Sequence[str], now: int, covar
     check_columns("units", units, covariates=covariates)
     for place in (~are_units(units)).nonzero()[0].tolist():
         check_text("units", units[place], longest=MAX_NAME)
-    known = {} if experiment.is_closed else _enrolled(experiment, units)
-    strangers = [unit for unit in dict.fromkeys(units) if unit not in known]
+    if not (overrides := overridden_arms(experiment, units)):
+        return _for_counted(experiment, units, now, covariates)
+    counted = [unit not in overrides for unit in units]
+    covariates = None if covariates is None else covariates[counted]
+    batch = _for_counted(experiment, list(compress(units, counted)), now, covariates)
+    if batch.fallback_arm is None:
+        batch = _explained(experiment, batch, len(units), now, OVERRIDDEN)
+    return replace(batch, overrides=overrides)
+
+
+def _for_counted(experiment: Experiment, units: Sequence[str], now: int, covariates: Floats | None) -> Batch:
+    roots = experiment.roots(units)
+    known = {} if experiment.is_closed else _enrolled(experiment, roots)
+    strangers = [root for root in dict.fromkeys(roots) if root not in known]
+    excluded = 0
+    if experiment.traffic < 1:
+        inside = are_inside(experiment, strangers, experiment.traffic).tolist()
+        strangers, excluded = list(compress(strangers, inside)), inside.count(False)
     if last := experiment.last_abandoned:  # Those from before a rollout get its arm, uncounted.
         known = {unit: pull for unit, pull in known.items() if pull[0] > last}
     if covariates is not None and len(strangers) < len(units):
-        firsts = dict(zip(reversed(units), covariates[::-1].tolist(), strict=True))
+        firsts = dict(zip(reversed(roots), covariates[::-1].tolist(), strict=True))
         covariates = np.array([firsts[unit] for unit in strangers])
     # Units that pass through several experiments must be split independently, even if those share a seed.
     ids, names = _issue(experiment, len(strangers), now, covariates, stream=int(experiment.salt[:8], 16) + 1)
     new = strangers[: len(ids)]
     experiment.ledger.units.add(new, ids)
     if len(new) == len(units):  # As is usual, each was new and came once.
-        return Batch(ids, names, units=new, is_new=[True] * len(new), result=experiment.result)
+        return Batch(ids, names, units=list(units), is_new=[True] * len(new), result=experiment.result)
     known.update(zip(new, zip(ids, names, strict=True), strict=True))
-    served, unseen = [unit for unit in units if unit in known], dict.fromkeys(new, True)
+    served, unseen = [root for root in roots if root in known], dict.fromkeys(new, True)
     batch = Batch(
         ids=[known[unit][0] for unit in served],
         arms=[known[unit][1] for unit in served],
-        units=served,
+        units=[unit for unit, root in zip(units, roots, strict=True) if root in known],
         is_new=[unseen.pop(unit, False) for unit in served],
     )
-    return _explained(experiment, batch, len(units), now)
+    return _explained(experiment, batch, len(units), now, EXCLUDED if excluded and len(new) == len(strangers) else None)
 
 
 def _enrolled(experiment: Experiment, units: Sequence[str]) -> dict[str, tuple[int, str]]:
@@ -119,10 +138,11 @@ def _keep_time(experiment: Experiment, count: int, now: int) -> None:
     keep_time(experiment, now)
 
 
-def _explained(experiment: Experiment, batch: Batch, wanted: int, now: int) -> Batch:
+def _explained(experiment: Experiment, batch: Batch, wanted: int, now: int, targeted: Wait | None) -> Batch:
+    """`targeted` says why it is short, if every pull that could enter was issued."""
     if len(batch) == wanted:
         return replace(batch, result=experiment.result) if experiment.result else batch
-    wait = reason_to_wait(experiment, now)
+    wait = targeted if targeted and not experiment.is_closed else reason_to_wait(experiment, now)
     return replace(batch, fallback_arm=experiment.fallback_arm, wait=wait, result=experiment.result)
 
 

@@ -12,7 +12,7 @@ from stoprule.wire.types.replies import Wait, WaitReason
 
 LONGEST_EPOCH = 50_000
 """A fold reads all of an epoch's pulls, and other calls wait meanwhile."""
-PLANNING, DRAWING = 0, 1
+PLANNING, DRAWING, ENTERING = 0, 1, 2
 """The purposes of an experiment's generators."""
 
 

@@ -1,7 +1,7 @@
 """One experiment in memory, and the steps that keep its progress and its ledger together."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -35,6 +35,7 @@ class Experiment:
         self.columns = {name: reward_column(place) for place, name in enumerate(identity.settings.tracks)}
         """Where a pull holds the main reward, which goes by None, and each further metric."""
         self._estimates: dict[Monitor, tuple[Floats, Floats | None]] = {}
+        self._overrides: tuple[int, Mapping[str, str]] = 0, {}
         self.refresh()
         self.plans: dict[int, Plan] = {}
         self.draws: dict[int, tuple[int, Ints]] = {}
@@ -172,6 +173,27 @@ class Experiment:
         return self.settings.caps if (caps := self.progress.steering.caps) is None else caps
 
     @property
+    def traffic(self) -> float:
+        return self.settings.traffic if (traffic := self.progress.steering.traffic) is None else traffic
+
+    @property
+    def overrides(self) -> Mapping[str, str]:
+        """They lapse when the experiment closes, as everyone then gets the answer."""
+        if self.is_closed:
+            return {}
+        if self._overrides[0] != (edition := self.progress.steering.overrides_set):
+            self._overrides = edition, self.ledger.units.overrides()
+        return self._overrides[1]
+
+    def roots(self, units: Sequence[str]) -> Sequence[str]:
+        """The id that each unit goes by. If any id of a unit has a pull, this one has the earliest."""
+        return self.ledger.units.roots(units) if self.progress.aliases else units
+
+    def pull_ids(self, units: Sequence[str]) -> Ints:
+        """The pull that takes each unit's rewards, or 0."""
+        return self.ledger.units.ids(self.roots(units))
+
+    @property
     def limits(self) -> Limits:
         return Limits.of(self.settings.arms, self.floors, self.caps, self.idle_arms)
 
@@ -195,13 +217,19 @@ class Experiment:
 
     @property
     def fallback_arm(self) -> str:
-        """The arm to serve uncounted: that rolled out, the answer, the control or the best so far; none retired."""
+        """The arm to serve uncounted: that rolled out, the answer, the control or the best so far; none retired.
+
+        Units that are kept outside the traffic must not follow the best so far, or an answer that switches nobody.
+        """
         arms, retired = self.settings.named_arms, self.progress.steering.retired
         if self.progress.rollout:
             return arms[self.progress.rollout.arm]
         answer = arms.index(self.result.arm) if self.result and self.result.arm is not None else None
         control = self.settings.shared_control
-        choices = (answer, control, self.progress.leader, *range(min(len(arms), len(retired) + 1)))
+        leader: int | None = self.progress.leader
+        if self.traffic < 1:
+            answer, leader = answer if self.is_closed else None, None
+        choices = (answer, control, leader, *range(min(len(arms), len(retired) + 1)))
         return arms[next((arm for arm in choices if arm is not None and arm not in retired), 0)]
 
     def finish(self, result: Result, *, keep: bool = False) -> None:

@@ -50,6 +50,14 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
             " first arm, which makes the arms look alike.",
             "Give all workers one sticky store that outlasts a restart.",
         )
+    if progress.alias_conflicts and progress.alias_conflicts >= _MANY_CONFLICTS * progress.pulls:
+        yield WarningDetail(
+            "alias_conflicts",
+            Severity.WARNING,
+            f"Units that had a pull under each of two ids: {progress.alias_conflicts:,}. The later pull gets no more"
+            " rewards, which lowers the means and makes the arms look alike.",
+            "Call `alias` before the new id is first served.",
+        )
     if progress.refused_exposures:
         yield WarningDetail(
             "refused_exposures",

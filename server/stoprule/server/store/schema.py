@@ -64,6 +64,13 @@ MIGRATIONS = (
         ALTER TABLE pulls RENAME TO old_pulls;
         ALTER TABLE receipts RENAME TO old_receipts;
         ALTER TABLE held ADD COLUMN metric TEXT;
+        CREATE TABLE aliases (
+            experiment BIGINT, unit TEXT, root TEXT NOT NULL, PRIMARY KEY (experiment, unit)
+        ) {clustered};
+        CREATE INDEX aliases_root ON aliases (experiment, root);
+        CREATE TABLE overrides (
+            experiment BIGINT, unit TEXT, arm TEXT NOT NULL, PRIMARY KEY (experiment, unit)
+        ) {clustered};
         CREATE TABLE blocks (
             experiment BIGINT, id BIGINT, number BIGINT NOT NULL, epoch BIGINT NOT NULL, issued BIGINT NOT NULL,
             pending INTEGER NOT NULL, packed {bytes} NOT NULL, PRIMARY KEY (experiment, id)
@@ -78,6 +85,8 @@ MIGRATIONS = (
 SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results")
 PULL_TABLES = {
     "units": "unit",
+    "aliases": "unit",
+    "overrides": "unit",
     "held": "arrival",
     "blocks": "id",
     "receipts": "request_id",

@@ -1,13 +1,13 @@
-"""One experiment's units, and the rewards that are held for units whose exposures have not arrived."""
+"""One experiment's units, their aliases and overrides, and the rewards that are held until their exposures arrive."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
-from stoprule.server.store.database import Database
+from stoprule.server.store.database import Database, Row
 
 _DROPPED_AT_ONCE = 20_000
 
@@ -26,6 +26,31 @@ class UnitRows:
             self._database.find("units", ("unit", "pull"), self._key, "unit", units) if units else []
         )
         return np.fromiter(map(found.get, units, repeat(0)), np.int64, len(units))
+
+    def roots(self, units: Sequence[str]) -> list[str]:
+        found = dict[str, str](self._find_aliases("unit", units))
+        return list(map(found.get, units, units))
+
+    def aliases(self, roots: Sequence[str]) -> list[str]:
+        return [unit for unit, _ in self._find_aliases("root", roots)]
+
+    def move_roots(self, moves: Mapping[str, str]) -> None:
+        rows = [(new, self._key, old) for old, new in moves.items()]
+        self._database.run_many("DELETE FROM aliases WHERE unit = ? AND experiment = ?", [row[:2] for row in rows])
+        self._database.run_many("UPDATE aliases SET root = ? WHERE experiment = ? AND root = ?", rows)
+        self._database.insert("aliases", ("root", "experiment", "unit"), rows)
+
+    def _find_aliases(self, column: str, values: Sequence[str]) -> list[Row]:
+        return self._database.find("aliases", ("unit", "root"), self._key, column, values) if values else []
+
+    def overrides(self) -> dict[str, str]:
+        return dict[str, str](self._database.run("SELECT unit, arm FROM overrides WHERE experiment = ?", self._key))
+
+    def set_overrides(self, arms: Mapping[str, str]) -> None:
+        self._database.run("DELETE FROM overrides WHERE experiment = ?", self._key)
+        if arms:
+            rows = [(self._key, *pair) for pair in arms.items()]
+            self._database.insert("overrides", ("experiment", "unit", "arm"), rows)
 
     def hold(self, rewards: Sequence[Held], now: int) -> None:
         if rewards:
