@@ -1,11 +1,13 @@
 """Count wrong answers on the hardest cases. It fails if an error rate is shown to be above delta."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
+import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import report
+from benchmarks import guarded, report, untidy
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -41,14 +43,59 @@ def limit_rows(runner: Runner) -> Iterator[list[str]]:
         yield [f"1 in {1 / buyers:,.0f}", f"{len(sample.pulls):,}", error_rate(sample)]
 
 
+def judged(name: str, wrong: Sequence[bool], failures: list[str]) -> str:
+    """The error rate of runs that have judged themselves."""
+    sample = Sample(np.zeros(len(wrong)), sum(wrong), 0)
+    failures += [name] * exceeds(sample, DELTA)
+    return error_rate(sample)
+
+
+def untidy_traffic(runner: Runner, failures: list[str]) -> None:
+    def rows(route: Callable[..., untidy.Ending], faults: Sequence[untidy.Fault]) -> Iterator[list[str]]:
+        for fault in faults:
+            cells = []
+            for goal in GOALS:
+                name = f"{route.__name__}, {goal.__name__}, {fault.name}"
+                ends = runner.repeat(name, partial(route, goal, fault), RUNS if fault in untidy.COVERED else LIMIT_RUNS)
+                wrong = [end.wrong for end in ends]
+                if fault in untidy.COVERED:
+                    cells.append(judged(name, wrong, failures))
+                else:
+                    warned = np.array([end.warned for end in ends])
+                    cells.append(f"{np.mean(wrong):.0%}; {warned.mean():.0%}; {np.mean(warned & wrong):.0%}")
+            yield [fault.name, *cells]
+
+    headers = ["Fault", *(goal.__name__ for goal in GOALS)]
+    for title, route in {"The state machine": untidy.through_the_machine, "analyze": untidy.through_analyze}.items():
+        report.table(f"{title}, on untidy traffic", headers, rows(route, untidy.COVERED))
+        report.table(
+            f"{title}, with no period: wrong; warned; wrong and warned", headers, rows(route, untidy.UNCOVERED)
+        )
+
+
+def guardrails(runner: Runner, failures: list[str]) -> None:
+    runs = {case.name: partial(guarded.run_policy, "auto", case) for case in guarded.at_the_limits()}
+    runs["Arms are added when it looks poor | up to 8 | 0"] = guarded.add_arms_when_it_looks_poor
+    rows = (
+        [name, judged(name, [end.wrong for end in runner.repeat(name, run, RUNS)], failures)]
+        for name, run in runs.items()
+    )
+    report.table("Guardrails and added arms", ["Case", "Candidates", "Guardrails", "Wrong"], rows)
+
+
+PARTS = {"untidy": untidy_traffic, "guardrails": guardrails}
+
+
 def main() -> None:
-    options = report.parser(__doc__, [*(goal.__name__ for goal in GOALS), "limits"]).parse_args()
+    options = report.parser(__doc__, [*(goal.__name__ for goal in GOALS), "limits", *PARTS]).parse_args()
     failures: list[str] = []
     with report.runner_for(options) as runner:
         print(f"Wrong answers in percent, with 95% intervals. Delta is {DELTA:.0%}; {runner.runs(RUNS):,} runs a cell.")
         for part in options.only:
             if part == "limits":
                 report.table("Where Continuous stops holding", ["Big buyers", "Runs", "Wrong"], limit_rows(runner))
+            elif part in PARTS:
+                PARTS[part](runner, failures)
             else:
                 report.table(part, ["Condition", *MODELS], goal_rows(runner, part, failures))
     if failures:

@@ -9,14 +9,17 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from scipy.stats import chisquare
 
-from benchmarks import cases, datasets, peers, plots, report
+from benchmarks import cases, datasets, guarded, peers, plots, report
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
 from benchmarks.tapes import drive, on_tapes
 from benchmarks.versions import side_by_side
 from stoprule.policies import AboveThreshold, BestArm, Bounded
+from stoprule.policies.core.arrays import Ints
+from stoprule.policies.registry import create_policy
 
 AUTO = simulated("auto")
 PEERS: dict[str, Method] = {
@@ -131,6 +134,29 @@ class Bench:
         headers = ["Instance", "No period", "A period an eighth as long", "Half as long", "Twice as long"]
         report.table("What a period costs `auto`", headers, map(row, chosen))
 
+    def guardrails(self) -> None:
+        methods = {name: partial(guarded.run_policy, name) for name in ("auto", "fixed")}
+        methods |= {"GrowthBook": guarded.growthbook, "fixed horizon": guarded.fixed_horizon}
+
+        def row(case: guarded.Guarded) -> list[str]:
+            ends = [np.array(self.runner.repeat(case.name, partial(run, case), 60)).T for run in methods.values()]
+            samples = [Sample(pulls, int(wrong.sum()), 0) for pulls, wrong in ends]
+            cells = [f"{_pulls(sample)}; {_wrong([sample])}" for sample in samples]
+            return [case.name, *cells, f"{samples[0].mean / samples[2].mean:.2f}"]
+
+        headers = ["Instance", *methods, "`auto` / GrowthBook"]
+        report.table("Guardrails: pulls; wrong answers", headers, map(row, guarded.SHIP_DECISIONS))
+
+    def alarm(self) -> None:
+        def row(name: str) -> list[str]:
+            tests = datasets.impressions(self.data / name)
+            caught = [_alarms(count, version) for version in (1, 2) for count in tests]
+            caught += [chisquare(count).pvalue < 0.001 for count in tests]
+            return [name, f"{len(tests):,}", *(f"{share:.1%}" for share in np.reshape(caught, (3, -1)).mean(axis=1))]
+
+        headers = ["File", "Tests", "Version 1", "Version 2", "One chi-square test at 0.001"]
+        report.table("The sample-ratio alarm", headers, map(row, (datasets.FAULTY, datasets.UPWORTHY)))
+
     def server(self) -> None:
         def row(case: Case, batch: int, runs: int) -> list[str]:
             real, ideal = (
@@ -148,6 +174,14 @@ class Bench:
         chosen = ((cases.FOUR_RATES, 1, 15), (cases.FIVE_RATES, 1, 30), (cases.TEN_VARIANTS, 10, 20))
         headers = ["Instance", "Pulls a call", "Runs", "Server", "Simulator", "Ratio"]
         report.table(f"The server, with {CALLERS} callers", headers, (row(*arguments) for arguments in chosen))
+
+
+def _alarms(count: Ints, version: int) -> bool:
+    """On one cohort at an even split."""
+    design = Case("", (0.5,) * len(count), BestArm()).design()
+    alarm = create_policy(design, version=version).new_alarm()
+    alarm.fold(np.full(len(count), 1 / len(count)), count)
+    return bool(alarm.warnings(design.arms))
 
 
 def _suits(case: Case, policy: str) -> bool:
@@ -192,6 +226,8 @@ PARTS = {
     "peers": (Bench.peers, None),
     "versions": (Bench.versions, None),
     "periods": (Bench.periods, None),
+    "guardrails": (Bench.guardrails, None),
+    "alarm": (Bench.alarm, datasets.FAULTY),
     "server": (Bench.server, None),
 }
 

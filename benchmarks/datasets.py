@@ -10,8 +10,10 @@ import numpy as np
 
 from benchmarks.cases import UNIT, Case
 from stoprule.policies import AboveThreshold, BestArm, Resample
+from stoprule.policies.core.arrays import Ints
 
 STOPPING_TIMES, UPWORTHY, CAPTIONS = "li_cheung_2025_stopping_times.csv", "upworthy.csv", "caption_contest"
+FAULTY = "upworthy_faulty.csv"
 RATINGS = {"unfunny": 0.0, "somewhat_funny": 0.5, "funny": 1.0}
 
 
@@ -52,6 +54,14 @@ def headline_tests(data: Path) -> list[Case]:
         for name, rates in tests.items()
         if 4 <= len(rates) <= 8 and fmean(rates) >= 0.005
     ][:100]
+
+
+def impressions(path: Path) -> list[Ints]:
+    """Of each headline, by test."""
+    tests = defaultdict(list)
+    for row in _rows(path):
+        tests[row["test_id"]].append(int(row["impressions"]))
+    return [np.array(counts) for counts in tests.values() if len(counts) > 1]
 
 
 def captions(data: Path, contest: int) -> tuple[Resample, ...]:

@@ -11,6 +11,7 @@ from gbstats.models.statistics import ProportionStatistic
 from benchmarks.cases import Case
 from benchmarks.running import Ending
 from benchmarks.tapes import Tapes
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.design.goals import Contest
 
 FIRST_LOOK = 100
@@ -24,21 +25,26 @@ SURE, DRAWS = 0.95, 1_000
 def growthbook(case: Case, tapes: Tapes, rng: np.random.Generator) -> Ending:
     """Its sequential intervals for absolute differences, at their default tuning, with Bonferroni's correction."""
     arms, tolerance = len(case.means), case.goal.tolerance
-    config = SequentialConfig(difference_type="absolute", alpha=case.delta / (arms - 1))
     for length in _looks(tapes):
         tapes.read(rng.multinomial(length, np.full(arms, 1 / arms)))
         if not tapes.hits.all():  # It gives no interval against a mean of 0.
             continue
-        seen = [ProportionStatistic(n=n, sum=x) for n, x in zip(tapes.count.tolist(), tapes.hits.tolist(), strict=True)]
         base = int(np.argmax(tapes.hits / tapes.count)) if case.goal.contest is Contest.FIELD else 0
         others = [arm for arm in range(arms) if arm != base]
-        tests = [SequentialTwoSidedTTest(seen[base], seen[arm], config) for arm in others]
-        low, high = np.transpose([test.confidence_interval for test in tests])
+        low, high = lift_intervals(tapes.count, tapes.hits, base, case.delta)
         if case.goal.contest is Contest.BAR and low.max() > 0:
             return Ending(tapes.pulls, True, str(others[low.argmax()]))
         if high.max() < tolerance:
             return _choose(case, tapes, base)
     return Ending(tapes.pulls, False)
+
+
+def lift_intervals(count: Ints, hits: Ints, base: int, delta: float) -> Floats:
+    """GrowthBook's low and high ends for each other arm's lift over `base`."""
+    config = SequentialConfig(difference_type="absolute", alpha=delta / (len(count) - 1))
+    seen = [ProportionStatistic(n=n, sum=x) for n, x in zip(count.tolist(), hits.tolist(), strict=True)]
+    tests = [SequentialTwoSidedTTest(seen[base], own, config) for arm, own in enumerate(seen) if arm != base]
+    return np.transpose([test.confidence_interval for test in tests])
 
 
 def thompson(case: Case, tapes: Tapes, rng: np.random.Generator) -> Ending:

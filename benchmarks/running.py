@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.simulation.simulator import results
 
+T = TypeVar("T")
 CHUNK = 50
 """The runs that a process takes at a time."""
 
@@ -64,12 +65,25 @@ class Runner:
 
     def measure_each(self, cases: Iterable[Case], method: Method, runs: int) -> list[Sample]:
         """Every method gets the same seeds on a case, and no two cases share one."""
-        runs, jobs = self.runs(runs), []
+        jobs = []
         for case in cases:
-            key = f"{self.seed} {case.name} {len(case.means)} {case.delta}"
-            chunks = [(min(CHUNK, runs - done), zlib.crc32(f"{key} {done}".encode())) for done in range(0, runs, CHUNK)]
+            chunks = self._chunks(f"{case.name} {len(case.means)} {case.delta}", runs)
             jobs.append((case, [self.pool.submit(_ends, method, case, *chunk) for chunk in chunks]))
         return [judge(case, [end for chunk in chunks for end in chunk.result()]) for case, chunks in jobs]
+
+    def repeat(self, name: str, run: Callable[[np.random.Generator], T], runs: int) -> list[T]:
+        """For a run that judges itself. The seeds follow from the name."""
+        chunks = [self.pool.submit(_repeated, run, *chunk) for chunk in self._chunks(name, runs)]
+        return [end for chunk in chunks for end in chunk.result()]
+
+    def _chunks(self, name: str, usual: int) -> list[tuple[int, int]]:
+        """The runs and the seed of each."""
+        runs, key = self.runs(usual), f"{self.seed} {name}"
+        return [(min(CHUNK, runs - done), zlib.crc32(f"{key} {done}".encode())) for done in range(0, runs, CHUNK)]
+
+
+def _repeated(run: Callable[[np.random.Generator], T], runs: int, seed: int) -> list[T]:
+    return list(map(run, np.random.default_rng(seed).spawn(runs)))
 
 
 def _ends(method: Method, case: Case, runs: int, seed: int) -> list[Ending]:
