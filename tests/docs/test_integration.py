@@ -10,7 +10,7 @@ PAGE = "docs/integration.md"
 
 def test_the_guide_prints_what_its_comments_say(own_server):
     promised = re.findall(r"^print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
-    assert len(promised) == 5
+    assert len(promised) >= 6
     assert [line for line in run_page(PAGE, own_server).splitlines() if line in promised] == promised
 
 
