@@ -3,8 +3,9 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 
 import aiohttp
 import grpc
@@ -12,19 +13,21 @@ import numpy as np
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from benchmarks.speed.rig import ENDLESS, Rig, Timings, batch_pair
+from benchmarks.speed.caller import ENDLESS
+from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, metered
 from stoprule.client import Client
 from stoprule.v1.pulls_pb2 import NextRequest, NextResponse, ReportRequest, ReportResponse
 from stoprule.wire.transport.channel import CLIENT_OPTIONS
 from tests.support.servers import ServerProcess
 
-SECONDS, ROUNDS = 0.5, 8
+SECONDS = 1
 SERVICE = "/stoprule.v1.ExperimentService/"
 Send = Callable[[str, Message, type[Message]], Awaitable[Message]]
-_request_ids = itertools.count()
+_request_ids = map(str, itertools.count(time.time_ns()))
 
 
 def measure(rig: Rig) -> Iterator[str]:
+    ways = {"gRPC": _over_grpc, "HTTP in binary": _over_http, "HTTP in JSON": partial(_over_http, json=True)}
     with rig.servers() as (server, *_):
         server.flags = (*server.flags, "--http-api")
         server.restart()
@@ -32,64 +35,55 @@ def measure(rig: Rig) -> Iterator[str]:
             experiment, rng = client.create("calls", **ENDLESS), np.random.default_rng(0)
             for _ in range(20):  # Past the burst of folds that an experiment starts with.
                 batch_pair(experiment, rng, 1_000)
+
+        def turn(way: Callable, callers: int) -> Timings:
+            return metered([server], lambda: asyncio.run(_pairs(way(server), callers)))
+
         for callers in (1, 32):
-            costs = asyncio.run(_compare(server, callers))
-            grpc_timings, grpc_cpu = costs["gRPC"]
-            for way, (timings, cpu) in costs.items():
+            taken = alternately(*(partial(turn, way, callers) for way in ways.values()), rounds=rig.rounds)
+            for name, own in zip(ways, taken, strict=True):
                 yield (
-                    f"{way}, {callers} at once: {timings.rate:,.0f} calls/s, {grpc_timings.rate / timings.rate:.2f}x "
-                    f"gRPC's time; server CPU {cpu * 1e6:,.0f} us a call, {cpu / grpc_cpu:.2f}x; {timings}"
+                    f"{name}, {callers} at once: {own.rate:,.0f} calls/s, {taken[0].rate / own.rate:.2f}x gRPC's time; "
+                    f"server CPU {own.cpu_ms:.2f} ms a call, {own.cpu_ms / taken[0].cpu_ms:.2f}x; {own}"
                 )
 
 
-async def _compare(server: ServerProcess, callers: int) -> dict[str, tuple[Timings, float]]:
-    """For each transport, its calls and the server's CPU seconds for one. They take turns."""
-    async with (
-        grpc.aio.insecure_channel(server.address, CLIENT_OPTIONS) as channel,
-        aiohttp.ClientSession(f"http://{server.http_address}", raise_for_status=True) as session,
-    ):
+@asynccontextmanager
+async def _over_grpc(server: ServerProcess) -> AsyncIterator[Send]:
+    async def send(method: str, request: Message, kind: type[Message]) -> Message:
+        return kind.FromString(await stubs[method](request.SerializeToString()))
+
+    async with grpc.aio.insecure_channel(server.address, CLIENT_OPTIONS) as channel:
         stubs = {method: channel.unary_unary(SERVICE + method) for method in ("Next", "Report")}
-
-        async def post(method: str, body: bytes | str, kind: str) -> bytes:
-            async with session.post(SERVICE + method, data=body, headers={"Content-Type": kind}) as reply:
-                return await reply.read()
-
-        async def over_grpc(method: str, request: Message, kind: type[Message]) -> Message:
-            return kind.FromString(await stubs[method](request.SerializeToString()))
-
-        async def in_binary(method: str, request: Message, kind: type[Message]) -> Message:
-            return kind.FromString(await post(method, request.SerializeToString(), "application/proto"))
-
-        async def in_json(method: str, request: Message, kind: type[Message]) -> Message:
-            text = json_format.MessageToJson(request, indent=None)
-            return json_format.Parse(await post(method, text, "application/json"), kind())
-
-        ways = {"gRPC": over_grpc, "HTTP in binary": in_binary, "HTTP in JSON": in_json}
-        timings, cpu = dict.fromkeys(ways, Timings([], 0)), dict.fromkeys(ways, 0.0)
-        for _, (way, send) in itertools.product(range(ROUNDS), ways.items()):
-            before = _cpu_seconds(server)
-            timings[way] += await _pairs(send, callers)
-            cpu[way] += _cpu_seconds(server) - before
-    return {way: (timings[way], cpu[way] / len(timings[way].seconds)) for way in ways}
+        await channel.channel_ready()
+        yield send
 
 
-async def _pairs(send: Send, callers: int) -> Timings:
-    taken, started, rng = [], time.perf_counter(), np.random.default_rng(0)
+@asynccontextmanager
+async def _over_http(server: ServerProcess, *, json: bool = False) -> AsyncIterator[Send]:
+    async def send(method: str, request: Message, kind: type[Message]) -> Message:
+        body = json_format.MessageToJson(request, indent=None) if json else request.SerializeToString()
+        async with session.post(SERVICE + method, data=body) as reply:
+            return json_format.Parse(await reply.read(), kind()) if json else kind.FromString(await reply.read())
+
+    headers = {"Content-Type": "application/json" if json else "application/proto"}
+    async with aiohttp.ClientSession(
+        f"http://{server.http_address}", headers=headers, raise_for_status=True
+    ) as session:
+        yield send
+
+
+async def _pairs(connection: AbstractAsyncContextManager[Send], callers: int) -> Timings:
+    taken, rng = [], np.random.default_rng(0)
 
     async def caller() -> None:
         while (first := time.perf_counter()) < started + SECONDS:
-            pull = await send("Next", NextRequest(name="calls", request_id=f"{next(_request_ids)}"), NextResponse)
-            second = time.perf_counter()
-            fields = {"pull_id": pull.assigned.pull_id, "reward": rng.random() < 0.3}
-            await send(
-                "Report", ReportRequest(name="calls", request_id=f"{next(_request_ids)}", **fields), ReportResponse
-            )
+            pull = await send("Next", NextRequest(name="calls", request_id=next(_request_ids)), NextResponse)
+            second, fields = time.perf_counter(), {"pull_id": pull.assigned.pull_id, "reward": rng.random() < 0.3}
+            await send("Report", ReportRequest(name="calls", request_id=next(_request_ids), **fields), ReportResponse)
             taken.extend((second - first, time.perf_counter() - second))
 
-    await asyncio.gather(*(caller() for _ in range(callers)))
-    return Timings(taken, time.perf_counter() - started)
-
-
-def _cpu_seconds(server: ServerProcess) -> float:
-    threads = Path(f"/proc/{server.process.pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+    async with connection as send:
+        started = time.perf_counter()
+        await asyncio.gather(*(caller() for _ in range(callers)))
+        return Timings(taken, time.perf_counter() - started)
