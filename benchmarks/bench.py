@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, datasets, guarded, peers, plots, report
+from benchmarks import cases, datasets, forecasts, guarded, peers, plots, report
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -157,6 +157,9 @@ class Bench:
         headers = ["File", "Tests", "Version 1", "Version 2", "One chi-square test at 0.001"]
         report.table("The sample-ratio alarm", headers, map(row, (datasets.FAULTY, datasets.UPWORTHY)))
 
+    def forecast(self) -> None:
+        forecasts.coverage(self.runner)
+
     def server(self) -> None:
         def row(case: Case, batch: int, runs: int) -> list[str]:
             real, ideal = (
@@ -228,6 +231,7 @@ PARTS = {
     "periods": (Bench.periods, None),
     "guardrails": (Bench.guardrails, None),
     "alarm": (Bench.alarm, datasets.FAULTY),
+    "forecast": (Bench.forecast, None),
     "server": (Bench.server, None),
 }
 

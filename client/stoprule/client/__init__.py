@@ -34,7 +34,16 @@ from stoprule.wire.types.failures import (
 )
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 from stoprule.wire.types.settings import AfterResult, Settings
-from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, MetricStatus, Rollout, State, Status
+from stoprule.wire.types.status import (
+    Announcement,
+    ArmStatus,
+    Estimate,
+    MetricStatus,
+    Prognosis,
+    Rollout,
+    State,
+    Status,
+)
 
 __all__ = [
     "AboveThreshold",
@@ -79,6 +88,7 @@ __all__ = [
     "NotFoundError",
     "Outcome",
     "PermissionDeniedError",
+    "Prognosis",
     "Pull",
     "ResourceExhaustedError",
     "Result",

@@ -9,7 +9,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
-from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Standing
+from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Prospects, Standing
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
@@ -135,6 +135,10 @@ class Policy(ABC):
     def outlook(self, shares: Floats) -> Outlook:
         """How near an answer is. `shares` are those of the latest epoch."""
         return Outlook()
+
+    def prospects(self, situation: Situation) -> Prospects | None:
+        """How the experiment may end, if the policy can tell. It takes milliseconds, and changes no state."""
+        return None
 
     def has_faded(self, verdict: Verdict) -> bool:
         """Whether a test behind the verdict has since lost all that it won."""

@@ -28,7 +28,7 @@ from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 from stoprule.v1 import settings_pb2 as stoprule_dot_v1_dot_settings__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/experiment.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\x98\x0b\n\nExperiment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.stoprule.v1.State\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\r\n\x05pulls\x18\x07 \x01(\x03\x12\x14\n\x0cobservations\x18\x08 \x01(\x03\x12\x0f\n\x07pending\x18\t \x01(\x03\x12\x0c\n\x04late\x18\n \x01(\x03\x12\x12\n\nduplicates\x18\x0b \x01(\x03\x12\x10\n\x08warnings\x18\x0c \x03(\t\x12\x35\n\x07weights\x18\r \x03(\x0b\x32$.stoprule.v1.Experiment.WeightsEntry\x12\x33\n\x06\x66loors\x18\x0e \x03(\x0b\x32#.stoprule.v1.Experiment.FloorsEntry\x12/\n\x04\x63\x61ps\x18\x0f \x03(\x0b\x32!.stoprule.v1.Experiment.CapsEntry\x12\x13\n\x0bhold_expiry\x18\x10 \x01(\x08\x12\x0f\n\x07\x65xpired\x18\x11 \x01(\x03\x12\x10\n\x08released\x18\x12 \x01(\x03\x12\x1a\n\x12sample_ratio_alarm\x18\x13 \x01(\x08\x12\x15\n\x08progress\x18\x14 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\npulls_left\x18\x15 \x01(\x03H\x01\x88\x01\x01\x12\x1f\n\x04wait\x18\x16 \x01(\x0b\x32\x11.stoprule.v1.Wait\x12$\n\x04\x61rms\x18\x17 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x33\n\x0fwarning_details\x18\x18 \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\x0f\n\x07refused\x18\x19 \x01(\x03\x12\x0f\n\x07\x63lipped\x18\x1a \x01(\x03\x12\x15\n\rarm_conflicts\x18\x1b \x01(\x03\x12.\n\nperiod_end\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x07metrics\x18\x1d \x03(\x0b\x32$.stoprule.v1.Experiment.MetricsEntry\x12,\n\tguardrail\x18\x1e \x01(\x0b\x32\x19.stoprule.v1.MetricStatus\x12%\n\x07rollout\x18\x1f \x01(\x0b\x32\x14.stoprule.v1.Rollout\x12\x11\n\tmeasuring\x18  \x01(\x08\x12\x14\n\x07traffic\x18\x32 \x01(\x01H\x02\x88\x01\x01\x12\x39\n\toverrides\x18\x33 \x03(\x0b\x32&.stoprule.v1.Experiment.OverridesEntry\x12\x12\n\noverridden\x18\x34 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x35 \x01(\x03\x12\x17\n\x0f\x61lias_conflicts\x18\x36 \x01(\x03\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_progressB\r\n\x0b_pulls_leftB\n\n\x08_traffic\"\xef\x01\n\tArmStatus\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x0f\n\x07pending\x18\x03 \x01(\x03\x12\r\n\x05share\x18\x04 \x01(\x01\x12\x0f\n\x07retired\x18\x05 \x01(\x08\x12#\n\x04mean\x18\x06 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12#\n\x04lift\x18\x07 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12\'\n\x08standing\x18\x08 \x01(\x0e\x32\x15.stoprule.v1.Standing\x12\x15\n\x08raw_mean\x18\t \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_raw_mean\"J\n\x0cMetricStatus\x12\x14\n\x0cobservations\x18\x01 \x01(\x03\x12$\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\"\xfc\x01\n\x07Rollout\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x0f\n\x07holdout\x18\x02 \x01(\x01\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x04\x61rms\x18\x04 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x32\n\x07metrics\x18\x05 \x03(\x0b\x32!.stoprule.v1.Rollout.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\"O\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lowB\x07\n\x05_high*a\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x11\n\rSTANDING_OPEN\x10\x01\x12\x13\n\x0fSTANDING_PASSED\x10\x02\x12\x13\n\x0fSTANDING_FAILED\x10\x03*W\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x12\n\x0eSTATE_FINISHED\x10\x02\x12\x10\n\x0cSTATE_PAUSED\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/experiment.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\xdc\x0c\n\nExperiment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.stoprule.v1.State\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\r\n\x05pulls\x18\x07 \x01(\x03\x12\x14\n\x0cobservations\x18\x08 \x01(\x03\x12\x0f\n\x07pending\x18\t \x01(\x03\x12\x0c\n\x04late\x18\n \x01(\x03\x12\x12\n\nduplicates\x18\x0b \x01(\x03\x12\x10\n\x08warnings\x18\x0c \x03(\t\x12\x35\n\x07weights\x18\r \x03(\x0b\x32$.stoprule.v1.Experiment.WeightsEntry\x12\x33\n\x06\x66loors\x18\x0e \x03(\x0b\x32#.stoprule.v1.Experiment.FloorsEntry\x12/\n\x04\x63\x61ps\x18\x0f \x03(\x0b\x32!.stoprule.v1.Experiment.CapsEntry\x12\x13\n\x0bhold_expiry\x18\x10 \x01(\x08\x12\x0f\n\x07\x65xpired\x18\x11 \x01(\x03\x12\x10\n\x08released\x18\x12 \x01(\x03\x12\x1a\n\x12sample_ratio_alarm\x18\x13 \x01(\x08\x12\x15\n\x08progress\x18\x14 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\npulls_left\x18\x15 \x01(\x03H\x01\x88\x01\x01\x12\x1f\n\x04wait\x18\x16 \x01(\x0b\x32\x11.stoprule.v1.Wait\x12$\n\x04\x61rms\x18\x17 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x33\n\x0fwarning_details\x18\x18 \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\x0f\n\x07refused\x18\x19 \x01(\x03\x12\x0f\n\x07\x63lipped\x18\x1a \x01(\x03\x12\x15\n\rarm_conflicts\x18\x1b \x01(\x03\x12.\n\nperiod_end\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x07metrics\x18\x1d \x03(\x0b\x32$.stoprule.v1.Experiment.MetricsEntry\x12,\n\tguardrail\x18\x1e \x01(\x0b\x32\x19.stoprule.v1.MetricStatus\x12%\n\x07rollout\x18\x1f \x01(\x0b\x32\x14.stoprule.v1.Rollout\x12\x11\n\tmeasuring\x18  \x01(\x08\x12\x14\n\x07traffic\x18\x32 \x01(\x01H\x02\x88\x01\x01\x12\x39\n\toverrides\x18\x33 \x03(\x0b\x32&.stoprule.v1.Experiment.OverridesEntry\x12\x12\n\noverridden\x18\x34 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x35 \x01(\x03\x12\x17\n\x0f\x61lias_conflicts\x18\x36 \x01(\x03\x12\x1b\n\x0epulls_left_low\x18- \x01(\x03H\x03\x88\x01\x01\x12\x1c\n\x0fpulls_left_high\x18. \x01(\x03H\x04\x88\x01\x01\x12(\n\x08\x66orecast\x18/ \x01(\x0b\x32\x16.stoprule.v1.Prognosis\x12\x36\n\x12last_activity_time\x18\x30 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_progressB\r\n\x0b_pulls_leftB\n\n\x08_trafficB\x11\n\x0f_pulls_left_lowB\x12\n\x10_pulls_left_high\"\xeb\x02\n\tPrognosis\x12.\n\nearly_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0blikely_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tlate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\rpulls_per_day\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12;\n\x0b\x61rm_chances\x18\x05 \x03(\x0b\x32&.stoprule.v1.Prognosis.ArmChancesEntry\x12\x13\n\x0bnone_chance\x18\x06 \x01(\x01\x12\x1b\n\x13inconclusive_chance\x18\x07 \x01(\x01\x1a\x31\n\x0f\x41rmChancesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_pulls_per_day\"\xef\x01\n\tArmStatus\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x0f\n\x07pending\x18\x03 \x01(\x03\x12\r\n\x05share\x18\x04 \x01(\x01\x12\x0f\n\x07retired\x18\x05 \x01(\x08\x12#\n\x04mean\x18\x06 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12#\n\x04lift\x18\x07 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12\'\n\x08standing\x18\x08 \x01(\x0e\x32\x15.stoprule.v1.Standing\x12\x15\n\x08raw_mean\x18\t \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_raw_mean\"J\n\x0cMetricStatus\x12\x14\n\x0cobservations\x18\x01 \x01(\x03\x12$\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\"\xfc\x01\n\x07Rollout\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x0f\n\x07holdout\x18\x02 \x01(\x01\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x04\x61rms\x18\x04 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x32\n\x07metrics\x18\x05 \x03(\x0b\x32!.stoprule.v1.Rollout.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\"O\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lowB\x07\n\x05_high*a\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x11\n\rSTANDING_OPEN\x10\x01\x12\x13\n\x0fSTANDING_PASSED\x10\x02\x12\x13\n\x0fSTANDING_FAILED\x10\x03*W\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x12\n\x0eSTATE_FINISHED\x10\x02\x12\x10\n\x0cSTATE_PAUSED\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,32 +46,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPERIMENT_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_EXPERIMENT_OVERRIDESENTRY']._loaded_options = None
   _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_options = b'8\001'
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._loaded_options = None
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_options = b'8\001'
   _globals['_ROLLOUT_METRICSENTRY']._loaded_options = None
   _globals['_ROLLOUT_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_STANDING']._serialized_start=2246
-  _globals['_STANDING']._serialized_end=2343
-  _globals['_STATE']._serialized_start=2345
-  _globals['_STATE']._serialized_end=2432
+  _globals['_STANDING']._serialized_start=2808
+  _globals['_STANDING']._serialized_end=2905
+  _globals['_STATE']._serialized_start=2907
+  _globals['_STATE']._serialized_end=2994
   _globals['_EXPERIMENT']._serialized_start=158
-  _globals['_EXPERIMENT']._serialized_end=1590
-  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_start=1287
-  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_end=1333
-  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_start=1335
-  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_end=1380
-  _globals['_EXPERIMENT_CAPSENTRY']._serialized_start=1382
-  _globals['_EXPERIMENT_CAPSENTRY']._serialized_end=1425
-  _globals['_EXPERIMENT_METRICSENTRY']._serialized_start=1427
-  _globals['_EXPERIMENT_METRICSENTRY']._serialized_end=1500
-  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_start=1502
-  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_end=1550
-  _globals['_ARMSTATUS']._serialized_start=1593
-  _globals['_ARMSTATUS']._serialized_end=1832
-  _globals['_METRICSTATUS']._serialized_start=1834
-  _globals['_METRICSTATUS']._serialized_end=1908
-  _globals['_ROLLOUT']._serialized_start=1911
-  _globals['_ROLLOUT']._serialized_end=2163
-  _globals['_ROLLOUT_METRICSENTRY']._serialized_start=1427
-  _globals['_ROLLOUT_METRICSENTRY']._serialized_end=1500
-  _globals['_ESTIMATE']._serialized_start=2165
-  _globals['_ESTIMATE']._serialized_end=2244
+  _globals['_EXPERIMENT']._serialized_end=1786
+  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_start=1444
+  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_end=1490
+  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_start=1492
+  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_end=1537
+  _globals['_EXPERIMENT_CAPSENTRY']._serialized_start=1539
+  _globals['_EXPERIMENT_CAPSENTRY']._serialized_end=1582
+  _globals['_EXPERIMENT_METRICSENTRY']._serialized_start=1584
+  _globals['_EXPERIMENT_METRICSENTRY']._serialized_end=1657
+  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_start=1659
+  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_end=1707
+  _globals['_PROGNOSIS']._serialized_start=1789
+  _globals['_PROGNOSIS']._serialized_end=2152
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_start=2085
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_end=2134
+  _globals['_ARMSTATUS']._serialized_start=2155
+  _globals['_ARMSTATUS']._serialized_end=2394
+  _globals['_METRICSTATUS']._serialized_start=2396
+  _globals['_METRICSTATUS']._serialized_end=2470
+  _globals['_ROLLOUT']._serialized_start=2473
+  _globals['_ROLLOUT']._serialized_end=2725
+  _globals['_ROLLOUT_METRICSENTRY']._serialized_start=1584
+  _globals['_ROLLOUT_METRICSENTRY']._serialized_end=1657
+  _globals['_ESTIMATE']._serialized_start=2727
+  _globals['_ESTIMATE']._serialized_end=2806
 # @@protoc_insertion_point(module_scope)

@@ -223,6 +223,10 @@ class Experiment(_message.Message):
     OVERRIDDEN_FIELD_NUMBER: _builtins.int
     ALIASES_FIELD_NUMBER: _builtins.int
     ALIAS_CONFLICTS_FIELD_NUMBER: _builtins.int
+    PULLS_LEFT_LOW_FIELD_NUMBER: _builtins.int
+    PULLS_LEFT_HIGH_FIELD_NUMBER: _builtins.int
+    FORECAST_FIELD_NUMBER: _builtins.int
+    LAST_ACTIVITY_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -250,7 +254,7 @@ class Experiment(_message.Message):
     progress: _builtins.float
     """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
     pulls_left: _builtins.int
-    """A rough estimate of the pulls still to be issued. Only "auto" and "fixed" give it."""
+    """The median of the pulls still to be issued, or in a list a rougher figure. Only "auto" and "fixed" give it."""
     refused: _builtins.int
     """The rewards of enrolled pulls that were refused for their value or their time."""
     clipped: _builtins.int
@@ -267,6 +271,10 @@ class Experiment(_message.Message):
     """The ids that were joined to another."""
     alias_conflicts: _builtins.int
     """The times that two ids of one unit each had a pull."""
+    pulls_left_low: _builtins.int
+    """The 10th percentile of the pulls still to be issued. It is absent where there is no forecast."""
+    pulls_left_high: _builtins.int
+    """The 90th percentile. It is also absent if no end is in sight."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -327,6 +335,14 @@ class Experiment(_message.Message):
     def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The arm of each overridden unit. Only a token with the scope `admin` sees them, and not in a list."""
 
+    @_builtins.property
+    def forecast(self) -> Global___Prognosis:
+        """How it may end. It is absent in a list, before there are rewards to go by, and after the result."""
+
+    @_builtins.property
+    def last_activity_time(self) -> _timestamp_pb2.Timestamp:
+        """When the latest pull was issued or the latest reward counted."""
+
     def __init__(
         self,
         *,
@@ -367,15 +383,23 @@ class Experiment(_message.Message):
         overridden: _builtins.int = ...,
         aliases: _builtins.int = ...,
         alias_conflicts: _builtins.int = ...,
+        pulls_left_low: _builtins.int | None = ...,
+        pulls_left_high: _builtins.int | None = ...,
+        forecast: Global___Prognosis | None = ...,
+        last_activity_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_traffic", b"_traffic", "create_time", b"create_time", "guardrail", b"guardrail", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_traffic", b"_traffic", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
     _WhichOneofReturnType__pulls_left: _TypeAlias = _typing.Literal["pulls_left"]  # noqa: Y015
     _WhichOneofArgType__pulls_left: _TypeAlias = _typing.Literal["_pulls_left", b"_pulls_left"]  # noqa: Y015
+    _WhichOneofReturnType__pulls_left_high: _TypeAlias = _typing.Literal["pulls_left_high"]  # noqa: Y015
+    _WhichOneofArgType__pulls_left_high: _TypeAlias = _typing.Literal["_pulls_left_high", b"_pulls_left_high"]  # noqa: Y015
+    _WhichOneofReturnType__pulls_left_low: _TypeAlias = _typing.Literal["pulls_left_low"]  # noqa: Y015
+    _WhichOneofArgType__pulls_left_low: _TypeAlias = _typing.Literal["_pulls_left_low", b"_pulls_left_low"]  # noqa: Y015
     _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
     _WhichOneofArgType__traffic: _TypeAlias = _typing.Literal["_traffic", b"_traffic"]  # noqa: Y015
     @_typing.overload
@@ -383,9 +407,91 @@ class Experiment(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_left) -> _WhichOneofReturnType__pulls_left | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_left_high) -> _WhichOneofReturnType__pulls_left_high | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_left_low) -> _WhichOneofReturnType__pulls_left_low | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic) -> _WhichOneofReturnType__traffic | None: ...
 
 Global___Experiment: _TypeAlias = Experiment  # noqa: Y015
+
+@_typing.final
+class Prognosis(_message.Message):
+    """How an experiment may end, if the arms and the traffic stay as they are. It is a guide, and no guarantee. A time
+    is absent if the traffic has stopped, or no end is in sight.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ArmChancesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    EARLY_TIME_FIELD_NUMBER: _builtins.int
+    LIKELY_TIME_FIELD_NUMBER: _builtins.int
+    LATE_TIME_FIELD_NUMBER: _builtins.int
+    PULLS_PER_DAY_FIELD_NUMBER: _builtins.int
+    ARM_CHANCES_FIELD_NUMBER: _builtins.int
+    NONE_CHANCE_FIELD_NUMBER: _builtins.int
+    INCONCLUSIVE_CHANCE_FIELD_NUMBER: _builtins.int
+    pulls_per_day: _builtins.float
+    """The recent traffic, which the times assume."""
+    none_chance: _builtins.float
+    """The chance of the answer "none"."""
+    inconclusive_chance: _builtins.float
+    """The chance that the budget or the deadline comes first, or that no end is in sight. The chances add up to 1."""
+    @_builtins.property
+    def early_time(self) -> _timestamp_pb2.Timestamp:
+        """The result comes sooner one time in ten."""
+
+    @_builtins.property
+    def likely_time(self) -> _timestamp_pb2.Timestamp:
+        """The median."""
+
+    @_builtins.property
+    def late_time(self) -> _timestamp_pb2.Timestamp:
+        """The result comes later one time in ten."""
+
+    @_builtins.property
+    def arm_chances(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The chance that each arm is the answer. Those with next to none are left out."""
+
+    def __init__(
+        self,
+        *,
+        early_time: _timestamp_pb2.Timestamp | None = ...,
+        likely_time: _timestamp_pb2.Timestamp | None = ...,
+        late_time: _timestamp_pb2.Timestamp | None = ...,
+        pulls_per_day: _builtins.float | None = ...,
+        arm_chances: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        none_chance: _builtins.float = ...,
+        inconclusive_chance: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pulls_per_day", b"_pulls_per_day", "early_time", b"early_time", "late_time", b"late_time", "likely_time", b"likely_time", "pulls_per_day", b"pulls_per_day"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pulls_per_day", b"_pulls_per_day", "arm_chances", b"arm_chances", "early_time", b"early_time", "inconclusive_chance", b"inconclusive_chance", "late_time", b"late_time", "likely_time", b"likely_time", "none_chance", b"none_chance", "pulls_per_day", b"pulls_per_day"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__pulls_per_day: _TypeAlias = _typing.Literal["pulls_per_day"]  # noqa: Y015
+    _WhichOneofArgType__pulls_per_day: _TypeAlias = _typing.Literal["_pulls_per_day", b"_pulls_per_day"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_per_day) -> _WhichOneofReturnType__pulls_per_day | None: ...
+
+Global___Prognosis: _TypeAlias = Prognosis  # noqa: Y015
 
 @_typing.final
 class ArmStatus(_message.Message):

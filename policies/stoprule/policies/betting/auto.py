@@ -5,12 +5,14 @@ from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
 from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
+from stoprule.policies.betting.rehearsal.imitation import rehearse
 from stoprule.policies.betting.v1.bar_tests import BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
 from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.betting.v2.evidence import StandingBettor
 from stoprule.policies.betting.v2.guardrails import Guarded
 from stoprule.policies.core.epochs import Plan, Situation
+from stoprule.policies.core.readings import Prospects
 from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
 
@@ -28,6 +30,9 @@ class FirstAuto(Bettor):
                 shares = best_shares(self.tests, situation)
         return None if shares is None else Plan(shares, length)
 
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return rehearse([self.tests], situation, even=False)
+
 
 class GuardedAuto(Guarded):
     name = FirstAuto.name
@@ -36,6 +41,9 @@ class GuardedAuto(Guarded):
         length = max(epoch_length(part.tests, situation) for _, part in self.parts)
         shares = guarded_shares(self, situation, length)
         return None if shares is None else fitted(self.main, Plan(shares, length), situation)
+
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return rehearse([part.tests for _, part in self.parts], situation, even=False)
 
 
 class Auto(StandingBettor, FirstAuto):

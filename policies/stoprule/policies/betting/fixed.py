@@ -6,11 +6,13 @@ import numpy as np
 
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
 from stoprule.policies.betting.allocation.period_shares import fitted
+from stoprule.policies.betting.rehearsal.imitation import rehearse
 from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.betting.v2.evidence import StandingBettor
 from stoprule.policies.betting.v2.guardrails import Guarded
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Plan, Situation
+from stoprule.policies.core.readings import Prospects
 from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
 
@@ -24,6 +26,9 @@ class FirstFixed(Bettor):
         shares = _split(situation, self.tests.is_blocked)
         return None if shares is None else Plan(shares, epoch_length(self.tests, situation))
 
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return rehearse([self.tests], situation, even=True)
+
 
 class GuardedFixed(Guarded):
     name = FirstFixed.name
@@ -33,6 +38,9 @@ class GuardedFixed(Guarded):
         shares = _split(situation, self.is_blocked)
         length = max(epoch_length(part.tests, situation) for _, part in self.parts)
         return None if shares is None else fitted(self.main, Plan(shares, length), situation)
+
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return rehearse([part.tests for _, part in self.parts], situation, even=True)
 
 
 class Fixed(StandingBettor, FirstFixed):

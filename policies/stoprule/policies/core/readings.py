@@ -22,6 +22,19 @@ class Outlook:
         return None if self.towards_arm is None else min(1, max(0, self.towards_arm, self.towards_none or 0))
 
 
+NO_ARM = -1
+
+
+@dataclass(frozen=True)
+class Prospects:
+    """Equally likely ways in which an experiment may end."""
+
+    pulls: Floats
+    """How many more must be folded. Infinite where no end is in sight."""
+    answers: Ints
+    """The place of the certified arm, or NO_ARM."""
+
+
 class Standing(StrEnum):
     """An arm's test against a bar: the goal's, or a guardrail's."""
 

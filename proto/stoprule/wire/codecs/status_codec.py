@@ -1,6 +1,7 @@
 """Statuses and announcements to messages and back."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from stoprule.policies.core.readings import Standing
@@ -10,7 +11,16 @@ from stoprule.wire.codecs.pulls_codec import wait_from_proto, wait_to_proto
 from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto, warning_from_reply, warning_to_proto
 from stoprule.wire.codecs.settings_codec import settings_from_reply, settings_to_proto
 from stoprule.wire.codecs.time_codec import timestamp_from_proto, timestamp_to_proto
-from stoprule.wire.types.status import Announcement, ArmStatus, Estimate, MetricStatus, Rollout, State, Status
+from stoprule.wire.types.status import (
+    Announcement,
+    ArmStatus,
+    Estimate,
+    MetricStatus,
+    Prognosis,
+    Rollout,
+    State,
+    Status,
+)
 
 STATES = EnumCodec(State, experiment_pb2.State, "state")
 _STANDINGS = EnumCodec(Standing, experiment_pb2.Standing, "standing")
@@ -29,7 +39,8 @@ _PLAIN = (
     "alias_conflicts",
     *_COUNTERS,
 )
-_OPTIONAL = ("progress", "pulls_left")
+_OPTIONAL = ("progress", "pulls_left", "pulls_left_low", "pulls_left_high")
+_FORECAST_TIMES = ("early_time", "likely_time", "late_time")
 
 
 def status_to_proto(status: Status) -> experiment_pb2.Experiment:
@@ -42,6 +53,8 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         period_end=timestamp_to_proto(status.period_end) if status.period_end else None,
         traffic=None if status.traffic == 1 else status.traffic,
         overrides=status.overrides,
+        last_activity_time=timestamp_to_proto(status.last_activity_time) if status.last_activity_time else None,
+        forecast=_forecast_to_proto(status.forecast) if status.forecast else None,
         arms=map(_arm_to_proto, status.arms),
         metrics=_metrics_to_proto(status.metrics),
         guardrail=_metric_to_proto(status.guardrail) if status.guardrail else None,
@@ -58,7 +71,9 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         create_time=timestamp_from_proto(message.create_time, "create_time"),
         result=result_from_reply(message.result) if message.HasField("result") else None,
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
-        period_end=timestamp_from_proto(message.period_end, "period_end") if message.HasField("period_end") else None,
+        period_end=_time(message, "period_end"),
+        last_activity_time=_time(message, "last_activity_time"),
+        forecast=_forecast_from_proto(message.forecast) if message.HasField("forecast") else None,
         arms=tuple(map(_arm_from_proto, message.arms)),
         metrics=_metrics_from_proto(message.metrics),
         guardrail=_metric_from_proto(message.guardrail) if message.HasField("guardrail") else None,
@@ -86,6 +101,23 @@ def announcement_to_proto(announcement: Announcement) -> service_pb2.WatchRespon
 
 def announcement_from_proto(message: service_pb2.WatchResponse) -> Announcement:
     return Announcement(message.name, message.uid, result_from_reply(message.result), message.resume_token)
+
+
+def _forecast_to_proto(forecast: Prognosis) -> experiment_pb2.Prognosis:
+    times: dict[str, Any] = {
+        name: timestamp_to_proto(time) for name in _FORECAST_TIMES if (time := getattr(forecast, name))
+    }
+    return experiment_pb2.Prognosis(**vars(forecast) | times)
+
+
+def _forecast_from_proto(message: experiment_pb2.Prognosis) -> Prognosis:
+    return Prognosis(
+        pulls_per_day=_optional(message, "pulls_per_day"),
+        arm_chances=dict(sorted(message.arm_chances.items())),
+        none_chance=message.none_chance,
+        inconclusive_chance=message.inconclusive_chance,
+        **{name: _time(message, name) for name in _FORECAST_TIMES},
+    )
 
 
 def _metric_to_proto(metric: MetricStatus) -> experiment_pb2.MetricStatus:
@@ -140,6 +172,10 @@ def _arm_from_proto(message: experiment_pb2.ArmStatus) -> ArmStatus:
     plain = {name: getattr(message, name) for name in ("arm", "count", "pending", "share", "retired")}
     plain["standing"] = _STANDINGS.from_reply(message.standing) if message.standing else None
     return ArmStatus(mean=mean, lift=lift, raw_mean=_optional(message, "raw_mean"), **plain)
+
+
+def _time(message: Any, name: str) -> datetime | None:
+    return timestamp_from_proto(getattr(message, name), name) if message.HasField(name) else None
 
 
 def _optional(message: Any, name: str) -> Any:

@@ -77,6 +77,25 @@ class Rollout:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Prognosis:
+    """How the experiment may end, if the arms and the traffic stay as they are. It is a guide, and no guarantee."""
+
+    early_time: datetime | None
+    """The result comes sooner one time in ten. A time is None if the traffic has stopped, or no end is in sight."""
+    likely_time: datetime | None
+    """The median."""
+    late_time: datetime | None
+    """The result comes later one time in ten."""
+    pulls_per_day: float | None
+    """The recent traffic, which the times assume."""
+    arm_chances: Mapping[str, float]
+    """The chance that each arm is the answer. Those with next to none are left out."""
+    none_chance: float
+    inconclusive_chance: float
+    """That the budget or the deadline comes first, or that no end is in sight. The chances add up to 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """An experiment at one moment."""
 
@@ -111,7 +130,7 @@ class Status:
     progress: float | None
     """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
     pulls_left: int | None
-    """A rough estimate of the pulls still to be issued."""
+    """The median of the pulls still to be issued. A list of experiments has a rougher figure."""
     wait: Wait | None
     """Why no pull is issued now, if none is."""
     arms: tuple[ArmStatus, ...]
@@ -143,6 +162,14 @@ class Status:
     """Ids that were joined to another."""
     alias_conflicts: int = 0
     """The times that two ids of one unit each had a pull."""
+    pulls_left_low: int | None = None
+    """The 10th percentile of the pulls still to be issued. None where there is no forecast."""
+    pulls_left_high: int | None = None
+    """The 90th. None also if no end is in sight."""
+    forecast: Prognosis | None = field(default=None, compare=False)
+    """None in a list of experiments, before there are rewards to go by, and after the result."""
+    last_activity_time: datetime | None = field(default=None, compare=False)
+    """When the latest pull was issued or the latest reward counted."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def report_cohort(
         start_clock(experiment, now)
     keep_time(experiment, now)
     queued = experiment.add_epoch(Plan(epoch.shares, units))
-    progress.fill_with_cohort(queued)
+    progress.fill_with_cohort(queued, now)
     for name, (tally, _) in epoch.metrics.items():
         progress.count_values(name, int(tally.count.sum()))
     experiment.ledger.epochs.save_cohort(queued.number, epoch)

@@ -8,6 +8,7 @@ from typing import Any
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.cautions import status_warnings, texts
+from stoprule.server.machine.expectations import expectations
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.periods import period_end
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
@@ -19,7 +20,7 @@ _FAULTS = ("refused", "clipped", "arm_conflicts", "aliases", "alias_conflicts")
 
 
 def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status:
-    """A brief status leaves out the arms, which need the policy's state."""
+    """A brief status leaves out the arms and the forecast, which need the policy's state."""
     identity, progress, result = experiment.identity, experiment.progress, experiment.result
     wait = reason_to_wait(experiment, now)
     warnings = status_warnings(experiment, wait, now)
@@ -38,7 +39,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         caps=experiment.caps,
         hold_expiry=progress.steering.hold_expiry,
         progress=1.0 if progress.answered else progress.outlook.progress,
-        pulls_left=pulls_left(experiment),
+        last_activity_time=moment_of(active) if (active := progress.last_activity or progress.last_issued) else None,
         wait=wait,
         arms=() if brief else _arms(experiment, experiment.monitor, tested=True),
         period_end=period_end(experiment, now),
@@ -46,6 +47,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         traffic=experiment.traffic,
         overridden=0 if experiment.is_closed else progress.steering.overridden,
         rollout=_rollout(experiment, brief=brief),
+        **_to_come(experiment, now, brief=brief),
         **{} if brief else _figures(experiment),
         **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},
     )
@@ -55,6 +57,12 @@ def state_of(experiment: Experiment) -> State:
     if experiment.result:
         return State.FINISHED
     return State.PAUSED if experiment.progress.steering.paused else State.RUNNING
+
+
+def _to_come(experiment: Experiment, now: int, *, brief: bool) -> dict[str, Any]:
+    if experiment.result:
+        return {"pulls_left": 0, "pulls_left_low": 0, "pulls_left_high": 0}
+    return {"pulls_left": pulls_left(experiment)} | ({} if brief else expectations(experiment, now))
 
 
 def _figures(experiment: Experiment) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from stoprule.server.machine.identity import BLOCK, NEVER, Identity
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
+_MARKS, _MARKS_APART = 4, 86_400 * 10**9
 
 
 class OpenEpoch(Struct, array_like=True):
@@ -128,6 +129,15 @@ class Rollout(Struct):
     """Those of each further metric that came before it."""
 
 
+class Pace(Struct, array_like=True):
+    """How fast pulls have come of late."""
+
+    first: int
+    latest: int
+    marks: list[tuple[int, int]]
+    """A few moments, up to a day apart, each with the pulls issued by then."""
+
+
 class Progress(Struct, omit_defaults=True):
     """The small part that changes with nearly every call."""
 
@@ -197,6 +207,9 @@ class Progress(Struct, omit_defaults=True):
     rollout: Rollout | None = None
     aliases: int = 0
     alias_conflicts: int = 0
+    pace: Pace | None = None
+    last_activity: int = 0
+    """When the latest pull was issued or the latest reward counted."""
 
     @property
     def evidence_epochs(self) -> int:
@@ -224,11 +237,12 @@ class Progress(Struct, omit_defaults=True):
     def start_filling(self, version: int, epoch: OpenEpoch, closes: int | None = None) -> None:
         self.filling[version] = Filling(epoch.number, closes)
 
-    def fill_with_cohort(self, epoch: OpenEpoch) -> None:
+    def fill_with_cohort(self, epoch: OpenEpoch, now: int) -> None:
         """Its units come with their rewards, so none is ever pending."""
         epoch.drawn = epoch.length
         self.pulls += epoch.length
         self.observations += epoch.length
+        self._keep_pace(now)
 
     def stop_filling(self, *, whole: bool) -> None:
         """Let no more pulls join the open epochs. They are not whole if their rewards may have prompted this."""
@@ -287,6 +301,7 @@ class Progress(Struct, omit_defaults=True):
         epoch.first_id = epoch.first_id or first
         self.pulls += count
         self.pending += count
+        self._keep_pace(now)
         for arm, added in _counts(arms):
             self.pending_by_arm[arm] = self.pending_by_arm.get(arm, 0) + added
         epoch.pending += count
@@ -294,6 +309,18 @@ class Progress(Struct, omit_defaults=True):
         if epoch.drawn == epoch.length:
             del self.filling[version]
         return range(first, first + count)
+
+    def _keep_pace(self, now: int) -> None:
+        pace = self.pace = self.pace or Pace(now, now, [(now, self.pulls)])
+        pace.latest, (marked, _) = max(now, pace.latest), pace.marks[-1]
+        if now == marked:
+            pace.marks[-1] = now, self.pulls
+        elif now - marked >= min((now - pace.first) // _MARKS, _MARKS_APART):
+            pace.marks = [*pace.marks[1 - _MARKS :], (now, self.pulls)]
+        self.note_activity(now)
+
+    def note_activity(self, now: int) -> None:
+        self.last_activity = max(now, self.last_activity)
 
     def settle(self, arms: Ints, epochs: Ints) -> None:
         """Count pulls, given by their arms and their epochs, as no longer pending."""

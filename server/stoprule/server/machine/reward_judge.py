@@ -22,7 +22,7 @@ class RewardJudge:
     def __init__(self, experiment: Experiment, now: int, metric: str | None, *, by_unit: bool) -> None:
         self._experiment, self._settings, self._by_unit = experiment, experiment.settings, by_unit
         self._metric, self._track, self._column = metric, self._settings.tracks[metric], experiment.columns[metric]
-        self._window = experiment.timetable.window
+        self._window, self._now = experiment.timetable.window, now
         expiring = self._window and not experiment.expiry_is_held(now)
         self._overdue = now - experiment.timetable.patience if expiring else -1
         self._observed = self._missed = self._refused = self._clipped = 0
@@ -54,6 +54,8 @@ class RewardJudge:
         )
         if not experiment.is_closed:
             progress.count_outliers(refused=self._refused, clipped=self._clipped)
+        if counts[Fate.ACCEPTED]:
+            progress.note_activity(self._now)
         experiment.announce(Reported(counts))
 
     def _judge(self, pulls: PullRecords, places: Ints, rewards: Floats, happened: Ints) -> Ints:

@@ -12,7 +12,7 @@ from stoprule.wire.types.replies import Wait, WaitReason
 
 LONGEST_EPOCH = 50_000
 """A fold reads all of an epoch's pulls, and other calls wait meanwhile."""
-PLANNING, DRAWING, ENTERING = 0, 1, 2
+PLANNING, DRAWING, ENTERING, REHEARSING = range(4)
 """The purposes of an experiment's generators."""
 
 
@@ -23,11 +23,8 @@ def next_plan(experiment: Experiment) -> Plan | None:
         return None
     if progress.rollout:
         return Plan(experiment.latest_shares, usual_length(experiment))
-    arms = len(settings.arms)
-    retired = np.zeros(arms, dtype=bool)
-    retired[experiment.idle_arms] = True
-    weights = settings.shares(experiment.weights, progress.steering.retired) if experiment.weights else None
-    limit = min(LONGEST_EPOCH, experiment.budget_left or LONGEST_EPOCH)
+    situation = situation_of(experiment, experiment.rng(PLANNING, progress.folded + len(progress.open)))
+    retired, weights, limit = situation.retired, situation.weights, situation.limit
     plan: Plan | None
     if progress.answered:  # The traffic goes on, for the minimum duration or to measure, with nothing left to favour.
         if not experiment.policy.follows_weights:
@@ -35,9 +32,7 @@ def next_plan(experiment: Experiment) -> Plan | None:
         shares = ~retired * (1.0 if weights is None else weights)
         plan = Plan(shares / shares.sum(), min(limit, usual_length(experiment))) if shares.any() else None
     else:
-        rng = experiment.rng(PLANNING, progress.folded + len(progress.open))
-        pending = sum((experiment.plan_of(epoch).shares * epoch.drawn for epoch in progress.open), np.zeros(arms))
-        plan = experiment.policy.plan(Situation(rng, pending, limit, retired, weights))
+        plan = experiment.policy.plan(situation)
     progress.note_plan(found=plan is not None)
     if plan and (experiment.floors or experiment.caps):
         limits = experiment.limits
@@ -45,6 +40,15 @@ def next_plan(experiment: Experiment) -> Plan | None:
             limits = replace(limits, floors=np.maximum(limits.floors, settings.least_share * (plan.shares > 0)))
         return replace(plan, shares=limits.apply(plan.shares))
     return plan
+
+
+def situation_of(experiment: Experiment, rng: np.random.Generator) -> Situation:
+    progress, settings = experiment.progress, experiment.settings
+    retired = np.zeros(len(settings.arms), dtype=bool)
+    retired[experiment.idle_arms] = True
+    weights = settings.shares(experiment.weights, progress.steering.retired) if experiment.weights else None
+    pending = sum((experiment.plan_of(epoch).shares * epoch.drawn for epoch in progress.open), np.zeros(len(retired)))
+    return Situation(rng, pending, min(LONGEST_EPOCH, experiment.budget_left or LONGEST_EPOCH), retired, weights)
 
 
 def failed_guardrails(experiment: Experiment) -> dict[str | None, list[int]]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Plan
+from stoprule.policies.core.readings import Prospects
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.share_limits import Limits
 from stoprule.policies.monitoring.monitor import Monitor
@@ -40,6 +41,8 @@ class Experiment:
         self.plans: dict[int, Plan] = {}
         self.draws: dict[int, tuple[int, Ints]] = {}
         """For each stream of draws: the latest epoch's number, and its arms."""
+        self.rehearsed: tuple[object, Prospects | None] = None, None
+        """What the latest forecast was made from, and its prospects."""
 
     def adopt(self, progress: Progress, result: Result | None) -> None:
         """Take over stored progress, which another replica may have made."""

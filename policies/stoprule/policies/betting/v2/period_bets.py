@@ -45,6 +45,10 @@ class PeriodRule(Rule):
     def joined(self, first: Floats, second: Floats) -> Floats:
         return first + second
 
+    def gaps(self, variance: float) -> Floats:
+        """The excess that each stake is best for, at an even split."""
+        return EFFECTS * math.sqrt(variance)
+
     def _weigh(self, stakes: Floats, usual: tuple[float, float], least: float) -> None:
         """Spread the wealth over the stakes. Those below `least` look for effects that the tolerance makes needless."""
         low = min(max(usual[0], least), usual[1])
@@ -80,6 +84,9 @@ class BoundedPeriodRule(BlindRule, PeriodRule):
         parts, slope, bend, steepest = accounts
         with np.errstate(divide="ignore"):
             return parts, Curves(slope, bend, 1 / steepest)
+
+    def gaps(self, variance: float) -> Floats:
+        return BOUNDED_STAKES * variance / self._span
 
     def _stakes(self, nulls: Nulls, arms: Ints, epoch: Epoch, payoff: Payoff) -> Floats:
         farthest = np.maximum(self._span * np.abs(nulls.weights).max(axis=0), np.abs(nulls.excess(self._middle(arms))))
