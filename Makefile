@@ -27,10 +27,11 @@ test-long: .venv/with-test ## Kill the server 100 times, run its tests on Postgr
 test-lowest: | $(BIN)/python ## Run the demo and a few tests on the lowest versions that pyproject.toml allows
 	$(BIN)/pip install --quiet --constraint requirements.lock uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[openfeature,postgres]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[openfeature,postgres,redis]'
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint requirements.lock pytest pytest-asyncio pytest-timeout
 	$(LOWEST)/bin/stoprule demo
-	$(LOWEST)/bin/pytest tests/client/test_openfeature.py tests/server/store/test_contract.py tests/release/test_upgrades.py
+	$(LOWEST)/bin/pytest tests/client/test_openfeature.py tests/client/local/test_redis.py \
+	  tests/server/store/test_contract.py tests/release/test_upgrades.py
 
 lint: .venv/with-lint ## Check style, types, imports and the API, and that the API keeps all of the release's
 	$(BIN)/ruff check

@@ -48,6 +48,12 @@ def test_a_short_part_says_why_and_later_units_keep_their_pulls(create):
     assert (batch.wait.reason, batch.fallback_arm) == ("budget", "a")
 
 
+def test_every_part_s_overrides_are_given(create):
+    overrides = {UNITS[0]: "b", UNITS[50]: "a"}
+    batch = create(overrides=overrides).next_batch(units=UNITS)
+    assert (batch.overrides, len(batch)) == (overrides, 98)
+
+
 def test_covariates_stay_with_their_units(create, relay):
     covariates = [None if place % 3 else place for place in range(100)]
     create().next_batch(units=UNITS, covariates=covariates)

@@ -570,6 +570,7 @@ class ReportBatchRequest(_message.Message):
     UNITS_FIELD_NUMBER: _builtins.int
     EVENT_TIME_MICROS_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
+    EXPOSED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -594,6 +595,12 @@ class ReportBatchRequest(_message.Message):
     def event_time_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """When each reward happened, in microseconds since 1970. Leave it empty, or an item 0, if that is not known."""
 
+    @_builtins.property
+    def exposed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Under local assignment: for each unit, whether the caller's sticky store shows that it was enrolled some seconds
+        ago, so that its exposure should have arrived. Leave it empty if none was.
+        """
+
     def __init__(
         self,
         *,
@@ -605,10 +612,11 @@ class ReportBatchRequest(_message.Message):
         units: _abc.Iterable[_builtins.str] | None = ...,
         event_time_micros: _abc.Iterable[_builtins.int] | None = ...,
         metric: _builtins.str | None = ...,
+        exposed: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "event_time_micros", b"event_time_micros", "metric", b"metric", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "event_time_micros", b"event_time_micros", "exposed", b"exposed", "metric", b"metric", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
     _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015

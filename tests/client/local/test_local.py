@@ -17,8 +17,10 @@ from stoprule.client import (
     Deliveries,
     FailedPreconditionError,
     InvalidArgumentError,
+    NotFoundError,
     UnusableClientError,
 )
+from stoprule.client.local import trouble_log
 from tests.support.servers import eventually
 
 MOMENT = timedelta(milliseconds=200)
@@ -171,13 +173,26 @@ def test_with_no_answer_every_unit_gets_the_fallback(client, name, leased):
     assert arms_of(local, ["ann", "bob"]) == ["b", "b"]
 
 
-def test_once_it_is_deleted_every_unit_gets_the_fallback(client, name, leased, caplog):
+def test_once_it_is_deleted_every_unit_gets_the_fallback_and_the_log_keeps_saying_so(
+    client, name, leased, caplog, monkeypatch
+):
     experiment = client.create(name, **leased | {"lease": MOMENT}, weights={"a": 1, "b": 0})
     local = experiment.local(fallback="b")
     local.assign("ann")
     experiment.delete()
     eventually(lambda: "was deleted" in caplog.text)
     assert (local.deleted, arms_of(local, ["ann", "bob"])) == (True, ["b", "b"])
+    assert (local.report("ann", 1), local.deliveries.dropped_rewards) == (False, 1)
+    with pytest.raises(NotFoundError, match="was deleted"):
+        local.flush()
+
+    def errors():
+        return [record.message for record in caplog.records if record.levelname == "ERROR"]
+
+    assert ["every unit gets 'b'" in error for error in errors()] == [True]
+    monkeypatch.setattr(trouble_log, "QUIET_SECONDS", 0)  # As when a minute has passed.
+    local.assign("ann")
+    assert len(errors()) == 2
 
 
 def test_exposures_and_rewards_carry_the_time_that_they_happened(client, name, leased, caplog):

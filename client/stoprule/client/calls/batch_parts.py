@@ -48,7 +48,12 @@ def joined_batch(batches: list[Batch]) -> Batch:
     whole: dict[str, Any] = {}
     for field in fields(Batch):
         given = [value for batch in batches if (value := getattr(batch, field.name)) is not None]
-        if given:
-            whole[field.name] = joined(given) if isinstance(given[0], list) else given[-1]
+        match given:
+            case [list(), *_]:
+                whole[field.name] = joined(given)
+            case [dict(), *_]:
+                whole[field.name] = {key: value for each in given for key, value in each.items()}
+            case _:
+                whole[field.name] = given[-1] if given else None
     whole["overrides"] = {unit: arm for batch in batches for unit, arm in batch.overrides.items()}
     return Batch(**whole)

@@ -29,7 +29,7 @@ _JOIN_SECONDS = 0.5
 
 class _Base(Generic[C, S]):
     def __init__(self, transport: C, core: Assigning, store: S) -> None:
-        check_store(store)
+        check_store(store, awaits=isinstance(transport, AsyncTransport))
         self._transport, self._core, self._store = transport, core, store
         # Apart, so that a slow batch cannot let the lease run out.
         self._chores = (core.renewals, core.renewal_pause), (core.outbox.calls, core.send_pause)
@@ -41,7 +41,10 @@ class _Base(Generic[C, S]):
 
     @property
     def deleted(self) -> bool:
-        """Whether the experiment was found deleted. Every unit then gets the fallback, or the answer if it had one."""
+        """Whether the experiment was found deleted. Every unit then gets the fallback, or the answer if it had one.
+
+        While it is used, it says so in the log every minute, as an error.
+        """
         return self._core.deleted
 
     @property
@@ -51,6 +54,7 @@ class _Base(Generic[C, S]):
     def _check_usable(self) -> None:
         self._core.outbox.check_open()
         self._transport.check_usable()
+        self._core.remind()
 
 
 class Assigner(_Base[BlockingTransport, StickyStore]):
@@ -93,10 +97,10 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
     def report(
         self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None
     ) -> bool:
-        """Queue a reward that happened at `event_time`, or now. False means that the queue is full and dropped it.
+        """Queue a reward that happened at `event_time`, or now. With `metric` it is a value of that further metric.
 
-        It is durable only once sent. Raises InvalidArgumentError if the reward model does not admit the value.
-        With `metric` it is a value of that further metric.
+        It is durable only once sent. False means that it was dropped: the queue is full, or the experiment is deleted.
+        Raises InvalidArgumentError if the reward model does not admit the value.
         """
         self._check_usable()
         checked = self._core.reward(unit, reward, event_time, metric)
@@ -112,6 +116,7 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
     def flush(self) -> None:
         """Send all that is queued and renew the lease, now. If it raises, what was not sent stays queued."""
         self._check_usable()
+        self._core.check_exists()
         self._run(self._core.outbox.calls)
         self._run(self._core.renewals)
 
@@ -200,6 +205,7 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
     async def flush(self) -> None:
         """As `Assigner.flush`."""
         self._check_usable()
+        self._core.check_exists()
         await self._run(self._core.outbox.calls)
         await self._run(self._core.renewals)
 

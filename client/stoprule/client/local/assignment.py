@@ -11,7 +11,8 @@ from functools import partial
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target
 from stoprule.client.local.outbox import Exposure, Outbox, Reward
-from stoprule.client.local.sticky_store import Entry
+from stoprule.client.local.sticky_store import Entry, key_of
+from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.results import Result
 from stoprule.v1 import local_pb2
@@ -23,6 +24,8 @@ from stoprule.wire.types.settings import LATEST, Settings
 
 DEFAULT_QUEUE = 100_000
 SHORTEST_PAUSE, LONGEST_SEND_PAUSE, LONGEST_RENEWAL_PAUSE = 0.01, 1.0, 10.0
+OVERDUE_SECONDS = 3 * LONGEST_SEND_PAUSE
+"""By this age, any process that is alive and reaches the server has sent an exposure."""
 _EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
 
 
@@ -51,7 +54,7 @@ class Assigning:
         check_integer("max_queue", max_queue, at_least=2)
         self._experiment, self._settings, self._named = experiment, settings, fallback
         self._window = nanoseconds(settings.window)
-        self._lock = threading.Lock()
+        self._lock, self._log = threading.Lock(), TroubleLog()
         self.outbox = Outbox(experiment, max_queue)
         self.result: Result | None = None
         self.deleted = False
@@ -64,8 +67,7 @@ class Assigning:
         return self.deleted or (self.result is not None and not self._held[0].is_measuring)
 
     def key(self, unit: str) -> str:
-        """The uid keeps apart other experiments, and earlier ones of this name."""
-        return f"stoprule:{self._experiment.uid}:{unit}"
+        return key_of(self._experiment.uid, unit)
 
     def overridden(self, unit: str) -> Assignment | None:
         arm = self._held[0].overrides.get(unit)
@@ -129,12 +131,25 @@ class Assigning:
         return Reward(arguments.unit(unit), number, microseconds(event_time), metric)
 
     def report(self, reward: Reward, stored: str | None) -> bool:
-        """A unit that the store does not know may have been enrolled by another process, so its reward is sent."""
-        if self.is_over or (stored is not None and not Entry.parse(stored).version):
-            return True
+        if self.deleted:
+            self.outbox.drop_reward()
+            return False
         if stored is None and self.outbox.is_crowded and not self.admits(reward.unit):
             return True  # The room that is left is for enrolled units.
-        return self.outbox.add_reward(reward)
+        sent = None if self.is_over else to_send(reward, stored, self._held[0].first_version)
+        return sent is None or self.outbox.add_reward(sent)
+
+    def remind(self) -> None:
+        """Callers go on being served, so only the log can tell them that nothing counts any more."""
+        if self.deleted:
+            self._log.error(
+                f"experiment {self._experiment.name!r} was deleted, so every unit gets {self.fallback().arm!r} and no"
+                " reward counts; an experiment that has taken its name needs a new assigner"
+            )
+
+    def check_exists(self) -> None:
+        if self.deleted:
+            raise NotFoundError(f"name: experiment {self._experiment.name!r} was deleted")
 
     def renewals(self) -> Iterator[Call[None]]:
         """Run each before asking for the next. A reply that waited out an outage is already old, so it asks again."""
@@ -150,9 +165,9 @@ class Assigning:
         """For calls that have no caller to raise to. What they failed to send stays queued."""
         try:
             yield
-        except NotFoundError as error:
+        except NotFoundError:
             self.deleted = True
-            self.outbox.warn("it was deleted, so no unit is enrolled", error)
+            self.remind()
             self.outbox.abandon()
         except StopruleError as error:
             self.outbox.warn("a call in the background failed", error)
@@ -163,3 +178,17 @@ class Assigning:
             if not hasattr(self, "_held") or (bool(lease.result), asked) >= (bool(self.result), self._held[1]):
                 self._held = lease, asked
                 self.result = lease.result
+
+
+def to_send(reward: Reward, stored: str | None, first_version: int = 0) -> Reward | None:
+    """The reward as the server should get it, given its unit's entry in the store. None if it has no use for it.
+
+    A unit that the store does not know may have been enrolled by another process, so its reward is sent. An exposure
+    that died with its worker is never sent again: only units that come back could be, and the arm decides who does.
+    """
+    if stored is None:
+        return reward
+    if not (entry := Entry.parse(stored)).version:
+        return None
+    overdue = time.time_ns() > entry.nanoseconds + OVERDUE_SECONDS * 1e9
+    return reward._replace(exposed=overdue and entry.version >= first_version)

@@ -1,9 +1,6 @@
 """The bounded queue of exposures and rewards that await the server, without I/O."""
 
-import logging
-import math
 import threading
-import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,15 +9,14 @@ from typing import Any, NamedTuple
 
 from stoprule.client.calls.batch_parts import parts
 from stoprule.client.calls.call import Call, Target, write_fields
+from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.covariate_codec import covariates_to_proto
 from stoprule.wire.types.failures import UnusableClientError
 
 BATCH = 5_000
-QUIET_SECONDS = 60
 _REJECTED = (pulls_pb2.FATE_UNKNOWN, pulls_pb2.FATE_INVALID)
 _KINDS = {"ExposeUnitsRequest": "exposures", "AliasUnitsRequest": "aliases", "ReportBatchRequest": "rewards"}
-_log = logging.getLogger("stoprule.client")
 
 
 class Exposure(NamedTuple):
@@ -36,6 +32,8 @@ class Reward(NamedTuple):
     value: float
     micros: int
     metric: str | None = None
+    exposed: bool = False
+    """Whether its unit's exposure should have reached the server by now."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +64,7 @@ class Outbox:
         self._rewards: list[Reward] = []
         self._batches: deque[Any] = deque()
         self._counts: Counter[str] = Counter()
-        self._warned: dict[str, float] = {}
+        self._log = TroubleLog()
         self._closed = False
 
     @property
@@ -109,6 +107,10 @@ class Outbox:
         self.warn("the queue is full, so rewards are dropped and their units may count as missing")
         return False
 
+    def drop_reward(self) -> None:
+        with self._lock:
+            self._counts["dropped_rewards"] += 1
+
     def turn_away(self) -> None:
         with self._lock:
             self._counts["turned_away"] += 1
@@ -142,10 +144,7 @@ class Outbox:
             self.warn("queued exposures and rewards were dropped unsent")
 
     def warn(self, problem: str, cause: object = None) -> None:
-        """Log each problem at most once in a while: it may strike on every page view."""
-        if (now := time.monotonic()) >= self._warned.get(problem, -math.inf) + QUIET_SECONDS:
-            self._warned[problem] = now
-            _log.warning("experiment %r: %s: %r", self._experiment.name, problem, cause or self.deliveries)
+        self._log.warn(f"experiment {self._experiment.name!r}: {problem}", cause or self.deliveries)
 
     def _seal(self) -> None:
         for units, versions, arms, times, covariates in _columns(self._exposures):
@@ -156,10 +155,7 @@ class Outbox:
             self._batches += parts(
                 pulls_pb2.AliasUnitsRequest(**write_fields(self._experiment), units=units, others=others)
             )
-        for metric in dict.fromkeys(reward.metric for reward in self._rewards):
-            for units, values, times, _ in _columns([reward for reward in self._rewards if reward.metric == metric]):
-                fields = write_fields(self._experiment) | {"rewards": values, "metric": metric}
-                self._batches += parts(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
+        self._batches += reward_requests(self._experiment, self._rewards)
         self._exposures, self._aliases, self._rewards = [], [], []
 
     def _acknowledge(self, batch: Any, reply: Any) -> None:
@@ -171,6 +167,14 @@ class Outbox:
             self._counts.update(queued=-len(batch.units), sent=len(batch.units), rejected=rejected)
         if rejected:
             self.warn("the server rejected exposures or rewards as unknown or invalid")
+
+
+def reward_requests(experiment: Target, rewards: list[Reward]) -> Iterator[pulls_pb2.ReportBatchRequest]:
+    for metric in dict.fromkeys(reward.metric for reward in rewards):
+        for units, values, times, _, exposed in _columns([reward for reward in rewards if reward.metric == metric]):
+            fields = write_fields(experiment)
+            fields.update(rewards=values, metric=metric, exposed=exposed if any(exposed) else ())
+            yield from parts(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
 
 
 def _columns(rows: Sequence[tuple[Any, ...]]) -> Iterator[Iterator[Any]]:

@@ -1,5 +1,6 @@
 """Where a unit's first assignment is remembered, and in what form."""
 
+import inspect
 import reprlib
 from collections.abc import Awaitable
 from typing import NamedTuple, Protocol, Self
@@ -45,6 +46,15 @@ class Entry(NamedTuple):
             raise InvalidArgumentError("store", f"must give back the text stored, not {reprlib.repr(text)}") from None
 
 
-def check_store(store: object) -> None:
-    if not all(callable(getattr(store, method, None)) for method in ("get", "setdefault")):
+def key_of(uid: str, unit: str) -> str:
+    """The experiment's uid keeps apart other experiments, and earlier ones of its name."""
+    return f"stoprule:{uid}:{unit}"
+
+
+def check_store(store: object, *, awaits: bool = False) -> None:
+    """`awaits` says whether its methods may be coroutines."""
+    methods = [getattr(store, method, None) for method in ("get", "setdefault")]
+    if not all(map(callable, methods)):
         raise InvalidArgumentError("store", f"must have the methods get and setdefault, unlike {reprlib.repr(store)}")
+    if not awaits and any(map(inspect.iscoroutinefunction, methods)):
+        raise InvalidArgumentError("store", "has coroutines for methods, which only an AsyncClient can await")

@@ -33,6 +33,7 @@ _PLAIN = (
     "refused",
     "clipped",
     "arm_conflicts",
+    "unexposed",
     "measuring",
     "overridden",
     "aliases",

@@ -145,6 +145,8 @@ class Status:
     """Rewards that lay outside the range, and count as its nearest end."""
     arm_conflicts: int = 0
     """Exposures that showed an enrolled unit another arm."""
+    unexposed: int = 0
+    """Rewards of units that were enrolled locally, and whose exposures have not arrived."""
     metrics: Mapping[str, MetricStatus] = field(default_factory=dict)
     """Empty in a list of experiments."""
     guardrail: MetricStatus | None = None

@@ -3,10 +3,10 @@
 import asyncio
 import gc
 import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import uvloop
 from typer import Option
 
 from stoprule.cli.options import parsers
@@ -14,6 +14,7 @@ from stoprule.server.app import Server
 from stoprule.server.config import Config
 from stoprule.server.logs import configure_logging
 from stoprule.wire.transport.tls import Tls
+from stoprule.wire.types.failures import FailedPreconditionError
 
 
 def serve(
@@ -67,6 +68,10 @@ def serve(
       stoprule serve
       stoprule serve --db postgresql://db/stoprule --tokens tokens.toml
     """
+    if sys.platform == "win32":
+        raise FailedPreconditionError("the server runs on Linux and macOS; on Windows, use WSL or a container")
+    import uvloop
+
     configure_logging(log_level, log_format)
     config = Config(
         db=db,

@@ -41,7 +41,7 @@ def report_batch(
     experiment: Experiment, request: pulls_pb2.ReportBatchRequest, now: int
 ) -> pulls_pb2.ReportBatchResponse:
     columns = request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:]
-    fates = intake.report_batch(experiment, *columns, now, _metric(request))
+    fates = intake.report_batch(experiment, *columns, now, _metric(request), request.exposed[:])
     return pulls_pb2.ReportBatchResponse(fates=map(FATES.to_proto, fates))
 
 

@@ -16,7 +16,7 @@ from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout, State, Status
 
 _COUNTERS = ("pulls", "observations", "pending", "expired", "released", "late", "duplicates")
-_FAULTS = ("refused", "clipped", "arm_conflicts", "aliases", "alias_conflicts")
+_FAULTS = ("refused", "clipped", "arm_conflicts", "aliases", "alias_conflicts", "unexposed")
 
 
 def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status:

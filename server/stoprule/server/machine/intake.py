@@ -59,11 +59,14 @@ def report_batch(
     times: Sequence[int],
     now: int,
     metric: str | None = None,
+    exposed: Sequence[bool] = (),
 ) -> list[Fate]:
     experiment.settings.check_metric(metric)
     if ids and units:
         raise InvalidArgumentError("units", "cannot be given together with pull_ids")
     check_columns("units" if units else "pull_ids", units or ids, rewards=rewards, event_time_micros=times or rewards)
+    if exposed:
+        check_columns("units", units, exposed=exposed)
     values = np.array(rewards, dtype=float)
     happened = np.array(times, dtype=np.int64) if times else np.zeros(len(values), dtype=np.int64)
     judge = RewardJudge(experiment, now, metric, by_unit=bool(units))
@@ -75,8 +78,12 @@ def report_batch(
         if len(unknown := (fates == CODES[Fate.UNKNOWN]).nonzero()[0]):
             fates[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
             early = (fates == CODES[Fate.HELD]).nonzero()[0].tolist()
-            held = [Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric) for at in early]
+            due = exposed or [False] * len(units)
+            held = [
+                Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric, int(due[at])) for at in early
+            ]
             experiment.ledger.units.hold(held, now)
+            experiment.progress.count_unexposed(sum(each.exposed for each in held))
     else:
         fates = judge.take(np.array(ids, dtype=np.int64), values, happened)
     judge.finish(fates)
@@ -100,8 +107,9 @@ def take_held(experiment: Experiment, units: list[str], now: int) -> None:
         roots = list(dict.fromkeys(experiment.roots(units)))
         units = roots + experiment.ledger.units.aliases(roots)
     held = experiment.ledger.units.take_held(units)
+    experiment.progress.count_unexposed(-sum(each.exposed for each in held))
     for metric in dict.fromkeys(each.metric for each in held):
-        names, rewards, times, _ = zip(*(each for each in held if each.metric == metric), strict=True)
+        names, rewards, times, *_ = zip(*(each for each in held if each.metric == metric), strict=True)
         judge = RewardJudge(experiment, now, metric, by_unit=True)
         judge.finish(judge.take(experiment.pull_ids(names), np.array(rewards, dtype=float), np.array(times)))
 

@@ -21,6 +21,8 @@ class Held(NamedTuple):
     happened: int
     """In microseconds."""
     metric: str | None = None
+    exposed: int = 0
+    """1 if its caller knew that the unit had been enrolled."""
 
 
 class Pulls(Protocol):

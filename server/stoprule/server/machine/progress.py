@@ -210,6 +210,8 @@ class Progress(Struct, omit_defaults=True):
     pace: Pace | None = None
     last_activity: int = 0
     """When the latest pull was issued or the latest reward counted."""
+    unexposed: int = 0
+    """The rewards of units that a caller has enrolled, and whose exposures have not arrived."""
 
     @property
     def evidence_epochs(self) -> int:
@@ -353,6 +355,10 @@ class Progress(Struct, omit_defaults=True):
     def count_aliases(self, *, joined: int = 0, conflicts: int) -> None:
         self.aliases += joined
         self.alias_conflicts += conflicts
+
+    def count_unexposed(self, rewards: int) -> None:
+        """Negative when exposures have come after all."""
+        self.unexposed += rewards
 
     def count_released(self, pulls: int) -> None:
         self.released += pulls

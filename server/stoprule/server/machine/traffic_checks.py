@@ -58,6 +58,14 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
             " rewards, which lowers the means and makes the arms look alike.",
             "Call `alias` before the new id is first served.",
         )
+    if progress.unexposed:
+        yield WarningDetail(
+            "lost_exposures",
+            Severity.WARNING,
+            f"Rewards of enrolled units whose exposures have not arrived: {progress.unexposed:,}. Those units are left"
+            " out, which biases nothing unless an arm caused the loss.",
+            "Close each assigner before its worker ends, and find out why any worker was killed.",
+        )
     if progress.refused_exposures:
         yield WarningDetail(
             "refused_exposures",

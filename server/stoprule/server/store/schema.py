@@ -64,6 +64,7 @@ MIGRATIONS = (
         ALTER TABLE pulls RENAME TO old_pulls;
         ALTER TABLE receipts RENAME TO old_receipts;
         ALTER TABLE held ADD COLUMN metric TEXT;
+        ALTER TABLE held ADD COLUMN exposed INTEGER NOT NULL DEFAULT 0;
         CREATE TABLE aliases (
             experiment BIGINT, unit TEXT, root TEXT NOT NULL, PRIMARY KEY (experiment, unit)
         ) {clustered};
