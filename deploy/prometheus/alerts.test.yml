@@ -224,3 +224,20 @@ tests:
             exp_annotations:
               summary: One call of Next in a hundred takes over half a second.
               description: If commits are slow too, look at the store. If the queue is deep, the server is short of CPU.
+
+  - name: a dead receiver is one alert for two replicas, and a short outage is none
+    interval: 1m
+    input_series:
+      - {series: 'stoprule_webhook_oldest_seconds{job="s", instance="a", receiver="bad"}', values: 0+60x30 0x10}
+      - {series: 'stoprule_webhook_oldest_seconds{job="s", instance="b", receiver="bad"}', values: 0+60x30 0x10}
+      - {series: 'stoprule_webhook_oldest_seconds{job="s", instance="a", receiver="flaky"}', values: 0+60x10 0+60x10 0x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: StopruleWebhookUndelivered, exp_alerts: []}
+      - eval_time: 20m
+        alertname: StopruleWebhookUndelivered
+        exp_alerts:
+          - exp_labels: {job: s, receiver: bad, severity: warning}
+            exp_annotations:
+              summary: A webhook to bad has waited for over 15 minutes.
+              description: It is tried for a week. The server's log has the cause, under "webhook failed".
+      - {eval_time: 35m, alertname: StopruleWebhookUndelivered, exp_alerts: []}

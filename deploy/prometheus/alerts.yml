@@ -115,6 +115,15 @@ groups:
           summary: The store of {{ $labels.instance }} is failing.
           description: Calls are refused until it recovers. The server's log has the cause.
 
+      - alert: StopruleWebhookUndelivered
+        # Every replica that names a receiver reports the same outbox.
+        expr: max by (job, receiver) (stoprule_webhook_oldest_seconds) > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: A webhook to {{ $labels.receiver }} has waited for over 15 minutes.
+          description: It is tried for a week. The server's log has the cause, under "webhook failed".
+
       - alert: StopruleSlowCalls
         # A watch lasts as long as its caller likes, and a plan is seconds of simulation.
         expr: |

@@ -17,6 +17,7 @@ from stoprule.client import BeatsControl
 from tests.support.docs import ROOT, code_blocks
 from tests.support.embedded import SETTINGS, serving, soon
 from tests.support.ports import reserved_port
+from tests.support.receivers import receiving
 
 PROMETHEUS, GRAFANA = ROOT / "deploy" / "prometheus", ROOT / "deploy" / "grafana"
 CONFIG = (PROMETHEUS / "prometheus.yml").read_text()
@@ -81,10 +82,16 @@ def test_the_files_fit_the_compose_services():
     assert {panel["datasource"]["uid"] for panel in DASHBOARD["panels"] if "targets" in panel} == {source["uid"]}
 
 
+@pytest.mark.filterwarnings("ignore:.*may never end")  # That gives the series of warnings a sample.
 async def test_every_query_has_data_and_two_replicas_count_once(postgres, tmp_path):
     url = postgres.new_database()
-    async with serving(url) as first, serving(url) as second, prometheus(tmp_path, [first, second]) as query:
-        settings = SETTINGS | {"arms": ARMS, "goal": BeatsControl("a", margin=0.01)}
+    async with (
+        receiving() as receiver,
+        serving(url, **receiver.config) as first,
+        serving(url, **receiver.config) as second,
+        prometheus(tmp_path, [first, second]) as query,
+    ):
+        settings = SETTINGS | {"arms": ARMS, "goal": BeatsControl("a", margin=0.01), "max_pulls": None}
         handles = [await server.client.create('shop/"é"', **settings) for server in (first, second)]
         await soon(lambda: query("count(stoprule_experiment_info) == 2"))
         for handle in handles:

@@ -28,6 +28,7 @@ from stoprule.server.runtime.sweeper import IDLE_SECONDS, sweep
 from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store.addresses import open_database
+from stoprule.server.webhooks.courier import Courier
 from stoprule.v1 import service_pb2
 from stoprule.wire.transport.channel import SERVER_OPTIONS
 
@@ -48,6 +49,7 @@ class Server:
         self._config = config
         self._clock = clock
         self._tokens = Tokens(config.tokens) if config.tokens else None
+        self._courier = Courier(config)
 
     async def __aenter__(self) -> Self:
         config = self._config
@@ -58,13 +60,15 @@ class Server:
             writer = Writer(database, metrics, self._clock, config.hold_expiry)
             stack.push_async_callback(writer.close)
             watchers = Watchers(writer, config.max_watchers)
-            writer.listeners += [metrics.count, log_event, watchers.notice]
+            writer.listeners += [metrics.count, log_event, watchers.notice, self._courier.notice]
+            await self._courier.enlist(writer, metrics.registry)
             planner = PlannerService()
             stack.push_async_callback(planner.close)
             servicers = {SERVICE: ExperimentService(writer, watchers), PLANNER: planner}
             dispatcher = Dispatcher(servicers, self._tokens, metrics, Load(config.max_calls))
             pages = application(writer, metrics, self._tokens, dispatcher, config)
             await self._start_http(stack, pages)
+            await stack.enter_async_context(self._courier.delivering(self.http_address))
             await self._start_grpc(stack, dispatcher, writer, watchers)
             _start_task(stack, sweep(writer))
             _start_task(stack, watchers.poll())

@@ -17,6 +17,10 @@ class Config:
     http_api: bool = False
     http_origins: tuple[str, ...] = ()
     """Web pages from these origins may call the HTTP API."""
+    webhooks: tuple[str, ...] = field(default=(), repr=False)
+    webhook_secret: str = field(default="", repr=False)
+    page_url: str | None = None
+    """Where people reach the HTTP port, for the links in webhooks."""
     tokens: Path | None = None
     tls: Tls | None = None
     """With a `ca`, callers need a certificate from it."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 import structlog
 from aiohttp.http import HttpProcessingError
 
+from stoprule.policies.core.warning_details import Severity
 from stoprule.server.machine.events import Created, Deleted, Event, Finished, Steered, Warned
 
 log = structlog.get_logger()
@@ -64,7 +65,8 @@ def log_event(event: Event) -> None:
         case Steered(name, change):
             log.info("experiment steered", experiment=name, change=change)
         case Warned(name, warning):
-            log.warning("critical warning", experiment=name, code=warning.code, text=warning.text)
+            kind = "critical" if warning.severity is Severity.CRITICAL else "serious"
+            log.warning(f"{kind} warning", experiment=name, code=warning.code, text=warning.text)
         case Deleted(name):
             log.info("experiment deleted", experiment=name)
         case _:

@@ -14,6 +14,7 @@ from stoprule.server.metrics import snapshot
 from stoprule.server.metrics.stored_series import PER_ARM, PER_EXPERIMENT
 from tests.support.embedded import SETTINGS, fetch, finish, serving
 from tests.support.postgres import sql
+from tests.support.receivers import receiving
 from tests.support.scraping import scrape
 
 
@@ -118,11 +119,17 @@ async def test_an_unreadable_experiment_hides_no_other(postgres):
     assert (code, "cannot be read" in explained) == (500, True)
 
 
-async def test_the_manual_lists_every_series_with_its_type_and_labels(embedded):
+@pytest.fixture
+async def hooked(tmp_path):
+    async with receiving() as receiver, serving(tmp_path / "stoprule.db", **receiver.config) as server:
+        yield server
+
+
+async def test_the_manual_lists_every_series_with_its_type_and_labels(hooked):
     with pytest.warns(ExperimentWarning):
-        await embedded.client.create("endless", **SETTINGS | {"max_pulls": None})
+        await hooked.client.create("endless", **SETTINGS | {"max_pulls": None})
     metrics = {"refund": Metric(Binary(), NoWorseThan("a", 0.5, minimize=True))}
-    shop = await embedded.client.create("shop", **SETTINGS | {"goal": BeatsControl("a")}, metrics=metrics)
+    shop = await hooked.client.create("shop", **SETTINGS | {"goal": BeatsControl("a")}, metrics=metrics)
     for rolled_out in (False, True):
         if rolled_out:
             await shop.rollout("b", holdout=0.5)
@@ -131,7 +138,7 @@ async def test_the_manual_lists_every_series_with_its_type_and_labels(embedded):
         await shop.report_batch(batch.ids, [0] * 500, metric="refund")
     served = {
         family.name + "_total" * (family.type == "counter"): (family.type, family.samples[0].labels.keys() - {"le"})
-        for family in (await scrape(embedded)).families
+        for family in (await scrape(hooked)).families
         if not family.name.startswith("process_") and not family.name.endswith("_created")
     }
     manual = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from pathlib import Path
@@ -27,6 +28,17 @@ def serve(
     http_origin: Annotated[
         list[str] | None,
         Option(envvar="STOPRULE_HTTP_ORIGIN", help="Web pages from this origin may call. May be repeated."),
+    ] = None,
+    webhook: Annotated[
+        list[str] | None,
+        Option(
+            envvar="STOPRULE_WEBHOOK",
+            help="Post results and serious warnings here, signed with STOPRULE_WEBHOOK_SECRET. May be repeated.",
+            metavar="URL",
+        ),
+    ] = None,
+    page_url: Annotated[
+        str | None, Option(envvar="STOPRULE_PAGE_URL", help="Where people reach the page, for links in webhooks.")
     ] = None,
     tokens: Annotated[
         Path | None, Option(envvar="STOPRULE_TOKENS", help="A TOML file of tokens, one of which callers must send.")
@@ -79,6 +91,9 @@ def serve(
         http=http,
         http_api=http_api,
         http_origins=tuple(http_origin or ()),
+        webhooks=tuple(webhook or ()),
+        webhook_secret=os.environ.get("STOPRULE_WEBHOOK_SECRET", ""),
+        page_url=page_url,
         tokens=tokens,
         tls=Tls(ca=tls_client_ca, cert=tls_cert, key=tls_key) if tls_cert or tls_key or tls_client_ca else None,
         allow_anonymous=allow_anonymous,

@@ -73,10 +73,12 @@ def texts(warnings: Iterable[WarningDetail]) -> tuple[str, ...]:
 
 
 def announce_critical(experiment: Experiment) -> None:
-    """Tell of each code once in an experiment's life, the first time that it is critical."""
+    """Tell of each code once in an experiment's life, the first time that it is critical or that an arm does harm."""
     progress, result = experiment.progress, experiment.result
-    for warning in result.certificate.warning_details if result else certificate_warnings(experiment):
-        if warning.severity is CRITICAL and warning.code not in progress.announced:
+    found = result.certificate.warning_details if result else (*_data_warnings(experiment), *_findings(experiment))
+    for warning in found:
+        serious = warning.severity is CRITICAL or warning.code == "guardrail_failed"
+        if serious and warning.code not in progress.announced:
             progress.note_announced(warning.code)
             experiment.announce(Warned(experiment.identity.name, warning))
 

@@ -37,7 +37,7 @@ class Steered:
 
 @dataclass(frozen=True)
 class Warned:
-    """A critical warning with this code has appeared for the first time."""
+    """A critical warning, or a failed guardrail, with this code has appeared for the first time."""
 
     name: str
     warning: WarningDetail

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from stoprule.policies.core import codec
 from stoprule.server.machine import creation
 from stoprule.server.machine.description import state_of
-from stoprule.server.machine.events import Deleted, Event
+from stoprule.server.machine.events import Deleted, Event, Finished, Warned
 from stoprule.server.machine.state import Experiment
+from stoprule.server.runtime import notices
 from stoprule.server.store.database import Database
 from stoprule.server.store.experiment_rows import ExperimentRows, Head
 from stoprule.server.store.sql_ledger import SqlLedger
@@ -101,7 +102,7 @@ class Repository:
         if (key := self._rows.add(draft.identity)) is None:
             return None
         ledger = SqlLedger(self.database, key, draft.identity)
-        experiment = draft.start(ledger, self._events.append)
+        experiment = draft.start(ledger, self._announce)
         self._held[name] = self._cache[key] = _Cached(experiment, ledger, revision=0)
         return experiment
 
@@ -120,6 +121,11 @@ class Repository:
             raise not_found(name, replaced=bool(found))
         return found[0]
 
+    def _announce(self, event: Event) -> None:
+        self._events.append(event)
+        if isinstance(event, Finished | Warned) and (held := self._held.get(event.name)):
+            notices.post(self.database, held.experiment, event)
+
     def _load(self, head: Head) -> _Cached:
         cached = self._cache.pop(head.key, None) or self._construct(head)
         if cached.revision != head.revision:
@@ -132,7 +138,7 @@ class Repository:
     def _construct(self, head: Head) -> _Cached:
         identity = self._rows.identity(head)
         ledger = SqlLedger(self.database, head.key, identity)
-        return _Cached(Experiment(identity, ledger, self._events.append), ledger)
+        return _Cached(Experiment(identity, ledger, self._announce), ledger)
 
     def _save(self, cached: _Cached) -> None:
         experiment, key = cached.experiment, cached.ledger.key

@@ -65,6 +65,12 @@ MIGRATIONS = (
         ALTER TABLE receipts RENAME TO old_receipts;
         ALTER TABLE held ADD COLUMN metric TEXT;
         ALTER TABLE held ADD COLUMN exposed INTEGER NOT NULL DEFAULT 0;
+        CREATE TABLE receivers (receiver TEXT PRIMARY KEY, seen BIGINT NOT NULL);
+        CREATE TABLE outbox (
+            receiver TEXT, message TEXT, created BIGINT NOT NULL, due BIGINT NOT NULL, attempts INTEGER NOT NULL,
+            body {bytes} NOT NULL, PRIMARY KEY (receiver, message)
+        );
+        CREATE INDEX outbox_due ON outbox (receiver, due);
         CREATE TABLE aliases (
             experiment BIGINT, unit TEXT, root TEXT NOT NULL, PRIMARY KEY (experiment, unit)
         ) {clustered};

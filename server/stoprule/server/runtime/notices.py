@@ -1,0 +1,75 @@
+"""What a webhook says of a result or a serious warning. It is written in the transaction of its cause."""
+
+import time
+import uuid
+from typing import Any
+
+import msgspec
+
+from stoprule.policies.core.names import quoted, visible
+from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.server.machine.description import describe
+from stoprule.server.machine.events import Finished, Warned
+from stoprule.server.machine.identity import moment_of
+from stoprule.server.machine.inputs import DAY
+from stoprule.server.machine.state import Experiment
+from stoprule.server.store import outbox_rows
+from stoprule.server.store.database import Database
+from stoprule.views import answers
+from stoprule.views.figures import Units
+from stoprule.wire.types.status import ArmStatus, Status
+
+PATIENCE = 7 * DAY
+"""How long a letter is tried, and how long letters are written to a receiver that no replica names any more."""
+
+
+def post(database: Database, experiment: Experiment, event: Finished | Warned) -> None:
+    now, identity = time.time_ns(), experiment.identity
+    if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
+        return
+    if isinstance(event, Finished):
+        kind, (data, lines) = "experiment.finished", _of_result(describe(experiment, now), event.result)
+    else:
+        kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
+    body = {
+        "type": kind,
+        "timestamp": moment_of(now),
+        "data": {"name": identity.name, "uid": identity.uid, "labels": identity.settings.labels} | data,
+        "text": "\n".join(map(_for_slack, lines)),
+        "mrkdwn": False,
+    }
+    message, encoded = f"msg_{uuid.uuid4().hex}", msgspec.json.encode(body)
+    outbox_rows.add(database, [outbox_rows.Letter(receiver, message, now, 0, encoded) for receiver in receivers])
+
+
+def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str]]:
+    certificate, settings = answers.certificate_of(result), status.settings
+    lines = [f"{quoted(status.name)} has finished: {answers.ending(result)}", *answers.grounds(result)]
+    lift = None
+    if (arm := _featured(status, result)) and arm.lift:
+        lift = vars(arm.lift) | {"arm": arm.arm, "relative": settings.goal.relative}
+        units = Units.of_lifts(settings.reward, relative=settings.goal.relative)
+        lines.append(f"{units.title}, of {quoted(arm.arm)}: {units.figure(arm.lift)}.")
+    lines += [f"Warning: {warning.message}" for warning in certificate.warning_details]
+    data = {"outcome": result.outcome, "arm": result.arm, "pulls": result.pulls, "lift": lift}
+    data |= {name: getattr(certificate, name) for name in ("claim", "delta", "guarantee")}
+    return data | {"warnings": certificate.warning_details}, lines
+
+
+def _featured(status: Status, result: Result) -> ArmStatus | None:
+    """The certified arm, or with none the one whose lift looks best."""
+    if result.arm is not None:
+        return next(arm for arm in status.arms if arm.arm == result.arm)
+    sign = -1 if status.settings.goal.minimize else 1
+    lifts = {place: sign * arm.lift.value for place, arm in enumerate(status.arms) if arm.lift}
+    return status.arms[max(lifts, key=lifts.__getitem__)] if lifts else None
+
+
+def _of_warning(name: str, warning: WarningDetail) -> tuple[dict[str, Any], list[str]]:
+    return {"warning": warning}, [f"{quoted(name)} needs attention. {warning.message}", warning.remedy]
+
+
+def _for_slack(line: str) -> str:
+    """Slack reads mentions and links between angle brackets, even with its markup turned off."""
+    return visible(line).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

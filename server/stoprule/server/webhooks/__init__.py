@@ -1,0 +1,1 @@
+"""Delivering webhooks from the outbox that `runtime.notices` fills."""
