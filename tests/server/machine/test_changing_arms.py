@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stoprule.client import BeatsControl, BestArm, FailedPreconditionError, InvalidArgumentError
+from stoprule.client import BeatsControl, BestArm, Binary, FailedPreconditionError, InvalidArgumentError, SubGaussian
 from tests.release.checks import verified
 from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors
 from tests.support.driver import Driver
@@ -35,6 +35,29 @@ def test_with_no_window_a_withdrawn_arms_pulls_hold_nothing_up():
     driver.retire("bold", now=True)
     assert (driver.result.arm, driver.progress.released) == ("new", 0)
     assert any("Retired at once: 'bold'" in note for note in driver.result.certificate.assumptions)
+
+
+@pytest.mark.parametrize("reward", [Binary(), SubGaussian(0.5)], ids=str)
+def test_with_a_period_the_epochs_that_lose_a_withdrawn_arm_keep_their_weight_in_the_average(reward):
+    settings = PLAIN | {"goal": BeatsControl("old"), "reward": reward, "weights": {"old": 1, "new": 1, "bold": 2}}
+    driver = Driver(**settings, policy="fixed", period=4 * HOUR)
+    for converts in ("old", "new"):  # Each in one half of the period, so they tie.
+        batch = driver.next_batch(3_000)
+        driver.retire("bold", now=True)
+        driver.report_batch(batch.ids, [float(arm == converts) for arm in batch.arms])
+        driver.jump(2 * HOUR)
+    status = driver.status()
+    assert (driver.progress.calendar.closed, status.result, status.sample_ratio_alarm) == (1, None, False)
+    assert status.arms[1].lift.value == pytest.approx(0, abs=0.03)
+
+
+async def test_an_export_with_a_period_and_a_withdrawn_arm_verifies(client, clock, tmp_path):
+    experiment = await client.create("x", **PLAIN, period=HOUR)
+    batch = await experiment.next_batch(600)
+    await experiment.retire("bold", now=True)
+    await experiment.report_batch(batch.ids, [arm == "new" for arm in batch.arms])
+    clock.seconds_ahead = 3_601
+    assert (await experiment.wait(30)).arm == verified(await experiment.export(), tmp_path)["arm"] == "new"
 
 
 async def test_a_withdrawn_arm_cannot_be_the_answer(client, clock, tmp_path):

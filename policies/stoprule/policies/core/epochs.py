@@ -83,7 +83,7 @@ class Epoch:
     """A complete epoch, as it is folded into a policy."""
 
     shares: Floats
-    """The probabilities that its pulls were really drawn with."""
+    """The probabilities that its pulls were really drawn with. With a period, a withdrawn arm's is missing from 1."""
     tally: Tally
     """Its rewards, imputed numbers included. Released and discarded pulls are left out."""
     missing: Ints

@@ -120,7 +120,7 @@ class Monitor:
         if self._counts_pulls and (epoch.whole or not policy.reads_tapes):
             self.sample_ratio.fold(epoch.shares, epoch.tally.count + epoch.missing)
         if self._overlaps:
-            self._overlaps.fold(policy.design, epoch.tally)
+            self._overlaps.fold(policy.design, epoch)
         if self.drift:
             self.drift.fold(policy.design, epoch.tally)
         self.totals += epoch.tally

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.design.design import Design
 
 
@@ -23,12 +23,13 @@ class Overlaps:
     def start(cls, arms: int) -> Self:
         return cls(*np.zeros((3, arms)))
 
-    def fold(self, design: Design, tally: Tally) -> None:
+    def fold(self, design: Design, epoch: Epoch) -> None:
         """Epochs weigh as they do in the evidence: by their traffic with a period, and otherwise by their precision."""
+        tally = epoch.tally
         count, base = tally.count.astype(float), tally.mean[design.control]
         weight = count * count[design.control] / np.maximum(count + count[design.control], 1)
         if design.period:
-            weight = count.sum() * (weight > 0)
+            weight = count.sum() / epoch.shares.sum() * (weight > 0)
         self.weight = self.weight + weight
         share = weight / np.where(self.weight > 0, self.weight, 1)
         self.difference = self.difference + share * (tally.mean - base - self.difference)

@@ -48,7 +48,8 @@ def _check_metrics(design: Design, epoch: Epoch) -> None:
 def _check_pulls(design: Design, epoch: Epoch) -> None:
     shares, count, missing = epoch.shares, epoch.tally.count, epoch.missing
     _require(design, (shares >= 0) & (shares <= 1 + PRECISION), "the share of {} is not between 0 and 1")
-    if abs(shares.sum() - 1) > PRECISION:
+    lost_an_arm = design.period and 0 < shares.sum() < 1 and not shares.all()
+    if abs(shares.sum() - 1) > PRECISION and not lost_an_arm:
         raise ValueError(f"its shares add up to {shares.sum():.12g}, not to 1")
     for numbers in (count, missing):
         _require(design, (numbers >= 0) & (numbers <= MOST_UNITS), "a count of {} is negative or too large")

@@ -67,7 +67,8 @@ def _served(pulls: PullRecords) -> Bools:
 def _without_withdrawn(experiment: Experiment, epoch: Epoch) -> Epoch:
     """Leaving an arm changes its pending rewards. So all its pulls go, as those that are resolved are no fair sample.
 
-    What is left is an epoch of the other arms, each drawn with its share of what they had together.
+    What is left is an epoch of the other arms, each drawn with its share of what they had together. With a period
+    the shares stay as they were, and add up to less than 1, so that the epoch keeps its weight in the average.
     """
     if not (withdrawn := experiment.progress.steering.withdrawn) or not epoch.shares[withdrawn].any():
         return epoch
@@ -79,4 +80,5 @@ def _without_withdrawn(experiment: Experiment, epoch: Epoch) -> Epoch:
         return Tally(tally.count * kept, np.where(kept, tally.mean, 0), tally.squares * kept), missing * kept
 
     (tally, missing), metrics = rest(epoch.tally, epoch.missing), {k: rest(*own) for k, own in epoch.metrics.items()}
-    return replace(epoch, shares=shares / shares.sum(), tally=tally, missing=missing, metrics=metrics)
+    shares = shares if experiment.settings.period else shares / shares.sum()
+    return replace(epoch, shares=shares, tally=tally, missing=missing, metrics=metrics)

@@ -117,7 +117,7 @@ class _NormalPeriodRule(PeriodRule):
     def account(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:
         """The sums of n D', of n, and for each leg of n^2 over its count. An epoch that a leg missed is left out."""
         count, account = epoch.tally.count[arms], self.blank(len(nulls.bounds), arms.shape[-1])
-        pulls = float(epoch.tally.count.sum()) * count.all(axis=0)
+        pulls = float(epoch.tally.count.sum() / epoch.shares.sum()) * count.all(axis=0)
         account[0], account[1] = pulls * nulls.excess(epoch.tally.mean[arms]), pulls
         account[2 : 2 + len(arms)] = pulls**2 / np.maximum(count, 1)
         return account

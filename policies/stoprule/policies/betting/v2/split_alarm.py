@@ -46,6 +46,7 @@ class SplitAlarm:
         single, arms = self.single, np.flatnonzero(shares)
         if single.suspect is not None or not count.any() or len(arms) < 2:
             return
+        shares = shares / shares.sum()  # A withdrawn arm's may be missing.
         expected = count.sum() * shares
         misfit = False
         if not self.seen.any() and expected[arms].min() >= FEWEST_IN_A_COHORT:
