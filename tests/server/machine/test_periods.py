@@ -14,6 +14,7 @@ from stoprule.client import (
     FailedPreconditionError,
     InvalidArgumentError,
     NoWorseThan,
+    SubGaussian,
     Sums,
 )
 from tests.release.checks import verified
@@ -159,3 +160,23 @@ def test_the_minimum_duration_waits_for_its_pulls_to_fold():
         days += 1
     assert days == 11
     assert sum(count.count for count in driver.result.certificate.counts) == 7 * 60
+
+
+@pytest.mark.parametrize(("shares", "says"), [((0.5, 1), True), ((1, 0.5), True), ((0.5, 0.5), False)])
+def test_the_certificate_says_when_a_change_of_traffic_has_weighed_the_days_unevenly(shares, says):
+    driver, rng = Driver(**USUAL, period=2 * DAY, traffic=shares[0]), np.random.default_rng(0)
+    for share in shares:
+        driver.update(traffic=share)
+        live_a_day(driver, BETTER, rng, users=400)
+    assert any("days with less of it weigh less" in note for note in driver.result.certificate.assumptions) == says
+
+
+def test_the_certificate_does_not_call_an_epoch_left_out_that_its_period_counts():
+    settings = USUAL | {"arms": ["old", "new", "other"], "reward": SubGaussian(0.5)}
+    driver, rng = Driver(**settings, period=2 * DAY), np.random.default_rng(0)
+    live_a_day(driver, BETTER | {"other": 0.2}, rng, users=400)
+    driver.retire("other")
+    live_a_day(driver, BETTER, rng, users=400)
+    certificate = driver.result.certificate
+    assert sum(count.count for count in certificate.counts) == 800
+    assert any("cut short still counts" in note for note in certificate.assumptions)

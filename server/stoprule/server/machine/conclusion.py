@@ -106,7 +106,8 @@ def _steering_notes(experiment: Experiment) -> Iterator[str]:
     if steering.retired:
         yield f"The claim also covers the retired arms: {names(steering.retired)}."
         if experiment.policy.needs_whole_epochs:
-            yield "An epoch that a retirement cut short is left out. That epoch's rewards did not prompt it."
+            fate = "still counts" if settings.period else "is left out"
+            yield f"An epoch that a retirement cut short {fate}. That epoch's rewards did not prompt it."
     if steering.withdrawn:
         note = f"Retired at once: {names(steering.withdrawn)}. Their pulls in the epochs then unfolded are left out."
         # Against a bar, a bet on one arm is the same whatever became of another.

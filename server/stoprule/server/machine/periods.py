@@ -114,6 +114,9 @@ def time_notes(experiment: Experiment) -> Iterator[str]:
             f"The experiment was paused within these periods, first at {moment_of(calendar.paused):%Y-%m-%d %H:%M} UTC."
             " The average leaves out the traffic of each pause, and no reward prompted one."
         )
+    steering = progress.steering
+    if calendar.cohorts is None and (steering.narrowed or 0 < steering.widest_traffic < experiment.traffic):
+        yield "The share of the traffic was changed. The average is over the pulls, so days with less of it weigh less."
     if settings.lease:
         wait = settings.lease + settings.grace
         yield f"An exposure counts in the period in which it was shown, which waited {wait} after its end for it."

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -17,7 +18,7 @@ from stoprule.policies import (
     simulate,
 )
 from stoprule.policies.betting.v2.guardrails import joint_levels
-from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.registry import create_policy
@@ -142,3 +143,23 @@ def test_a_relative_guardrail_on_a_negative_mean_certifies_nothing():
 def test_what_cannot_be_decided_is_refused_by_field(settings, message):
     with pytest.raises(InvalidArgumentError, match=message):
         run([0.3, 0.8], [0.1, 0.1], **settings)
+
+
+def test_the_certificate_owns_that_an_arm_may_pass_its_tests_at_different_times():
+    policy = new(BeatsControl("a"), "ab")
+    policy.fold(exactly([0.3, 0.9], [0.1, 0.26], 400))
+    assert not policy.verdict()
+    policy.fold(exactly([0.3, 0.3], [0.1, 0.1], 1_200))
+    assert policy.verdict().arm == 1
+    assert any("never all at once" in sentence for sentence in policy.assumptions())
+
+
+def test_the_certificate_names_an_arm_whose_guardrail_covers_fewer_periods():
+    metrics = {"refund": Metric(Binary(), AboveThreshold(0.5))}
+    policy = create_policy(Design(arms=("a", "b"), goal=BEST, reward=Binary(), metrics=metrics, period=timedelta(1)))
+    policy.fold(replace(exactly([0.5, 0.5], [0.1, 0.5]), closes=Periods()))
+    count, alone = np.array([0, 2_000]), np.array([0.0, 1.0])
+    tally = Tally(count, 0.1 * alone, 0.09 * count)
+    policy.fold(Epoch(alone, tally, 0 * count, closes=Periods(), metrics={"refund": (tally, 0 * count)}))
+    assert policy.verdict().arm is None
+    assert policy.assumptions()[-1].endswith("cover fewer: 'a' 1.")

@@ -182,10 +182,10 @@ class Guarded(Policy):
         own = (
             wording.on_metric(name, sentence)
             for name, part in self.guards.items()
-            for sentence in part.assumptions_of(None)
+            for sentence in part.assumptions_of(verdict)
             if sentence not in main and sentence != wording.drift_assumption(part.design)
         )
-        return (*main, *own)
+        return (*main, wording.guardrail_drift(self.design), *own)
 
     def new_alarm(self) -> Alarm:
         return self.main.new_alarm()

@@ -23,8 +23,8 @@ def drift_assumption(design: Design) -> str:
     if design.period:
         return (
             "Means may drift. The claim is about the average over the traffic of its periods, and not about any one"
-            " day or what comes after. Delta holds while the true answers stay the same from one period's end to the"
-            " next."
+            " day or what comes after. Delta holds while the true answers stay the same, and for the same reasons,"
+            " from one period's end to the next."
         )
     match design.goal.contest:
         case Contest.BAR:
@@ -35,6 +35,16 @@ def drift_assumption(design: Design) -> str:
         case Contest.FIELD:
             covered = "One and the same arm is the best throughout. If arms change places, delta does not hold."
     return f"{covered} For a claim about the average, set a period."
+
+
+def guardrail_drift(design: Design) -> str:
+    """What delta covers when the means of several metrics move."""
+    if design.period:
+        return "What is claimed of each guardrail is likewise about the average."
+    return (
+        "With guardrails, delta covers an answer that is wrong for one and the same reason throughout. If means drift,"
+        " an arm may pass each of its tests at a different time, and never all at once."
+    )
 
 
 def absences(design: Design, covered: Mapping[int, int], periods: Periods) -> tuple[str, ...]:
