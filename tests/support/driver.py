@@ -17,6 +17,10 @@ from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance, attend
 from stoprule.server.machine.progress import Progress
 from stoprule.server.machine.state import Experiment
+from stoprule.v1.record_pb2 import Record
+from stoprule.wire.codecs.record_codec import epoch_to_proto
+from stoprule.wire.codecs.result_codec import result_to_proto
+from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.time_codec import nanoseconds
 from stoprule.wire.types.lease import assign
 from stoprule.wire.types.settings import Settings
@@ -68,6 +72,18 @@ class Driver:
     def status(self, *, brief=False):
         return describe(self.experiment, self.now, brief=brief)
 
+    def record(self):
+        """As an export would have it."""
+        identity, epochs = self.experiment.identity, self.experiment.ledger.epochs
+        return Record(
+            settings=settings_to_proto(identity.settings),
+            seed=identity.seed,
+            policy_version=identity.policy_version,
+            added_arms=self.progress.steering.added,
+            epochs=[epoch_to_proto(epochs.summary(number)) for number in range(self.progress.evidence_epochs)],
+            result=result_to_proto(self.result),
+        )
+
     def next(self, unit=None, covariate=None):
         return pulls.next_pull(self.experiment, unit, self.now, covariate)
 
@@ -87,8 +103,9 @@ class Driver:
     def report_units(self, units, rewards, times=(), metric=None):
         return intake.report_batch(self.experiment, [], units, rewards, times, self.now, metric)
 
-    def report_cohort(self, cohort, weights, sums, time=None, metrics=None):
-        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, time and time * 1_000, metrics)
+    def report_cohort(self, cohort, weights, sums, time=None, metrics=None, covariates=None):
+        began = time and time * 1_000
+        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, began, metrics, covariates)
 
     def alias(self, units, others):
         return aliases.alias(self.experiment, units, others, self.now)

@@ -13,7 +13,7 @@ from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Combine, Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
-from stoprule.policies.design.sums import Sums
+from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.simulation.distributions import Spread
@@ -68,6 +68,7 @@ __all__ = [
     "Combine",
     "ConflictError",
     "Continuous",
+    "CovariateSums",
     "DataLossError",
     "DeadlineExceededError",
     "Deliveries",

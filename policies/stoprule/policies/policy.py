@@ -8,8 +8,9 @@ from typing import ClassVar, get_args
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.epochs import Epoch, Plan, Situation
-from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Prospects, Standing
+from stoprule.policies.core.details import NO_DETAIL, Detail, Observed
+from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
+from stoprule.policies.core.readings import Alarm, CovariateUse, Curves, Intervals, Outlook, Prospects, Standing
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
@@ -157,6 +158,27 @@ class Policy(ABC):
     def standings(self) -> tuple[Standing, ...] | None:
         """Where each arm stands against the goal's bar, if it has one."""
         return None
+
+    def evidence_on(self, metric: str | None) -> "Policy":
+        """The evidence that knows the covariate for the main reward, or for a metric with a guardrail."""
+        return self
+
+    def detail(self, observed: Observed) -> Detail:
+        """What it needs to know of these pulls beyond their tally. They must be those of the next epoch to fold."""
+        return NO_DETAIL
+
+    def adjusted(self, epoch: Epoch) -> Tally:
+        """The next epoch's tally, less what the covariates explain of the differences between its arms."""
+        return epoch.tally
+
+    def covariate_use(self) -> CovariateUse | None:
+        """None until it has learned from a covariate."""
+        return None
+
+    def covariate_uses(self) -> dict[str | None, CovariateUse]:
+        """That of the main reward and of each guardrail, as far as they have one."""
+        names = (None, *self.design.guardrails)
+        return {name: use for name in names if (use := self.evidence_on(name).covariate_use())}
 
     def guardrail_evidence(self) -> Mapping[str | None, "Policy"]:
         """The evidence on each guardrail, by its metric, to trace and to ask for intervals. This policy folds them."""

@@ -90,6 +90,27 @@ class ReportAggregateRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class CovariatesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___CovariateSums: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___CovariateSums | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     COHORT_FIELD_NUMBER: _builtins.int
@@ -97,6 +118,7 @@ class ReportAggregateRequest(_message.Message):
     SUMS_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    COVARIATES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -119,6 +141,10 @@ class ReportAggregateRequest(_message.Message):
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricSums]:
         """The sums of further metrics, by name. Each metric with a guardrail needs them."""
 
+    @_builtins.property
+    def covariates(self) -> _containers.MessageMap[_builtins.str, Global___CovariateSums]:
+        """The covariate over the same units, by the arm's name. Give it for every arm that has units, or for none."""
+
     def __init__(
         self,
         *,
@@ -129,14 +155,98 @@ class ReportAggregateRequest(_message.Message):
         sums: _abc.Mapping[_builtins.str, Global___Sums] | None = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___MetricSums] | None = ...,
+        covariates: _abc.Mapping[_builtins.str, Global___CovariateSums] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "metrics", b"metrics", "name", b"name", "sums", b"sums", "time", b"time", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "covariates", b"covariates", "metrics", b"metrics", "name", b"name", "sums", b"sums", "time", b"time", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportAggregateRequest: _TypeAlias = ReportAggregateRequest  # noqa: Y015
+
+@_typing.final
+class CovariateSums(_message.Message):
+    """One arm's covariates in a cohort. Give a unit that has none some constant, such as 0."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MetricProductsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SUM_FIELD_NUMBER: _builtins.int
+    SUM_OF_SQUARES_FIELD_NUMBER: _builtins.int
+    SUM_OF_PRODUCTS_FIELD_NUMBER: _builtins.int
+    LEAST_FIELD_NUMBER: _builtins.int
+    GREATEST_FIELD_NUMBER: _builtins.int
+    METRIC_PRODUCTS_FIELD_NUMBER: _builtins.int
+    sum: _builtins.float
+    """Their sum. Required."""
+    sum_of_squares: _builtins.float
+    """The sum of their squares. Required."""
+    sum_of_products: _builtins.float
+    """The sum of each unit's covariate times its main reward. Without it, the main reward is not adjusted."""
+    least: _builtins.float
+    """The least of them. Required."""
+    greatest: _builtins.float
+    """The greatest of them. Required."""
+    @_builtins.property
+    def metric_products(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The sums of products with further metrics, by name."""
+
+    def __init__(
+        self,
+        *,
+        sum: _builtins.float | None = ...,
+        sum_of_squares: _builtins.float | None = ...,
+        sum_of_products: _builtins.float | None = ...,
+        least: _builtins.float | None = ...,
+        greatest: _builtins.float | None = ...,
+        metric_products: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_greatest", b"_greatest", "_least", b"_least", "_sum", b"_sum", "_sum_of_products", b"_sum_of_products", "_sum_of_squares", b"_sum_of_squares", "greatest", b"greatest", "least", b"least", "sum", b"sum", "sum_of_products", b"sum_of_products", "sum_of_squares", b"sum_of_squares"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_greatest", b"_greatest", "_least", b"_least", "_sum", b"_sum", "_sum_of_products", b"_sum_of_products", "_sum_of_squares", b"_sum_of_squares", "greatest", b"greatest", "least", b"least", "metric_products", b"metric_products", "sum", b"sum", "sum_of_products", b"sum_of_products", "sum_of_squares", b"sum_of_squares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__greatest: _TypeAlias = _typing.Literal["greatest"]  # noqa: Y015
+    _WhichOneofArgType__greatest: _TypeAlias = _typing.Literal["_greatest", b"_greatest"]  # noqa: Y015
+    _WhichOneofReturnType__least: _TypeAlias = _typing.Literal["least"]  # noqa: Y015
+    _WhichOneofArgType__least: _TypeAlias = _typing.Literal["_least", b"_least"]  # noqa: Y015
+    _WhichOneofReturnType__sum: _TypeAlias = _typing.Literal["sum"]  # noqa: Y015
+    _WhichOneofArgType__sum: _TypeAlias = _typing.Literal["_sum", b"_sum"]  # noqa: Y015
+    _WhichOneofReturnType__sum_of_products: _TypeAlias = _typing.Literal["sum_of_products"]  # noqa: Y015
+    _WhichOneofArgType__sum_of_products: _TypeAlias = _typing.Literal["_sum_of_products", b"_sum_of_products"]  # noqa: Y015
+    _WhichOneofReturnType__sum_of_squares: _TypeAlias = _typing.Literal["sum_of_squares"]  # noqa: Y015
+    _WhichOneofArgType__sum_of_squares: _TypeAlias = _typing.Literal["_sum_of_squares", b"_sum_of_squares"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__greatest) -> _WhichOneofReturnType__greatest | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__least) -> _WhichOneofReturnType__least | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sum) -> _WhichOneofReturnType__sum | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sum_of_products) -> _WhichOneofReturnType__sum_of_products | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sum_of_squares) -> _WhichOneofReturnType__sum_of_squares | None: ...
+
+Global___CovariateSums: _TypeAlias = CovariateSums  # noqa: Y015
 
 @_typing.final
 class MetricSums(_message.Message):

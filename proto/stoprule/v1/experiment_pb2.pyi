@@ -219,6 +219,7 @@ class Experiment(_message.Message):
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
     MEASURING_FIELD_NUMBER: _builtins.int
+    VARIANCE_REMOVED_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
     OVERRIDES_FIELD_NUMBER: _builtins.int
     OVERRIDDEN_FIELD_NUMBER: _builtins.int
@@ -266,6 +267,8 @@ class Experiment(_message.Message):
     """The rewards of units that were enrolled locally, and whose exposures have not arrived. Those units are left out."""
     measuring: _builtins.bool
     """Whether it has its result and still issues pulls and counts rewards."""
+    variance_removed: _builtins.float
+    """The part of the main reward's variance that the covariate has removed. It is absent in a list, and if none is used."""
     traffic: _builtins.float
     """The share of the units that enter now. It is absent if all do."""
     overridden: _builtins.int
@@ -382,6 +385,7 @@ class Experiment(_message.Message):
         guardrail: Global___MetricStatus | None = ...,
         rollout: Global___Rollout | None = ...,
         measuring: _builtins.bool = ...,
+        variance_removed: _builtins.float | None = ...,
         traffic: _builtins.float | None = ...,
         overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         overridden: _builtins.int = ...,
@@ -392,9 +396,9 @@ class Experiment(_message.Message):
         forecast: Global___Prognosis | None = ...,
         last_activity_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
@@ -406,6 +410,8 @@ class Experiment(_message.Message):
     _WhichOneofArgType__pulls_left_low: _TypeAlias = _typing.Literal["_pulls_left_low", b"_pulls_left_low"]  # noqa: Y015
     _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
     _WhichOneofArgType__traffic: _TypeAlias = _typing.Literal["_traffic", b"_traffic"]  # noqa: Y015
+    _WhichOneofReturnType__variance_removed: _TypeAlias = _typing.Literal["variance_removed"]  # noqa: Y015
+    _WhichOneofArgType__variance_removed: _TypeAlias = _typing.Literal["_variance_removed", b"_variance_removed"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__progress) -> _WhichOneofReturnType__progress | None: ...
     @_typing.overload
@@ -416,6 +422,8 @@ class Experiment(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pulls_left_low) -> _WhichOneofReturnType__pulls_left_low | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__traffic) -> _WhichOneofReturnType__traffic | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__variance_removed) -> _WhichOneofReturnType__variance_removed | None: ...
 
 Global___Experiment: _TypeAlias = Experiment  # noqa: Y015
 
@@ -565,8 +573,11 @@ class MetricStatus(_message.Message):
 
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
+    VARIANCE_REMOVED_FIELD_NUMBER: _builtins.int
     observations: _builtins.int
     """The pulls that have an accepted value."""
+    variance_removed: _builtins.float
+    """The part of its variance that the covariate has removed. It is absent if none is used."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmStatus]:
         """Each arm on this metric."""
@@ -576,12 +587,15 @@ class MetricStatus(_message.Message):
         *,
         observations: _builtins.int = ...,
         arms: _abc.Iterable[Global___ArmStatus] | None = ...,
+        variance_removed: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_variance_removed", b"_variance_removed", "variance_removed", b"variance_removed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "observations", b"observations"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_variance_removed", b"_variance_removed", "arms", b"arms", "observations", b"observations", "variance_removed", b"variance_removed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__variance_removed: _TypeAlias = _typing.Literal["variance_removed"]  # noqa: Y015
+    _WhichOneofArgType__variance_removed: _TypeAlias = _typing.Literal["_variance_removed", b"_variance_removed"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__variance_removed) -> _WhichOneofReturnType__variance_removed | None: ...
 
 Global___MetricStatus: _TypeAlias = MetricStatus  # noqa: Y015
 

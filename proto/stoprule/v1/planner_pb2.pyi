@@ -82,6 +82,7 @@ class PlanRequest(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     METRIC_MEANS_FIELD_NUMBER: _builtins.int
+    CORRELATION_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     daily_traffic: _builtins.float
@@ -92,6 +93,8 @@ class PlanRequest(_message.Message):
     """How often to simulate each policy. The default is 100."""
     seed: _builtins.int
     """The seed of the simulations."""
+    correlation: _builtins.float
+    """That of a covariate with the main reward, between -1 and 1. With 0 there is no covariate."""
     @_builtins.property
     def means(self) -> _containers.RepeatedCompositeFieldContainer[Global___GuessedMean]:
         """Each arm's guessed mean. Give either this or `lift`."""
@@ -145,10 +148,11 @@ class PlanRequest(_message.Message):
         metrics: _abc.Mapping[_builtins.str, _settings_pb2.Metric] | None = ...,
         guardrail: _settings_pb2.Goal | None = ...,
         metric_means: _abc.Mapping[_builtins.str, Global___GuessedMeans] | None = ...,
+        correlation: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "correlation", b"correlation", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_traffic: _TypeAlias = _typing.Literal["daily_traffic"]  # noqa: Y015
     _WhichOneofArgType__daily_traffic: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic"]  # noqa: Y015

@@ -120,6 +120,9 @@ class Epoch(_message.Message):
     TOWARDS_NONE_FIELD_NUMBER: _builtins.int
     CLOSES_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    RESIDUALS_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    COHORT_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -170,6 +173,20 @@ class Epoch(_message.Message):
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___Epoch]:
         """Its further metrics, by name, each as an epoch over the same arms."""
 
+    @_builtins.property
+    def residuals(self) -> Global___Pairs:
+        """With covariates: each reward less its shift, and that shift, which is what the covariate predicted. A key is 5
+        times the arm plus one of 4 bins, or plus 4 for the pulls that count as the worst value, whose rewards go in as 0.
+        """
+
+    @_builtins.property
+    def profile(self) -> Global___Pairs:
+        """Covariates and rewards, by the covariate's sign and order of magnitude. Later shifts are fitted to them."""
+
+    @_builtins.property
+    def cohort(self) -> Global___Pairs:
+        """For a cohort, in place of those two: covariates and rewards, by arm."""
+
     def __init__(
         self,
         *,
@@ -187,10 +204,13 @@ class Epoch(_message.Message):
         towards_none: _builtins.float | None = ...,
         closes: Global___Periods | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___Epoch] | None = ...,
+        residuals: Global___Pairs | None = ...,
+        profile: Global___Pairs | None = ...,
+        cohort: Global___Pairs | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "fold_time", b"fold_time", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015
@@ -202,6 +222,78 @@ class Epoch(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__towards_none) -> _WhichOneofReturnType__towards_none | None: ...
 
 Global___Epoch: _TypeAlias = Epoch  # noqa: Y015
+
+@_typing.final
+class Pairs(_message.Message):
+    """Sums of two numbers that each pull has, as columns over groups of pulls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    SQUARES_FIELD_NUMBER: _builtins.int
+    LEAST_FIELD_NUMBER: _builtins.int
+    GREATEST_FIELD_NUMBER: _builtins.int
+    OTHER_MEAN_FIELD_NUMBER: _builtins.int
+    OTHER_SQUARES_FIELD_NUMBER: _builtins.int
+    CROSS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def key(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Names each group. They rise."""
+
+    @_builtins.property
+    def count(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The number of its pulls."""
+
+    @_builtins.property
+    def mean(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The mean of the first number."""
+
+    @_builtins.property
+    def squares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The sum of its squared distances from that mean."""
+
+    @_builtins.property
+    def least(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Its least value."""
+
+    @_builtins.property
+    def greatest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Its greatest value."""
+
+    @_builtins.property
+    def other_mean(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The mean of the second number."""
+
+    @_builtins.property
+    def other_squares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The sum of its squared distances from that mean."""
+
+    @_builtins.property
+    def cross(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The sum of the products of the two distances."""
+
+    def __init__(
+        self,
+        *,
+        key: _abc.Iterable[_builtins.int] | None = ...,
+        count: _abc.Iterable[_builtins.int] | None = ...,
+        mean: _abc.Iterable[_builtins.float] | None = ...,
+        squares: _abc.Iterable[_builtins.float] | None = ...,
+        least: _abc.Iterable[_builtins.float] | None = ...,
+        greatest: _abc.Iterable[_builtins.float] | None = ...,
+        other_mean: _abc.Iterable[_builtins.float] | None = ...,
+        other_squares: _abc.Iterable[_builtins.float] | None = ...,
+        cross: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "cross", b"cross", "greatest", b"greatest", "key", b"key", "least", b"least", "mean", b"mean", "other_mean", b"other_mean", "other_squares", b"other_squares", "squares", b"squares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pairs: _TypeAlias = Pairs  # noqa: Y015
 
 @_typing.final
 class Periods(_message.Message):

@@ -30,6 +30,7 @@ def plan(
     metrics: Mapping[str, Metric] | None = None,
     guardrail: Goal | None = None,
     metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
+    correlation: float = 0,
 ) -> Call[Forecast]:
     """Say what an experiment will cost: `stoprule.policies.plan`, with the server's policies and within its limits."""
     arguments = {name: value for name, value in locals().items() if name != "_client"}

@@ -10,7 +10,7 @@ from stoprule.client.calls.batch_parts import joined, joined_batch
 from stoprule.client.calls.call import Call, Target, write_fields
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.policies.design.sums import Sums
+from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.v1 import aggregates_pb2, pulls_pb2
 from stoprule.wire.codecs.covariate_codec import covariates_to_proto
 from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
@@ -127,12 +127,14 @@ def report_aggregate(
     sums: ArmSums,
     time: datetime | None = None,
     metrics: Mapping[str, ArmSums] | None = None,
+    covariates: Mapping[str, CovariateSums | tuple[Any, ...]] | None = None,
 ) -> Call[Fate]:
     """Give each arm's count, sum and sum of squares for a closed cohort that was randomised with `weights`.
 
     The name `cohort` counts once: the same numbers again are a duplicate, and others raise ConflictError.
     With a period, `time` says when the cohort began. Cohorts then come in order, equally long, and with no gap.
     `metrics` has the sums of further metrics over the same units. Each that has a guardrail is required.
+    `covariates` has each arm's `CovariateSums` over the same units.
     """
     check_text("cohort", cohort, longest=MAX_NAME)
     request = aggregates_pb2.ReportAggregateRequest(
@@ -146,6 +148,8 @@ def report_aggregate(
     for name, own in (metrics or {}).items():
         check_text("metrics", name, longest=MAX_NAME)
         _fill(request.metrics[name].sums, f"metrics[{name!r}]", own)
+    if covariates is not None:
+        _fill_covariates(request.covariates, covariates)
     return Call("ReportAggregate", request, _fate_in)
 
 
@@ -195,6 +199,23 @@ def _fill(messages: Any, name: str, sums: ArmSums) -> None:
         if len(numbers) not in (2, 3) or not numbers[0].is_integer() or not 0 <= numbers[0] < 2**53:
             raise InvalidArgumentError(field, f"must be a count, a sum and a sum of squares, not {given!r}")
         messages[arm].CopyFrom(aggregates_pb2.Sums(**Sums(int(numbers[0]), *numbers[1:])._asdict()))
+
+
+def _fill_covariates(messages: Any, covariates: object) -> None:
+    if not isinstance(covariates, Mapping):
+        raise InvalidArgumentError("covariates", "must map each arm's name to its CovariateSums")
+    for arm, given in covariates.items():
+        check_text("covariates", arm, longest=MAX_NAME)
+        field = f"covariates[{arm!r}]"
+        if len(items := arguments.sequence(field, given)) not in (5, 6):
+            raise InvalidArgumentError(
+                field, "must be a sum, a sum of squares, a sum of products, a least and a greatest"
+            )
+        for name, value in zip(CovariateSums._fields, items, strict=False):
+            if value is not None and name == "metric_products":
+                messages[arm].metric_products.update(arguments.numbers(f"{field}.{name}", value))
+            elif value is not None:
+                setattr(messages[arm], name, arguments.number(f"{field}.{name}", value))
 
 
 def _fate_in(reply: Any) -> Fate:

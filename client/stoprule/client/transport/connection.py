@@ -25,6 +25,7 @@ UNDERSTOOD: tuple[str, ...] = (
     "period",
     "on_mismatch",
     "metrics",
+    "covariates",
     "max_arms",
     "added_arms",
     "retire_now",

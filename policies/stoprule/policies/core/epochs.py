@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.details import MISSING_SLOT, NO_DETAIL, SLOTS, Detail
+from stoprule.policies.core.pairs import Pairs
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,16 @@ class Tally:
         mean = origin + np.bincount(pulled, rewards - origin[pulled], arms) / np.maximum(count, 1)
         return cls(count, mean, np.bincount(pulled, (rewards - mean[pulled]) ** 2, arms).astype(float))
 
+    @classmethod
+    def of_pairs(cls, arms: int, pairs: Pairs) -> Self:
+        """That of the first number of pairs whose keys are arms."""
+        tally = cls.empty(arms)
+        tally.count[pairs.key], tally.mean[pairs.key], tally.squares[pairs.key] = pairs.count, pairs.mean, pairs.squares
+        return tally
+
+    def of_arms(self, kept: Bools) -> "Tally":
+        return Tally(self.count * kept, np.where(kept, self.mean, 0), self.squares * kept)
+
     def __add__(self, other: "Tally") -> "Tally":
         count = self.count + other.count
         share = other.count / np.maximum(count, 1)
@@ -98,10 +111,37 @@ class Epoch:
     """If the design has a period: the one whose last epoch this is. An epoch may hold no pulls, and only close it."""
     metrics: Mapping[str, tuple[Tally, Ints]] = field(default_factory=dict)
     """The `tally` and `missing` of further metrics, by name. Every metric with a guardrail is there."""
+    detail: Detail = NO_DETAIL
+    metric_details: Mapping[str, Detail] = field(default_factory=dict)
+    """The `detail` of those further metrics that have any."""
+
+    @classmethod
+    def empty(cls, shares: Floats) -> Self:
+        return cls(shares, Tally.empty(len(shares)), np.zeros(len(shares), dtype=np.int64))
 
     def of_metric(self, name: str | None) -> "Epoch":
         """The epoch as if that metric were the main reward, which itself goes by None."""
         if name is None:
             return self
         tally, missing = self.metrics[name]
-        return replace(self, tally=tally, missing=missing, metrics={})
+        detail = self.metric_details.get(name, NO_DETAIL)
+        return replace(self, tally=tally, missing=missing, metrics={}, detail=detail, metric_details={})
+
+    def with_metric(self, name: str | None, tally: Tally, missing: Ints, detail: Detail) -> "Epoch":
+        if name is None:
+            return replace(self, tally=tally, missing=missing, detail=detail)
+        details = {key: own for key, own in {**self.metric_details, name: detail}.items() if own}
+        return replace(self, metrics={**self.metrics, name: (tally, missing)}, metric_details=details)
+
+    def without(self, arms: Bools, metric: str | None) -> "Epoch":
+        """As if these arms had no pulls on that metric."""
+        own, kept = self.of_metric(metric), ~arms
+        return self.with_metric(metric, own.tally.of_arms(kept), own.missing * kept, own.detail.of_arms(kept))
+
+    @cached_property
+    def residual_tally(self) -> Tally:
+        """The tally of the rewards less their shifts."""
+        if not (residuals := self.detail.residuals):
+            return self.tally
+        known = residuals.rows(residuals.key % SLOTS != MISSING_SLOT)
+        return Tally.of_pairs(len(self.shares), known.grouped(known.key // SLOTS))

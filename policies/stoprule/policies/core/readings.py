@@ -70,6 +70,18 @@ class Intervals:
     """How far an arm may be beyond the bar plus the tolerance."""
 
 
+@dataclass(frozen=True)
+class CovariateUse:
+    """What the covariate has done for one metric."""
+
+    variance_removed: float
+    """The part of the rewards' variance since its first use. One that tells nothing may leave it a little below 0."""
+    rewards: int
+    """Those that it has adjusted."""
+    uneven: tuple[str, ...]
+    """The arms that fail the balance test. If there are any, the covariate is no longer used."""
+
+
 class Alarm(Protocol):
     """A check that the arms' counts fit the shares that they were drawn with. It is stored, and once on it stays on."""
 

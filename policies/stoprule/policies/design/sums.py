@@ -4,6 +4,8 @@ The rules take numbers or arrays. Each caller gives its own slack for rounding, 
 `squares` is centred: the sum of squared distances from the mean. NaN fits no rule.
 """
 
+import math
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -79,3 +81,58 @@ class Sums(NamedTuple):
     sum: float
     sum_of_squares: float | None = None
     """Binary rewards need none."""
+
+
+class CovariateSums(NamedTuple):
+    """The covariates of the same units as an arm's `Sums`. Give a unit that has none some constant, such as 0."""
+
+    sum: float
+    sum_of_squares: float
+    sum_of_products: float | None
+    """Of each unit's covariate and its main reward. Without it, the main reward is not adjusted."""
+    least: float
+    greatest: float
+    metric_products: Mapping[str, float] | None = None
+    """The same for further metrics, by name."""
+
+    @property
+    def products(self) -> dict[str | None, float]:
+        """All that are given. That of the main reward is under None."""
+        main: dict[str | None, float] = {} if self.sum_of_products is None else {None: self.sum_of_products}
+        return main | dict(sorted((self.metric_products or {}).items()))
+
+
+def centred_covariate(
+    count: int, reward_mean: float, reward_squares: float, sums: CovariateSums, metric: str | None, *, field: str
+) -> tuple[float, float, float, float, float]:
+    """The covariate's mean, centred squares, least and greatest, and its centred products with the rewards."""
+    for name in ("sum", "sum_of_squares", "least", "greatest"):
+        check_number(f"{field}.{name}", getattr(sums, name))
+    total, plain, _, least, greatest, _ = sums
+    mean, between = total / count, f"{count:,} covariates from {least:g} to {greatest:g}"
+    if least > greatest or not least - SLOPPY * abs(mean) <= mean <= greatest + SLOPPY * abs(mean):
+        raise InvalidArgumentError(f"{field}.sum", f"{between} cannot add up to {total:g}")
+    mean = min(max(mean, least), greatest)
+    squares, widest = plain - count * mean**2, count * (greatest - mean) * (mean - least)
+    if not -SLOPPY * plain <= squares <= widest + SLOPPY * plain:
+        raise InvalidArgumentError(
+            f"{field}.sum_of_squares", f"cannot be {plain:g} for {between} that add up to {total:g}"
+        )
+    squares = min(max(squares, 0) + _PRECISE * plain, widest)
+    field += ".sum_of_products" if metric is None else f".metric_products[{metric!r}]"
+    cross = centred_products(count, (mean, reward_mean), (squares, reward_squares), sums.products.get(metric), field)
+    return mean, squares, least, greatest, cross
+
+
+def centred_products(
+    count: int, means: tuple[float, float], squares: tuple[float, float], products: float | None, field: str
+) -> float:
+    """From the plain sum of the products of two numbers that have these means and centred squares."""
+    if products is None:
+        raise InvalidArgumentError(field, "is required, since another arm has it")
+    check_number(field, products)
+    cross, most = products - count * means[0] * means[1], math.prod(map(math.sqrt, squares))
+    size = math.prod(math.sqrt(spread + count * mean**2) for mean, spread in zip(means, squares, strict=True))
+    if abs(cross) > most + SLOPPY * size:
+        raise InvalidArgumentError(field, f"cannot be {products:g}, since the correlation would then be beyond 1")
+    return min(max(cross, -most), most)

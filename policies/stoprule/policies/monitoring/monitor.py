@@ -1,6 +1,6 @@
 """Follows an experiment's epochs beside its policy, and gives each arm's estimate, interval and lift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.readings import Alarm, Curves, Intervals
+from stoprule.policies.core.readings import Alarm, CovariateUse, Curves, Intervals
 from stoprule.policies.monitoring.drift_check import DriftCheck
 from stoprule.policies.monitoring.gauges import metric_gauge, rollout_gauge
 from stoprule.policies.monitoring.mean_intervals import mean_intervals
@@ -119,12 +119,22 @@ class Monitor:
         # Part of a chosen order need not have the whole's proportions.
         if self._counts_pulls and (epoch.whole or not policy.reads_tapes):
             self.sample_ratio.fold(epoch.shares, epoch.tally.count + epoch.missing)
+        adjusted = policy.adjusted(epoch)
         if self._overlaps:
-            self._overlaps.fold(policy.design, epoch)
+            self._overlaps.fold(policy.design, epoch if adjusted is epoch.tally else replace(epoch, tally=adjusted))
         if self.drift:
-            self.drift.fold(policy.design, epoch.tally)
+            self.drift.fold(policy.design, adjusted)
         self.totals += epoch.tally
         self.missing = self.missing + epoch.missing
+
+    def evidence_on(self, metric: str | None) -> Policy:
+        """The evidence that knows the covariate for any metric, or with None for the main reward."""
+        return self.measured[metric].policy if metric in self.measured else self.policy.evidence_on(metric)
+
+    def covariate_uses(self) -> dict[str | None, CovariateUse]:
+        """For each metric that has learned from a covariate."""
+        measured = {name: use for name, own in self.measured.items() if (use := own.policy.covariate_use())}
+        return self.policy.covariate_uses() | measured
 
     def alarms(self) -> tuple[str, ...]:
         """The sample-ratio alarm of the main reward, or else of a guardrail whose missing values are left out."""

@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from stoprule.policies.betting.v1 import claims
+from stoprule.policies.betting.v2.covariates import can_use_covariate
 from stoprule.policies.core.names import as_typed, quoted
 from stoprule.policies.core.results import Outcome
 from stoprule.policies.design.goals import Goal
@@ -36,11 +37,13 @@ def plan(
     metrics: Mapping[str, Metric] | None = None,
     guardrail: Goal | None = None,
     metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
+    correlation: float = 0,
 ) -> Forecast:
     """Say what an experiment will cost, if its arms have these means.
 
     Each of `policies` is simulated `runs` times, within the budget `max_pulls`. `daily_traffic` is the pulls in a day.
     A `period` goes with it. `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
+    `correlation` is that of a covariate with the main reward.
     """
     return forecast(
         Proposal(
@@ -57,6 +60,7 @@ def plan(
             metrics=metrics or {},
             guardrail=guardrail,
             metric_means=metric_means or {},
+            correlation=correlation,
         )
     )
 
@@ -74,6 +78,10 @@ def forecast(proposal: Proposal) -> Forecast:
     if design.guardrails:
         metric = "the main reward" if slowest is None else f"the metric {quoted(slowest)}"
         notes[:0] = [f"The duration is set by {metric}.", "The bound and the measures are about the goal alone."]
+    if proposal.correlation and can_use_covariate(design):
+        notes.append("The bound and the measures are for no covariate, so auto and fixed may need fewer pulls.")
+    elif proposal.correlation:
+        notes.append("A covariate saves nothing against a threshold, or for SubGaussian rewards.")
     endless = not can_end and proposal.max_pulls is None
     if endless and proposal.policies:
         notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")
@@ -97,6 +105,7 @@ def _cost(proposal: Proposal, policy: str) -> Cost:
         proposal.seed,
         daily_traffic=proposal.daily_traffic,
         metric_means=proposal.metric_means,
+        correlation=proposal.correlation,
     )
     pulls = np.array([math.inf if end.outcome is Outcome.INCONCLUSIVE else end.pulls for end in ends], dtype=float)
     finished = np.isfinite(pulls)

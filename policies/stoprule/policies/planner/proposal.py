@@ -16,6 +16,7 @@ from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel, Tails
 from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.registry import create_policy
+from stoprule.policies.simulation.covariate_world import check_correlation
 from stoprule.policies.simulation.distributions import Spread, World
 
 DEFAULT_POLICIES = ("auto",)
@@ -71,6 +72,7 @@ class Proposal:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
     metric_means: Mapping[str, Mapping[str, float | Spread]] = field(default_factory=dict)
+    correlation: float = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.means, Mapping | Lift):
@@ -83,6 +85,7 @@ class Proposal:
             raise InvalidArgumentError("policies", f"must be a list of names, not {self.policies!r}")
         if self.daily_traffic is not None:
             check_number("daily_traffic", self.daily_traffic, at_least=1 / LARGEST)
+        check_correlation(self.correlation)
         check_integer("runs", self.runs, at_least=1)
         check_integer("seed", self.seed, at_least=0)
 

@@ -25,6 +25,8 @@ class Pulls:
     """The name of each rank. It is empty if the ranks are only the places of rows."""
     metrics: Mapping[str, Floats] = field(default_factory=dict)
     """The values of further metrics. One that is left out is NaN."""
+    covariates: Floats | None = None
+    """One that is absent is NaN."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Finding:
     """All of the log."""
     missing_variances: int = 0
     """The times at which some arm's variance is needed and unknown."""
+    variance_removed: float | None = None
+    """The part of the main reward's variance, if a covariate was used."""
 
     @property
     def warnings(self) -> tuple[WarningDetail, ...]:

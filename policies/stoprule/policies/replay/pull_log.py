@@ -3,6 +3,7 @@
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
@@ -29,15 +30,16 @@ def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = No
     """Fold the pulls in their order of assignment. Where that is unknown or not believable, they are shuffled."""
     rng, judgement = np.random.default_rng(seed), Judgement(design)
     # Sorting first makes the shuffle, and so the answer, the same however the file was sorted.
-    order = rng.permutation(np.lexsort((*pulls.metrics.values(), pulls.rewards, pulls.arms)))
+    covariates = () if pulls.covariates is None else (pulls.covariates,)
+    order = rng.permutation(np.lexsort((*covariates, *pulls.metrics.values(), pulls.rewards, pulls.arms)))
     whole, replay = _cohort(design, pulls, order), Replay(design, rng)
     timed = _in_order(judgement, pulls, order)
     if timed is None and ends is None:
         while replay.pulls < len(order):
-            replay.fold(_cohort(design, pulls, order[replay.pulls :][: replay.epoch_length(GROWTH)]))
-        result, _ = judgement.conclude(replay.result(_SHUFFLED, LOG_ENDED), replay.used, whole)
+            _fold(replay, pulls, order[replay.pulls :][: replay.epoch_length(GROWTH)])
+        result, _ = judgement.conclude(replay.result(_SHUFFLED, LOG_ENDED), replay.adjusted, whole)
         rule = f"The evidence of the policy fixed, on the pulls shuffled with seed {seed}, so with no stopping time."
-        return Finding(result, rule, None, whole)
+        return Finding(result, rule, None, whole, variance_removed=replay.variance_removed)
 
     reason = LOG_ENDED
     if timed is None:
@@ -46,8 +48,9 @@ def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = No
         _fold_all(replay, judgement, pulls, timed)
     elif not _fold_periods(replay, judgement, pulls, timed, ends):
         reason = NO_WHOLE_PERIOD
-    result, stop = judgement.conclude(replay.result(_ORDERED, reason), replay.used, whole)
-    return Finding(result, "The evidence of the policy fixed, on the pulls in order of assignment.", stop, whole)
+    result, stop = judgement.conclude(replay.result(_ORDERED, reason), replay.adjusted, whole)
+    rule = "The evidence of the policy fixed, on the pulls in order of assignment."
+    return Finding(result, rule, stop, whole, variance_removed=replay.variance_removed)
 
 
 def _in_order(judgement: Judgement, pulls: Pulls, shuffled: Ints) -> Ints | None:
@@ -70,7 +73,7 @@ def _fold_all(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints) -
     moments = np.sort(pulls.moments)
     while replay.pulls < len(order):
         epoch = order[replay.pulls :][: (length := replay.epoch_length(GROWTH))]
-        replay.fold(_cohort(judgement.design, pulls, epoch), whole=len(epoch) == length)
+        _fold(replay, pulls, epoch, whole=len(epoch) == length)
         last = moments[replay.pulls - 1]  # Pulls that share a time have no order among them, so a stop is at its end.
         stop = Stop(int(moments.searchsorted(last, "right")), pulls.times[last] if pulls.times else None)
         judgement.note(replay.policy.verdict(), stop)
@@ -85,15 +88,23 @@ def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Int
             break
         while (left := end - replay.pulls) > 0:
             length = replay.epoch_length(0)  # A remnant could miss an arm, so it joins the epoch before it.
-            replay.fold(
-                _cohort(judgement.design, pulls, order[replay.pulls :][: left if left < 2 * length else length])
-            )
+            _fold(replay, pulls, order[replay.pulls :][: left if left < 2 * length else length])
         replay.fold(replay.nothing, closes=periods)
         judgement.note(replay.policy.verdict(), Stop(end, pulls.times[rank]))
         any_closed = True
     if replay.pulls < len(order):
         judgement.leave_out("pulls", pulls.times[moments[replay.pulls]], split_changed=False)
     return any_closed
+
+
+def _fold(replay: Replay, pulls: Pulls, some: Ints, *, whole: bool = True) -> None:
+    design, observed = replay.policy.design, {}
+    if pulls.covariates is not None:
+        for name in {None, *design.guardrails}:
+            values = pulls.rewards if name is None else pulls.metrics[name]
+            known = some[~np.isnan(values[some])]
+            observed[name] = Observed(pulls.arms[known], values[known], pulls.covariates[known])
+    replay.fold(_cohort(design, pulls, some), whole=whole, observed=observed)
 
 
 def _cohort(design: Design, pulls: Pulls, some: Ints) -> Cohort:

@@ -14,6 +14,9 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import RewardModel
 
+_NORMAL_POINTS = 9
+"""So many have the first 17 moments of the normal distribution."""
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -58,6 +61,15 @@ class World:
     @property
     def means(self) -> Floats:
         return np.asarray(self._sign * (self._values * self._chances).sum(axis=1))
+
+    def outcomes(self) -> tuple[Floats, Floats]:
+        """By arm: oriented values in rising order, and their chances. A few points stand in for normal noise."""
+        if not self._normal:
+            return self._values, self._chances
+        points, weights = np.polynomial.hermite_e.hermegauss(_NORMAL_POINTS)
+        values = (self._values[..., None] + self._deviation[:, None, None] * points).reshape(len(self._values), -1)
+        chances, order = (self._chances[..., None] * weights / weights.sum()).reshape(values.shape), values.argsort()
+        return np.take_along_axis(values, order, 1), np.take_along_axis(chances, order, 1)
 
     def tally(self, count: Ints, rng: np.random.Generator) -> Tally:
         """The tally of `count` fresh rewards from each arm."""

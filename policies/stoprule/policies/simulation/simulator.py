@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -22,8 +23,10 @@ from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.published.tapes.serial import Serial
 from stoprule.policies.published.tapes.sources import MOST_PULLS
 from stoprule.policies.registry import create_policy
+from stoprule.policies.simulation.covariate_world import CovariateWorld, check_correlation
 from stoprule.policies.simulation.distributions import Distribution, World
 from stoprule.policies.simulation.instant_source import run_instantly
+from stoprule.policies.summaries import with_observed
 
 Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Distribution]]
 
@@ -66,6 +69,7 @@ def simulate(
     metrics: Mapping[str, Metric] | None = None,
     metric_means: Mapping[str, Means] | None = None,
     guardrail: Goal | None = None,
+    correlation: float = 0,
 ) -> Simulation:
     """Run an experiment many times.
 
@@ -73,6 +77,7 @@ def simulate(
     such a mapping; it is read at the middle of each epoch. A reward arrives after `delay` further pulls, and
     `concurrency` callers each hold a pull. `options` sets the policy's constants. A `period` goes with
     `daily_traffic`, the pulls in a day. `metric_means` gives the means of each of `metrics` that has a guardrail.
+    With a `correlation`, each pull has a covariate that is so correlated with its main reward.
     """
     check_integer("runs", runs, at_least=1)
     check_integer("delay", delay, at_least=0)
@@ -96,7 +101,16 @@ def simulate(
         guardrail=guardrail,
     )
     answers = list(
-        results(design, means, runs, seed, delay + concurrency - 1, daily_traffic, metric_means=metric_means)
+        results(
+            design,
+            means,
+            runs,
+            seed,
+            delay + concurrency - 1,
+            daily_traffic,
+            metric_means=metric_means,
+            correlation=correlation,
+        )
     )
     return Simulation(np.array([answer.pulls for answer in answers]), answers)
 
@@ -110,6 +124,7 @@ def results(
     daily_traffic: float | None = None,
     version: int | None = None,
     metric_means: Mapping[str, Means] | None = None,
+    correlation: float = 0,
 ) -> Iterator[Result]:
     """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives.
 
@@ -118,9 +133,20 @@ def results(
     period = _pulls_a_period(design, daily_traffic)
     steady, world_at, guarded = not callable(means), _worlds(design, means), _guarded_worlds(design, metric_means or {})
     design = told_complexity(design, world_at(0).means) if steady else design
+    check_correlation(correlation)
+    users = lru_cache(1)(lambda world: CovariateWorld(world, design.goal.sign, correlation)) if correlation else None
     for stream in np.random.SeedSequence(seed).spawn(runs):
         policy = create_policy(design, int(stream.generate_state(1)[0]), version=version, simulated=True)
-        yield _run(policy, world_at, guarded, np.random.default_rng(stream), lag, period, instant=steady and not lag)
+        yield _run(
+            policy,
+            world_at,
+            guarded,
+            np.random.default_rng(stream),
+            lag,
+            period,
+            instant=steady and not lag,
+            users=users,
+        )
 
 
 def _run(
@@ -131,6 +157,7 @@ def _run(
     lag: int,
     period: int,
     instant: bool,
+    users: Callable[[World], CovariateWorld] | None = None,
 ) -> Result:
     """With `instant`, rewards are steady and come at once, so a policy that reads tapes can skip the epochs."""
     design = policy.design
@@ -151,7 +178,10 @@ def _run(
         if queue:
             plan = queue.popleft()
             middle = folded + plan.length // 2
-            epoch = play(plan, world_at(middle), rng)
+            if users and plan.order is None:
+                epoch = _play_with_covariates(plan, users(world_at(middle)), policy, rng)
+            else:
+                epoch = play(plan, world_at(middle), rng)
             if guarded:
                 tallies = {name: worlds(middle).tally(epoch.tally.count, rng) for name, worlds in guarded.items()}
                 epoch = replace(epoch, metrics={name: (tally, epoch.missing) for name, tally in tallies.items()})
@@ -178,6 +208,11 @@ def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
     drawn = [world.rewards(arm, counts[arm], rng) for arm in np.flatnonzero(counts).tolist()]
     rewards[np.argsort(plan.order, kind="stable")] = np.concatenate(drawn)
     return Epoch(plan.shares, Tally.of(arms, plan.order, rewards), missing, pulled=plan.order, rewards=rewards)
+
+
+def _play_with_covariates(plan: Plan, world: CovariateWorld, policy: Policy, rng: np.random.Generator) -> Epoch:
+    observed = world.observe(rng.multinomial(plan.length, plan.shares), rng)
+    return with_observed(Epoch.empty(plan.shares), None, observed, policy.evidence_on(None))
 
 
 def _worlds(design: Design, means: Means) -> Worlds:

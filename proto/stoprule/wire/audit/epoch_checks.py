@@ -8,6 +8,7 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.sums import MOST_UNITS, mean_fits, squares_fit, sum_fits
 from stoprule.policies.policy import Policy
 from stoprule.v1 import record_pb2
+from stoprule.wire.audit.detail_checks import check_detail
 from stoprule.wire.codecs.record_codec import epoch_from_proto
 
 PRECISION = 1e-9
@@ -27,6 +28,8 @@ def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
         _check_pulls(design, epoch)
         _check_rewards(design, epoch.tally)
         _check_metrics(design, epoch)
+        for name in (None, *epoch.metric_details):
+            check_detail(epoch.of_metric(name))
     _check_tape(design, epoch)
     return epoch
 

@@ -1,12 +1,13 @@
 """Covariates to messages and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number
-from stoprule.v1 import local_pb2, pulls_pb2
+from stoprule.policies.design.sums import CovariateSums
+from stoprule.v1 import aggregates_pb2, local_pb2, pulls_pb2
 
 
 def covariates_to_proto(covariates: Sequence[float | None]) -> pulls_pb2.Covariates | None:
@@ -28,3 +29,15 @@ def covariates_in(request: pulls_pb2.NextBatchRequest | local_pb2.ExposeUnitsReq
         check_number(f"covariates[{place}]", float(values[place]))
     values[absent] = np.nan
     return values
+
+
+def covariate_sums_from_proto(messages: Mapping[str, aggregates_pb2.CovariateSums]) -> dict[str, CovariateSums]:
+    sums = {}
+    for arm, given in messages.items():
+        for name in ("sum", "sum_of_squares", "least", "greatest"):
+            if not given.HasField(name):
+                raise InvalidArgumentError(f"covariates[{arm[:100]!r}].{name}", "is required")
+        products = given.sum_of_products if given.HasField("sum_of_products") else None
+        further = dict(given.metric_products)
+        sums[arm] = CovariateSums(given.sum, given.sum_of_squares, products, given.least, given.greatest, further)
+    return sums

@@ -1,13 +1,16 @@
 """Folded epochs to messages and back, and records to JSON. An epoch lists only the arms that had a share."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC
+from typing import Any
 
 import numpy as np
 from google.protobuf import json_format
 
+from stoprule.policies.core.details import NO_DETAIL, Detail
 from stoprule.policies.core.epochs import Epoch, Periods, Tally
+from stoprule.policies.core.pairs import Pairs
 from stoprule.v1 import record_pb2
 from stoprule.wire.codecs.time_codec import timestamp_to_proto
 
@@ -26,6 +29,9 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
     if closes := epoch.closes:
         start, end = (timestamp_to_proto(moment) if moment else None for moment in (closes.start, closes.end))
         message.closes.CopyFrom(record_pb2.Periods(count=closes.count, start_time=start, end_time=end))
+    for name, pairs in vars(epoch.detail).items():
+        if pairs:
+            getattr(message, name).CopyFrom(record_pb2.Pairs(**{key: own.tolist() for key, own in vars(pairs).items()}))
     for name in epoch.metrics:
         message.metrics[name].CopyFrom(epoch_to_proto(replace(epoch.of_metric(name), closes=None)))
     return message
@@ -48,7 +54,18 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
         raise ValueError("a metric has other shares than the epoch")
     metrics = {name: (part.tally, part.missing) for name, part in further.items()}
     tally = Tally(count, mean, squares)
-    return Epoch(shares, tally, missing, not message.cut_short, order, rewards, _closes(message), metrics)
+    detail = Detail(**{name: _pairs(getattr(message, name)) for name in vars(NO_DETAIL) if message.HasField(name)})  # type: ignore[arg-type]
+    details = {name: part.detail for name, part in further.items() if part.detail}
+    return Epoch(
+        shares, tally, missing, not message.cut_short, order, rewards, _closes(message), metrics, detail, details
+    )
+
+
+def _pairs(message: record_pb2.Pairs) -> Pairs:
+    columns: list[Any] = [np.array(getattr(message, field.name)[:]) for field in fields(Pairs)]
+    if any(len(column) != len(message.key) for column in columns) or not message.key:
+        raise ValueError("its columns differ in length, or are empty")
+    return Pairs(*columns)
 
 
 def _closes(message: record_pb2.Epoch) -> Periods | None:

@@ -40,7 +40,7 @@ _PLAIN = (
     "alias_conflicts",
     *_COUNTERS,
 )
-_OPTIONAL = ("progress", "pulls_left", "pulls_left_low", "pulls_left_high")
+_OPTIONAL = ("progress", "pulls_left", "pulls_left_low", "pulls_left_high", "variance_removed")
 _FORECAST_TIMES = ("early_time", "likely_time", "late_time")
 
 
@@ -122,11 +122,15 @@ def _forecast_from_proto(message: experiment_pb2.Prognosis) -> Prognosis:
 
 
 def _metric_to_proto(metric: MetricStatus) -> experiment_pb2.MetricStatus:
-    return experiment_pb2.MetricStatus(observations=metric.observations, arms=map(_arm_to_proto, metric.arms))
+    return experiment_pb2.MetricStatus(
+        observations=metric.observations, arms=map(_arm_to_proto, metric.arms), variance_removed=metric.variance_removed
+    )
 
 
 def _metric_from_proto(message: experiment_pb2.MetricStatus) -> MetricStatus:
-    return MetricStatus(message.observations, tuple(map(_arm_from_proto, message.arms)))
+    return MetricStatus(
+        message.observations, tuple(map(_arm_from_proto, message.arms)), _optional(message, "variance_removed")
+    )
 
 
 def _metrics_to_proto(metrics: Mapping[str, MetricStatus]) -> dict[str, experiment_pb2.MetricStatus]:

@@ -57,6 +57,8 @@ class MetricStatus:
     observations: int
     """Pulls that have an accepted value."""
     arms: tuple[ArmStatus, ...]
+    variance_removed: float | None = None
+    """As in the experiment's status."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +174,8 @@ class Status:
     """None in a list of experiments, before there are rewards to go by, and after the result."""
     last_activity_time: datetime | None = field(default=None, compare=False)
     """When the latest pull was issued or the latest reward counted."""
+    variance_removed: float | None = None
+    """The part of the main reward's variance that the covariate has removed. None in a list, and if none is used."""
 
 
 @dataclass(frozen=True)

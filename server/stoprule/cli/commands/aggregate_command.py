@@ -9,9 +9,12 @@ from stoprule.cli.options.design_options import numbers_by_arm, numbers_by_metri
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.client import Client, InvalidArgumentError
+from stoprule.client import Client, CovariateSums, InvalidArgumentError
 from stoprule.v1.aggregates_pb2 import ReportAggregateResponse
 from stoprule.wire.codecs.pulls_codec import FATES
+
+_COVARIATE = ("sum", "squares", "products", "least", "greatest")
+"""In the order of CovariateSums."""
 
 
 def _by_arm(flag: str, text: str) -> Any:
@@ -33,6 +36,10 @@ def aggregate(
     squares: Annotated[str | None, _by_arm("--sum-of-squares", "Binary rewards need none.")] = None,
     metric_sum: Annotated[list[str] | None, _by_metric("The sums of a further metric; repeat for more.")] = None,
     metric_squares: Annotated[list[str] | None, _by_metric("Its sums of squares, unless it is binary.")] = None,
+    covariate: Annotated[
+        list[str] | None, Option(help=f"Once for each part: {', '.join(_COVARIATE)}.", metavar="PART=ARM=NUMBER,...")
+    ] = None,
+    metric_products: Annotated[list[str] | None, _by_metric("The covariate's products with a further metric.")] = None,
     time: Annotated[str | None, Option("--time", help="When it began. A period needs it.", metavar="TIME")] = None,
     json: Json = False,
 ) -> None:
@@ -58,7 +65,10 @@ def aggregate(
         key: _sums(counts, {"--metric-sum": totals[key], "--metric-squares": spreads.get(key)}) for key in totals
     }
     split, began = numbers_by_arm("--weights", weights), None if time is None else parsers.moment("--time", time)
-    fate = client.experiment(name).report_aggregate(cohort, weights=split, sums=sums, time=began, metrics=metrics)
+    covariates = _covariates(counts, covariate, metric_products) if covariate or metric_products else None
+    fate = client.experiment(name).report_aggregate(
+        cohort, weights=split, sums=sums, time=began, metrics=metrics, covariates=covariates
+    )
     if json:
         print_message(ReportAggregateResponse(fate=FATES.to_proto(fate)))
     else:
@@ -71,3 +81,25 @@ def _sums(counts: dict[str, float], given: dict[str, dict[str, float] | None]) -
         if odd := column.keys() ^ counts.keys():
             raise InvalidArgumentError(flag, f"must name the same arms as --count, but only one names {min(odd)!r}")
     return {arm: (count, *(column[arm] for column in columns.values())) for arm, count in counts.items()}
+
+
+def _covariates(
+    counts: dict[str, float], parts: list[str] | None, products: list[str] | None
+) -> dict[str, CovariateSums]:
+    given, further = numbers_by_metric("--covariate", parts), numbers_by_metric("--metric-products", products)
+    if odd := (given.keys() ^ set(_COVARIATE)) - ({"products"} if further else set()):
+        raise InvalidArgumentError("--covariate", f"has the parts {', '.join(_COVARIATE)}; check {min(odd)!r}")
+    for flag, columns in (("--covariate", given), ("--metric-products", further)):
+        _sums(counts, {f"{flag} {name}": column for name, column in columns.items()})  # It checks the arms.
+    total, squares, main, least, greatest = (given.get(part, {}) for part in _COVARIATE)
+    return {
+        arm: CovariateSums(
+            total[arm],
+            squares[arm],
+            main.get(arm),
+            least[arm],
+            greatest[arm],
+            {name: own[arm] for name, own in further.items()},
+        )
+        for arm in counts
+    }

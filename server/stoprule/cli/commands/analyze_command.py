@@ -33,7 +33,7 @@ def analyze(
     design: flags.DesignFlags,
     column: Annotated[
         list[str] | None,
-        _flag(_FILE, f"Name a column; repeat for more. Roles: {', '.join(ROLES[:12])}.", metavar="ROLE=NAME"),
+        _flag(_FILE, f"Name a column; repeat for more. Roles: {', '.join(ROLES[:13])}.", metavar="ROLE=NAME"),
     ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
     time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
-from stoprule.cli.options.guess_options import MetricDeviations, MetricMeans, guesses, metric_guesses
+from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.planner.forecast import Forecast
@@ -33,6 +33,7 @@ def plan(
     design: flags.DesignFlags,
     metric_means: MetricMeans = None,
     metric_deviation: MetricDeviations = None,
+    correlation: Correlation = 0,
     daily_traffic: Annotated[float | None, Option(help="The pulls in a day.")] = None,
     max_pulls: Annotated[int | None, Option(help="The budget, to get the chance of finishing within it.")] = None,
     policy: Annotated[
@@ -58,6 +59,7 @@ def plan(
         means=_means(means, baseline, lift, arms, deviation, design.relative),
         **design.settings(),
         metric_means=metric_guesses(metric_means, metric_deviation),
+        correlation=correlation,
         policies=policy or (Proposal.policies if runs else ()),
         daily_traffic=daily_traffic,
         max_pulls=max_pulls,
@@ -94,7 +96,9 @@ def _show(forecast: Forecast, proposal: Proposal, out: Printer) -> None:
     out.line(
         f"Information bound: {_figure(bound.pulls)} pulls{days} (T* = {_figure(bound.characteristic_time)})", "bold"
     )
-    out.line(f"No valid policy needs fewer on average. {bound.note}")
+    out.line(
+        f"No valid policy {'without a covariate ' * bool(proposal.correlation)}needs fewer on average. {bound.note}"
+    )
     arms = [
         (arm, f"{mean:.6g}", f"{bound.shares[arm]:.1%}" if bound.shares else "-")
         for arm, mean in forecast.means.items()

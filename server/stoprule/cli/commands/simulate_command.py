@@ -12,7 +12,7 @@ from rich.progress import track
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
-from stoprule.cli.options.guess_options import MetricDeviations, MetricMeans, guesses, metric_guesses
+from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.names import quoted
@@ -49,7 +49,7 @@ class Comparison:
     delta: float
     runs: int
     information_bound: float
-    """NaN with guardrails, for which none is known."""
+    """NaN with guardrails or a covariate, for which none is known."""
     policies: Sequence[Performance]
 
 
@@ -61,6 +61,7 @@ def simulate(
     design: flags.DesignFlags,
     metric_means: MetricMeans = None,
     metric_deviation: MetricDeviations = None,
+    correlation: Correlation = 0,
     policy: Annotated[
         list[str] | None, Option(help="A policy to compare; repeat for more.", show_default=" and ".join(COMPARED))
     ] = None,
@@ -85,6 +86,7 @@ def simulate(
         means=guesses(flags.numbers_by_arm("--means", means), deviation),
         **design.settings(),
         metric_means=metric_guesses(metric_means, metric_deviation),
+        correlation=correlation,
         policies=tuple(dict.fromkeys(policy or COMPARED)),
         max_pulls=max_pulls,
         runs=runs,
@@ -97,7 +99,11 @@ def simulate(
         raise InvalidArgumentError("--means", "lie on the edge between two answers; give --max-pulls or more tolerance")
     performances = [_perform(proposal, name, delay) for name in proposal.policies]
     comparison = Comparison(
-        answers.question(proposal.design), proposal.delta, runs, math.nan if guarded else bound, performances
+        answers.question(proposal.design),
+        proposal.delta,
+        runs,
+        math.nan if guarded or correlation else bound,
+        performances,
     )
     if json:
         print_json(comparison)
@@ -115,6 +121,7 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         delay,
         proposal.daily_traffic,
         metric_means=proposal.metric_means,
+        correlation=proposal.correlation,
     )
     truth = {name: proposal.of_metric(name).centres for name in (None, *design.guardrails)}
     ends: list[Result] = list(

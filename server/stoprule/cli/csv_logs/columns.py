@@ -22,6 +22,7 @@ _NAMES = {
     "deviation": "deviation standard_deviation std stddev stdev sd",
     "experiment": "experiment experiment_id experiment_name test_id",
     "metric": "metric metric_id metric_name",
+    "covariate": "covariate",
 } | {role + side: role + side for role in ("count", "mean", "variance") for side in WIDE_SIDES}
 ROLES = tuple(_NAMES)
 SPREADS = ("squares", "variance", "deviation")
@@ -36,7 +37,7 @@ class Layout(StrEnum):
 
 _COMMON = ("arm", "time", "experiment", "metric")
 _USED = {
-    Layout.USERS: (*_COMMON, "reward", "unit"),
+    Layout.USERS: (*_COMMON, "reward", "unit", "covariate"),
     Layout.PERIODS: (*_COMMON, "count", "sum", "mean", "squares", "variance", "deviation"),
     Layout.WIDE: (*_COMMON, *(role for role in ROLES if role.endswith(WIDE_SIDES))),
 }

@@ -27,6 +27,7 @@ def as_json(table: Table, analyses: Sequence[Analysis]) -> dict[str, Any]:
             "warnings": finding.result.certificate.warnings,
             "warning_details": finding.warnings,
             "missing_variances": finding.missing_variances,
+            "variance_removed": finding.variance_removed,
             "totals": arm_counts(analysis.design, finding.whole.tally),
             "metrics": measures(analysis.design, finding.whole),
             "certificate": finding.result.certificate,
@@ -76,6 +77,8 @@ def _show_one(analysis: Analysis, out: Printer) -> None:
         headers = [f"Metric {name!r}", "Values", "Mean", f"{100 * (1 - certificate.delta):.10g}% interval"]
         out.table(headers, [(*row, end) for row, end in zip(rows, ends, strict=True)], numbers=[1, 2, 3])
         out.line()
+    if finding.variance_removed is not None:
+        out.line(f"The covariate removed {max(finding.variance_removed, 0):.0%} of the rewards' variance.")
     out.line(f"Rule: {finding.rule}")
     out.line("Assumptions:", "dim")
     for assumption in certificate.assumptions:

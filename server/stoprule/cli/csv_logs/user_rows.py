@@ -54,6 +54,14 @@ class Units:
         self.refuse(np.flatnonzero(tied), "with another reward, and no time says which came first", first)
         return values[first]
 
+    def covariates(self, values: Floats) -> Floats:
+        """Each unit's is that of its earliest row, even if that has none: a later one may depend on its arm."""
+        first = values[self.earliest][self.of_row]
+        differs = (values != first) & ~(np.isnan(values) & np.isnan(first))
+        tied = differs & (self._ranks == self._ranks[self.earliest][self.of_row])
+        self.refuse(np.flatnonzero(tied), "with another covariate, and no time says which came first")
+        return values[self.earliest]
+
     def _earliest(self, ranks: Ints) -> Ints:
         order = np.lexsort((ranks, self.of_row))
         return order[np.flatnonzero(np.diff(self.of_row[order], prepend=-1))]
@@ -88,7 +96,8 @@ def pulls_of(
         raise table.error(0, "no row from here on has a reward that can be used")
     order, times = ranks[rows[kept]] if moments or options.in_order else None, moments.names if moments else ()
     further = {name: values[kept] for name, values in metrics.items()}
-    return Pulls(arms[rows[kept]], rewards[kept], order, times, further), warnings
+    covariates = units.covariates(numbers(table, "covariate", mark))[kept] if "covariate" in table.cells else None
+    return Pulls(arms[rows[kept]], rewards[kept], order, times, further, covariates), warnings
 
 
 def _conflicts(units: Units, count: int, options: Options) -> list[WarningDetail]:

@@ -1,4 +1,4 @@
-"""The guesses at further metrics, which `plan` and `simulate` share."""
+"""The guesses at further metrics and at a covariate, which `plan` and `simulate` share."""
 
 from typing import Annotated, TypeAlias
 
@@ -15,6 +15,7 @@ MetricMeans: TypeAlias = Annotated[
 MetricDeviations: TypeAlias = Annotated[
     list[str] | None, Option(help="Its standard deviation. A continuous one needs it.", metavar="METRIC=NUMBER")
 ]
+Correlation: TypeAlias = Annotated[float, Option(help="That of a covariate with the reward. With 0 there is none.")]
 
 
 def guesses(means: dict[str, float], deviation: float | None) -> dict[str, float | Spread]:

@@ -9,7 +9,7 @@ from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
 from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, service_pb2, steering_pb2
-from stoprule.wire.codecs.covariate_codec import covariates_in
+from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, covariates_in
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
@@ -75,7 +75,10 @@ def report_aggregate(
     sums = _sums(request.sums, "sums")
     metrics = {name: _sums(own.sums, f"metrics[{name[:100]!r}]") for name, own in request.metrics.items()}
     time = microseconds(timestamp_from_proto(request.time, "time")) * 1_000 if request.HasField("time") else None
-    fate = cohorts.report_cohort(experiment, request.cohort, dict(request.weights), sums, now, time, metrics)
+    covariates = covariate_sums_from_proto(request.covariates)
+    fate = cohorts.report_cohort(
+        experiment, request.cohort, dict(request.weights), sums, now, time, metrics, covariates
+    )
     return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
 
 

@@ -38,6 +38,7 @@ FEATURES: list[Feature] = [
     Feature(
         "metrics", Use.EXPORT, lambda experiment: bool(experiment.settings.metrics or experiment.settings.guardrail)
     ),
+    Feature("covariates", Use.EXPORT, lambda experiment: bool(experiment.monitor.covariate_uses())),
     Feature("max_arms", Use.EXPORT, lambda experiment: bool(experiment.settings.max_arms)),
     Feature("added_arms", Use.READ, lambda experiment: bool(experiment.progress.steering.added)),
     Feature("traffic", Use.ASSIGN, lambda experiment: min(experiment.traffic, experiment.settings.traffic) < 1),

@@ -13,6 +13,7 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Certificate
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.rewards import Tails
+from stoprule.policies.monitoring.covariate_checks import covariate_warnings
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.schedule import failed_guardrails, pulls_left
@@ -64,6 +65,7 @@ def fold_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
     for name, part in ({None: monitor} | monitor.guardrails).items():
         yield from _constant_arm(name, part)
     yield from monitor.drift.warnings(monitor.policy.design) if monitor.drift else ()
+    yield from covariate_warnings(monitor.covariate_uses())
     if experiment.policy.follows_weights:
         yield from _unsafe_arms(experiment)
 

@@ -11,7 +11,8 @@ from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.rewards import RewardModel
-from stoprule.policies.design.sums import Sums, centred
+from stoprule.policies.design.sums import CovariateSums, Sums, centred
+from stoprule.policies.summaries import with_covariate_sums
 from stoprule.server.machine.cohort_dates import begin_cohort, check_place, end_cohort
 from stoprule.server.machine.controls import check_steerable
 from stoprule.server.machine.events import Issued, Reported
@@ -31,14 +32,18 @@ def report_cohort(
     now: int,
     time: int | None = None,
     metrics: Mapping[str, Mapping[str, Sums]] | None = None,
+    covariates: Mapping[str, CovariateSums] | None = None,
 ) -> Fate:
     """`time` is when the cohort began. Only a period needs it."""
     check_text("cohort", cohort, longest=MAX_NAME)
     check_steerable(experiment, "cohort")
     epoch = _epoch(experiment, weights, sums, metrics or {})
+    if covariates:
+        epoch = with_covariate_sums(experiment.settings, epoch, covariates)
     progress, units = experiment.progress, int(epoch.tally.count.sum())
     further = [(name, _listed(own)) for name, own in sorted((metrics or {}).items())]
-    content = _listed(sums), sorted(weights.items()), *further
+    known_before = [(arm, own[:5], own.products) for arm, own in sorted((covariates or {}).items())]
+    content = _listed(sums), sorted(weights.items()), *further, *known_before
     period, dated = experiment.timetable.period, experiment.identity.settings.period
     digest = hashlib.blake2b(repr((content, time) if dated else content).encode(), digest_size=8).digest()
     if known := experiment.ledger.epochs.cohort(cohort):

@@ -7,6 +7,7 @@ from typing import Any
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.policy import Policy
 from stoprule.server.machine.cautions import status_warnings, texts
 from stoprule.server.machine.expectations import expectations
 from stoprule.server.machine.identity import moment_of
@@ -71,14 +72,25 @@ def _figures(experiment: Experiment) -> dict[str, Any]:
     seen = progress.rollout.observations if progress.rollout else progress.metric_observations
     parts = monitor.guardrails | dict(monitor.measured.items())
     metrics = {
-        name: MetricStatus(seen.get(name, 0), _arms(experiment, parts[name], tested=name in monitor.guardrails))
+        name: MetricStatus(
+            seen.get(name, 0),
+            _arms(experiment, parts[name], tested=name in monitor.guardrails),
+            _removed(parts[name].policy),
+        )
         for name in experiment.settings.metrics
     }
     own = parts.get(None)
     return {
+        "variance_removed": _removed(monitor.evidence_on(None)),
         "metrics": metrics,
-        "guardrail": own and MetricStatus(progress.observations, _arms(experiment, own, tested=True)),
+        "guardrail": own
+        and MetricStatus(progress.observations, _arms(experiment, own, tested=True), _removed(own.policy)),
     }
+
+
+def _removed(evidence: Policy) -> float | None:
+    use = evidence.covariate_use()
+    return use.variance_removed if use else None
 
 
 def _rollout(experiment: Experiment, *, brief: bool) -> Rollout | None:
@@ -93,7 +105,7 @@ def _rollout(experiment: Experiment, *, brief: bool) -> Rollout | None:
 
     seen, before = experiment.progress.metric_observations, rollout.observations
     metrics = {
-        name: MetricStatus(seen.get(name, 0) - before.get(name, 0), served(part))
+        name: MetricStatus(seen.get(name, 0) - before.get(name, 0), served(part), _removed(part.policy))
         for name, part in afresh.measured.items()
     }
     return replace(shown, arms=served(afresh), metrics=metrics)

@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Bools, Floats, Ints
-from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.details import Observed
+from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.summaries import with_observed
 from stoprule.server.machine.periods import closed_by
 from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, PullState, new_pulls
@@ -26,38 +28,39 @@ def summarise(experiment: Experiment, epoch: OpenEpoch) -> tuple[Epoch, int]:
     for name in measured:
         lacking += int(np.count_nonzero(np.isnan(pulls[experiment.columns[name]]) & _served(pulls)))
     names = [name for name in settings.metrics if not (lacking and name in measured)]
-    pulled, rewards, worst = _outcomes(experiment, pulls, None)
-    tapes = (pulled, rewards) if experiment.learner.policy.reads_tapes else ()
-    tally, shares = Tally.of(len(settings.arms), pulled, rewards), experiment.plan_of(epoch).shares
-    closes, metrics = closed_by(experiment, epoch), _metrics(experiment, pulls, names)
-    sums = replace(Epoch(shares, tally, worst, epoch.whole, *tapes), closes=closes, metrics=metrics)
-    return _without_withdrawn(experiment, sums), lacking
+    blank = replace(
+        Epoch.empty(experiment.plan_of(epoch).shares), whole=epoch.whole, closes=closed_by(experiment, epoch)
+    )
+    return _without_withdrawn(experiment, _summed(experiment, blank, pulls, [None, *names])), lacking
 
 
 def lagging_metrics(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
     """A folded epoch, with the values that have come so far of the metrics that it left out."""
-    metrics = _metrics(experiment, experiment.ledger.pulls.of_epoch(epoch), experiment.settings.measured)
-    return _without_withdrawn(experiment, replace(experiment.ledger.epochs.summary(epoch.number), metrics=metrics))
+    folded, pulls = experiment.ledger.epochs.summary(epoch.number), experiment.ledger.pulls.of_epoch(epoch)
+    return _without_withdrawn(experiment, _summed(experiment, folded, pulls, experiment.settings.measured))
 
 
-def _metrics(experiment: Experiment, pulls: PullRecords, names: Iterable[str]) -> dict[str, tuple[Tally, Ints]]:
-    outcomes = {name: _outcomes(experiment, pulls, name) for name in names}
-    return {name: (Tally.of(len(worst), pulled, values), worst) for name, (pulled, values, worst) in outcomes.items()}
+def _summed(experiment: Experiment, epoch: Epoch, pulls: PullRecords, metrics: Iterable[str | None]) -> Epoch:
+    """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""
+    for name in metrics:
+        observed, evidence = _observed(experiment, pulls, name), experiment.learner.evidence_on(name)
+        epoch = with_observed(epoch, name, observed, evidence)
+    return epoch
 
 
-def _outcomes(experiment: Experiment, pulls: PullRecords, metric: str | None) -> tuple[Ints, Floats, Ints]:
-    """The arm and the value of each pull that counts, and for each arm those that count as the worst value."""
+def _observed(experiment: Experiment, pulls: PullRecords, metric: str | None) -> Observed:
     settings = experiment.settings
-    track, pulled, values = settings.tracks[metric], pulls["arm"].astype(np.int64), pulls[experiment.columns[metric]]
-    served = _served(pulls)
-    absent = pulls["state"] == PullState.EXPIRED if metric is None else served & np.isnan(values)
-    counted = served & ~absent
+    track, values, counted = settings.tracks[metric], pulls[experiment.columns[metric]], _served(pulls)
+    absent = pulls["state"] == PullState.EXPIRED if metric is None else np.isnan(values)
     if not isinstance(track.missing, str | None):
-        values, counted = np.where(absent, track.missing, values), served
-    is_worst = track.missing == "worst" or (track.missing is None and metric in settings.deciding)
-    worst = np.bincount(pulled[absent & is_worst], minlength=len(settings.arms))
+        values = np.where(absent, track.missing, values)
+    elif track.missing == "worst" or (track.missing is None and metric in settings.deciding):
+        values = np.where(absent, np.nan, values)
+    else:
+        counted &= ~absent
     # Only a sum of events, or a reward that the model clips, can leave the range.
-    return pulled[counted], np.clip(values[counted], track.reward.low, track.reward.high), worst
+    values = np.clip(values[counted], track.reward.low, track.reward.high)
+    return Observed(pulls["arm"][counted].astype(np.int64), values, pulls["covariate"][counted])
 
 
 def _served(pulls: PullRecords) -> Bools:
@@ -75,10 +78,6 @@ def _without_withdrawn(experiment: Experiment, epoch: Epoch) -> Epoch:
     kept = ~np.isin(np.arange(len(epoch.shares)), withdrawn)
     # An epoch that had no other arm is empty now, so any shares will do.
     shares = epoch.shares * kept if epoch.shares[kept].any() else epoch.shares
-
-    def rest(tally: Tally, missing: Ints) -> tuple[Tally, Ints]:
-        return Tally(tally.count * kept, np.where(kept, tally.mean, 0), tally.squares * kept), missing * kept
-
-    (tally, missing), metrics = rest(epoch.tally, epoch.missing), {k: rest(*own) for k, own in epoch.metrics.items()}
-    shares = shares if experiment.settings.period else shares / shares.sum()
-    return replace(epoch, shares=shares, tally=tally, missing=missing, metrics=metrics)
+    for name in (None, *epoch.metrics):
+        epoch = epoch.without(~kept, name)
+    return replace(epoch, shares=shares if experiment.settings.period else shares / shares.sum())

@@ -8,9 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from stoprule.policies.betting.v1.bounded_bets import MOST_AT_RISK, Bets, BoundedRule, Payoff
+from stoprule.policies.betting.v1.bounded_bets import MOST_AT_RISK, Bets, Payoff
 from stoprule.policies.betting.v1.nulls import Nulls
 from stoprule.policies.betting.v2.first_cohort import is_first_cohort
+from stoprule.policies.betting.v2.residual_bets import ResidualRule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.mean_bounds import mean_bounds
@@ -25,7 +26,7 @@ _TOLL = 0.01
 """The nats that a first cohort pays for its slopes, which are known only as well as its centres."""
 
 
-class BlindRule(BoundedRule):
+class BlindRule(ResidualRule):
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         self._level = FOR_CENTRES * design.delta / (2 * len(design.arms))
@@ -57,8 +58,8 @@ class BlindRule(BoundedRule):
         return gains
 
     def _near_centres(self, epoch: Epoch) -> Floats:
-        """The past centres, each moved just far enough to agree with the epoch's own rewards."""
-        tally, count = epoch.tally, np.maximum(epoch.tally.count, 1)
+        """The past centres, each moved just far enough to agree with the epoch's own rewards, less their shifts."""
+        tally, count = epoch.residual_tally, np.maximum(epoch.tally.count, 1)
         variance = np.minimum(self.variance, (tally.squares + self._span**2) / count)
         radius = STRAY * np.sqrt(variance / count) + 2 * self._span / count
         return np.where(tally.count > 0, np.clip(self.centre, tally.mean - radius, tally.mean + radius), self.centre)

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from stoprule.policies.betting.v1.bar_tests import ABOVE
-from stoprule.policies.betting.v1.bettor import Bettor
 from stoprule.policies.betting.v1.normal_bets import SubGaussianRule
 from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.betting.v2 import wording
+from stoprule.policies.betting.v2.adjusted_bettor import AdjustedBettor
 from stoprule.policies.betting.v2.blind_bets import FOR_CENTRES, BlindRule
+from stoprule.policies.betting.v2.covariates import Learned
 from stoprule.policies.betting.v2.first_cohort import CohortRule
 from stoprule.policies.betting.v2.pair_tests import PairTests
 from stoprule.policies.betting.v2.period_bets import (
@@ -39,9 +40,10 @@ class _Saved(Generic[N]):
     first_version: bytes
     notes: N
     periods: Periods
+    covariates: Learned | None = None
 
 
-class StandingBettor(Bettor):
+class StandingBettor(AdjustedBettor):
     version = 2
     scope = Scope(period=True, metrics=True, added_arms=True)
     tests: StandingTests
@@ -70,13 +72,14 @@ class StandingBettor(Bettor):
         return Verdict(verdict.arm, tuple(nulls))
 
     def save(self) -> bytes:
-        return codec.encode(_Saved(super().save(), self.tests.notes, self.periods))
+        return codec.encode(_Saved(super().save(), self.tests.notes, self.periods, self.learned))
 
     def restore(self, state: bytes) -> None:
         kind: Any = type(self.tests.notes)
         saved = codec.decode(state, _Saved[kind])
         super().restore(saved.first_version)
         self.tests.notes, self.periods = saved.notes, saved.periods
+        self._adopt(saved.covariates)
 
     def claim(self, arm: int | None) -> str:
         claim = super().claim(arm)
@@ -89,7 +92,8 @@ class StandingBettor(Bettor):
         *others, _ = super().assumptions()
         tests = self.period_tests
         absent = wording.absences(self.design, tests.periods_of(verdict.arm), self.periods) if tests and verdict else ()
-        return (*others, wording.drift_assumption(self.design), *absent)
+        covariate = (wording.COVARIATE,) if self.learned and self.learned.adjusted else ()
+        return (*others, *covariate, wording.drift_assumption(self.design), *absent)
 
     def new_alarm(self) -> Alarm:
         return SplitAlarm.start(len(self.design.arms))

@@ -5,6 +5,7 @@ import numpy as np
 from stoprule.policies.betting.v1.normal_bets import LONGEST_WARM_UP, SHORTEST_WARM_UP, ContinuousRule
 from stoprule.policies.betting.v1.nulls import Nulls
 from stoprule.policies.betting.v1.past import Past
+from stoprule.policies.betting.v2.residual_means import ResidualMeanRule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
@@ -30,7 +31,7 @@ def rewards_for_own_variance(tally: Tally) -> Floats:
     return np.asarray(np.clip(SHORTEST_WARM_UP * skew, SHORTEST_WARM_UP, LONGEST_WARM_UP))
 
 
-class CohortRule(ContinuousRule):
+class CohortRule(ResidualMeanRule):
     """Version 1's `Continuous` bets, but two arms at nearly even shares may use a first cohort's own variance."""
 
     def __init__(self, design: Design) -> None:

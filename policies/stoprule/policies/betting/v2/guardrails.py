@@ -11,12 +11,13 @@ from stoprule.policies.betting.v1.bar_tests import ABOVE, BELOW, BarTests, split
 from stoprule.policies.betting.v1.tests import MOST_LISTED
 from stoprule.policies.betting.v2 import wording
 from stoprule.policies.betting.v2.blind_bets import FOR_CENTRES
+from stoprule.policies.betting.v2.covariates import can_use_covariate
 from stoprule.policies.betting.v2.evidence import StandingBettor, StandingTests
 from stoprule.policies.betting.v2.pair_tests import PairTests
 from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Bools, Floats
-from stoprule.policies.core.epochs import Epoch, Situation
+from stoprule.policies.core.epochs import Epoch, Situation, Tally
 from stoprule.policies.core.readings import Alarm, Curves, Intervals, Outlook, Standing
 from stoprule.policies.core.results import Evidence, Guarantee
 from stoprule.policies.design.design import SMALLEST_DELTA, Design
@@ -209,6 +210,14 @@ class Guarded(Policy):
 
     def standings(self) -> tuple[Standing, ...] | None:
         return self.main.standings()
+
+    def evidence_on(self, metric: str | None) -> Policy:
+        # Two questions about the main reward learn the same of the covariate, if both can use it.
+        parts = (part for name, part in self.parts if name == metric)
+        return max(parts, key=lambda part: can_use_covariate(part.design))
+
+    def adjusted(self, epoch: Epoch) -> Tally:
+        return self.main.adjusted(epoch)
 
     def guardrail_evidence(self) -> Mapping[str | None, Policy]:
         return self.guards

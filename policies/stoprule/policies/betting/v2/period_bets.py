@@ -9,11 +9,12 @@ from abc import abstractmethod
 import numpy as np
 
 from stoprule.policies.betting.v1.bounded_bets import MOST_AT_RISK, Bets, Payoff
-from stoprule.policies.betting.v1.normal_bets import ContinuousRule, SubGaussianRule
+from stoprule.policies.betting.v1.normal_bets import SubGaussianRule
 from stoprule.policies.betting.v1.nulls import Nulls
 from stoprule.policies.betting.v1.rule import Rule
 from stoprule.policies.betting.v1.stakes import EFFECTS
 from stoprule.policies.betting.v2.blind_bets import BlindRule
+from stoprule.policies.betting.v2.residual_means import ResidualMeanRule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.errors import LARGEST
@@ -114,17 +115,23 @@ class _NormalPeriodRule(PeriodRule):
     def blank(self, kinds: int, tests: int) -> Floats:
         return np.zeros((4, kinds, tests))
 
+    def leg_means(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:
+        return epoch.tally.mean[arms]
+
+    def leg_variances(self, nulls: Nulls, arms: Ints) -> Floats:
+        return self.variance[arms]
+
     def account(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:
         """The sums of n D', of n, and for each leg of n^2 over its count. An epoch that a leg missed is left out."""
         count, account = epoch.tally.count[arms], self.blank(len(nulls.bounds), arms.shape[-1])
         pulls = float(epoch.tally.count.sum() / epoch.shares.sum()) * count.all(axis=0)
-        account[0], account[1] = pulls * nulls.excess(epoch.tally.mean[arms]), pulls
+        account[0], account[1] = pulls * nulls.excess(self.leg_means(nulls, arms, epoch)), pulls
         account[2 : 2 + len(arms)] = pulls**2 / np.maximum(count, 1)
         return account
 
     def worth(self, nulls: Nulls, arms: Ints, accounts: Floats) -> tuple[Floats, Curves]:
         total, pulls, *by_leg = accounts[..., None]
-        variances = (nulls.weights**2 * self.variance[arms])[..., None]
+        variances = (nulls.weights**2 * self.leg_variances(nulls, arms))[..., None]
         # Rewards that never varied get a scale from their distance to the null, as in version 1.
         if math.isinf(self._design.reward.sigma):
             variances = np.maximum(variances, nulls.excess(self.centre[arms])[..., None] ** 2)
@@ -138,5 +145,5 @@ class SubGaussianPeriodRule(_NormalPeriodRule, SubGaussianRule):
     pass
 
 
-class ContinuousPeriodRule(_NormalPeriodRule, ContinuousRule):
+class ContinuousPeriodRule(ResidualMeanRule, _NormalPeriodRule):
     """Leaving out a warm-up would tilt the average, so every epoch counts, at the variances as they stand."""

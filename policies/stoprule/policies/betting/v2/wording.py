@@ -9,6 +9,7 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 
 _MOST_NAMED = 10
+COVARIATE = "Each pull's covariate, and whether it has one, was fixed before its arm was drawn."
 
 
 def on_average(sentence: str, periods: Periods) -> str:
