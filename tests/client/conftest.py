@@ -4,7 +4,7 @@ import pytest
 
 from stoprule.client import AboveThreshold, BestArm, Binary, Client
 from tests.client.blocking_view import BlockingView
-from tests.client.relay import Relay
+from tests.client.relay import Relay, Switch
 
 
 @pytest.fixture(params=["blocking", "asyncio"])
@@ -41,6 +41,12 @@ def experiment(client, name, settings):
 def relay(server):
     with Relay(server.address) as relay:
         yield relay
+
+
+@pytest.fixture
+def switch(server):
+    with Switch(server.address) as switch:
+        yield switch
 
 
 @pytest.fixture

@@ -59,3 +59,18 @@ class Relay(grpc.GenericRpcHandler):
     def __exit__(self, *_):
         self._server.stop(None).wait()
         self._channel.close()
+
+
+class Switch(Relay):
+    """While `down`, no call reaches the server. While `deaf`, calls do, and no reply comes back."""
+
+    down = deaf = False
+
+    def service(self, details):
+        if self.down:
+            return grpc.unary_unary_rpc_method_handler(lambda _, context: drop(context))
+        return super().service(details)
+
+    def _misbehave(self, context):
+        if self.deaf:
+            drop(context)

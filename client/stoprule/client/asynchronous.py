@@ -163,8 +163,8 @@ class AsyncClient:
 
     async def close(self) -> None:
         """As `Client.close`."""
-        for assigner in list(self._transport.assigners):
-            await assigner.close()
+        for sender in list(self._transport.senders):
+            await sender.close()
         await self._transport.close()
 
     async def __aenter__(self) -> Self:

@@ -172,8 +172,8 @@ class Client:
 
     def close(self) -> None:
         """Close its assigners, and disconnect. Calls in progress, and any made later, raise UnusableClientError."""
-        for assigner in list(self._transport.assigners):
-            assigner.close()
+        for sender in list(self._transport.senders):
+            sender.close()
         self._transport.close()
 
     def __enter__(self) -> Self:

@@ -7,35 +7,12 @@ from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
-import grpc
 import pytest
 
 from stoprule.client import Assignment, Bounded, Client, Deliveries, UnavailableError
-from tests.client.relay import Relay, drop
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.faults
-
-
-class Switch(Relay):
-    """While `down`, no call reaches the server. While `deaf`, calls do, and no reply comes back."""
-
-    down = deaf = False
-
-    def service(self, details):
-        if self.down:
-            return grpc.unary_unary_rpc_method_handler(lambda _, context: drop(context))
-        return super().service(details)
-
-    def _misbehave(self, context):
-        if self.deaf:
-            drop(context)
-
-
-@pytest.fixture
-def switch(server):
-    with Switch(server.address) as switch:
-        yield switch
 
 
 @pytest.fixture

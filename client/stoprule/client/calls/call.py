@@ -4,6 +4,7 @@ A function of this folder checks its arguments, and says what to send and how to
 `asynchronous` each turn it into a method in one line, which keeps its arguments and docstring.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -27,6 +28,8 @@ class Call(Generic[T]):
     decode: Callable[[Any], T]
     removes: bool = False
     """NOT_FOUND on a retry means that an earlier attempt did the work."""
+    timeout: float = math.inf
+    """The most seconds that it may take, if the client allows more."""
     join: Callable[[list[T]], T] | None = None
     """Makes one reply out of those to the request's parts. With it, a large request is sent in parts."""
 

@@ -3,10 +3,10 @@
 import asyncio
 import atexit
 import inspect
-import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import Generic, Self, SupportsFloat, TypeVar
 
 from stoprule.client.calls import arguments
@@ -68,11 +68,8 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         super().__init__(transport, core, store)
         self._run(core.renewals)
         self._closing = threading.Event()
-        self._threads = [threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in self._chores]
-        for thread in self._threads:
-            transport.background[thread] = os.getpid()
-            thread.start()
-        transport.assigners.add(self)
+        self._threads = [transport.start(partial(self._repeat, *chore)) for chore in self._chores]
+        transport.senders.add(self)
         atexit.register(self.close)
 
     def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
@@ -134,7 +131,7 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
                 self._run(self._core.outbox.calls)
         finally:
             self._core.outbox.abandon()
-            self._transport.assigners.discard(self)
+            self._transport.senders.discard(self)
             atexit.unregister(self.close)
         for thread in self._threads:
             thread.join(_JOIN_SECONDS)
@@ -144,12 +141,9 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
             self._transport.run(call)
 
     def _repeat(self, calls: Calls, pause: float) -> None:
-        try:
-            while not self._closing.wait(pause):
-                with self._core.tolerating():
-                    self._run(calls)
-        finally:
-            del self._transport.background[threading.current_thread()]
+        while not self._closing.wait(pause):
+            with self._core.tolerating():
+                self._run(calls)
 
     def __enter__(self) -> Self:
         return self
@@ -167,7 +161,7 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
     async def _start(self) -> Self:
         await self._run(self._core.renewals)
         self._tasks = [asyncio.create_task(self._repeat(*chore), name="stoprule-assigner") for chore in self._chores]
-        self._transport.assigners.add(self)
+        self._transport.senders.add(self)
         return self
 
     async def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
@@ -221,7 +215,7 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
                 await self._run(self._core.outbox.calls)
         finally:
             self._core.outbox.abandon()
-            self._transport.assigners.discard(self)
+            self._transport.senders.discard(self)
 
     async def _run(self, calls: Calls) -> None:
         for call in calls():

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -65,6 +65,11 @@ class Assigning:
     @property
     def is_over(self) -> bool:
         return self.deleted or (self.result is not None and not self._held[0].is_measuring)
+
+    @property
+    def terms(self) -> Lease | None:
+        """All that decides a unit's arm, or None once the experiment is deleted."""
+        return None if self.deleted else replace(self._held[0], wait=None)
 
     def key(self, unit: str) -> str:
         return key_of(self._experiment.uid, unit)

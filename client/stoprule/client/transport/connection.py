@@ -8,13 +8,16 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import grpc
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.wrappers_pb2 import Int32Value
 
 from stoprule.client.calls import arguments
+from stoprule.client.calls.call import Call
 from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.transport.channel import FEATURES_HEADER, TOKEN, client_options
+from stoprule.wire.transport.channel import FEATURES_HEADER, HEALTH_CHECK, TOKEN, client_options
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import UnusableClientError
 
@@ -47,8 +50,8 @@ class Connection:
     def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
         check_text("address", address, longest=4096)
         self.address = address
-        self._timeout = arguments.seconds(timeout)
-        if not self._timeout:
+        self.timeout = arguments.seconds(timeout)
+        if not self.timeout:
             raise InvalidArgumentError("timeout", "must be more than 0 seconds")
         if token is not None and not (isinstance(token, str) and TOKEN.fullmatch(token)):
             raise InvalidArgumentError("token", "must be 1 to 1,024 ASCII characters, with no space or line break")
@@ -62,8 +65,8 @@ class Connection:
         self._process: int | None = None
         self._channel: Any = None
         self._stub: Any = None
-        self.assigners: set[Any] = set()
-        """Those that are open. Each must send its queue before the connection closes."""
+        self.senders: set[Any] = set()
+        """The assigners and providers that are open. Each must send its queue before the connection closes."""
 
     def _open_channel(self) -> Any:
         raise NotImplementedError
@@ -75,8 +78,8 @@ class Connection:
             return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._pems), options)
         return api.insecure_channel(self.address, options)
 
-    def _attempts(self) -> Attempts:
-        return Attempts(self.address, self._timeout)
+    def _attempts(self, call: Call[Any]) -> Attempts:
+        return Attempts(self.address, min(self.timeout, call.timeout))
 
     def _method(self, name: str) -> Any:
         if Connection._asyncio_process not in (None, os.getpid()):
@@ -92,7 +95,9 @@ class Connection:
                 if self._stub is None:
                     self._channel = self._open_channel()
                     stubs = ExperimentServiceStub(self._channel), PlannerServiceStub(self._channel)
-                    self._stub = SimpleNamespace(**vars(stubs[0]), **vars(stubs[1]))
+                    # On the wire, the health service's two messages are these, which spares its package.
+                    check = self._channel.unary_unary(HEALTH_CHECK, Empty.SerializeToString, Int32Value.FromString)
+                    self._stub = SimpleNamespace(**vars(stubs[0]), **vars(stubs[1]), Check=check)
         return partial(getattr(self._stub, name), metadata=self._metadata)
 
     def check_usable(self) -> None:
@@ -100,8 +105,8 @@ class Connection:
             raise UnusableClientError("this client is closed; make a new one") from None
         if set(self.background.values()) - {os.getpid()}:
             raise UnusableClientError(
-                "an assigner was open when the process forked, after which gRPC may crash in the child; "
-                "close it before the fork, or make the client and call `local()` only in each worker"
+                "an assigner was open or a provider in use when the process forked, after which gRPC may crash in the "
+                "child; close it before the fork, or make the client and call `local()` only in each worker"
             )
         if self.inherited():
             raise UnusableClientError(

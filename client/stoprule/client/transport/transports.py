@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import threading
 import time
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar
 
 import grpc
@@ -21,7 +22,7 @@ class BlockingTransport(Connection):
     def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([self.run(part) for part in parts])
-        attempts = self._attempts()
+        attempts = self._attempts(call)
         while True:
             try:
                 reply = self._method(call.method)(call.request, timeout=attempts.begin())
@@ -57,6 +58,20 @@ class BlockingTransport(Connection):
             if probe := watch.probe():
                 self.run(probe)
 
+    def start(self, work: Callable[[], None]) -> threading.Thread:
+        """Run work that makes calls in the background. While it lasts, a forked child is kept from using gRPC."""
+
+        def run() -> None:
+            try:
+                work()
+            finally:
+                del self.background[thread]
+
+        thread = threading.Thread(target=run, name="stoprule", daemon=True)
+        self.background[thread] = os.getpid()
+        thread.start()
+        return thread
+
     def close(self) -> None:
         if channel := self._retire():
             channel.close()
@@ -71,7 +86,7 @@ class AsyncTransport(Connection):
     async def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([await self.run(part) for part in parts])
-        attempts = self._attempts()
+        attempts = self._attempts(call)
         while True:
             try:
                 reply = await self._method(call.method)(call.request, timeout=attempts.begin())

@@ -8,6 +8,7 @@ TOKEN = re.compile(r"[!-~]{1,1024}")
 """What a header can carry."""
 FEATURES_HEADER = "stoprule-features"
 """Names the features that a caller knows, with commas between them."""
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 _BOTH = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

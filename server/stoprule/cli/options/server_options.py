@@ -13,7 +13,7 @@ from typer import Argument, Option
 from stoprule.cli.options import parsers
 from stoprule.client import Client, Tls, UnavailableError
 from stoprule.client.transport.connection import DEFAULT_ADDRESS, DEFAULT_TIMEOUT
-from stoprule.wire.transport.channel import client_options
+from stoprule.wire.transport.channel import HEALTH_CHECK, client_options
 
 Name: TypeAlias = Annotated[str, Argument(help="The experiment's name.")]
 _GREETING_SECONDS = 5
@@ -74,7 +74,7 @@ def _greet(address: str, tls: Tls | None) -> None:
         channel = grpc.secure_channel(address, grpc.ssl_channel_credentials(*tls.read()), client_options(address))
     else:
         channel = grpc.insecure_channel(address, client_options(address))
-    check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
+    check: Any = channel.unary_unary(HEALTH_CHECK)
     with channel:
         try:
             check(b"", timeout=_GREETING_SECONDS)
