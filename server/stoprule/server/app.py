@@ -36,6 +36,8 @@ SERVICE = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 LIVENESS = "liveness"
 """A name for health checks that ignores the store, whose failure a restart of the server would not mend."""
 GRACE_SECONDS = 10
+CONNECTION_SECONDS = 300
+"""After about this long a caller is asked to connect again, and so may reach a new replica. Its calls go on."""
 log = structlog.get_logger()
 
 
@@ -96,7 +98,7 @@ class Server:
     async def _start_grpc(
         self, stack: AsyncExitStack, dispatcher: Dispatcher, writer: Writer, watchers: Watchers
     ) -> None:
-        server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[Router(dispatcher)])
+        server = grpc.aio.server(options=_options(self._config), interceptors=[Router(dispatcher)])
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         reflection.enable_server_reflection(
@@ -110,6 +112,17 @@ class Server:
         stack.callback(watchers.close)
         stack.push_async_callback(checks.enter_graceful_shutdown)
         _start_task(stack, _follow_health(checks, writer))
+
+
+def _options(config: Config) -> list[tuple[str, int]]:
+    # gRPC would cancel some of a burst before the dispatcher saw them, so that they were neither counted nor refused.
+    arriving = min(10 * (config.max_calls + config.max_watchers) + 10_000, 2**31 - 1)
+    return [
+        *SERVER_OPTIONS,
+        ("grpc.server.max_pending_requests", arriving),
+        ("grpc.server.max_pending_requests_hard_limit", arriving),
+        ("grpc.max_connection_age_ms", round(CONNECTION_SECONDS * 1_000)),
+    ]
 
 
 def _bind(server: grpc.aio.Server, config: Config) -> int:

@@ -1,6 +1,8 @@
 """Pulls, leases and fates to messages and back."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
 
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
@@ -9,6 +11,7 @@ from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_pro
 from stoprule.wire.types.lease import BUCKETS, Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 
+M = TypeVar("M", bound=Message)
 FATES = EnumCodec(Fate, pulls_pb2.Fate, "fate")
 _REASONS = EnumCodec(WaitReason, pulls_pb2.WaitReason, "reason")
 
@@ -53,6 +56,18 @@ def batch_from_proto(message: pulls_pb2.NextBatchResponse) -> Batch:
         overrides=dict(message.overrides),
         **_shortfall_from_proto(message),
     )
+
+
+def items_of(request: M, start: int, stop: int) -> M:
+    """A batch's request, with only these items of each column."""
+
+    def cut(field: Any, value: Any) -> Any:
+        if isinstance(value, pulls_pb2.Covariates):
+            absent = [place - start for place in value.absent if start <= place < stop]
+            return pulls_pb2.Covariates(values=value.values[start:stop], absent=absent)
+        return value[start:stop] if field.is_repeated else value
+
+    return type(request)(**{field.name: cut(field, value) for field, value in request.ListFields()})
 
 
 def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:

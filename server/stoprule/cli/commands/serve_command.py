@@ -105,12 +105,15 @@ def serve(
     # Every call makes objects that die at once. Left to itself, the collector would keep going over all the others.
     gc.freeze()
     gc.set_threshold(20_000)
+    # A call changes threads many times, and each time it may wait this long for one that is busy.
+    sys.setswitchinterval(0.0005)
     uvloop.run(_run(config))
 
 
 async def _run(config: Config) -> None:
-    stop = asyncio.Event()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # Opening the store blocks the loop. Until that is over, a signal must end the process as usual.
+        loop.call_soon(loop.add_signal_handler, number, stop.set)
     async with Server(config):
         await stop.wait()

@@ -20,6 +20,7 @@ from stoprule.server.api import features
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
+from stoprule.server.api.oversize import LARGE_BYTES, check_items
 from stoprule.server.auth.access import EVERYTHING, Grant, caller
 from stoprule.server.auth.tokens import Tokens, bearer
 from stoprule.server.metrics.process_series import Metrics
@@ -85,15 +86,7 @@ class Endpoint:
 
     async def call(self, peer: Peer, body: bytes, *, json: bool = False) -> Message:
         """The reply of a unary method."""
-
-        async def admit(request: Message) -> Any:
-            self._load.admit(len(body))
-            try:
-                return await self._serve(request)
-            finally:
-                self._load.release(len(body))
-
-        reply: Message = await self._guard(admit, peer, body, json)
+        reply: Message = await self._guard(self._serve, peer, body, json)
         return reply
 
     async def stream(self, peer: Peer, body: bytes, send: Callable[[Message], Awaitable[None]]) -> None:
@@ -111,8 +104,14 @@ class Endpoint:
     async def _guard(self, handle: Callable[[Message], Awaitable[Any]], peer: Peer, body: bytes, json: bool) -> Any:
         self._started.inc()
         started, code, method = time.perf_counter(), int(code_pb2.UNKNOWN), self._method
+        admitted = False
         try:
             peer.grant.require(*method.scopes)
+            if not self.streams:
+                self._load.admit(len(body))
+                admitted = True
+            if len(body) > LARGE_BYTES and not json:
+                await asyncio.to_thread(check_items, self._request_type, body)
             request = decode(self._request_type, body, json=json, strict=method.strict)
             if (name := getattr(request, "name", "")) or not method.nameless:
                 peer.grant.require_name(name)
@@ -123,10 +122,14 @@ class Endpoint:
             return reply
         except StopruleError as error:
             code = failure_to_proto(error).code
+            # Its traceback leads to the request, and often back to itself. Only a rare full collection would free that.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
             raise
         except asyncio.CancelledError:
             code = code_pb2.CANCELLED
             raise
         finally:
+            if admitted:
+                self._load.release(len(body))
             self._handled[code].inc()
             self._seconds.observe(time.perf_counter() - started)

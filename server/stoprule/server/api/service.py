@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, features, listings
 from stoprule.server.api.features import Use
+from stoprule.server.api.steps import Change
 from stoprule.server.api.unit_ids import with_overrides
 from stoprule.server.machine.state import Experiment
 from stoprule.server.machine.targeting import check_overrides, set_overrides
@@ -18,7 +19,6 @@ from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
 from stoprule.v1 import record_pb2, service_pb2
 from stoprule.wire.codecs.settings_codec import settings_from_proto
-from stoprule.wire.codecs.status_codec import announcement_to_proto
 from stoprule.wire.types.failures import AlreadyExistsError
 
 M = TypeVar("M", bound=Message)
@@ -27,25 +27,9 @@ M = TypeVar("M", bound=Message)
 def _method(
     change: Callable[[Experiment, Any, int], M], use: Use = Use.READ, *, always_keep: bool = True
 ) -> Callable[["ExperimentService", Any], Awaitable[M]]:
-    """Applies a change to the experiment that the request names, once for each request id.
-
-    Even a call that changed nothing needs a receipt, as a rule: its retry could undo a later one, or be counted again.
-    """
-    reply_type: type[M] = get_type_hints(change)["return"]
-
-    def method(self: "ExperimentService", request: Any) -> Awaitable[M]:
-        receipt = Receipt(request, getattr(request, "request_id", ""))
-
-        def work(repository: Repository, now: int) -> M:
-            experiment = _open(repository, request, use)
-            reply = receipt.once(
-                repository.ledger(experiment), reply_type, lambda: change(experiment, request, now), always=always_keep
-            )
-            return with_overrides(reply, experiment)
-
-        return self._writer.run(request.name, work)
-
-    return method
+    """Applies a change to the experiment that the request names, once for each request id."""
+    steps = Change(change, get_type_hints(change)["return"], use, always_keep)
+    return lambda self, request: steps.make(self._writer, request)
 
 
 class ExperimentService:
@@ -82,7 +66,7 @@ class ExperimentService:
             created = repository.create(request.name, settings, now)
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
-                return with_overrides(first, experiment)
+                return with_overrides(first[0], experiment)
             if (experiment.result and not request.exist_ok) or experiment.identity.settings != settings:
                 why = "has finished" if experiment.result else "is running"
                 why += " with other settings" * (experiment.identity.settings != settings)
@@ -106,17 +90,17 @@ class ExperimentService:
             reply = service_pb2.GetExperimentResponse(experiment=changes.status(experiment, now))
             return with_overrides(reply, experiment)
 
-        return await self._writer.run(request.name, get)
+        return await self._writer.read(request.name, get)
 
     async def ListExperiments(self, request: service_pb2.ListExperimentsRequest) -> service_pb2.ListExperimentsResponse:
         after = _read_token("page_token", request.page_token)
-        return await self._writer.run("", lambda repository, now: listings.page(repository, request, after, now))
+        return await self._writer.read("", lambda repository, now: listings.page(repository, request, after, now))
 
     async def ExportExperiment(
         self, request: record_pb2.ExportExperimentRequest
     ) -> record_pb2.ExportExperimentResponse:
         start = _read_token("page_token", request.page_token)
-        return await self._writer.run(
+        return await self._writer.read(
             request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.EXPORT), start)
         )
 
@@ -129,11 +113,11 @@ class ExperimentService:
     async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[service_pb2.WatchResponse]:
         after = _read_token("resume_token", request.resume_token)
         if request.name and features.undeclared(Use.READ):
-            await self._writer.run(request.name, lambda repository, _: _open(repository, request, Use.READ))
+            await self._writer.read(request.name, lambda repository, _: _open(repository, request, Use.READ))
         async with aclosing(self._watchers.watch(request.name, request.uid, after)) as announcements:
             async for announcement in announcements:
                 if await self._may_hear(announcement.name, asked=bool(request.name)):
-                    yield announcement_to_proto(announcement)
+                    yield announcement
 
     async def _may_hear(self, name: str, *, asked: bool) -> bool:
         """Whether the caller can read this experiment's result. One who asked for it by name is told why not."""
@@ -144,7 +128,7 @@ class ExperimentService:
                 features.require(experiment, Use.READ)
             return not (experiment and features.lacking(experiment, Use.READ))
 
-        return not features.undeclared(Use.READ) or await self._writer.run(name, look)
+        return not features.undeclared(Use.READ) or await self._writer.read(name, look)
 
 
 def _open(repository: Repository, request: Any, use: Use) -> Experiment:

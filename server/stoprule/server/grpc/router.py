@@ -38,7 +38,9 @@ def _serving(endpoint: Endpoint, peer: Peer) -> "grpc.RpcMethodHandler[Any, Any]
         try:
             return await (endpoint.stream(peer, body, context.write) if endpoint.streams else endpoint.call(peer, body))
         except StopruleError as error:
-            await context.abort_with_status(to_status(error))
+            status = to_status(error)
+        del body  # gRPC keeps what the abort raises in a cycle, and with it this frame.
+        return await context.abort_with_status(status)
 
     # Requests stay bytes: if gRPC decoded them, it would log a malformed one as a crash.
     handler = grpc.unary_stream_rpc_method_handler if endpoint.streams else grpc.unary_unary_rpc_method_handler

@@ -34,7 +34,7 @@ def fold_complete(experiment: Experiment, now: int) -> None:
         experiment.ledger.epochs.save_folded(oldest.number, epoch, outlook, now)
         experiment.plans.pop(oldest.number, None)
         progress.fold_oldest(outlook, answered=answered)
-        if answered and not experiment.result and may_answer(experiment, now):
+        if (answered and not experiment.result and may_answer(experiment, now)) or experiment.must_yield():
             break
     experiment.remember()
     scores = np.where(monitor.totals.count > 0, experiment.settings.goal.sign * monitor.means(), -np.inf)

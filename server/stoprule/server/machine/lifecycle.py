@@ -24,7 +24,7 @@ def advance(experiment: Experiment, now: int) -> None:
     if experiment.is_closed:
         return
     _close_epochs(experiment, now)
-    if progress.can_fold:
+    if progress.can_fold and now >= experiment.folds_held_until:
         fold_complete(experiment, now)
         if progress.steering.retired or progress.blocked:
             check_blocked(experiment)
@@ -74,7 +74,7 @@ def _next_due(experiment: Experiment, now: int) -> int | None:
     progress, timetable = experiment.progress, experiment.timetable
     held_until = NEVER if progress.steering.hold_expiry else experiment.expiry_held_until
     times = [max(epoch.closes or NEVER, held_until if epoch.stragglers else 0) for epoch in progress.filling.values()]
-    times.append(now if progress.can_fold else NEVER)
+    times.append(max(now, experiment.folds_held_until) if progress.can_fold else NEVER)
     times.append(next_split(experiment))
     times.append(timetable.deadline if now < timetable.deadline else NEVER)
     if timetable.window and progress.pending and not progress.steering.hold_expiry:

@@ -23,7 +23,7 @@ from stoprule.wire.types.failures import FailedPreconditionError
 
 
 class Experiment:
-    """Only the writer's thread touches it. Its pulls stay in the ledger, so its size does not grow with them."""
+    """One thread has it at a time. Its pulls stay in the ledger, so its size does not grow with them."""
 
     def __init__(self, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> None:
         self.identity = identity
@@ -33,6 +33,10 @@ class Experiment:
         self.result: Result | None = None
         self.expiry_held_until = 0
         """The server's own hold, for a while after it starts."""
+        self.folds_held_until = 0
+        """The server's hold on folding, while more of a batch is to come."""
+        self.must_yield: Callable[[], bool] = lambda: False
+        """Whether other calls have waited long enough. Folding then stops early, and the experiment stays due."""
         self.columns = {name: reward_column(place) for place, name in enumerate(identity.settings.tracks)}
         """Where a pull holds the main reward, which goes by None, and each further metric."""
         self._estimates: dict[Monitor, tuple[Floats, Floats | None]] = {}

@@ -34,13 +34,13 @@ class Snapshot:
         prefix = caller.get().prefix
         with suppress(UnavailableError, TimeoutError):
             async with asyncio.timeout(READ_SECONDS):
-                self.counts = await writer.run("", lambda repository, _: catalog.count(repository.database, prefix))
+                self.counts = await writer.read("", lambda repository, _: catalog.count(repository.database, prefix))
                 for state in filter(self.counts.get, State):
                     await self._add_arms(writer, await self._add_experiments(writer, state, prefix))
 
     async def _add_experiments(self, writer: Writer, state: State, prefix: str) -> list[Status]:
         most = self.room // self.per_experiment
-        names = await writer.run("", lambda repository, _: catalog.newest(repository.database, state, prefix, most))
+        names = await writer.read("", lambda repository, _: catalog.newest(repository.database, state, prefix, most))
         added = []
         for status in filter(None, await brief_statuses(writer, list(names))):
             if (needed := self.per_experiment + len(status.warning_details)) <= self.room:

@@ -17,12 +17,12 @@ async def brief_statuses(writer: Writer, keys: Sequence[int]) -> list[Status | N
     """A status for each key, or None if that experiment is gone or cannot be read. Nothing is locked."""
     statuses: list[Status | None] = []
     while len(statuses) < len(keys):
-        statuses += await writer.run("", partial(_first_few, keys[len(statuses) :]))
+        statuses += await writer.read("", partial(_first_few, keys[len(statuses) :]))
     return statuses
 
 
 async def full_status(writer: Writer, name: str, uid: str) -> Status:
-    return await writer.run(name, lambda repository, now: describe(repository.open(name, uid), now))
+    return await writer.read(name, lambda repository, now: describe(repository.open(name, uid), now))
 
 
 def _first_few(keys: Sequence[int], repository: Repository, now: int) -> list[Status | None]:

@@ -1,7 +1,7 @@
 """Safe retries: a request that comes again with its `request_id` gets its first reply."""
 
+import copy
 import hashlib
-from collections.abc import Callable
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -12,37 +12,35 @@ from stoprule.server.store.sql_ledger import SqlLedger
 from stoprule.wire.types.failures import ConflictError
 
 M = TypeVar("M", bound=Message)
+_DIGEST_BYTES = 8
 
 
 class Receipt:
     def __init__(self, request: Message, request_id: str) -> None:
         check_text("request_id", request_id, longest=MAX_NAME, empty=True)
-        self._id = request_id
+        self.id = request_id
         content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
-        self._digest = hashlib.blake2b(content, digest_size=8).digest()
+        self._digest = hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
-    def first_reply(self, ledger: SqlLedger, kind: type[M]) -> M | None:
-        stored = ledger.receipt(self._id) if self._id else None
+    def of_part(self, start: int) -> "Receipt":
+        """That of a batch's items from `start`. A later part's id is longer than any that a caller may give."""
+        if not (start and self.id):
+            return self
+        part = copy.copy(self)
+        part.id = f"{self.id}{start:>{MAX_NAME}}"
+        return part
+
+    def first_reply(self, ledger: SqlLedger, kind: type[M]) -> tuple[M, int] | None:
+        """The reply, and the `stop` that it was kept with."""
+        stored = ledger.receipt(self.id) if self.id else None
         if stored is None:
             return None
         digest, reply = stored
-        if digest != self._digest:
-            raise ConflictError(f"request_id: {self._id!r} was already used for another request")
-        return kind.FromString(reply)
+        if digest[:_DIGEST_BYTES] != self._digest:
+            raise ConflictError(f"request_id: {self.id!r} was already used for another request")
+        return kind.FromString(reply), int.from_bytes(digest[_DIGEST_BYTES:])
 
-    def keep(self, ledger: SqlLedger, reply: Message) -> None:
-        if self._id:
-            ledger.add_receipt(self._id, self._digest, reply.SerializeToString())
-
-    def once(self, ledger: SqlLedger, kind: type[M], perform: Callable[[], M], *, always: bool = False) -> M:
-        """The first reply, or that of `perform`.
-
-        A call that wrote no row is harmless to repeat, and is kept only with `always`.
-        """
-        reply = self.first_reply(ledger, kind)
-        if reply is None:
-            writes = ledger.writes
-            reply = perform()
-            if always or ledger.writes != writes:
-                self.keep(ledger, reply)
-        return reply
+    def keep(self, ledger: SqlLedger, reply: Message, stop: int = 0) -> None:
+        """If the reply is to a part of a batch, `stop` is where the next part starts."""
+        if self.id:
+            ledger.add_receipt(self.id, self._digest + (stop.to_bytes(4) if stop else b""), reply.SerializeToString())

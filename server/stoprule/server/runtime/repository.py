@@ -1,9 +1,9 @@
 """All experiments: loading, creating, saving and deleting them within a transaction."""
 
 import secrets
+import time
 import uuid
-from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from stoprule.policies.core import codec
 from stoprule.server.machine import creation
@@ -11,63 +11,73 @@ from stoprule.server.machine.description import state_of
 from stoprule.server.machine.events import Deleted, Event, Finished, Warned
 from stoprule.server.machine.state import Experiment
 from stoprule.server.runtime import notices
+from stoprule.server.runtime.cache import Cache, Cached
 from stoprule.server.store.database import Database
 from stoprule.server.store.experiment_rows import ExperimentRows, Head
-from stoprule.server.store.sql_ledger import SqlLedger
+from stoprule.server.store.sql_ledger import Receipts, SqlLedger, find_receipts
 from stoprule.wire.types.failures import NotFoundError
 from stoprule.wire.types.settings import Settings, check_name
 from stoprule.wire.types.status import State
 
-CACHED_EXPERIMENTS = 20_000
-
-
-@dataclass
-class _Cached:
-    """An experiment, and what the store holds of it."""
-
-    experiment: Experiment
-    ledger: SqlLedger
-    revision: int = -1
-    progress: bytes = b""
-    finished: bool = False
+TURN_SECONDS = 0.01
+"""After this long a transaction starts no further job, and a job no further fold."""
 
 
 class Repository:
-    """Keeps experiments in memory between transactions, and never trusts a copy whose revision is not the store's."""
+    """One worker's view of the store. It never trusts a copy in memory whose revision is not the store's.
 
-    def __init__(self, database: Database) -> None:
+    If its database only reads, it locks nothing and saves nothing.
+    """
+
+    def __init__(self, database: Database, cache: Cache, expiry_held_until: int = 0) -> None:
         self.database = database
-        self.expiry_held_until = 0
+        self.expiry_held_until = expiry_held_until
         self._rows = ExperimentRows(database)
-        self._cache: OrderedDict[int, _Cached] = OrderedDict()
-        self._held: dict[str, _Cached] = {}
+        self._cache, self._era = cache, cache.era
+        self._heads: dict[str, Head] = {}
+        """Of the experiments that are locked, and not yet loaded."""
+        self._receipts: Receipts = {}
+        self._held: dict[str, Cached] = {}
         self._events: list[Event] = []
+
+    def begin(self, calls: Sequence[tuple[str, str]], *, wait: bool) -> set[str]:
+        """Start a transaction for calls, each a name and a request id. Gives the names that another has locked.
+
+        If it may `wait`, each lock is taken only when it is needed.
+        """
+        self._era = self._cache.era
+        self.database.begin()
+        names = [name for name in dict(calls) if name and "\0" not in name]
+        if wait or self.database.reading or not names:
+            return set()
+        self._heads, taken = self._rows.lock_free(names)
+        wanted = [(self._heads[name].key, request) for name, request in calls if request and name in self._heads]
+        if len(wanted) > 1:
+            self._receipts.update(find_receipts(self.database, wanted))
+        return taken
 
     def commit(self) -> list[Event]:
         """Make the transaction durable, and say what happened in it."""
-        for cached in self._held.values():
-            self._save(cached)
+        if not self.database.reading:
+            for cached in self._held.values():
+                self._save(cached)
         self.database.commit()
+        for cached in self._held.values():
+            self._cache.put(cached, self._era)
         events = self._events.copy()
-        self._held.clear()
-        self._events.clear()
-        while len(self._cache) > CACHED_EXPERIMENTS:
-            self._cache.popitem(last=False)
+        self._end()
         return events
 
-    def rollback(self) -> None:
+    def rollback(self, cause: Exception) -> None:
         """Undo the transaction, in memory too: memory never runs ahead of the store."""
-        self.database.rollback()
-        for cached in self._held.values():
-            self._cache.pop(cached.ledger.key, None)
-        self._held.clear()
-        self._events.clear()
+        self.database.rollback(cause)
+        self._end()
 
     def find(self, name: str) -> Experiment | None:
         """The experiment, locked for the rest of the transaction."""
         if name not in self._held:
             check_name(name)
-            if head := self._rows.lock(name):
+            if head := self._heads.pop(name, None) or self._rows.lock(name):
                 self._held[name] = self._load(head)
         return self._held[name].experiment if name in self._held else None
 
@@ -76,7 +86,9 @@ class Repository:
         experiment = self.find(name)
         if experiment is None or uid not in ("", experiment.identity.uid):
             raise not_found(name, replaced=experiment is not None)
-        experiment.expiry_held_until = self.expiry_held_until
+        experiment.expiry_held_until, experiment.folds_held_until = self.expiry_held_until, 0
+        until = time.perf_counter() + TURN_SECONDS
+        experiment.must_yield = lambda: time.perf_counter() > until
         if not experiment.is_closed:
             _ = experiment.policy  # Unreadable state stops it now, not at its next fold.
         return experiment
@@ -86,9 +98,12 @@ class Repository:
         return self._held[experiment.identity.name].ledger
 
     def peek(self, key: int) -> Experiment | None:
-        """The experiment as last saved, to look at. It is not locked, so changes to it are lost."""
+        """The experiment as last saved, to look at. It is not locked, and changes to it are not saved."""
         if not (head := self._rows.peek(key)):
             return None
+        if self.database.reading:
+            self._heads[head.name] = head
+            return self.find(head.name)
         experiment = self._construct(head).experiment
         experiment.adopt(*self._rows.progress_and_result(head))
         return experiment
@@ -103,7 +118,7 @@ class Repository:
             return None
         ledger = SqlLedger(self.database, key, draft.identity)
         experiment = draft.start(ledger, self._announce)
-        self._held[name] = self._cache[key] = _Cached(experiment, ledger, revision=0)
+        self._held[name] = Cached(experiment, ledger, revision=0)
         return experiment
 
     def delete(self, name: str, uid: str = "") -> None:
@@ -111,7 +126,8 @@ class Repository:
         key = self.key_of(name, uid, lock=True)
         self._rows.delete(key)
         self._held.pop(name, None)
-        self._cache.pop(key, None)
+        self._heads.pop(name, None)
+        self._cache.take(key)
         self._events.append(Deleted(name))
 
     def key_of(self, name: str, uid: str = "", *, lock: bool = False) -> int:
@@ -126,21 +142,27 @@ class Repository:
         if isinstance(event, Finished | Warned) and (held := self._held.get(event.name)):
             notices.post(self.database, held.experiment, event)
 
-    def _load(self, head: Head) -> _Cached:
-        cached = self._cache.pop(head.key, None) or self._construct(head)
-        if cached.revision != head.revision:
+    def _end(self) -> None:
+        for each in (self._heads, self._receipts, self._held, self._events):
+            each.clear()
+
+    def _load(self, head: Head) -> Cached:
+        cached = self._cache.take(head.key) or self._construct(head)
+        experiment = cached.experiment
+        experiment.ledger = cached.ledger = cached.ledger.through(self.database, experiment.identity)
+        experiment.announce, cached.ledger.foreseen = self._announce, self._receipts
+        if cached.revision != head.revision or cached.progress != head.progress:
             cached.experiment.adopt(*self._rows.progress_and_result(head))
             cached.revision, cached.progress = head.revision, head.progress
             cached.finished = head.state == State.FINISHED
-        self._cache[head.key] = cached
         return cached
 
-    def _construct(self, head: Head) -> _Cached:
+    def _construct(self, head: Head) -> Cached:
         identity = self._rows.identity(head)
         ledger = SqlLedger(self.database, head.key, identity)
-        return _Cached(Experiment(identity, ledger, self._announce), ledger)
+        return Cached(Experiment(identity, ledger, self._announce), ledger)
 
-    def _save(self, cached: _Cached) -> None:
+    def _save(self, cached: Cached) -> None:
         experiment, key = cached.experiment, cached.ledger.key
         progress = codec.encode(experiment.progress)
         if experiment.result and not cached.finished:
@@ -150,7 +172,8 @@ class Repository:
             return
         cached.revision += 1
         cached.progress = progress
-        self._rows.save(key, cached.revision, state_of(experiment), experiment.progress.due, progress)
+        head = Head(key, experiment.identity.name, cached.revision, state_of(experiment).value, progress)
+        self._rows.save(head, experiment.progress.due)
 
 
 def not_found(name: str, *, replaced: bool) -> NotFoundError:

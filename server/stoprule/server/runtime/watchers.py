@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.auth.access import caller
@@ -11,6 +12,11 @@ from stoprule.server.machine.events import Deleted, Event, Finished
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import catalog
+from stoprule.server.store.decoding import readable
+from stoprule.v1.result_pb2 import Result
+from stoprule.v1.service_pb2 import WatchResponse
+from stoprule.wire.codecs.result_codec import result_from_proto
+from stoprule.wire.codecs.status_codec import announcement_to_proto
 from stoprule.wire.types.failures import ResourceExhaustedError, UnavailableError
 from stoprule.wire.types.status import Announcement
 
@@ -52,7 +58,7 @@ class Watchers:
 
     async def _wake_since(self, results_before: int | None) -> int:
         keys = {watcher.key for watcher in self._watchers if watcher.key is not None}
-        results, running = await self._writer.run("", lambda repository, _: _survey(repository, list(keys)))
+        results, running = await self._writer.read("", lambda repository, _: _survey(repository, list(keys)))
         ended = keys - running
         for watcher in self._watchers:
             if watcher.key in ended if watcher.name else results != results_before:
@@ -65,14 +71,14 @@ class Watchers:
         for watcher in self._watchers:
             watcher.alarm.set()
 
-    async def watch(self, name: str, uid: str, after: int) -> AsyncGenerator[Announcement, None]:
+    async def watch(self, name: str, uid: str, after: int) -> AsyncGenerator[WatchResponse, None]:
         """The result of the experiment `name`, or, with no name, every result numbered above `after`."""
 
-        def look(repository: Repository, _: int) -> tuple[int | None, list[Announcement]]:
+        def look(repository: Repository, _: int) -> tuple[int | None, list[WatchResponse]]:
             if name:
                 key = repository.key_of(name, uid)
-                return key, catalog.announcements(repository.database, 0, 1, key)
-            return None, catalog.announcements(repository.database, after, _PAGE)
+                return key, [_message(*row) for row in catalog.results(repository.database, 0, 1, key)]
+            return None, [_message(*row) for row in catalog.results(repository.database, after, _PAGE)]
 
         if len(self._watchers) >= self._limit:
             raise ResourceExhaustedError(f"the server is at its limit of {self._limit:,} watchers (--max-watchers)")
@@ -81,7 +87,7 @@ class Watchers:
         try:
             while not self._closed:
                 watcher.alarm.clear()
-                watcher.key, found = await self._writer.run("", look)
+                watcher.key, found = await self._writer.read("", look)
                 for announcement in found:
                     if int(announcement.resume_token) > after:
                         after = int(announcement.resume_token)
@@ -94,6 +100,14 @@ class Watchers:
             raise UnavailableError("the server is stopping")
         finally:
             self._watchers.remove(watcher)
+
+
+@lru_cache(maxsize=_PAGE)
+def _message(name: str, uid: str, stored: bytes, number: int) -> WatchResponse:
+    """All watchers share it. Going by way of the record fills in what an earlier release did not store."""
+    with readable(name):
+        result = result_from_proto(Result.FromString(stored))
+    return announcement_to_proto(Announcement(name, uid, result, str(number)))
 
 
 def _survey(repository: Repository, keys: list[int]) -> tuple[int, set[int]]:

@@ -4,11 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from stoprule.server.store import schema
-from stoprule.server.store.database import Database
-from stoprule.server.store.decoding import readable
-from stoprule.v1 import result_pb2
-from stoprule.wire.codecs.result_codec import result_from_proto
-from stoprule.wire.types.status import Announcement, State
+from stoprule.server.store.database import Database, Row
+from stoprule.wire.types.status import State
 
 
 def search(
@@ -46,19 +43,14 @@ def newest(database: Database, state: State | None, prefix: str, limit: int, off
     return dict(rows)
 
 
-def announcements(database: Database, after: int, limit: int, key: int | None = None) -> list[Announcement]:
-    """The results numbered above `after`, in order, of one experiment or of all."""
+def results(database: Database, after: int, limit: int, key: int | None = None) -> list[Row]:
+    """The name, uid, result and number of those numbered above `after`, in order, of one experiment or of all."""
     only, parameters = ("", ()) if key is None else ("AND experiment = ?", (key,))
-    rows = database.run(
+    return database.run(
         "SELECT name, uid, result, number FROM results JOIN experiments USING (experiment)"
         f" JOIN identities USING (experiment) WHERE number > ? {only} ORDER BY number LIMIT ?",
         *(after, *parameters, limit),
     )
-    found = []
-    for name, uid, result, number in rows:
-        with readable(name):
-            found.append(Announcement(name, uid, result_from_proto(result_pb2.Result.FromString(result)), str(number)))
-    return found
 
 
 def due(database: Database, now: int, limit: int) -> list[str]:
@@ -77,9 +69,19 @@ def add_to_trash(database: Database, key: int, *, deleted: bool) -> None:
     )
 
 
+def holding_rewards(database: Database) -> list[str]:
+    """The experiments that hold rewards for units whose exposures have not come."""
+    sql = "SELECT name FROM experiments e WHERE (SELECT min(arrival) FROM held WHERE experiment = e.experiment) > 0"
+    return [name for (name,) in database.run(sql)]
+
+
+def has_trash(database: Database) -> bool:
+    return bool(database.run("SELECT 1 FROM trash LIMIT 1"))
+
+
 def empty_trash(database: Database, rows: int) -> bool:
     """Remove about this many rows of deleted and pruned experiments, and say whether more may be left."""
-    sql = f"SELECT experiment, deleted FROM trash ORDER BY experiment LIMIT 1 {database.lock_row}"
+    sql = f"SELECT experiment, deleted FROM trash ORDER BY experiment LIMIT 1 {database.lock_free_row}"
     for key, deleted in database.run(sql):
         if not _remove_rows(database, key, schema.LARGE_TABLES if deleted else schema.PULL_TABLES, rows):
             database.run("DELETE FROM trash WHERE experiment = ?", key)

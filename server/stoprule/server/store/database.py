@@ -2,34 +2,77 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from stoprule.policies.core.errors import StopruleError
 
 Row = tuple[Any, ...]
+READERS = 3
+"""How many transactions that only read a server runs at once."""
 
 
 class StoreError(StopruleError):
     """The store cannot be used."""
 
 
+class DamagedStoreError(StoreError):
+    """A part of the store's file cannot be read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Upsert:
+    """A way to write a table's rows. Each holds its `key`, which starts with the experiment, and then the rest."""
+
+    table: str
+    key: tuple[str, ...]
+    fixed: tuple[str, ...]
+    changing: tuple[str, ...] = ()
+    """What is replaced if the row is there. With none of these, it must not be."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return self.key + self.fixed + self.changing
+
+    @cached_property
+    def of_one(self) -> str:
+        return self.of(f"VALUES ({', '.join('?' * len(self.columns))})")
+
+    def of(self, source: str) -> str:
+        changes = ", ".join(f"{column} = excluded.{column}" for column in self.changing)
+        conflict = changes and f" ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {changes}"
+        return f"INSERT INTO {self.table} ({', '.join(self.columns)}) {source}{conflict}"
+
+
 class Database(ABC):
-    """One connection, which one thread uses at a time. Statements mark their parameters with `?`."""
+    """One transaction after another, for one thread at a time. Statements mark their parameters with `?`."""
 
     failures: ClassVar[tuple[type[Exception], ...]]
     """What the driver raises when the store, and not the statement, is at fault."""
+    waits: ClassVar[tuple[type[Exception], ...]] = ()
+    """What it raises when a lock or a statement has run out of time. The store itself may be well."""
+    writers: ClassVar[int]
+    """How many transactions that write a server runs at once."""
     dialect: ClassVar[dict[str, str]]
     """How this database spells the `{placeholders}` of the schema."""
-    lock_row: ClassVar[str]
+    lock_row = ""
     """Appended to a SELECT, it holds the row until the transaction ends."""
+    lock_free_row = ""
+    """The same, but it passes over a row that another transaction holds."""
     one_of: ClassVar[str]
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
-    each: ClassVar[str]
-    """A table of the whole numbers that `listed` made into a parameter: each `value`, and its place `key` from 0."""
-
+    reading = False
+    """Whether it only reads. Each transaction then sees the store as it was at one moment."""
+    skew = 0
+    """The nanoseconds that the database's clock was ahead of this machine's, when the latest transaction began."""
     changes = 0
     """Rises whenever a row is written, so it tells a transaction that reached the disk from one that only read."""
+
+    @abstractmethod
+    def another(self, *, reading: bool) -> "Database":
+        """The same store, for another thread. It must be closed before this one is."""
 
     @abstractmethod
     def listed(self, values: Sequence[int] | Sequence[str]) -> object: ...
@@ -45,8 +88,8 @@ class Database(ABC):
         """Returns only when the transaction is durable."""
 
     @abstractmethod
-    def rollback(self) -> None:
-        """Never fails: a broken connection is dropped, and `begin` makes a new one."""
+    def rollback(self, cause: Exception | None = None) -> None:
+        """Never fails: a broken connection is dropped, and `begin` gets a new one."""
 
     @abstractmethod
     def run(self, sql: str, *parameters: object) -> list[Row]: ...
@@ -62,8 +105,19 @@ class Database(ABC):
 
         Unlike a statement with `one_of`, it takes the same time however many other rows the experiment has.
         """
-        sql = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key} {self.one_of}"
-        return self.run(sql, experiment, self.listed(values))
+        select = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key}"
+        if len(values) == 1:
+            return self.run(f"{select} = ?", experiment, values[0])
+        return self.run(f"{select} {self.one_of}", experiment, self.listed(values))
+
+    def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
+        """As `find`, for pairs of an experiment and a value."""
+        sql = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key} = ?"
+        return [row for pair in pairs for row in self.run(sql, *pair)]
+
+    def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
+        """The rows may be sent later, with others: by the commit, or by the first statement that could read them."""
+        self.run_many(upsert.of_one, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self.run_many(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)
@@ -72,6 +126,12 @@ class Database(ABC):
         """Each row holds the new values of `columns`, then those of the primary `key`. No key may come twice."""
         changes = ", ".join(f"{column} = ?" for column in columns)
         self.run_many(f"UPDATE {table} SET {changes} WHERE {' AND '.join(f'{column} = ?' for column in key)}", rows)
+
+    def hang_up_if_silent(self) -> None:  # noqa: B027
+        """Make a statement fail whose answer is long overdue. Unlike the rest, it is for another thread to call."""
+
+    def end_frozen_peers(self) -> None:  # noqa: B027
+        """Between transactions: free the locks of other servers that have stopped in the middle of one."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -18,6 +18,8 @@ class EpochRows:
         self._database = database
         self._key = key
         self._identity = identity
+        self.learned_bytes = 0
+        """The size of what was last read or saved of it."""
 
     def add(self, number: int, plan: Plan) -> None:
         self._run(
@@ -58,13 +60,15 @@ class EpochRows:
     def learned(self, added: Sequence[str] = ()) -> Monitor:
         with readable(self._identity.name):
             [(state,)] = self._run("SELECT state FROM learned WHERE experiment = ?")
+            self.learned_bytes = len(state)
             return self._identity.new_monitor(added).restore(bytes(state))
 
     def save_learned(self, monitor: Monitor) -> None:
+        self.learned_bytes = len(state := monitor.save())
         self._run(
             "INSERT INTO learned (experiment, state) VALUES (?, ?)"
             " ON CONFLICT (experiment) DO UPDATE SET state = excluded.state",
-            monitor.save(),
+            state,
         )
 
     def add_version(self, version: int, plan: Plan) -> None:

@@ -1,5 +1,6 @@
 """The few rows that each experiment has from its creation to its deletion: identity, progress and result."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stoprule.policies.core import codec
@@ -7,7 +8,7 @@ from stoprule.policies.core.results import Result
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.progress import Progress
 from stoprule.server.store import catalog, schema
-from stoprule.server.store.database import Database
+from stoprule.server.store.database import Database, Row, Upsert
 from stoprule.server.store.decoding import readable
 from stoprule.v1 import result_pb2, settings_pb2
 from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
@@ -26,6 +27,7 @@ class Head(NamedTuple):
 
 
 _SELECT = "SELECT experiment, name, revision, state, progress FROM experiments"
+_HEADS = Upsert("experiments", ("experiment",), ("name",), ("revision", "state", "due", "progress"))
 
 
 class ExperimentRows:
@@ -36,6 +38,18 @@ class ExperimentRows:
         """The head of the experiment, locked for the rest of the transaction."""
         rows = self._database.run(f"{_SELECT} WHERE name = ? {self._database.lock_row}", name)
         return Head(*rows[0]) if rows else None
+
+    def lock_free(self, names: Sequence[str]) -> tuple[dict[str, Head], set[str]]:
+        """The heads that could be locked at once, and the names of those that another transaction holds."""
+        database = self._database
+
+        def named(select: str, names: Sequence[str], lock: str = "") -> list[Row]:
+            match, value = ("= ?", names[0]) if len(names) == 1 else (database.one_of, database.listed(names))
+            return database.run(f"{select} WHERE name {match} {lock}", value)
+
+        heads = {row[1]: Head(*row) for row in named(_SELECT, names, database.lock_free_row)}
+        missing = [name for name in names if name not in heads] if database.lock_free_row else []
+        return heads, {name for (name,) in named("SELECT name FROM experiments", missing)} if missing else set()
 
     def peek(self, key: int) -> Head | None:
         rows = self._database.run(f"{_SELECT} WHERE experiment = ?", key)
@@ -85,11 +99,8 @@ class ExperimentRows:
         )
         return int(key)
 
-    def save(self, key: int, revision: int, state: State, due: int | None, progress: bytes) -> None:
-        self._database.run(
-            "UPDATE experiments SET revision = ?, state = ?, due = ?, progress = ? WHERE experiment = ?",
-            *(revision, state.value, due, progress, key),
-        )
+    def save(self, head: Head, due: int | None) -> None:
+        self._database.put(_HEADS, [(head.key, head.name, head.revision, head.state, due, head.progress)])
 
     def add_result(self, key: int, result: Result) -> None:
         # The counter's row stays locked until the commit, so results become visible in the order of their

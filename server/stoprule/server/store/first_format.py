@@ -4,6 +4,7 @@ Those rows are never converted, so the migration takes no longer for a large sto
 they are, until their experiment is pruned or deleted. Nothing is added to them.
 """
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -27,6 +28,12 @@ class OldRows:
     def __init__(self, database: Database, key: int) -> None:
         self._database = database
         self._key = key
+
+    def through(self, database: Database) -> "OldRows":
+        """The same rows for another transaction, with no need to look at their extent again."""
+        other = copy.copy(self)
+        other._database = database
+        return other
 
     def before(self, later: Pulls) -> Pulls:
         """All the experiment's pulls."""

@@ -13,12 +13,13 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.identity import BLOCK
 from stoprule.server.machine.progress import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, PullState, join, locate, pull_type
-from stoprule.server.store.database import Database, Row
+from stoprule.server.store.database import Database, Row, Upsert
 
 _SHARED = ("id", "number", "epoch", "issued")
 """The first fields of a record. The row holds those of its first pull, and the others' follow from them."""
 _COLUMNS = (*_SHARED, "packed")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM blocks WHERE experiment = ?"
+_BLOCKS = Upsert("blocks", ("experiment", "id"), _SHARED[1:], ("packed", "pending"))
 
 
 class PullRows:
@@ -34,7 +35,7 @@ class PullRows:
         blocks = self._pack(pulls, [*range(0, len(pulls), BLOCK), len(pulls)])
         firsts = pulls.view(self._halves)["shared"][::BLOCK].tolist()
         rows = [(self._key, *first, *block) for first, block in zip(firsts, blocks, strict=True)]
-        self._database.insert("blocks", ("experiment", *_COLUMNS, "pending"), rows)
+        self._database.put(_BLOCKS, rows)
 
     def find(self, ids: Ints) -> PullRecords:
         pulls = self._unpack(self._blocks(ids))
@@ -53,8 +54,8 @@ class PullRows:
         for row in rows:
             edges.append(edges[-1] + len(row[-1]) // self._size)
         blocks = zip(rows, self._pack(pulls, edges), strict=True)
-        if changed := [(*block, self._key, row[0]) for row, block in blocks if block[0] != row[-1]]:
-            self._database.update("blocks", ("packed", "pending"), ("experiment", "id"), changed)
+        if changed := [(self._key, *row[:-1], *block) for row, block in blocks if block[0] != row[-1]]:
+            self._database.put(_BLOCKS, changed)
 
     def starting_at(self, first_id: int, limit: int) -> PullRecords:
         sql, full = f"{_SELECT} AND id >= ? ORDER BY id LIMIT ?", limit // BLOCK + 2

@@ -1,15 +1,25 @@
 """The stored rows of one experiment. Reads see this transaction's writes."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.ledger import Pulls
 from stoprule.server.store import catalog
-from stoprule.server.store.database import Database
+from stoprule.server.store.database import Database, Upsert
 from stoprule.server.store.epoch_rows import EpochRows
 from stoprule.server.store.first_format import OldRows
 from stoprule.server.store.pull_rows import PullRows
 from stoprule.server.store.unit_rows import UnitRows
+
+Receipts = dict[tuple[int, str], tuple[bytes, bytes] | None]
+"""By an experiment's key and a request's id: the request's digest and its reply, if it has come before."""
+_RECEIPTS = Upsert("receipts", ("experiment", "request_id"), ("digest", "reply"))
+
+
+def find_receipts(database: Database, wanted: Sequence[tuple[int, str]]) -> Receipts:
+    rows = database.find_pairs("receipts", _RECEIPTS.columns, "request_id", wanted)
+    return dict.fromkeys(wanted) | {row[:2]: row[2:] for row in rows}
 
 
 class SqlLedger:
@@ -22,6 +32,16 @@ class SqlLedger:
         self._old = OldRows(database, key)
         self.units = UnitRows(database, key)
         self.epochs = EpochRows(database, key, identity)
+        self.foreseen: Receipts = {}
+        """What this transaction has looked up already. Each answer is used once."""
+
+    def through(self, database: Database, identity: Identity) -> "SqlLedger":
+        """The same rows, for another worker's transaction."""
+        if database is self._database:
+            return self
+        other = SqlLedger(database, self.key, identity)
+        other._old, other.epochs.learned_bytes = self._old.through(database), self.epochs.learned_bytes
+        return other
 
     @cached_property
     def pulls(self) -> Pulls:
@@ -37,14 +57,10 @@ class SqlLedger:
 
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:
         """The digest of the request that first came with this id, and its reply."""
-        sql = "SELECT digest, reply FROM receipts WHERE experiment = ? AND request_id = ?"
-        return next(iter(self._database.run(sql, self.key, request_id)), None) or self._old.receipt(request_id)
+        if (self.key, request_id) in self.foreseen:
+            return self.foreseen.pop((self.key, request_id)) or self._old.receipt(request_id)
+        rows = self._database.find("receipts", _RECEIPTS.fixed, self.key, "request_id", [request_id])
+        return next(iter(rows), None) or self._old.receipt(request_id)
 
     def add_receipt(self, request_id: str, digest: bytes, reply: bytes) -> None:
-        self._database.run(
-            "INSERT INTO receipts (experiment, request_id, digest, reply) VALUES (?, ?, ?, ?)",
-            self.key,
-            request_id,
-            digest,
-            reply,
-        )
+        self._database.put(_RECEIPTS, [(self.key, request_id, digest, reply)])

@@ -1,5 +1,6 @@
 """The embedded store: one SQLite file, which one server owns."""
 
+import copy
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,34 +11,55 @@ from typing import ClassVar
 from filelock import FileLock, Timeout
 
 from stoprule.server.store import schema
-from stoprule.server.store.database import Database, Row, StoreError
+from stoprule.server.store.database import DamagedStoreError, Database, Row, StoreError
+
+OLDEST_SQLITE = (3, 35)
+"""It has RETURNING."""
+_WRITERS_CACHE_KIB = 16_384
 
 
 class Sqlite(Database):
-    failures = (sqlite3.OperationalError,)
+    """Rows need no locks, as BEGIN IMMEDIATE has locked the whole file against other writers."""
+
+    failures = (sqlite3.OperationalError, StoreError)
+    writers = 1
     dialect: ClassVar = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
-    lock_row = ""  # BEGIN IMMEDIATE has locked the whole file.
     one_of = "IN (SELECT value FROM json_each(?))"
-    each = "json_each(?)"
 
     def __init__(self, path: Path) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
+            raise StoreError(f"this Python has SQLite {found}, and the store needs {needed} or later, or PostgreSQL")
+        self._path = path.resolve()
         with ExitStack() as stack:
             try:
-                self._open(path.resolve(), stack)
+                self._open(stack)
             except Timeout:
                 raise StoreError(f"another server is using {path}; only one can use a SQLite file") from None
-            except (sqlite3.Error, OSError) as error:
+            except (sqlite3.Error, OSError, DamagedStoreError) as error:
                 raise StoreError(f"cannot open {path}: {error}") from error
             self._held = stack.pop_all()
 
-    def _open(self, path: Path, stack: ExitStack) -> None:
-        self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        stack.callback(self._connection.close)
-        stack.enter_context(FileLock(f"{path}.lock", blocking=False, thread_local=False))
+    def _open(self, stack: ExitStack) -> None:
+        self._connect(stack)
+        stack.enter_context(FileLock(f"{self._path}.lock", blocking=False, thread_local=False))
         schema.check(self)  # Before the journal mode, which would alter a file that is not ours.
         self.run("PRAGMA journal_mode = WAL")
-        self.run("PRAGMA synchronous = FULL")
+        self.run("SELECT 1 FROM json_each('[]')")  # Before 3.38, SQLite could be built without it.
         schema.migrate(self)
+
+    def _connect(self, stack: ExitStack) -> None:
+        self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        stack.callback(self._connection.close)
+        self.run("PRAGMA synchronous = FULL")
+        self.run("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
+        self.run("PRAGMA query_only = ON" if self.reading else f"PRAGMA cache_size = -{_WRITERS_CACHE_KIB}")
+
+    def another(self, *, reading: bool) -> "Sqlite":
+        other = copy.copy(self)
+        other.reading, other._held = reading, ExitStack()
+        other._connect(other._held)
+        return other
 
     def listed(self, values: Sequence[int] | Sequence[str]) -> object:
         return json.dumps(list(values))
@@ -46,22 +68,30 @@ class Sqlite(Database):
         return list_tables(self._connection)
 
     def begin(self) -> None:
-        self._connection.execute("BEGIN IMMEDIATE")
+        self.run("BEGIN" if self.reading else "BEGIN IMMEDIATE")
 
     def commit(self) -> None:
-        self._connection.execute("COMMIT")
+        self.run("COMMIT")
 
-    def rollback(self) -> None:
+    def rollback(self, cause: Exception | None = None) -> None:
         with suppress(sqlite3.Error):
             self._connection.rollback()
 
     def run(self, sql: str, *parameters: object) -> list[Row]:
-        rows = self._connection.execute(sql, parameters).fetchall()
+        try:
+            rows = self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            _check_damage(error)
+            raise
         self.changes = self._connection.total_changes
         return rows
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        self._connection.executemany(sql, rows)
+        try:
+            self._connection.executemany(sql, rows)
+        except sqlite3.DatabaseError as error:
+            _check_damage(error)
+            raise
         self.changes = self._connection.total_changes
 
     def scan(self, table: str, rows_at_once: int) -> Iterator[tuple[list[str], list[Row]]]:
@@ -72,6 +102,11 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._held.close()
+
+
+def _check_damage(error: sqlite3.DatabaseError) -> None:
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        raise DamagedStoreError(f"{error}: the file is damaged, so restore it from a backup") from None
 
 
 def list_tables(connection: sqlite3.Connection) -> set[str]:

@@ -9,7 +9,7 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
 from stoprule.server.store.database import Database, Row
 
-_DROPPED_AT_ONCE = 20_000
+_DROPPED_AT_ONCE = 2_000
 
 
 class UnitRows:

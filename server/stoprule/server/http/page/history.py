@@ -13,7 +13,7 @@ _EPOCHS_AT_ONCE = 16
 
 async def history(writer: Writer, status: Status) -> list[Epoch]:
     """Evenly spaced epochs, and the latest."""
-    folded = await writer.run(
+    folded = await writer.read(
         status.name, lambda repository, _: repository.open(status.name, status.uid).progress.evidence_epochs
     )
     # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
@@ -22,7 +22,7 @@ async def history(writer: Writer, status: Status) -> list[Epoch]:
     parts = [earlier[start : start + _EPOCHS_AT_ONCE] for start in range(0, len(earlier), _EPOCHS_AT_ONCE)]
     epochs = []
     for numbers in (*parts, range(folded)[-1:]):
-        epochs += await writer.run(status.name, partial(_read, status, numbers))
+        epochs += await writer.read(status.name, partial(_read, status, numbers))
     return epochs
 
 

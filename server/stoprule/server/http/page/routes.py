@@ -29,9 +29,9 @@ _CODES = {InvalidArgumentError: 400, PermissionDeniedError: 403, NotFoundError: 
 def page_routes(writer: Writer) -> list[web.RouteDef]:
     async def experiments(request: web.Request) -> web.Response:
         state, prefix = _state(request), caller.get().prefix
-        counts = await writer.run("", lambda repository, _: catalog.count(repository.database, prefix))
+        counts = await writer.read("", lambda repository, _: catalog.count(repository.database, prefix))
         paging = Paging.of(counts[state] if state else counts.total(), EXPERIMENTS_A_PAGE, _page(request))
-        names = await writer.run(
+        names = await writer.read(
             "", lambda store, _: catalog.newest(store.database, state, prefix, EXPERIMENTS_A_PAGE, paging.start)
         )
         rows = list(zip(names.values(), await brief_statuses(writer, list(names)), strict=True))

@@ -1,0 +1,121 @@
+"""Hands turns to workers, and their outcomes to those who wait. All of it runs on the event loop."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from stoprule.server.machine.events import Event
+from stoprule.server.runtime.lanes import Job, Lanes, Pace, Turn
+from stoprule.server.runtime.repository import TURN_SECONDS, Repository
+from stoprule.server.runtime.store_health import StoreHealth
+from stoprule.server.runtime.worker import Worker
+
+GATHER_SECONDS, LONGEST_GATHER = 0.00025, 0.004
+"""Waiting this long for each job in the last commit lets more callers share the next. A lone caller never waits."""
+OVERTAKE_SECONDS = 2 * TURN_SECONDS
+"""Jobs wait this long for a turn of their pace to end, and then get another worker. Fewer commits cost less."""
+_CLOSE_SECONDS = 2
+
+
+class Scheduler:
+    """The paces go in rotation. Neither slow lanes nor blocked ones get more than a third of the workers."""
+
+    def __init__(
+        self,
+        repositories: Sequence[Repository],
+        health: StoreHealth,
+        clock: Callable[[], int],
+        announce: Callable[[Event], None],
+    ) -> None:
+        self.lanes = Lanes()
+        self._loop = asyncio.get_running_loop()
+        self._announce = announce
+        self._idle = [Worker(repository, health, clock, self._hand_over) for repository in repositories]
+        self._busy: dict[Worker, Turn] = {}
+        self._share = max(1, len(repositories) // 3)
+        self._paces = list(Pace)
+        self._gathers = not repositories[0].database.reading
+        self._gathered = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._alarm = 0.0
+
+    @property
+    def stuck_since(self) -> float | None:
+        """From when every worker has been in one turn."""
+        return None if self._idle else max(turn.started for turn in self._busy.values())
+
+    def submit(self, name: str, work: Callable[[Repository, int], Any], request_id: str) -> asyncio.Future[Any]:
+        job = Job(name, work, request_id, self._loop.create_future())
+        self.lanes.add(job)
+        self._dispatch()
+        return job.future
+
+    def hang_up_on_silence(self) -> None:
+        for worker in self._busy:
+            worker.database.hang_up_if_silent()
+
+    async def close(self) -> None:
+        """Finish what is queued, unless the store keeps that waiting. A transaction that is left open is lost whole."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                while self.lanes:
+                    await asyncio.sleep(0.001)
+        self._paces.clear()
+        for worker in self._idle:
+            worker.stop()
+
+    def _dispatch(self) -> None:
+        now, soonest = time.monotonic(), None
+        for pace in self._paces.copy():
+            if self._idle and self.lanes.ready[pace] and (start := self._start_of(pace)) is not None:
+                if start <= now:
+                    worker = self._idle.pop()
+                    turn = self._busy[worker] = self.lanes.take(pace)
+                    worker.start(turn)
+                    self._paces.remove(pace)
+                    self._paces.append(pace)
+                    start = now + OVERTAKE_SECONDS
+                if self.lanes.ready[pace]:
+                    soonest = min(start, soonest or start)
+        if soonest and not (self._timer and self._alarm <= soonest):
+            if self._timer:
+                self._timer.cancel()
+            self._alarm, self._timer = soonest, self._loop.call_later(max(soonest - now, 0.001), self._wake)
+
+    def _start_of(self, pace: Pace) -> float | None:
+        """When the next turn of this pace may start, or None if one must end first."""
+        running = [turn.started for turn in self._busy.values() if turn.pace is pace]
+        if not running:
+            return self._gathered if pace is Pace.QUICK else 0
+        return max(running) + OVERTAKE_SECONDS if pace is Pace.QUICK or len(running) < self._share else None
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._dispatch()
+
+    def _hand_over(self, worker: Worker, turn: Turn, events: list[Event]) -> None:
+        """It is called on the worker's thread, which may outlive the loop."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._finish, worker, turn, events)
+
+    def _finish(self, worker: Worker, turn: Turn, events: list[Event]) -> None:
+        del self._busy[worker]
+        self._idle.append(worker)
+        self.lanes.give_back(turn)
+        done = [job for job in turn.jobs if job.done]
+        if self._gathers and turn.pace is Pace.QUICK and 2 < len(done) == len(turn.jobs):
+            self._gathered = time.monotonic() + min(len(done) * GATHER_SECONDS, LONGEST_GATHER)
+        for job in done:
+            if job.future.cancelled():
+                continue
+            if job.error:
+                job.future.set_exception(job.error)
+            else:
+                job.future.set_result(job.value)
+        self._dispatch()
+        if not self._paces:  # It was still at work when the others were stopped.
+            worker.stop()
+        for event in events:
+            self._announce(event)
