@@ -12,7 +12,7 @@ from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guar
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Combine, Metric
-from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
 from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift
@@ -91,6 +91,7 @@ __all__ = [
     "PermissionDeniedError",
     "Prognosis",
     "Pull",
+    "Ratio",
     "ResourceExhaustedError",
     "Result",
     "RewardModel",

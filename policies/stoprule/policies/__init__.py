@@ -5,7 +5,7 @@ from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guar
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Metric
-from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.planner import plan
 from stoprule.policies.planner.proposal import Lift
@@ -31,6 +31,7 @@ __all__ = [
     "Metric",
     "NoWorseThan",
     "Outcome",
+    "Ratio",
     "Resample",
     "Result",
     "RewardModel",

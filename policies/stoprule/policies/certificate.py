@@ -1,11 +1,13 @@
 """Making a result and its certificate."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Outcome, Result
 from stoprule.policies.design.design import Design, OnMismatch
+from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.policy import Policy, Verdict
 
 # The reasons to end with no answer. A record is verified against these words, so they never change.
@@ -60,14 +62,34 @@ def abandon(policy: Policy, outcome: Outcome, reason: str, totals: Tally, pulls:
 
 def clipping(design: Design) -> tuple[str, ...]:
     """The assumptions that go with `Bounded(..., clip=True)`."""
-    models = {"rewards": design.reward} | {
-        f"values of {name!r}": own.reward for name, own in design.guardrails.items() if name is not None
-    }
+    tested = _tested(design)
+    terms = {term for model in tested.values() for term in model.terms}
+    tested.update((name, own.reward) for name, own in design.metrics.items() if name in terms)
+    models = {"rewards" if name is None else f"values of {name!r}": model for name, model in tested.items()}
     return tuple(
         f"The claim is about clipped {what}: one outside {model.low:g} to {model.high:g} counts as the nearest end."
         for what, model in models.items()
         if model.clip
     )
+
+
+def ratios(design: Design) -> Iterator[str]:
+    """The assumptions that go with a `Ratio`."""
+    for name, model in _tested(design).items():
+        if model.terms:
+            above, below = model.terms
+            what = "An arm's mean" if name is None else f"On {name!r}, an arm's mean"
+            yield (
+                f"{what} is its mean of {above!r} over its mean of {below!r}, which is positive. If both that ratio and"
+                " its denominator drift, the split stays the same."
+            )
+            for term in (term for term in model.terms if term in design.metrics):
+                if not isinstance(missing := design.missing_of(term), str | None):
+                    yield f"A pull with no value of {term!r} in its window has the value {missing:g}."
+
+
+def _tested(design: Design) -> dict[str | None, RewardModel]:
+    return {None: design.reward} | {name: own.reward for name, own in design.guardrails.items()}
 
 
 def arm_counts(design: Design, totals: Tally) -> tuple[ArmCount, ...]:
@@ -93,7 +115,7 @@ def _certificate(policy: Policy, claim: str, evidence: tuple[Evidence, ...], tot
         guarantee=policy.guarantee,
         evidence=evidence,
         counts=arm_counts(design, totals),
-        assumptions=(*policy.assumptions(), *clipping(design)),
+        assumptions=(*policy.assumptions(), *clipping(design), *ratios(design)),
         policy=policy.name,
         policy_version=policy.version,
     )

@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoprule.policies.core.details import Observed
+from stoprule.policies.core.details import Detail, Observed
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.sums import CovariateSums, centred_covariate
+from stoprule.policies.design.sums import CovariateSums, Sums, centred_covariate, centred_products
 from stoprule.policies.policy import Policy
 
 
-def with_observed(epoch: Epoch, metric: str | None, observed: Observed, evidence: Policy) -> Epoch:
+def with_observed(
+    epoch: Epoch, metric: str | None, observed: Observed, evidence: Policy, terms: Pairs | None = None
+) -> Epoch:
     """The epoch with one metric's sums. They draw on its evidence as it stands, so no other epoch may fold first."""
     arms, pulled, rewards = len(epoch.shares), observed.arms, observed.rewards
     worst = np.isnan(rewards)
@@ -27,7 +29,35 @@ def with_observed(epoch: Epoch, metric: str | None, observed: Observed, evidence
         tally = Tally.of(arms, pulled, rewards)
     else:
         tally = Tally.of_pairs(arms, Pairs.of(pulled, rewards, rewards, observed.times))
-    return epoch.with_metric(metric, tally, missing, evidence.detail(observed))
+    detail = evidence.detail(observed)
+    return epoch.with_metric(metric, tally, missing, replace(detail, terms=terms) if terms else detail)
+
+
+def with_ratio_sums(design: Design, epoch: Epoch, metric: str | None, sums: Mapping[str, Sums], field: str) -> Epoch:
+    """A cohort's epoch that has a ratio's two metrics, with the ratio's terms. `Monitor.scored` gives its tally."""
+    model = design.reward if metric is None else design.metrics[metric].reward
+    if lacking := [term for term in model.terms if term not in epoch.metrics]:
+        raise InvalidArgumentError("metrics", f"{lacking[0]!r} is part of a Ratio, so the cohort needs its sums")
+    if unknown := sums.keys() - set(design.named_arms):
+        raise InvalidArgumentError(field, f"{min(unknown)!r} is not an arm")
+    (above, _), (below, _) = (epoch.metrics[term] for term in model.terms)
+    cross = np.zeros(len(design.arms))
+    for arm, name in enumerate(design.named_arms):
+        count, products, squares = sums.get(name, Sums(0, 0))
+        if not count == above.count[arm] == below.count[arm]:
+            problem = (
+                f"must be that of both {model.terms[0]!r} and {model.terms[1]!r}; count the units with no event too"
+            )
+            raise InvalidArgumentError(f"{field}[{name!r}].count", problem)
+        if count and squares is not None:
+            problem = "a Ratio takes only a count, and the sum of each unit's numerator times its denominator"
+            raise InvalidArgumentError(f"{field}[{name!r}]", problem)
+        means, spreads = (above.mean[arm], below.mean[arm]), (above.squares[arm], below.squares[arm])
+        cross[arm] = centred_products(count, means, spreads, products, f"{field}[{name!r}].sum")
+    far = np.sqrt(below.squares)  # No denominator is further than that from their mean.
+    columns = below.mean, below.squares, below.mean - far, below.mean + far, above.mean, above.squares, cross
+    terms = Pairs(np.arange(len(far)), below.count, *columns).rows(below.count > 0)
+    return epoch.with_metric(metric, Tally(below.count, 0 * far, 0 * far), epoch.missing, Detail(terms=terms or None))
 
 
 def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, CovariateSums]) -> Epoch:
@@ -45,6 +75,10 @@ def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, Covaria
         if metric is not None and metric not in epoch.metrics:
             raise InvalidArgumentError("covariates", f"has products with {metric!r:.100}, whose sums are not given")
         own = epoch.of_metric(metric)
+        if own.detail.terms:
+            raise InvalidArgumentError(
+                "covariates", "has products with a Ratio; give those with its two metrics instead"
+            )
         if (own.tally.count != epoch.tally.count).any():
             raise InvalidArgumentError("covariates", f"has products with {metric!r}, which covers other units")
         count, means, squares = (column[arms] for column in vars(own.tally).values())

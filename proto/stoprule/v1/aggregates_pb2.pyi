@@ -305,9 +305,9 @@ class Sums(_message.Message):
     count: _builtins.int
     """The number of units, those that earned nothing included."""
     sum: _builtins.float
-    """The sum of their rewards. Required."""
+    """The sum of their rewards. Required. For a Ratio, it is the sum of each unit's numerator times its denominator."""
     sum_of_squares: _builtins.float
-    """The sum of their rewards' squares. Required unless rewards are binary."""
+    """The sum of their rewards' squares. Required unless rewards are binary. A Ratio takes none."""
     def __init__(
         self,
         *,

@@ -123,6 +123,7 @@ class Epoch(_message.Message):
     RESIDUALS_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
     COHORT_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -187,6 +188,10 @@ class Epoch(_message.Message):
     def cohort(self) -> Global___Pairs:
         """For a cohort, in place of those two: covariates and rewards, by arm."""
 
+    @_builtins.property
+    def terms(self) -> Global___Pairs:
+        """For a Ratio: denominators and numerators, by arm. Its rewards are the scores that follow from them."""
+
     def __init__(
         self,
         *,
@@ -207,10 +212,11 @@ class Epoch(_message.Message):
         residuals: Global___Pairs | None = ...,
         profile: Global___Pairs | None = ...,
         cohort: Global___Pairs | None = ...,
+        terms: Global___Pairs | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015

@@ -681,6 +681,7 @@ class RewardModel(_message.Message):
     BOUNDED_FIELD_NUMBER: _builtins.int
     SUB_GAUSSIAN_FIELD_NUMBER: _builtins.int
     CONTINUOUS_FIELD_NUMBER: _builtins.int
+    RATIO_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def binary(self) -> Global___Binary:
         """Conversions, clicks, passes."""
@@ -697,6 +698,10 @@ class RewardModel(_message.Message):
     def continuous(self) -> Global___Continuous:
         """Revenue, latency."""
 
+    @_builtins.property
+    def ratio(self) -> Global___Ratio:
+        """Revenue per session, clicks per view."""
+
     def __init__(
         self,
         *,
@@ -704,12 +709,13 @@ class RewardModel(_message.Message):
         bounded: Global___Bounded | None = ...,
         sub_gaussian: Global___SubGaussian | None = ...,
         continuous: Global___Continuous | None = ...,
+        ratio: Global___Ratio | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "bounded", b"bounded", "continuous", b"continuous", "kind", b"kind", "sub_gaussian", b"sub_gaussian"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "bounded", b"bounded", "continuous", b"continuous", "kind", b"kind", "ratio", b"ratio", "sub_gaussian", b"sub_gaussian"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "bounded", b"bounded", "continuous", b"continuous", "kind", b"kind", "sub_gaussian", b"sub_gaussian"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "bounded", b"bounded", "continuous", b"continuous", "kind", b"kind", "ratio", b"ratio", "sub_gaussian", b"sub_gaussian"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["binary", "bounded", "sub_gaussian", "continuous"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["binary", "bounded", "sub_gaussian", "continuous", "ratio"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -802,3 +808,29 @@ class Continuous(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Continuous: _TypeAlias = Continuous  # noqa: Y015
+
+@_typing.final
+class Ratio(_message.Message):
+    """The mean of one further metric over that of another. Only those two are reported. The guarantee is asymptotic."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMERATOR_FIELD_NUMBER: _builtins.int
+    DENOMINATOR_FIELD_NUMBER: _builtins.int
+    numerator: _builtins.str
+    """The name of a further metric."""
+    denominator: _builtins.str
+    """The name of another, whose mean is positive."""
+    def __init__(
+        self,
+        *,
+        numerator: _builtins.str = ...,
+        denominator: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["denominator", b"denominator", "numerator", b"numerator"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ratio: _TypeAlias = Ratio  # noqa: Y015

@@ -134,6 +134,7 @@ def report_aggregate(
     The name `cohort` counts once: the same numbers again are a duplicate, and others raise ConflictError.
     With a period, `time` says when the cohort began. Cohorts then come in order, equally long, and with no gap.
     `metrics` has the sums of further metrics over the same units. Each that has a guardrail is required.
+    For a Ratio, give a count and the sum of each unit's numerator times its denominator.
     `covariates` has each arm's `CovariateSums` over the same units.
     """
     check_text("cohort", cohort, longest=MAX_NAME)

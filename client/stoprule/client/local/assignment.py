@@ -127,7 +127,7 @@ class Assigning:
     def reward(self, unit: object, value: object, event_time: datetime | None, metric: str | None) -> Reward:
         """Refuse now what the server would refuse later, when the caller has gone."""
         number = arguments.number("reward", value)
-        self._settings.check_metric(arguments.metric(metric))
+        self._settings.check_reported(arguments.metric(metric))
         self._settings.tracks[metric].event_model.check(number)
         if event_time is None:
             return Reward(arguments.unit(unit), number, time.time_ns() // 1_000, metric)

@@ -29,6 +29,7 @@ UNDERSTOOD: tuple[str, ...] = (
     "on_mismatch",
     "metrics",
     "covariates",
+    "ratio",
     "max_arms",
     "added_arms",
     "retire_now",

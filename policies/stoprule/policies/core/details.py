@@ -38,15 +38,17 @@ class Detail:
     """Covariates and rewards of all arms together, for later epochs to predict by. The policy chooses the keys."""
     cohort: Pairs | None = None
     """In place of both, if only sums are known: covariates and rewards, by arm."""
+    terms: Pairs | None = None
+    """Of a ratio: denominators and numerators, by arm. Its rewards are the scores that follow from them."""
 
     def __bool__(self) -> bool:
-        return bool(self.residuals or self.profile or self.cohort)
+        return bool(self.residuals or self.profile or self.cohort or self.terms)
 
     def of_arms(self, kept: Bools) -> "Detail":
         def rest(pairs: Pairs | None, slots: int = 1) -> Pairs | None:
             return pairs and (pairs.rows(kept[pairs.key // slots]) or None)
 
-        return replace(self, residuals=rest(self.residuals, SLOTS), cohort=rest(self.cohort))
+        return replace(self, residuals=rest(self.residuals, SLOTS), cohort=rest(self.cohort), terms=rest(self.terms))
 
 
 NO_DETAIL = Detail()

@@ -121,6 +121,16 @@ class Design:
         """The position of the control of the goal or of any guardrail. They all have the same."""
         return next((own.control for own in (self, *self.guardrails.values()) if own.control is not None), None)
 
+    def missing_of(self, metric: str | None) -> Missing | None:
+        """What a missing value of a metric counts as. A further Ratio has none, unless its terms' are left out."""
+        if metric is None:
+            return self.missing
+        own = self.metrics[metric]
+        if own.reward.terms:
+            terms = (self.metrics.get(term, own).missing for term in own.reward.terms)
+            return "discard" if "discard" in (self.missing if rule is None else rule for rule in terms) else None
+        return self.missing if own.missing is None else own.missing
+
     def alone(self, metric: str | None, goal: Goal) -> "Design":
         """The design that asks `goal` of one metric, or with None of the main reward, and nothing else."""
         own = Metric(self.reward) if metric is None else self.metrics[metric]
@@ -132,7 +142,7 @@ class Design:
                 delta=self.delta,
                 policy=self.policy,
                 max_pulls=self.max_pulls,
-                missing=self.missing if own.missing is None else own.missing,
+                missing=self.missing_of(metric),
                 period=self.period,
                 max_arms=self.max_arms,
             )
@@ -199,6 +209,7 @@ class Design:
             check_text("metrics", name, longest=MAX_NAME)
             if not isinstance(metric, Metric):
                 raise InvalidArgumentError(f"metrics[{name!r}]", f"must be a Metric, not {metric!r}")
+        for name, metric in self.metrics.items():
             self.alone(name, AboveThreshold(metric.reward.low))  # It refuses a `missing` that the model does not admit.
         for guarded, own in self.guardrails.items():
             self._check_size(_field(guarded, "guardrail"))

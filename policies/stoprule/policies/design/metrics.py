@@ -38,6 +38,8 @@ class Metric:
         check_model(self.reward)
         check_guardrail(self.guardrail)
         check_combine(self.combine, self.reward)
+        if self.reward.terms and self.missing is not None:
+            raise InvalidArgumentError("missing", "does not go with a Ratio; give it to its two metrics")
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Track:
 
 def check_model(reward: object) -> None:
     if not isinstance(reward, RewardModel):
-        raise InvalidArgumentError("reward", "must be Binary(), Bounded(...), SubGaussian(...) or Continuous()")
+        raise InvalidArgumentError(
+            "reward", "must be Binary(), Bounded(...), SubGaussian(...), Continuous() or Ratio(...)"
+        )
 
 
 def check_guardrail(guardrail: object) -> None:
@@ -74,5 +78,7 @@ def check_guardrail(guardrail: object) -> None:
 def check_combine(combine: Combine | str, reward: RewardModel) -> None:
     if combine not in list(Combine):
         raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {combine!r}")
+    if combine != Combine.FIRST and reward.terms:
+        raise InvalidArgumentError("combine", "does not go with a Ratio; give it to its two metrics")
     if combine == Combine.SUM and reward.is_binary:
         raise InvalidArgumentError("combine", 'a sum of Binary rewards is not binary; use "max", or Bounded')

@@ -32,6 +32,11 @@ class _Model(Protocol):
     """Whether a value outside the range counts as its nearest end. `admits` and `check` are about clipped values."""
 
     @property
+    def terms(self) -> tuple[str, ...]:
+        """If it is worked out from further metrics, and not reported: its numerator and its denominator."""
+        return ()
+
+    @property
     def is_bounded(self) -> bool:
         return self.tails is Tails.BOUNDED
 
@@ -121,4 +126,30 @@ class Continuous(_Model):
     tails, is_binary = Tails.UNKNOWN, False
 
 
-RewardModel: TypeAlias = Binary | Bounded | SubGaussian | Continuous
+@final
+@dataclass(frozen=True)
+class Ratio(_Model):
+    """The mean of one further metric over that of another, such as revenue per session. The guarantee is asymptotic.
+
+    Only those two metrics are reported.
+    """
+
+    numerator: str
+    denominator: str
+
+    low, high, sigma = -LARGEST, LARGEST, math.inf
+    tails, is_binary = Tails.UNKNOWN, False
+
+    def __post_init__(self) -> None:
+        for name in ("numerator", "denominator"):
+            if not isinstance(given := getattr(self, name), str) or not given:
+                raise InvalidArgumentError(f"reward.{name}", f"must be the name of a further metric, not {given!r}")
+        if self.numerator == self.denominator:
+            raise InvalidArgumentError("reward.denominator", "must be another metric than the numerator")
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.numerator, self.denominator
+
+
+RewardModel: TypeAlias = Binary | Bounded | SubGaussian | Continuous | Ratio

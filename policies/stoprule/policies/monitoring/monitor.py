@@ -7,6 +7,7 @@ import numpy as np
 
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Alarm, CovariateUse, Curves, Intervals
@@ -14,6 +15,7 @@ from stoprule.policies.monitoring.drift_check import DriftCheck
 from stoprule.policies.monitoring.gauges import metric_gauge, rollout_gauge
 from stoprule.policies.monitoring.mean_intervals import mean_intervals
 from stoprule.policies.monitoring.overlaps import Overlaps
+from stoprule.policies.monitoring.ratio_scores import RatioScores
 from stoprule.policies.policy import Policy
 
 A = TypeVar("A", bound=Alarm)
@@ -31,6 +33,7 @@ class _Record(Generic[A]):
     curves: Curves | None
     overlaps: Overlaps | None = None
     drift: DriftCheck | None = None
+    ratio: RatioScores | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Monitor:
         self._curves = policy.new_curves() if lifts and arms <= MOST_CURVES else None
         self._overlaps = Overlaps.start(arms) if design.control is not None and arms <= MOST_CURVES else None
         self.drift = DriftCheck.start(design) if main else None
+        self.ratio = RatioScores(arms) if design.reward.terms else None
         self._counts_pulls = main or design.missing == "discard"  # Otherwise a metric has the main reward's counts.
         self.guardrails = {name: Monitor(part, main=False) for name, part in policy.guardrail_evidence().items()}
         """By the name of the metric, which is None for the main reward."""
@@ -74,7 +78,9 @@ class Monitor:
 
     def save(self, *, with_policy: bool = True) -> bytes:
         """All that it and the policy have learned. A guardrail's evidence is saved by the policy that folds it."""
-        record = _Record(self.totals, self.missing, self.sample_ratio, self._curves, self._overlaps, self.drift)
+        record = _Record(
+            self.totals, self.missing, self.sample_ratio, self._curves, self._overlaps, self.drift, self.ratio
+        )
         guardrails = tuple(monitor.save(with_policy=False) for monitor in self.guardrails.values())
         measured = tuple(monitor.save() for monitor in self.measured.values())
         state = self.policy.save() if with_policy else b""
@@ -89,6 +95,7 @@ class Monitor:
         record = saved.monitor
         self.totals, self.missing, self.sample_ratio = record.totals, record.missing, record.sample_ratio
         self._curves, self._overlaps, self.drift = record.curves, record.overlaps, record.drift or self.drift
+        self.ratio = record.ratio
         for monitor, part in zip(self.guardrails.values(), saved.guardrails, strict=True):
             monitor.restore(part, with_policy=False)
         for monitor, part in zip(self.measured.values(), saved.measured, strict=True):
@@ -99,10 +106,13 @@ class Monitor:
 
     def fold(self, epoch: Epoch) -> None:
         """Fold the epoch into both the monitor and the policy."""
-        self._observe(epoch)
-        for name, monitor in self.guardrails.items():
-            monitor._observe(epoch.of_metric(name))
-        self.policy.fold(epoch)
+        tested = epoch
+        for name, monitor in ((None, self), *self.guardrails.items()):
+            monitor._count(epoch.of_metric(name))
+            if monitor.ratio:
+                tested = tested.without(monitor.ratio.undefined, name)
+            monitor._observe(tested.of_metric(name))
+        self.policy.fold(tested)
         self.measure(epoch)
 
     def measure(self, epoch: Epoch) -> None:
@@ -111,21 +121,41 @@ class Monitor:
             if name in epoch.metrics:
                 monitor.fold(epoch.of_metric(name))
 
+    def _count(self, epoch: Epoch) -> None:
+        # Part of a chosen order need not have the whole's proportions.
+        if self._counts_pulls and (epoch.whole or not self.policy.reads_tapes):
+            self.sample_ratio.fold(epoch.shares, epoch.tally.count + epoch.missing)
+        self.totals += epoch.tally
+        self.missing = self.missing + epoch.missing
+        if self.ratio:
+            self.ratio = self.ratio.plus(epoch.detail.terms)
+            self.totals = self.ratio.totals
+
     def _observe(self, epoch: Epoch) -> None:
         """Take in an epoch that the policy is about to fold."""
         policy = self.policy
         if self._curves:
             policy.trace(self._curves, epoch)
-        # Part of a chosen order need not have the whole's proportions.
-        if self._counts_pulls and (epoch.whole or not policy.reads_tapes):
-            self.sample_ratio.fold(epoch.shares, epoch.tally.count + epoch.missing)
         adjusted = policy.adjusted(epoch)
         if self._overlaps:
             self._overlaps.fold(policy.design, epoch if adjusted is epoch.tally else replace(epoch, tally=adjusted))
         if self.drift:
             self.drift.fold(policy.design, adjusted)
-        self.totals += epoch.tally
-        self.missing = self.missing + epoch.missing
+
+    def ratio_of(self, metric: str | None) -> RatioScores | None:
+        return (self if metric is None else self.guardrails.get(metric) or self.measured[metric]).ratio
+
+    def scored(self, epoch: Epoch) -> Epoch:
+        """The next epoch, with each ratio's tally worked out from its terms. A cohort comes with only those."""
+        design = self.policy.design
+        for name in (None, *epoch.metrics):
+            own = epoch.of_metric(name)
+            if (terms := own.detail.terms) and (ratio := self.ratio_of(name)):
+                model = design.reward if name is None else design.metrics[name].reward
+                above, below = (epoch.metric_details.get(term, NO_DETAIL).cohort for term in model.terms)
+                detail = replace(own.detail, cohort=above and below and ratio.cohort(terms, above, below))
+                epoch = epoch.with_metric(name, ratio.tally(terms), own.missing, detail)
+        return epoch
 
     def evidence_on(self, metric: str | None) -> Policy:
         """The evidence that knows the covariate for any metric, or with None for the main reward."""

@@ -1,4 +1,4 @@
-"""The sums of covariates in a record that nobody vouches for. They must be possible, and agree with the rewards'."""
+"""The sums of covariates and ratios in a record that nobody vouches for."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from stoprule.policies.core.details import MISSING_SLOT, SLOTS
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.monitoring.monitor import Monitor
 
 _SLACK = 1e-7
 """Relative rounding. It is wide, since the bins are added up again here."""
@@ -26,14 +27,26 @@ def check_detail(epoch: Epoch) -> None:
         known = residuals.rows(~worst)
         squares = known.squares + 2 * known.cross + known.other_squares
         rewards = replace(known, mean=known.mean + known.other_mean, squares=squares).grouped(known.key // SLOTS)
-        check_same(Tally.of_pairs(arms, rewards), tally, "residuals", np.abs(known.other_mean).max(initial=0))
+        _check_same(Tally.of_pairs(arms, rewards), tally, "residuals", np.abs(known.other_mean).max(initial=0))
+    if terms := detail.terms:
+        _check_keys(terms, arms, "terms")
     if cohort := detail.cohort:
         _check_keys(cohort, arms, "cohort")
         rewards = replace(cohort, mean=cohort.other_mean, squares=cohort.other_squares)
-        check_same(Tally.of_pairs(arms, rewards), tally, "cohort")
+        _check_same(Tally.of_pairs(arms, rewards), tally, "cohort")
 
 
-def check_same(summed: Tally, tally: Tally, name: str, size: float = 0) -> None:
+def check_scores(epoch: Epoch, monitor: Monitor) -> None:
+    """Raises ValueError unless each tested ratio has the scores that follow from its terms and the earlier epochs'."""
+    for name in (None, *monitor.guardrails):
+        if ratio := monitor.ratio_of(name):
+            own = epoch.of_metric(name)
+            _check_same(
+                ratio.tally(own.detail.terms) if own.detail.terms else Tally.empty(ratio.arms), own.tally, "terms"
+            )
+
+
+def _check_same(summed: Tally, tally: Tally, name: str, size: float = 0) -> None:
     """`size` is that of any larger numbers that the first was worked out from."""
     deviation = np.sqrt(tally.squares / np.maximum(tally.count, 1))
     slack = _SLACK * (np.abs(tally.mean) + deviation + size)

@@ -23,6 +23,7 @@ from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.v1.record_pb2 import Record
+from stoprule.wire.audit.detail_checks import check_scores
 from stoprule.wire.audit.epoch_checks import PRECISION, checked_epoch
 from stoprule.wire.audit.period_checks import closed_after, covers_min_duration
 from stoprule.wire.codecs.result_codec import result_from_proto
@@ -86,6 +87,7 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, 
             raise VerificationError(f"epochs[{number}] comes after the stopping rule has fired")
         try:
             epoch = checked_epoch(message, policy)
+            check_scores(epoch, monitor)
             closed = closed_after(epoch, closed, settings)
         except ValueError as error:
             raise VerificationError(f"epochs[{number}] is impossible: {error}") from None

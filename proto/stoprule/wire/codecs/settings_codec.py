@@ -11,7 +11,7 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
 from stoprule.policies.design.metrics import Combine, Metric
-from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, SubGaussian
 from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
@@ -27,7 +27,7 @@ GOALS = {
     "no_worse_than": NoWorseThan,
     "best_arm": BestArm,
 }
-REWARDS = {"binary": Binary, "bounded": Bounded, "sub_gaussian": SubGaussian, "continuous": Continuous}
+REWARDS = {"binary": Binary, "bounded": Bounded, "sub_gaussian": SubGaussian, "continuous": Continuous, "ratio": Ratio}
 _PLAIN = ("arms", "delta", "policy", "seed", "max_pulls", "max_backlog", "max_arms")
 _MAPS = ("weights", "labels", "floors", "caps", "options")
 _SPANS = ("window", "grace", "min_duration", "lease", "period")

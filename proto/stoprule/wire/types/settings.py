@@ -1,6 +1,6 @@
 """An experiment's settings: its design, and how the service runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -55,14 +55,22 @@ class Settings(Design):
         given: dict[str | None, Settings | Metric] = {None: self}
         given.update(self.metrics.items())
         return {
-            name: Track(own.reward, own.guardrail, own.combine, self.missing if own.missing is None else own.missing)
-            for name, own in given.items()
+            name: Track(own.reward, own.guardrail, own.combine, self.missing_of(name)) for name, own in given.items()
         }
 
     @cached_property
     def deciding(self) -> tuple[str | None, ...]:
-        """Those of the tracks that the answer rests on."""
-        return (None, *(name for name, metric in self.metrics.items() if metric.guardrail))
+        """The tracks that the answer rests on: the main reward, the guardrails, and the terms of any of them."""
+        tested = (None, *(name for name, metric in self.metrics.items() if metric.guardrail))
+        return tuple(dict.fromkeys((*tested, *(term for name in tested for term in self.tracks[name].reward.terms))))
+
+    def reported(self, metrics: Iterable[str | None]) -> list[str | None]:
+        """Those of them that callers send, which are all but the ratios."""
+        return [name for name in metrics if not self.tracks[name].reward.terms]
+
+    def witness(self, metric: str | None) -> str | None:
+        """The track whose value shows that a pull has been observed on a metric. For a ratio it is the denominator."""
+        return (metric, *self.tracks[metric].reward.terms)[-1]
 
     @cached_property
     def measured(self) -> tuple[str, ...]:
@@ -74,6 +82,13 @@ class Settings(Design):
             known = f"the metrics are {', '.join(map(repr, self.metrics))}" if self.metrics else "there are none"
             raise InvalidArgumentError(field, f"{metric!r:.100} is not a further metric of this experiment; {known}")
 
+    def check_reported(self, metric: str | None) -> None:
+        """Refuse a metric that takes no single values."""
+        self.check_metric(metric)
+        if terms := self.tracks[metric].reward.terms:
+            what = "the main reward" if metric is None else repr(metric)
+            raise InvalidArgumentError("metric", f"{what} is a Ratio, so report {terms[0]!r} and {terms[1]!r} instead")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.seed is not None:
@@ -84,6 +99,7 @@ class Settings(Design):
         check_traffic(self.traffic)
         self._check_times()
         self._check_window()
+        self._check_ratios()
         if self.after_result not in list(AfterResult):
             raise InvalidArgumentError("after_result", f'must be "switch" or "keep", not {self.after_result!r}')
 
@@ -105,6 +121,19 @@ class Settings(Design):
                 raise InvalidArgumentError("deadline", f"must have a time zone, and be before the year {LATEST.year}")
         elif self.deadline is not None:
             check_span("deadline", self.deadline)
+
+    def _check_ratios(self) -> None:
+        for name, track in self.tracks.items():
+            for role, term in zip(("numerator", "denominator"), track.reward.terms, strict=False):
+                field = f"reward.{role}" if name is None else f"metrics[{name!r}].reward.{role}"
+                self.check_metric(term, field)
+                if (own := self.tracks[term]).reward.terms:
+                    raise InvalidArgumentError(field, f"{term!r} is a Ratio itself")
+                if own.missing == "worst":
+                    raise InvalidArgumentError(field, f'a Ratio has no "worst" value; give {term!r} another `missing`')
+                if (own.missing == "discard") != (track.missing == "discard"):
+                    whose = "its other term" if name else "the experiment"
+                    raise InvalidArgumentError(field, f'{term!r} and {whose} must both have "discard", or neither')
 
     def _check_window(self) -> None:
         check_combine(self.combine, self.reward)

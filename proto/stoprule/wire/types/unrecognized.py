@@ -33,6 +33,7 @@ class UnrecognizedReward:
     """It promises nothing, and leaves the server to judge a reward."""
 
     is_binary, is_bounded, clip = False, False, False
+    terms = ()
 
     def check(self, reward: float, field: str = "reward") -> None:
         check_number(field, reward)

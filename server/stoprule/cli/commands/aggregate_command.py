@@ -32,7 +32,7 @@ def aggregate(
     cohort: Annotated[str, Argument(help="The cohort's name. It counts once, however often it is sent.")],
     weights: Annotated[str, _by_arm("--weights", "The split that the cohort was randomised with.")],
     count: Annotated[str, _by_arm("--count", "Each arm's units, with those that earned nothing.")],
-    total: Annotated[str, _by_arm("--sum", "The sum of their rewards.")],
+    total: Annotated[str, _by_arm("--sum", "The sum of their rewards. For a ratio, of numerator times denominator.")],
     squares: Annotated[str | None, _by_arm("--sum-of-squares", "Binary rewards need none.")] = None,
     metric_sum: Annotated[list[str] | None, _by_metric("The sums of a further metric; repeat for more.")] = None,
     metric_squares: Annotated[list[str] | None, _by_metric("Its sums of squares, unless it is binary.")] = None,

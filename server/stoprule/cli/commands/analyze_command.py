@@ -80,6 +80,9 @@ def analyze(
         closed_cohorts=closed_cohorts,
         seed=seed,
     )
+    if options.reward.terms or any(own.reward.terms for own in options.metrics.values()):
+        problem = "analyze takes no ratio; send the log's sums to a server, with `stoprule aggregate`"
+        raise InvalidArgumentError("--reward" if options.reward.terms else "--metric", problem)
     if time_unit is not None and not (options.period and options.time_unit):
         raise InvalidArgumentError("--time-unit", "goes with --period, and must be above 0")
     table = read_table(file, _columns(column or []), options.metrics)

@@ -16,10 +16,10 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Metric
-from stoprule.policies.design.rewards import Binary, Bounded, Continuous, RewardModel, SubGaussian
+from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
 
 F = TypeVar("F", bound="GoalFlags")
-REWARD_FORMS = "binary, bounded:LOW:HIGH, bounded:LOW:HIGH:clip, subgaussian:SIGMA or continuous"
+REWARD_FORMS = "binary, bounded:LOW:HIGH, bounded:LOW:HIGH:clip, subgaussian:SIGMA, continuous or ratio:METRIC:METRIC"
 _REWARDS: dict[tuple[str, int], Callable[..., RewardModel]] = {
     ("binary", 0): Binary,
     ("bounded", 2): Bounded,
@@ -161,6 +161,8 @@ def designed(command: Callable[..., None]) -> Callable[..., None]:
 def reward_of(text: str) -> RewardModel:
     """The reward model that `--reward` names."""
     name, *numbers = text.lower().split(":")
+    if name == "ratio" and len(numbers) == 2:
+        return Ratio(*text.split(":")[1:])
     if name == "bounded" and numbers[2:] == ["clip"]:
         return Bounded(_number("--reward", numbers[0]), _number("--reward", numbers[1]), clip=True)
     if (kind := _REWARDS.get((name.replace("-", ""), len(numbers)))) is None:

@@ -40,6 +40,7 @@ FEATURES: list[Feature] = [
     ),
     Feature("covariates", Use.EXPORT, lambda experiment: bool(experiment.monitor.covariate_uses())),
     Feature("max_arms", Use.EXPORT, lambda experiment: bool(experiment.settings.max_arms)),
+    Feature("ratio", Use.READ, lambda experiment: any(own.reward.terms for own in experiment.settings.tracks.values())),
     Feature("added_arms", Use.READ, lambda experiment: bool(experiment.progress.steering.added)),
     Feature("traffic", Use.ASSIGN, lambda experiment: min(experiment.traffic, experiment.settings.traffic) < 1),
     Feature("overrides", Use.ASSIGN, lambda experiment: bool(experiment.overrides)),

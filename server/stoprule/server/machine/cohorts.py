@@ -7,12 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.design.sums import CovariateSums, Sums, centred
-from stoprule.policies.summaries import with_covariate_sums
+from stoprule.policies.summaries import with_covariate_sums, with_ratio_sums
 from stoprule.server.machine.cohort_dates import begin_cohort, check_place, end_cohort
 from stoprule.server.machine.controls import check_steerable
 from stoprule.server.machine.events import Issued, Reported
@@ -87,23 +88,28 @@ def _epoch(
 ) -> Epoch:
     settings = experiment.settings
     shares = settings.shares(weights, experiment.progress.steering.retired)
-    tally, missing = _tally(settings, settings.reward, shares, sums, "sums"), np.zeros(len(shares), dtype=np.int64)
-    if not tally.count.any() and not settings.period:  # A period needs its days with no traffic too.
+    for needed in settings.deciding[1:]:
+        if needed not in metrics:
+            why = "has a guardrail" if settings.tracks[needed].guardrail else "is part of a Ratio"
+            raise InvalidArgumentError("metrics", f"{needed!r} {why}, so every cohort needs its sums")
+    for metric in metrics:
+        settings.check_metric(metric, "metrics")
+    epoch, given = Epoch.empty(shares), {None: sums} | dict(sorted(metrics.items()))
+    fields = {name: "sums" if name is None else f"metrics[{name!r}]" for name in given}
+    for name in sorted(given, key=lambda name: bool(settings.tracks[name].reward.terms)):  # A ratio needs its terms.
+        if (model := settings.tracks[name].reward).terms:
+            epoch = with_ratio_sums(settings, epoch, name, given[name], fields[name])
+        else:
+            tally = _tally(settings, model, shares, given[name], fields[name])
+            epoch = epoch.with_metric(name, tally, epoch.missing, NO_DETAIL)
+    if not (count := epoch.tally.count).any() and not settings.period:  # A period needs its days with no traffic too.
         raise InvalidArgumentError("sums", "hold no units")
-    for guarded in settings.deciding[1:]:
-        if guarded not in metrics:
-            raise InvalidArgumentError("metrics", f"{guarded!r} has a guardrail, so every cohort needs its sums")
-    further = {}
-    for name, given in sorted(metrics.items()):
-        settings.check_metric(name, "metrics")
-        track, field = settings.tracks[name], f"metrics[{name!r}]"
-        own = _tally(settings, track.reward, shares, given, field)
-        if track.guardrail and "discard" not in (track.missing, settings.missing):
-            for arm in np.flatnonzero(own.count != tally.count):
-                problem = f"must be {tally.count[arm]:,}, as for the main reward; count the units with no event too"
-                raise InvalidArgumentError(f"{field}[{settings.arms[arm]!r}].count", problem)
-        further[name] = own, missing
-    return Epoch(shares, tally, missing, metrics=further)
+    for name, (own, _) in epoch.metrics.items():
+        if (track := settings.tracks[name]).guardrail and "discard" not in (track.missing, settings.missing):
+            for arm in np.flatnonzero(own.count != count):
+                problem = f"must be {count[arm]:,}, as for the main reward; count the units with no event too"
+                raise InvalidArgumentError(f"{fields[name]}[{settings.arms[arm]!r}].count", problem)
+    return epoch
 
 
 def _tally(settings: Settings, model: RewardModel, shares: Floats, sums: Mapping[str, Sums], field: str) -> Tally:

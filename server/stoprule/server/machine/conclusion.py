@@ -83,7 +83,7 @@ def _notes(experiment: Experiment) -> Iterator[str]:
 
 
 def _window_notes(settings: Settings) -> Iterator[str]:
-    tracks = {name: settings.tracks[name] for name in settings.deciding}
+    tracks = {name: settings.tracks[name] for name in settings.reported(settings.deciding)}
     for name, track in tracks.items():
         clipped = ", clipped to the range" * (track.combine == Combine.SUM and track.reward.is_bounded)
         made = f"is {_COMBINED[track.combine]} of those within {settings.window} of the pull{clipped}."

@@ -73,7 +73,7 @@ def _figures(experiment: Experiment) -> dict[str, Any]:
     parts = monitor.guardrails | dict(monitor.measured.items())
     metrics = {
         name: MetricStatus(
-            seen.get(name, 0),
+            _observed(experiment, seen, name),
             _arms(experiment, parts[name], tested=name in monitor.guardrails),
             _removed(parts[name].policy),
         )
@@ -86,6 +86,10 @@ def _figures(experiment: Experiment) -> dict[str, Any]:
         "guardrail": own
         and MetricStatus(progress.observations, _arms(experiment, own, tested=True), _removed(own.policy)),
     }
+
+
+def _observed(experiment: Experiment, counts: dict[str, int], metric: str) -> int:
+    return counts.get(experiment.settings.witness(metric) or metric, 0)
 
 
 def _removed(evidence: Policy) -> float | None:
@@ -105,7 +109,9 @@ def _rollout(experiment: Experiment, *, brief: bool) -> Rollout | None:
 
     seen, before = experiment.progress.metric_observations, rollout.observations
     metrics = {
-        name: MetricStatus(seen.get(name, 0) - before.get(name, 0), served(part), _removed(part.policy))
+        name: MetricStatus(
+            _observed(experiment, seen, name) - _observed(experiment, before, name), served(part), _removed(part.policy)
+        )
         for name, part in afresh.measured.items()
     }
     return replace(shown, arms=served(afresh), metrics=metrics)

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.monitoring.ratio_scores import RatioScores
 from stoprule.policies.summaries import with_observed
 from stoprule.server.machine.periods import closed_by
 from stoprule.server.machine.progress import OpenEpoch
@@ -22,10 +24,11 @@ def summarise(experiment: Experiment, epoch: OpenEpoch) -> tuple[Epoch, int]:
     """With no window, metrics that decide nothing may lag. Then they are left out, and their lacking values counted."""
     settings = experiment.settings
     if epoch.drawn and not epoch.first_id:
-        return _without_withdrawn(experiment, experiment.ledger.epochs.summary(epoch.number)), 0
+        cohort = experiment.learner.scored(experiment.ledger.epochs.summary(epoch.number))
+        return _without_withdrawn(experiment, cohort), 0
     pulls = experiment.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, len(settings.metrics))
     measured, lacking = () if settings.window else settings.measured, 0
-    for name in measured:
+    for name in settings.reported(measured):
         lacking += int(np.count_nonzero(np.isnan(pulls[experiment.columns[name]]) & _served(pulls)))
     names = [name for name in settings.metrics if not (lacking and name in measured)]
     blank = replace(
@@ -43,24 +46,40 @@ def lagging_metrics(experiment: Experiment, epoch: OpenEpoch) -> Epoch:
 def _summed(experiment: Experiment, epoch: Epoch, pulls: PullRecords, metrics: Iterable[str | None]) -> Epoch:
     """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""
     for name in metrics:
-        observed, evidence = _observed(experiment, pulls, name), experiment.learner.evidence_on(name)
-        epoch = with_observed(epoch, name, observed, evidence)
+        ratio = experiment.learner.ratio_of(name)
+        observed, terms = (
+            _scored(experiment, pulls, name, ratio) if ratio else (_observed(experiment, pulls, name), None)
+        )
+        epoch = with_observed(epoch, name, observed, experiment.learner.evidence_on(name), terms)
     return epoch
 
 
+def _scored(
+    experiment: Experiment, pulls: PullRecords, metric: str | None, ratio: RatioScores
+) -> tuple[Observed, Pairs | None]:
+    """A ratio's pulls are those that have both its terms."""
+    above, below = (_values(experiment, pulls, term)[0] for term in experiment.settings.tracks[metric].reward.terms)
+    counted = _served(pulls) & ~np.isnan(above + below)
+    arms = pulls["arm"][counted].astype(np.int64)
+    scores, terms = ratio.of_pulls(arms, above[counted], below[counted])
+    return Observed(arms, scores, pulls["covariate"][counted]), terms
+
+
 def _observed(experiment: Experiment, pulls: PullRecords, metric: str | None) -> Observed:
+    values, is_worst = _values(experiment, pulls, metric)
+    counted = _served(pulls) & (is_worst | ~np.isnan(values))
+    return Observed(pulls["arm"][counted].astype(np.int64), values[counted], pulls["covariate"][counted])
+
+
+def _values(experiment: Experiment, pulls: PullRecords, metric: str | None) -> tuple[Floats, bool]:
+    """Each pull's value or NaN, and whether NaN counts as the worst value. Otherwise it is left out."""
     settings = experiment.settings
-    track, values, counted = settings.tracks[metric], pulls[experiment.columns[metric]], _served(pulls)
+    track, values = settings.tracks[metric], pulls[experiment.columns[metric]]
     absent = pulls["state"] == PullState.EXPIRED if metric is None else np.isnan(values)
-    if not isinstance(track.missing, str | None):
-        values = np.where(absent, track.missing, values)
-    elif track.missing == "worst" or (track.missing is None and metric in settings.deciding):
-        values = np.where(absent, np.nan, values)
-    else:
-        counted &= ~absent
+    values = np.where(absent, np.nan if isinstance(track.missing, str | None) else track.missing, values)
+    is_worst = track.missing == "worst" or (track.missing is None and metric in settings.deciding)
     # Only a sum of events, or a reward that the model clips, can leave the range.
-    values = np.clip(values[counted], track.reward.low, track.reward.high)
-    return Observed(pulls["arm"][counted].astype(np.int64), values, pulls["covariate"][counted])
+    return values.clip(track.reward.low, track.reward.high), is_worst
 
 
 def _served(pulls: PullRecords) -> Bools:

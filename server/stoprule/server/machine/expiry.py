@@ -105,7 +105,7 @@ def _judge(experiment: Experiment, pulls: PullRecords, ids: Ints, wanted: int) -
 
 def _close_windows(experiment: Experiment, pulls: PullRecords, chosen: Bools) -> None:
     """A pull that has had events gets their combined reward."""
-    silent = chosen & np.isnan(pulls["reward"])
+    silent = chosen & np.isnan(pulls[experiment.columns[experiment.settings.witness(None)]])
     pulls["state"][chosen] = PullState.REPORTED
     pulls["state"][silent] = PullState.EXPIRED
     experiment.settle(pulls.compress(chosen))

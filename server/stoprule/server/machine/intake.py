@@ -35,7 +35,7 @@ def report(
         check_text("unit", unit, longest=MAX_NAME)
     if reward is None:
         raise InvalidArgumentError("reward", "is required")
-    experiment.settings.check_metric(metric)
+    experiment.settings.check_reported(metric)
     _check_value(experiment, pull_id, unit, reward, metric)
     ids, units = [pull_id] if pull_id else [], [unit] if unit else []
     [fate] = report_batch(experiment, ids, units, [reward], [time], now, metric)
@@ -61,7 +61,7 @@ def report_batch(
     metric: str | None = None,
     exposed: Sequence[bool] = (),
 ) -> list[Fate]:
-    experiment.settings.check_metric(metric)
+    experiment.settings.check_reported(metric)
     if ids and units:
         raise InvalidArgumentError("units", "cannot be given together with pull_ids")
     check_columns("units" if units else "pull_ids", units or ids, rewards=rewards, event_time_micros=times or rewards)

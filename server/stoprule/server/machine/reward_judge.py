@@ -47,7 +47,7 @@ class RewardJudge:
         if self._metric is not None:
             progress.count_values(self._metric, observed)
         progress.count_rewards(
-            observed=observed * (self._metric is None),
+            observed=observed * (self._metric == self._settings.witness(None)),
             late=counts[Fate.LATE],
             missed=self._missed,
             duplicates=counts[Fate.DUPLICATE],
@@ -105,7 +105,7 @@ class RewardJudge:
     def _resolve(self, pulls: PullRecords, places: Ints) -> None:
         """Settle those of these pulls, which have just got a value, that now have all that they wait for."""
         experiment, tracks = self._experiment, self._settings.tracks
-        needed = tracks.keys() if self._window else self._settings.deciding
+        needed = self._settings.reported(tracks if self._window else self._settings.deciding)
         if self._metric not in needed:
             experiment.progress.count_awaited_values(pulls["epoch"][places])
             return

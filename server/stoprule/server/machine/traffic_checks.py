@@ -20,7 +20,7 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
     settings, progress = experiment.settings, experiment.progress
     if progress.refused:
         # Otherwise its pull waits for a valid reward, or counts as the worst value, and the claim holds.
-        tracks = [settings.tracks[name] for name in settings.deciding]
+        tracks = [settings.tracks[name] for name in settings.reported(settings.deciding)]
         biased = any(not track.counts_worst or track.combine != Combine.FIRST for track in tracks)
         yield WarningDetail(
             "refused_rewards",
@@ -32,7 +32,7 @@ def counted_faults(experiment: Experiment) -> Iterator[WarningDetail]:
     if progress.expired:
         yield from _expiries(experiment)
     for metric in settings.deciding[1:]:
-        if metric and not progress.metric_observations.get(metric):
+        if metric and not progress.metric_observations.get(metric) and not settings.tracks[metric].reward.terms:
             yield from _silent_guardrail(experiment, metric)
     if progress.calendar and progress.calendar.left_out:
         yield WarningDetail(

@@ -1,0 +1,21 @@
+"""The page on ratios tells the truth."""
+
+import re
+
+from stoprule.client import Ratio
+from tests.cli.running import Cli
+from tests.support.docs import code_blocks, command_lines, run_page
+
+PAGE = "docs/ratios.md"
+
+
+def test_it_prints_what_its_comments_say_and_its_command_runs(server, client):
+    promised = re.findall(r"^print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
+    assert run_page(PAGE, server).splitlines() == promised
+    stoprule, [create] = Cli(server.address), command_lines(PAGE)
+    stoprule(create)
+    assert client.experiment("clicks").status().settings.metrics["ad-load"].reward == Ratio("ads", "views")
+    assert "asymptotic" in stoprule("show per-session").stdout.lower()
+    assert "takes no ratio" in stoprule.error("analyze log.csv --weights even --reward ratio:a:b")
+    for name in ("per-session", "per-session-daily", "clicks"):
+        client.delete(name)
