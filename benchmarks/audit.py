@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import guarded, report, untidy
+from benchmarks import awkward_users, guarded, report, untidy
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -83,7 +83,18 @@ def guardrails(runner: Runner, failures: list[str]) -> None:
     report.table("Guardrails and added arms", ["Case", "Candidates", "Guardrails", "Wrong"], rows)
 
 
-PARTS = {"untidy": untidy_traffic, "guardrails": guardrails}
+def covariates(runner: Runner, failures: list[str]) -> None:
+    rows = (
+        [
+            trial.name,
+            judged(trial.name, runner.repeat(trial.name, partial(awkward_users.is_wrong, trial), RUNS), failures),
+        ]
+        for trial in awkward_users.trials()
+    )
+    report.table("Covariates and ratios", ["Case", "Wrong"], rows)
+
+
+PARTS = {"untidy": untidy_traffic, "guardrails": guardrails, "covariates": covariates}
 
 
 def main() -> None:

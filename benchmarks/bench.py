@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, datasets, forecasts, guarded, peers, plots, report
+from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -64,6 +64,9 @@ class Bench:
         headers = ["Instance", "Cells", "`auto` / best published", "Worst cell", "Bound / best published", "Wrong"]
         report.table("Published cells", headers, map(row, names))
         plots.published_cells(self.plots / "cells.svg", [pair for pair in pairs if pair[0].case.delta == 0.001])
+
+    def covariates(self) -> None:
+        cuped.table(self.runner, self.data)
 
     def upworthy(self) -> None:
         tests = datasets.headline_tests(self.data)
@@ -227,6 +230,7 @@ PARTS = {
     "upworthy": (Bench.upworthy, datasets.UPWORTHY),
     "captions": (Bench.captions, datasets.CAPTIONS),
     "peers": (Bench.peers, None),
+    "covariates": (Bench.covariates, None),
     "versions": (Bench.versions, None),
     "periods": (Bench.periods, None),
     "guardrails": (Bench.guardrails, None),
