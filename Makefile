@@ -55,7 +55,7 @@ audit: .venv/with-bench ## Count wrong answers on the hardest instances
 speed: .venv/with-test .venv/with-bench ## Measure the server against the release, Optuna and a no-op server, and at scale
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-install-check: ## Install the last commit from a wheel and from a git URL, and run the demo
+install-check: ## Install both distributions of the last commit from a wheel and from a git URL, and run them
 	PYTHON="$(PYTHON)" .ci/install-check
 
 proto: .venv/with-lint ## Generate code from the .proto files
