@@ -7,7 +7,7 @@ DATA ?= data
 JOBS ?= 1
 RELEASE = $(shell cat .ci/release)
 
-.PHONY: bench audit speed demo test test-faults test-long test-lowest lint install-check proto lock
+.PHONY: bench audit speed demo test test-faults test-long test-lowest test-typescript lint install-check proto lock
 
 demo: .venv/installed ## Drive three experiments through a real server
 	$(BIN)/stoprule demo
@@ -32,6 +32,10 @@ test-lowest: | $(BIN)/python ## Run the demo and a few tests on the lowest versi
 	$(LOWEST)/bin/stoprule demo
 	$(LOWEST)/bin/pytest tests/client/test_openfeature.py tests/client/local/test_redis.py \
 	  tests/server/store/test_contract.py tests/release/test_upgrades.py
+
+test-typescript: .venv/with-test ## Build, lint and test the TypeScript SDK, and run it from its package; needs Node 20
+	cd client/typescript && npm ci --no-progress && npm run --silent build && npm run --silent lint
+	$(BIN)/pytest tests/typescript
 
 lint: .venv/with-lint ## Check style, types, imports and the API, and that the API keeps all of the release's
 	$(BIN)/ruff check

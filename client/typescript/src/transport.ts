@@ -1,0 +1,224 @@
+// Sending a call by Connect's unary protocol, and trying it again when that is safe.
+
+import {
+  create,
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  fromJson,
+  type JsonValue,
+  type MessageInitShape,
+  type MessageJsonType,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
+
+import { type Code, hasCode, invalid, messageOf, StopruleError } from "./errors.js";
+import { ExperimentService } from "./gen/stoprule/v1/service_pb.js";
+import { jsonOf } from "./replies.js";
+import { sleep } from "./runtime.js";
+
+/** The features that this SDK handles. A server keeps from it the experiments that need any other. */
+export const UNDERSTOOD = [
+  ...["added_arms", "clip", "retire_now", "holdout", "traffic", "overrides"],
+  // These need only that an export keeps their fields.
+  ...["period", "on_mismatch", "metrics", "covariates", "max_arms"],
+];
+
+const BINARY = "application/proto";
+const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, SHORTEST_ATTEMPT_MS, LONGEST_TIMER_MS] = [50, 1000, 1000, 2 ** 31 - 1];
+const QUIET_MS = 60_000;
+/** For a reply that a proxy made. */
+const CODES_BY_STATUS: Record<number, Code> = {
+  401: "unauthenticated",
+  403: "permission_denied",
+  404: "unimplemented",
+  408: "unavailable",
+  413: "resource_exhausted",
+  429: "resource_exhausted",
+  502: "unavailable",
+  503: "unavailable",
+  504: "unavailable",
+};
+
+type Methods = typeof ExperimentService.method;
+/** A unary method of the service, such as "retireArm". */
+export type Method = { [M in keyof Methods]: Methods[M]["methodKind"] extends "unary" ? M : never }[keyof Methods];
+export type Request<M extends Method> = MessageInitShape<Methods[M]["input"]>;
+export type Reply<M extends Method> = MessageShape<Methods[M]["output"]>;
+export type RequestJson<M extends Method> = MessageJsonType<Methods[M]["input"]>;
+export type ReplyJson<M extends Method> = MessageJsonType<Methods[M]["output"]>;
+
+/** The experiment that a call is for. With its uid, a call never reaches a later one of the same name. */
+export interface Target {
+  name: string;
+  uid: string;
+}
+
+export interface ClientOptions {
+  /** The server's HTTP port, which needs `--http-api`. The default is "http://127.0.0.1:9464". */
+  url?: string;
+  token?: string;
+  /** How long a call may take, with all its retries. The default is 30,000. */
+  timeoutMs?: number;
+  /** In place of the global one, such as for a proxy or a client certificate. */
+  fetch?: typeof fetch;
+  /** It hears of trouble in the background. The default is the console. */
+  logger?: { warn(message: string): void };
+}
+
+interface Failure {
+  code?: unknown;
+  message?: string;
+  details?: { debug?: { reason?: string; fieldViolations?: { field?: string }[] } }[];
+}
+
+export class Transport {
+  /** Each must send its queue before the client closes. */
+  readonly dependants = new Set<{ close(): Promise<void> }>();
+  isClosed = false;
+  readonly #url: string;
+  readonly #timeoutMs: number;
+  readonly #headers: Record<string, string>;
+  readonly #options: ClientOptions;
+  readonly #warned = new Set<string>();
+  #quietUntil = 0;
+
+  constructor(options: ClientOptions) {
+    const { url = "http://127.0.0.1:9464", token, timeoutMs = 30_000 } = options;
+    if (!/^https?:\/\/[^@?#]+$/i.test(url) || !URL.canParse(url)) {
+      throw invalid("url", 'must be like "http://127.0.0.1:9464", with no login or query');
+    }
+    if (token !== undefined && !/^[!-~]{1,1024}$/.test(token)) {
+      throw invalid("token", "must be 1 to 1,024 ASCII characters, with no space or line break");
+    }
+    if (typeof timeoutMs !== "number" || !(timeoutMs > 0)) throw invalid("timeoutMs", "must be a number above 0");
+    this.#url = url.replace(/\/+$/, "");
+    this.#timeoutMs = timeoutMs;
+    this.#options = options;
+    this.#headers = { "Content-Type": BINARY, "Stoprule-Features": UNDERSTOOD.join(",") };
+    if (token) this.#headers.Authorization = `Bearer ${token}`;
+  }
+
+  /** Every attempt has the same request id, so the call counts once. Once `signal` aborts, no other is made. */
+  async call<M extends Method>(name: M, request: Request<M>, signal?: AbortSignal): Promise<Reply<M>> {
+    if (this.isClosed) throw new StopruleError("failed_precondition", "this client is closed; make a new one");
+    const method: DescMethod = ExperimentService.method[name];
+    const body = encode(method.input, request);
+    const deadline = performance.now() + this.#timeoutMs;
+    // A lost reply must leave time to ask again.
+    let patience = Math.max(SHORTEST_ATTEMPT_MS, this.#timeoutMs / 4);
+    let outage: string | undefined;
+    for (let failures = 0; performance.now() < deadline && !signal?.aborted; failures++) {
+      try {
+        const reply = await this.#attempt(method, body, Math.min(patience, deadline - performance.now()));
+        return fromBinary(method.output, reply) as Reply<M>;
+      } catch (error) {
+        if (failures && name === "deleteExperiment" && hasCode(error, "not_found")) {
+          return create(method.output) as Reply<M>; // An earlier attempt did the work.
+        }
+        if (!hasCode(error, "unavailable", "deadline_exceeded")) throw error;
+        if (error.code === "unavailable") outage = error.message;
+        else patience *= 2; // The server may only be slow.
+      }
+      const pause = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** failures) * (0.5 + Math.random() / 2);
+      await sleep(Math.min(pause, Math.max(0, deadline - performance.now())));
+    }
+    throw outage === undefined
+      ? new StopruleError("deadline_exceeded", `${this.#url} did not reply within ${this.#timeoutMs} ms`)
+      : new StopruleError("unavailable", `${this.#url} was unavailable for ${this.#timeoutMs} ms: ${outage}`);
+  }
+
+  async callInJson<M extends Method>(name: M, request: object): Promise<ReplyJson<M>> {
+    const { output }: DescMethod = methodOf(name);
+    return jsonOf(output, await this.call(name, requestOf(name, request))) as ReplyJson<M>;
+  }
+
+  /** Log each problem at most once a minute: it may strike on every page view. */
+  warn(experiment: string, problem: string, cause?: unknown): void {
+    if (performance.now() >= this.#quietUntil) {
+      this.#warned.clear();
+      this.#quietUntil = performance.now() + QUIET_MS;
+    }
+    const message = `stoprule: experiment ${JSON.stringify(experiment)}: ${problem}`;
+    if (this.#warned.has(message)) return;
+    this.#warned.add(message);
+    (this.#options.logger ?? console).warn(cause === undefined ? message : `${message}: ${messageOf(cause)}`);
+  }
+
+  async #attempt(method: DescMethod, body: Uint8Array, milliseconds: number): Promise<Uint8Array> {
+    const timeout = new AbortController();
+    const timer = setTimeout(timeout.abort.bind(timeout), Math.min(milliseconds, LONGEST_TIMER_MS));
+    const send = this.#options.fetch ?? fetch;
+    let response: Response, reply: Uint8Array;
+    try {
+      // A redirect is not followed, as it could lose the body or pass on the token.
+      const init = {
+        method: "POST",
+        headers: this.#headers,
+        body,
+        redirect: "manual",
+        signal: timeout.signal,
+      } as const;
+      response = await send(`${this.#url}/${method.parent.typeName}/${method.name}`, init);
+      reply = new Uint8Array(await response.arrayBuffer());
+    } catch (error) {
+      throw new StopruleError(timeout.signal.aborted ? "deadline_exceeded" : "unavailable", messageOf(error));
+    } finally {
+      clearTimeout(timer);
+    }
+    if (response.status === 200 && response.headers.get("Content-Type")?.startsWith(BINARY)) return reply;
+    throw this.#failure(response.status, reply);
+  }
+
+  #failure(status: number, body: Uint8Array): StopruleError {
+    try {
+      const { code, message = "", details = [] } = JSON.parse(new TextDecoder().decode(body)) as Failure;
+      if (typeof code === "string") {
+        const field = details.find(({ debug }) => debug?.fieldViolations)?.debug?.fieldViolations?.[0]?.field;
+        const reason = details.find(({ debug }) => debug?.reason)?.debug?.reason;
+        return new StopruleError(code as Code, message, field, reason);
+      }
+    } catch {
+      // It is not the server's own.
+    }
+    const message = `${this.#url} answered with HTTP ${status}, and not as \`stoprule serve --http-api\` does`;
+    return new StopruleError(CODES_BY_STATUS[status] ?? "internal", message);
+  }
+}
+
+/** It starts with the time, because the store inserts ascending keys far faster. */
+export function requestId(): string {
+  return (BigInt(Date.now()) * 1_000_000n).toString(16).padStart(16, "0") + bytesToHex(randomBytes(12));
+}
+
+/** A field that the schema lacks is refused: to drop it would be to do something other than what was asked. */
+export function requestOf<M extends Method>(name: M, json: object): Request<M> {
+  const { input } = methodOf(name);
+  try {
+    return fromJson(input, JSON.parse(JSON.stringify(json, asProtobufWritesIt)) as JsonValue) as Request<M>;
+  } catch (error) {
+    throw invalid("request", messageOf(error));
+  }
+}
+
+/** Plain JSON would refuse a bigint, and turn NaN into null, which means that the field is not set. */
+function asProtobufWritesIt(_: string, value: unknown): unknown {
+  return typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)) ? String(value) : value;
+}
+
+function methodOf(name: string): DescMethod {
+  const method = ExperimentService.methods.find((each) => each.localName === name && each.methodKind === "unary");
+  if (!method) throw invalid("method", `must be a unary method, such as "retireArm", not ${JSON.stringify(name)}`);
+  return method;
+}
+
+function encode(schema: DescMessage, request: object): Uint8Array {
+  const lacksId = "requestId" in schema.field && !(request as { requestId?: string }).requestId;
+  try {
+    return toBinary(schema, create(schema, lacksId ? { ...request, requestId: requestId() } : { ...request }));
+  } catch (error) {
+    throw invalid("request", messageOf(error));
+  }
+}
