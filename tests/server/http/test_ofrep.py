@@ -48,6 +48,17 @@ async def test_a_flag_is_the_units_one_pull_and_then_the_answer(api, evaluate):
     assert await evaluate("shop é/cart", "bob") == ("b", "STATIC")
 
 
+async def test_the_context_gives_the_covariate_and_targeting_shows_in_the_reason(api, evaluate):
+    experiment = await api.admin.create("one", **SETTINGS, overrides={"qa": "b"})
+    assert await evaluate("one", "qa") == ("b", "TARGETING_MATCH")
+    assert [(await evaluate("one", "ann", covariate=each))[1] for each in ("high", 10**400, 2)] == [
+        *["INVALID_CONTEXT"] * 2,
+        "SPLIT",
+    ]
+    await experiment.update(traffic=0)
+    assert (await evaluate("one", "bob"))[1] == "DISABLED"
+
+
 async def test_an_added_arm_needs_no_header(api, evaluate):
     experiment = await api.admin.create("one", **SETTINGS | {"goal": BeatsControl("a")}, max_arms=3)
     await experiment.add_arm("c")

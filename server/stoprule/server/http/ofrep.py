@@ -8,14 +8,14 @@ from aiohttp import web
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
-from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.api.dispatcher import Dispatcher, Peer
 from stoprule.server.api.features import FEATURES
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.http.gate import JSON, Gate, json_reply, read_body
 from stoprule.v1.experiment_pb2 import STATE_FINISHED
-from stoprule.v1.pulls_pb2 import NextRequest, NextResponse
+from stoprule.v1.pulls_pb2 import WAIT_REASON_OVERRIDDEN, NextRequest, NextResponse
 from stoprule.v1.service_pb2 import ListExperimentsRequest
 from stoprule.wire.types.failures import NotFoundError
 from stoprule.wire.types.settings import check_name
@@ -81,12 +81,16 @@ def _next_request(name: str, context: dict[str, Any]) -> NextRequest:
         raise InvalidArgumentError("targetingKey", "must name the unit")
     try:
         check_text("targetingKey", unit, longest=MAX_NAME)
+        if (covariate := context.get("covariate")) is not None:
+            check_number("covariate", covariate)
     except InvalidArgumentError as error:
         raise InvalidArgumentError("context", str(error)) from None
-    return NextRequest(name=name, unit=unit)
+    return NextRequest(name=name, unit=unit, covariate=covariate)
 
 
 def _reason(pull: NextResponse) -> str:
+    if pull.wait.reason == WAIT_REASON_OVERRIDDEN:
+        return "TARGETING_MATCH"
     return "SPLIT" if pull.HasField("assigned") else "STATIC" if pull.HasField("result") else "DISABLED"
 
 
