@@ -1,4 +1,5 @@
 import math
+import struct
 import subprocess
 import sys
 from datetime import timedelta
@@ -104,6 +105,17 @@ def test_closing_the_client_sends_the_events(flags, client, server, create, name
     client.close()
     with Client(server.address) as other:
         assert other.experiment(name).status().observations == 1
+
+
+def test_the_context_gives_the_covariate(create, relay, name):
+    create(a=0, b=1)
+    with Client(relay.address) as client:
+        api.set_provider_and_wait(StopruleProvider(client))
+        given = [EvaluationContext("ann", {"covariate": value}) for value in ("high", 0.31)]
+        codes = [api.get_client().get_string_details(name, "default", each).error_code for each in given]
+        api.shutdown()
+    assert codes == ["INVALID_CONTEXT", None]
+    assert sum(struct.pack("<d", 0.31) in request for request in relay.requests) == 1
 
 
 def test_an_override_is_a_targeting_match(flags, create, name):

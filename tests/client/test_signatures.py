@@ -37,5 +37,10 @@ def test_create_takes_every_setting_with_its_default(client, handle):
 
 
 @pytest.mark.parametrize("client", [Client, AsyncClient])
+def test_a_client_shows_its_address_and_not_its_token(client):
+    assert repr(client("127.0.0.1:1", token="secret")) == f"<{client.__name__} at 127.0.0.1:1>"
+
+
+@pytest.mark.parametrize("client", [Client, AsyncClient])
 def test_plan_takes_what_the_planner_does(client):
     assert arguments(client.plan) == dict(inspect.signature(policies.plan).parameters)

@@ -10,6 +10,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Combine, Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
@@ -87,6 +88,7 @@ __all__ = [
     "MetricStatus",
     "NoWorseThan",
     "NotFoundError",
+    "OnMismatch",
     "Outcome",
     "PermissionDeniedError",
     "Prognosis",

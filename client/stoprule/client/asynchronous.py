@@ -167,6 +167,9 @@ class AsyncClient:
             await sender.close()
         await self._transport.close()
 
+    def __repr__(self) -> str:
+        return f"<AsyncClient at {self._transport.address}>"
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -176,6 +176,9 @@ class Client:
             sender.close()
         self._transport.close()
 
+    def __repr__(self) -> str:
+        return f"<Client at {self._transport.address}>"
+
     def __enter__(self) -> Self:
         return self
 

@@ -4,7 +4,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
-from stoprule.policies.design.metrics import Metric
+from stoprule.policies.design.metrics import Combine, Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.planner import plan
@@ -21,6 +21,7 @@ __all__ = [
     "Binary",
     "Bounded",
     "Certificate",
+    "Combine",
     "Continuous",
     "Evidence",
     "Forecast",

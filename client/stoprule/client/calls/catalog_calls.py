@@ -7,7 +7,7 @@ from typing import Any
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target, request_id, status_in
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
-from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.design import MAX_NAME, OnMismatch
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Combine, Metric, Missing
 from stoprule.policies.design.rewards import RewardModel
@@ -43,7 +43,7 @@ def create(
     lease: timedelta | None = None,
     options: Mapping[str, float] | None = None,
     period: timedelta | None = None,
-    on_mismatch: str | None = None,
+    on_mismatch: OnMismatch | str | None = None,
     metrics: Mapping[str, Metric] | None = None,
     guardrail: Goal | None = None,
     after_result: AfterResult | str = Settings.after_result,

@@ -80,6 +80,8 @@ def report(
     request = pulls_pb2.ReportRequest(**write_fields(experiment), metric=arguments.metric(metric))
     if unit is not None:
         request.unit = arguments.unit(unit)
+    if isinstance(pull_id, str | UUID):
+        raise InvalidArgumentError("pull_id", f"must be a pull's id, not {pull_id!r}; give a unit as `unit=`")
     if unit is None or pull_id is not None:
         request.pull_id = arguments.pull_id(pull_id)
     request.reward = arguments.number("reward", reward)

@@ -51,6 +51,9 @@ class _Base(Generic[C, S]):
     def deliveries(self) -> Deliveries:
         return self._core.outbox.deliveries
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._core.name!r} at {self._transport.address}>"
+
     def _check_usable(self) -> None:
         self._core.outbox.check_open()
         self._transport.check_usable()

@@ -48,11 +48,14 @@ class Assigning:
 
     def __init__(self, experiment: Target, settings: Settings, fallback: str | None, max_queue: int) -> None:
         if not settings.lease or not settings.window:
-            raise FailedPreconditionError(f"experiment {experiment.name!r} was not created with a `lease`; use `next`")
+            raise FailedPreconditionError(
+                f"name: experiment {experiment.name!r} was not created with a `lease`; use `next`"
+            )
         if fallback is not None and fallback not in settings.arms:
             raise InvalidArgumentError("fallback", f"{fallback!r} is not one of the arms")
         check_integer("max_queue", max_queue, at_least=2)
         self._experiment, self._settings, self._named = experiment, settings, fallback
+        self.name = experiment.name
         self._window = nanoseconds(settings.window)
         self._lock, self._log = threading.Lock(), TroubleLog()
         self.outbox = Outbox(experiment, max_queue)
