@@ -2,6 +2,7 @@
 
 from stoprule.client.asynchronous import AsyncClient, AsyncExperiment
 from stoprule.client.blocking import Client, Experiment
+from stoprule.client.calls.pull_export import PullRow
 from stoprule.client.local.assigners import Assigner, AsyncAssigner
 from stoprule.client.local.assignment import Assignment
 from stoprule.client.local.outbox import Deliveries
@@ -93,6 +94,7 @@ __all__ = [
     "PermissionDeniedError",
     "Prognosis",
     "Pull",
+    "PullRow",
     "Ratio",
     "ResourceExhaustedError",
     "Result",

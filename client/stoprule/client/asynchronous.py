@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
+from stoprule.client.calls.pull_export import PullExport, PullRow
 from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import AsyncAssigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
@@ -106,6 +107,13 @@ class AsyncExperiment(Handle[AsyncTransport]):
             pages.append(await self._transport.run(catalog_calls.export_page(self._target, token)))
         return record_to_json(page.record for page in pages)
 
+    async def export_pulls(self) -> AsyncIterator[PullRow]:
+        """As `Experiment.export_pulls`, for `async for`."""
+        with closing(PullExport(self._target)) as export:
+            for call in export.calls():
+                for row in await self._transport.run(call):
+                    yield row
+
     async def wait(self, timeout: float | timedelta | None = None) -> Result:
         """As `Experiment.wait`."""
         watch = Watch(self._target, timeout=timeout)
@@ -133,6 +141,7 @@ class AsyncClient:
 
     create = _creator(catalog_calls.create)
     plan = _client_method(plan_call.plan)
+    forget = _client_method(catalog_calls.forget)
 
     async def experiment(self, name: str) -> AsyncExperiment:
         """As `Client.experiment`."""

@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
+from stoprule.client.calls.pull_export import PullExport, PullRow
 from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import Assigner
 from stoprule.client.local.assignment import DEFAULT_QUEUE, Assigning
@@ -107,6 +108,12 @@ class Experiment(Handle[BlockingTransport]):
             pages.append(self._transport.run(catalog_calls.export_page(self._target, token)))
         return record_to_json(page.record for page in pages)
 
+    def export_pulls(self) -> Iterator[PullRow]:
+        """A row for each pull issued so far, in order. It needs the scope `admin`, and its memory stays flat."""
+        with closing(PullExport(self._target)) as export:
+            for call in export.calls():
+                yield from self._transport.run(call)
+
     def wait(self, timeout: float | timedelta | None = None) -> Result:
         """The result, once there is one. Raises DeadlineExceededError after `timeout` seconds.
 
@@ -142,6 +149,7 @@ class Client:
 
     create = _creator(catalog_calls.create)
     plan = _client_method(plan_call.plan)
+    forget = _client_method(catalog_calls.forget)
 
     def experiment(self, name: str) -> Experiment:
         """Attach to the experiment that has this name now."""

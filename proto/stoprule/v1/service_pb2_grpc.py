@@ -9,6 +9,7 @@ from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import record_pb2 as stoprule_dot_v1_dot_record__pb2
 from stoprule.v1 import service_pb2 as stoprule_dot_v1_dot_service__pb2
 from stoprule.v1 import steering_pb2 as stoprule_dot_v1_dot_steering__pb2
+from stoprule.v1 import units_pb2 as stoprule_dot_v1_dot_units__pb2
 
 GRPC_GENERATED_VERSION = '1.76.0'
 GRPC_VERSION = grpc.__version__
@@ -153,6 +154,16 @@ class ExperimentServiceStub(object):
                 '/stoprule.v1.ExperimentService/ExportExperiment',
                 request_serializer=stoprule_dot_v1_dot_record__pb2.ExportExperimentRequest.SerializeToString,
                 response_deserializer=stoprule_dot_v1_dot_record__pb2.ExportExperimentResponse.FromString,
+                _registered_method=True)
+        self.ExportPulls = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/ExportPulls',
+                request_serializer=stoprule_dot_v1_dot_units__pb2.ExportPullsRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_units__pb2.ExportPullsResponse.FromString,
+                _registered_method=True)
+        self.ForgetUnit = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/ForgetUnit',
+                request_serializer=stoprule_dot_v1_dot_units__pb2.ForgetUnitRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_units__pb2.ForgetUnitResponse.FromString,
                 _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/stoprule.v1.ExperimentService/Watch',
@@ -324,6 +335,20 @@ class ExperimentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportPulls(self, request, context):
+        """Gives a row for each pull, and the units' ids. It needs the scope `admin`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetUnit(self, request, context):
+        """Erases a unit's id, and its aliases, from every experiment. Its pulls stay, without a name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Watch(self, request, context):
         """Announces results, including those reached before the call. For one experiment the stream ends with its result.
         """
@@ -443,6 +468,16 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ExportExperiment,
                     request_deserializer=stoprule_dot_v1_dot_record__pb2.ExportExperimentRequest.FromString,
                     response_serializer=stoprule_dot_v1_dot_record__pb2.ExportExperimentResponse.SerializeToString,
+            ),
+            'ExportPulls': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportPulls,
+                    request_deserializer=stoprule_dot_v1_dot_units__pb2.ExportPullsRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_units__pb2.ExportPullsResponse.SerializeToString,
+            ),
+            'ForgetUnit': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetUnit,
+                    request_deserializer=stoprule_dot_v1_dot_units__pb2.ForgetUnitRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_units__pb2.ForgetUnitResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -1049,6 +1084,60 @@ class ExperimentService(object):
             '/stoprule.v1.ExperimentService/ExportExperiment',
             stoprule_dot_v1_dot_record__pb2.ExportExperimentRequest.SerializeToString,
             stoprule_dot_v1_dot_record__pb2.ExportExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportPulls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/ExportPulls',
+            stoprule_dot_v1_dot_units__pb2.ExportPullsRequest.SerializeToString,
+            stoprule_dot_v1_dot_units__pb2.ExportPullsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetUnit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/ForgetUnit',
+            stoprule_dot_v1_dot_units__pb2.ForgetUnitRequest.SerializeToString,
+            stoprule_dot_v1_dot_units__pb2.ForgetUnitResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,7 @@ from stoprule.v1 import pulls_pb2 as _pulls_pb2
 from stoprule.v1 import record_pb2 as _record_pb2
 from stoprule.v1 import service_pb2 as _service_pb2
 from stoprule.v1 import steering_pb2 as _steering_pb2
+from stoprule.v1 import units_pb2 as _units_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -89,6 +90,10 @@ class ExperimentServiceStub:
     """Takes the sums of a cohort that was randomised elsewhere."""
     ExportExperiment: _grpc.UnaryUnaryMultiCallable[_record_pb2.ExportExperimentRequest, _record_pb2.ExportExperimentResponse]
     """Gives the settings and epochs that the certificate follows from."""
+    ExportPulls: _grpc.UnaryUnaryMultiCallable[_units_pb2.ExportPullsRequest, _units_pb2.ExportPullsResponse]
+    """Gives a row for each pull, and the units' ids. It needs the scope `admin`."""
+    ForgetUnit: _grpc.UnaryUnaryMultiCallable[_units_pb2.ForgetUnitRequest, _units_pb2.ForgetUnitResponse]
+    """Erases a unit's id, and its aliases, from every experiment. Its pulls stay, without a name."""
     Watch: _grpc.UnaryStreamMultiCallable[_service_pb2.WatchRequest, _service_pb2.WatchResponse]
     """Announces results, including those reached before the call. For one experiment the stream ends with its result."""
 
@@ -148,6 +153,10 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Takes the sums of a cohort that was randomised elsewhere."""
     ExportExperiment: _aio.UnaryUnaryMultiCallable[_record_pb2.ExportExperimentRequest, _record_pb2.ExportExperimentResponse]  # type: ignore[assignment]
     """Gives the settings and epochs that the certificate follows from."""
+    ExportPulls: _aio.UnaryUnaryMultiCallable[_units_pb2.ExportPullsRequest, _units_pb2.ExportPullsResponse]  # type: ignore[assignment]
+    """Gives a row for each pull, and the units' ids. It needs the scope `admin`."""
+    ForgetUnit: _aio.UnaryUnaryMultiCallable[_units_pb2.ForgetUnitRequest, _units_pb2.ForgetUnitResponse]  # type: ignore[assignment]
+    """Erases a unit's id, and its aliases, from every experiment. Its pulls stay, without a name."""
     Watch: _aio.UnaryStreamMultiCallable[_service_pb2.WatchRequest, _service_pb2.WatchResponse]  # type: ignore[assignment]
     """Announces results, including those reached before the call. For one experiment the stream ends with its result."""
 
@@ -336,6 +345,22 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_record_pb2.ExportExperimentResponse, _abc.Awaitable[_record_pb2.ExportExperimentResponse]]:
         """Gives the settings and epochs that the certificate follows from."""
+
+    @_abc_1.abstractmethod
+    def ExportPulls(
+        self,
+        request: _units_pb2.ExportPullsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_units_pb2.ExportPullsResponse, _abc.Awaitable[_units_pb2.ExportPullsResponse]]:
+        """Gives a row for each pull, and the units' ids. It needs the scope `admin`."""
+
+    @_abc_1.abstractmethod
+    def ForgetUnit(
+        self,
+        request: _units_pb2.ForgetUnitRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_units_pb2.ForgetUnitResponse, _abc.Awaitable[_units_pb2.ForgetUnitResponse]]:
+        """Erases a unit's id, and its aliases, from every experiment. Its pulls stay, without a name."""
 
     @_abc_1.abstractmethod
     def Watch(

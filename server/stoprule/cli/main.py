@@ -20,6 +20,7 @@ _PANELS = {
         "watch_command.watch",
         "catalog_commands.prune",
         "catalog_commands.delete",
+        "audit_commands.forget",
     ],
     "Send traffic": [
         "pull_commands.next_",

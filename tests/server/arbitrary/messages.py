@@ -38,7 +38,9 @@ class Requests:
         rng = self.rng
         method = rng.choice(FREQUENT if rng.random() < 0.75 else [name for name in METHODS if name != "Watch"])
         request, name = GetMessageClass(METHODS[method].input_type)(), rng.choice(NAMES)
-        if method != "ListExperiments":
+        if method == "ForgetUnit":
+            request.unit = str(rng.randrange(400))
+        elif method != "ListExperiments":
             request.MergeFrom(type(request)(name=name, **self._sensible(method, name)))
         if hasattr(request, "request_id") and rng.random() < 0.3:
             request.request_id = str(rng.randrange(300))

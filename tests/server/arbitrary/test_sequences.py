@@ -8,6 +8,7 @@ from contextlib import closing
 import grpc
 import pytest
 
+from stoprule.server.runtime import sweeper
 from stoprule.server.store import schema
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.server.arbitrary.messages import Requests
@@ -36,7 +37,8 @@ class Store:
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-async def test_arbitrary_calls_are_served_or_cleanly_refused(tmp_path, seed):
+async def test_arbitrary_calls_are_served_or_cleanly_refused(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(sweeper, "HELD_NANOSECONDS", 2**63)  # That chore could run beside a refused call.
     rng, now, path = random.Random(seed), [1_800_000_000 * 10**9], tmp_path / "stoprule.db"
     requests, codes = Requests(rng), Counter()
     async with serving(path, lambda: now[0]) as server, grpc.aio.insecure_channel(server.address) as channel:

@@ -6,12 +6,13 @@ from typing import Any
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target, request_id, status_in
+from stoprule.client.calls.pull_calls import Unit
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME, OnMismatch
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Combine, Metric, Missing
 from stoprule.policies.design.rewards import RewardModel
-from stoprule.v1 import record_pb2, service_pb2
+from stoprule.v1 import record_pb2, service_pb2, units_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.status_codec import STATES, status_from_proto
 from stoprule.wire.types.settings import DEFAULT_BACKLOG, AfterResult, Settings, check_labels, check_name
@@ -151,6 +152,14 @@ def delete(experiment: Target) -> Call[None]:
     """Remove the experiment and all its data, which frees its name."""
     request = service_pb2.DeleteExperimentRequest(name=experiment.name, uid=experiment.uid)
     return Call("DeleteExperiment", request, lambda _: None, removes=True)
+
+
+def forget(_client: object, unit: Unit) -> Call[list[str]]:
+    """Erase a unit's id, and its aliases, from every experiment that the token covers. Gives those that held it.
+
+    Its pulls stay, without a name, so certificates still verify. Sticky stores keep the id. A unit that returns is new.
+    """
+    return Call("ForgetUnit", units_pb2.ForgetUnitRequest(unit=arguments.unit(unit)), lambda reply: list(reply.names))
 
 
 def export_page(experiment: Target, token: str) -> Call[record_pb2.ExportExperimentResponse]:

@@ -1,20 +1,26 @@
-"""`stoprule export` and `stoprule verify`."""
+"""`stoprule export`, `verify` and `forget`."""
 
 import re
+import sys
+from collections.abc import Iterator
+from itertools import chain, islice
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from google.protobuf import json_format
-from typer import Argument, Option, echo
+from typer import Argument, BadParameter, Option, echo
 
 from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
 from stoprule.cli.output.summaries import show_result
-from stoprule.client import Client, InvalidArgumentError
+from stoprule.cli.pull_files import csv_lines, json_lines
+from stoprule.client import Client, Experiment, InvalidArgumentError
+from stoprule.policies.core.names import quoted, visible
 from stoprule.v1.record_pb2 import Record
+from stoprule.v1.units_pb2 import ForgetUnitResponse
 from stoprule.wire.audit.verifier import verify_record
 
 _LIMITS = (
@@ -29,14 +35,26 @@ def export(
     client: Client,
     name: Name,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file, not standard output.")] = None,
+    pulls: Annotated[bool, Option("--pulls", help="Write a row for each pull, with its unit. It needs admin.")] = False,
+    form: Annotated[
+        Literal["csv", "jsonl"] | None,
+        Option("--format", help="With --pulls. It is csv unless the file ends in .jsonl."),
+    ] = None,
 ) -> None:
-    """Write an experiment's settings, epochs and result as JSON.
+    """Write an experiment's settings, epochs and result as JSON, or else its pulls.
 
     \b
     Examples:
       stoprule export checkout
       stoprule export checkout --output checkout.json
+      stoprule export checkout --pulls --output pulls.csv
     """
+    if pulls:
+        as_json = form == "jsonl" if form else bool(output and output.suffix.lower() in (".jsonl", ".ndjson", ".json"))
+        _write_lines(_pull_lines(client.experiment(name), as_json), output)
+        return
+    if form:
+        raise BadParameter("--format goes with --pulls")
     # In ASCII, no name can steer a terminal or depend on its encoding.
     text = re.sub(r"[^\n -~]", lambda letter: dumps(letter[0])[1:-1], client.experiment(name).export())
     if output is None:
@@ -70,3 +88,40 @@ def verify(file: Annotated[Path, Argument(help="A file from `stoprule export`.")
     out.line(f"Verified: the result of {record.name!r} follows from its {len(record.epochs):,} epochs.", "green")
     show_result(result, out)
     out.line(_LIMITS, "dim")
+
+
+@connected
+def forget(client: Client, unit: Annotated[str, Argument(help="The unit's id.")], json: Json = False) -> None:
+    """Erase a unit's id, and its aliases, from every experiment.
+
+    Its pulls stay, without a name. Sticky stores and earlier backups keep the id.
+
+    \b
+    Examples:
+      stoprule forget user-17
+    """
+    names = client.forget(unit)
+    if json:
+        print_message(ForgetUnitResponse(names=names))
+    else:
+        echo(f"The unit is erased from {', '.join(map(quoted, names))}." if names else "No experiment holds that unit.")
+
+
+def _pull_lines(experiment: Experiment, as_json: bool) -> Iterator[str]:
+    """The first row is fetched at once, so that a refusal leaves the output as it was."""
+    rest = experiment.export_pulls()
+    rows = chain(list(islice(rest, 1)), rest)
+    return json_lines(rows) if as_json else csv_lines(rows, experiment.status().settings.metrics)
+
+
+def _write_lines(lines: Iterator[str], output: Path | None) -> None:
+    if output is None:
+        shown = map(visible, lines) if sys.stdout.isatty() else lines
+        sys.stdout.buffer.writelines(f"{line}\n".encode() for line in shown)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        with output.open("wb") as file:
+            file.writelines(f"{line}\n".encode() for line in lines)
+    except OSError as error:
+        raise InvalidArgumentError(str(output), f"cannot be written: {error.strerror}") from None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.sums import Sums
+from stoprule.server.api.unit_ids import without_ids
 from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
@@ -26,7 +27,8 @@ def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now:
         return batch_to_proto(pulls.next_batch(experiment, request.count, now, covariates_in(request)))
     if request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
-    return batch_to_proto(pulls.next_for_units(experiment, list(request.units), now, covariates_in(request)))
+    units = request.units[:]
+    return batch_to_proto(without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units))
 
 
 def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:

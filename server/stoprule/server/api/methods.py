@@ -29,6 +29,8 @@ METHODS = {
     "RollOutArm": _ADMIN,
     "PruneExperiment": _ADMIN,
     "DeleteExperiment": _ADMIN,
+    "ExportPulls": Method(strict=False),
+    "ForgetUnit": Method(nameless=True),
     "Next": _REPORT,
     "NextBatch": _REPORT,
     "Report": _REPORT,

@@ -7,17 +7,17 @@ from typing import Any, TypeVar, get_type_hints
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.server.api import changes, exports, features, listings
+from stoprule.server.api import changes, exports, features, forgetting, listings, pull_pages
 from stoprule.server.api.features import Use
 from stoprule.server.api.steps import Change
-from stoprule.server.api.unit_ids import with_overrides
+from stoprule.server.api.unit_ids import with_ids
 from stoprule.server.machine.state import Experiment
 from stoprule.server.machine.targeting import check_overrides, set_overrides
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1 import record_pb2, service_pb2
+from stoprule.v1 import record_pb2, service_pb2, units_pb2
 from stoprule.wire.codecs.settings_codec import settings_from_proto
 from stoprule.wire.types.failures import AlreadyExistsError
 
@@ -66,7 +66,7 @@ class ExperimentService:
             created = repository.create(request.name, settings, now)
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
-                return with_overrides(first[0], experiment)
+                return with_ids(first[0], request, experiment)
             if (experiment.result and not request.exist_ok) or experiment.identity.settings != settings:
                 why = "has finished" if experiment.result else "is running"
                 why += " with other settings" * (experiment.identity.settings != settings)
@@ -80,7 +80,7 @@ class ExperimentService:
             )
             if created:
                 receipt.keep(repository.ledger(experiment), reply)
-            return with_overrides(reply, experiment)
+            return with_ids(reply, request, experiment)
 
         return await self._writer.run(request.name, create)
 
@@ -88,7 +88,7 @@ class ExperimentService:
         def get(repository: Repository, now: int) -> service_pb2.GetExperimentResponse:
             experiment = _open(repository, request, Use.READ)
             reply = service_pb2.GetExperimentResponse(experiment=changes.status(experiment, now))
-            return with_overrides(reply, experiment)
+            return with_ids(reply, request, experiment)
 
         return await self._writer.read(request.name, get)
 
@@ -103,6 +103,15 @@ class ExperimentService:
         return await self._writer.read(
             request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.EXPORT), start)
         )
+
+    async def ExportPulls(self, request: units_pb2.ExportPullsRequest) -> units_pb2.ExportPullsResponse:
+        def page(repository: Repository, _: int) -> units_pb2.ExportPullsResponse:
+            return pull_pages.page(repository, repository.open(request.name, request.uid), request.page_token)
+
+        return await self._writer.read(request.name, page)
+
+    async def ForgetUnit(self, request: units_pb2.ForgetUnitRequest) -> units_pb2.ForgetUnitResponse:
+        return units_pb2.ForgetUnitResponse(names=await forgetting.forget(self._writer, request.unit))
 
     async def DeleteExperiment(
         self, request: service_pb2.DeleteExperimentRequest

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import batches, features
 from stoprule.server.api.features import Use
-from stoprule.server.api.unit_ids import with_overrides
+from stoprule.server.api.unit_ids import with_ids
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.schedule import RETRY_AFTER
 from stoprule.server.machine.state import Experiment
@@ -72,7 +72,7 @@ class Change(Generic[M]):
     ) -> tuple[M, "_Place"]:
         experiment = repository.open(request.name, place.uid)
         features.require(experiment, self.use)
-        ledger, progress = repository.ledger(experiment), experiment.progress
+        ledger, progress, start = repository.ledger(experiment), experiment.progress, place.start
         if first := receipt.first_reply(ledger, self.reply_type):
             reply, place = first[0], place._replace(start=first[1] or total)
         else:
@@ -84,7 +84,7 @@ class Change(Generic[M]):
             if (self.always_keep or is_part or ledger.writes != writes) and not progress.pruned:
                 receipt.keep(ledger, reply, place.start if is_part else 0)
         opened = progress.folded + len(progress.open) if progress.can_fold else 0
-        return with_overrides(reply, experiment), _Place(experiment.identity.uid, *place[1:-1], opened)
+        return with_ids(reply, request, experiment, start), _Place(experiment.identity.uid, *place[1:-1], opened)
 
     def _apply_part(
         self, experiment: Experiment, request: Any, total: int, place: "_Place", now: int

@@ -1,18 +1,46 @@
 """Units' ids in replies. They go in last, so that no receipt stores them and only those who may see them do."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from stoprule.server.auth.access import Scope, caller
 from stoprule.server.machine.state import Experiment
+from stoprule.v1.pulls_pb2 import NextBatchResponse
+from stoprule.wire.types.replies import Batch
 
 M = TypeVar("M", bound=Message)
+_PLACE, _FIRST = "\0", "\0\0"
+"""They start stand-ins, as no id can: for the unit at a position in the request, and for its first so many."""
 
 
-def with_overrides(reply: M, experiment: Experiment) -> M:
-    """If the reply has the experiment's status, an admin gets its overrides."""
-    status: Any = getattr(reply, "experiment", None)
-    if status is not None and Scope.ADMIN in caller.get().scopes:
+def without_ids(batch: Batch, asked: list[str]) -> Batch:
+    """A retry comes with the same request, so the reply need only point into that."""
+    if batch.units == asked:
+        return replace(batch, units=[f"{_FIRST}{len(asked)}"])
+    places = {unit: f"{_PLACE}{place}" for place, unit in enumerate(asked)}
+    overrides = {places[unit]: arm for unit, arm in batch.overrides.items()}
+    return replace(batch, units=list(map(places.__getitem__, batch.units)), overrides=overrides)
+
+
+def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> M:
+    """A batch's part from `start` gets its units back. If the reply has a status, an admin gets the overrides."""
+    if isinstance(reply, NextBatchResponse):
+        _restore(reply, request.units, start)
+    elif (status := getattr(reply, "experiment", None)) is not None and Scope.ADMIN in caller.get().scopes:
         status.overrides.update(experiment.overrides)
     return reply
+
+
+def _restore(reply: NextBatchResponse, asked: Sequence[str], start: int) -> None:
+    """A receipt of format 1 has no stand-ins."""
+    first = reply.units[0] if reply.units else ""
+    if first.startswith(_FIRST):
+        reply.units[:] = asked[start : start + int(first[2:])]
+    elif first.startswith(_PLACE):
+        reply.units[:] = [asked[start + int(place[1:])] for place in reply.units]
+    for place, arm in list(reply.overrides.items()):
+        del reply.overrides[place]
+        reply.overrides[asked[start + int(place[1:])]] = arm

@@ -29,6 +29,7 @@ _COLUMNS = {
     "reward": ("<f8", np.nan),
     "shown": ("<i8", 0),  # Under local assignment: when its unit was served, by the caller's clock, if it said.
     "covariate": ("<f8", np.nan),
+    "share": ("<f8", np.nan),  # Its arm's probability. The epoch forgets that after a withdrawal or a rollout.
 }
 """The type of each column, and its value in a new pull. They are stored in this order, so a change is a new format."""
 

@@ -121,6 +121,7 @@ class Experiment:
         ids = progress.issue(self.identity, version, arms, now)
         places = np.arange(len(arms))
         columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch, "issued": now, "arm": arms}
+        columns["share"] = self.plan_of(progress.epoch(epoch)).shares[arms]
         self.ledger.pulls.add(new_pulls(len(arms), len(self.settings.metrics), **columns))
         self.announce(Issued(len(arms)))
         return ids

@@ -25,7 +25,7 @@ PATIENCE = 7 * DAY
 
 
 def post(database: Database, experiment: Experiment, event: Finished | Warned) -> None:
-    now, identity = time.time_ns(), experiment.identity
+    now, identity = time.time_ns() + database.skew, experiment.identity
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
     if isinstance(event, Finished):

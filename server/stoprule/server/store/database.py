@@ -60,6 +60,8 @@ class Database(ABC):
     """Appended to a SELECT, it holds the row until the transaction ends."""
     lock_free_row = ""
     """The same, but it passes over a row that another transaction holds."""
+    holds_bytes: ClassVar[str]
+    """Whether the column that is put in for `{}` has a parameter's bytes within it."""
     one_of: ClassVar[str]
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
@@ -132,6 +134,9 @@ class Database(ABC):
 
     def end_frozen_peers(self) -> None:  # noqa: B027
         """Between transactions: free the locks of other servers that have stopped in the middle of one."""
+
+    def leave_no_trace(self) -> None:  # noqa: B027
+        """Once this transaction commits, clear the files of what has been deleted, as far as a server can."""
 
     @abstractmethod
     def close(self) -> None: ...

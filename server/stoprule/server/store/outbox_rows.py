@@ -37,10 +37,9 @@ def add(database: Database, letters: Sequence[Letter]) -> None:
 
 def claim(database: Database, receiver: str, now: int, until: int) -> Letter | None:
     """The letter that is longest overdue. No replica takes it again before `until`."""
-    unless_taken = database.lock_row and f"{database.lock_row} SKIP LOCKED"
     rows = database.run(
         f"SELECT {', '.join(Letter._fields)} FROM outbox WHERE receiver = ? AND due <= ? ORDER BY due LIMIT 1"
-        f" {unless_taken}",
+        f" {database.lock_free_row}",
         *(receiver, now),
     )
     if not rows:
@@ -60,6 +59,6 @@ def remove(database: Database, letter: Letter) -> None:
     database.run("DELETE FROM outbox WHERE receiver = ? AND message = ?", letter.receiver, letter.message)
 
 
-def backlog(database: Database, receiver: str) -> tuple[int, int | None]:
-    """How many letters wait, and when the oldest was written."""
-    return database.run("SELECT count(*), min(created) FROM outbox WHERE receiver = ?", receiver)[0]
+def backlog(database: Database, receiver: str) -> tuple[int, int | None, int | None]:
+    """How many letters wait, when the oldest was written, and when the next is due."""
+    return database.run("SELECT count(*), min(created), min(due) FROM outbox WHERE receiver = ?", receiver)[0]

@@ -60,6 +60,7 @@ class Postgres(Database):
     }
     lock_row = "FOR UPDATE"
     lock_free_row = "FOR UPDATE SKIP LOCKED"
+    holds_bytes = "position(?::bytea IN {}) > 0"
     one_of = "= ANY(?)"
 
     def __init__(self, url: str) -> None:

@@ -16,6 +16,7 @@ from stoprule.server.store.database import DamagedStoreError, Database, Row, Sto
 OLDEST_SQLITE = (3, 35)
 """It has RETURNING."""
 _WRITERS_CACHE_KIB = 16_384
+_READERS_GRACE_MS = 250
 
 
 class Sqlite(Database):
@@ -24,7 +25,10 @@ class Sqlite(Database):
     failures = (sqlite3.OperationalError, StoreError)
     writers = 1
     dialect: ClassVar = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+    holds_bytes = "instr({}, ?) > 0"
     one_of = "IN (SELECT value FROM json_each(?))"
+    _traces: int | None = None
+    """While the write-ahead log may hold erased data: the milliseconds to wait for readers before emptying it."""
 
     def __init__(self, path: Path) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
@@ -53,6 +57,7 @@ class Sqlite(Database):
         stack.callback(self._connection.close)
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
+        self.run("PRAGMA secure_delete = ON")  # A forgotten unit must not linger in a freed page.
         self.run("PRAGMA query_only = ON" if self.reading else f"PRAGMA cache_size = -{_WRITERS_CACHE_KIB}")
 
     def another(self, *, reading: bool) -> "Sqlite":
@@ -72,6 +77,21 @@ class Sqlite(Database):
 
     def commit(self) -> None:
         self.run("COMMIT")
+        if self._traces is not None:
+            self._empty_wal()
+
+    def leave_no_trace(self) -> None:
+        self._traces = _READERS_GRACE_MS
+
+    def _empty_wal(self) -> None:
+        """It holds the pages as they were. If a reader, such as a backup, is in the way, later commits try again."""
+        [(usual,)] = self.run("PRAGMA busy_timeout")
+        self.run(f"PRAGMA busy_timeout = {self._traces}")
+        self._traces = 0
+        with suppress(sqlite3.OperationalError):  # The commit stands.
+            [(busy, *_)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._traces = 0 if busy else None
+        self.run(f"PRAGMA busy_timeout = {usual}")
 
     def rollback(self, cause: Exception | None = None) -> None:
         with suppress(sqlite3.Error):

@@ -27,6 +27,11 @@ class UnitRows:
         )
         return np.fromiter(map(found.get, units, repeat(0)), np.int64, len(units))
 
+    def page(self, after: str, limit: int) -> list[Row]:
+        """Units and their pulls' ids, in the store's order of text."""
+        sql = "SELECT unit, pull FROM units WHERE experiment = ? AND unit > ? ORDER BY unit LIMIT ?"
+        return self._database.run(sql, self._key, after, limit)
+
     def roots(self, units: Sequence[str]) -> list[str]:
         found = dict[str, str](self._find_aliases("unit", units))
         return list(map(found.get, units, units))

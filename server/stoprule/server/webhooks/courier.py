@@ -31,6 +31,7 @@ TIMEOUT_SECONDS, CLAIM_SECONDS = 10.0, 15
 """A letter whose sender dies is taken up again when its claim ends."""
 LONGEST_BACKOFF_SECONDS = 600
 _REGISTER_SECONDS = 3_600
+_LANE = "\0webhooks"
 _OUTCOMES = ("delivered", "failed", "dropped")
 log = structlog.get_logger()
 
@@ -62,7 +63,7 @@ class Courier:
             for outcome in _OUTCOMES:
                 self._attempts.labels(receiver.name, outcome)
         if self._alarms:
-            await self._writer.run("", self._register)
+            await self._writer.run(_LANE, self._register)
 
     @asynccontextmanager
     async def delivering(self, http_address: str) -> AsyncIterator[None]:
@@ -85,7 +86,7 @@ class Courier:
         while True:
             await asyncio.sleep(_REGISTER_SECONDS)
             with suppress(StopruleError):  # The writer has logged it.
-                await self._writer.run("", self._register)
+                await self._writer.run(_LANE, self._register)
 
     async def _serve(self, receiver: Receiver) -> None:
         alarm, proxied = self._alarms[receiver], not is_loopback(receiver.url.host or "")
@@ -103,21 +104,24 @@ class Courier:
                     await asyncio.sleep(POLL_SECONDS)
 
     async def _claim(self, receiver: Receiver) -> Letter | None:
-        def look(repository: Repository, now: int) -> tuple[int, int, Letter | None]:
-            count, oldest = outbox_rows.backlog(repository.database, receiver.key)
-            until = now + CLAIM_SECONDS * 10**9
-            letter = outbox_rows.claim(repository.database, receiver.key, now, until) if count else None
-            return count, max(0, now - (oldest or now)), letter
+        """While nothing is due it only reads, so it takes no turn from the calls."""
 
-        count, age, letter = await self._writer.run("", look)
+        def look(repository: Repository, now: int) -> tuple[int, int, bool]:
+            count, oldest, due = outbox_rows.backlog(repository.database, receiver.key)
+            return count, max(0, now - (oldest or now)), due is not None and due <= now
+
+        def claim(repository: Repository, now: int) -> Letter | None:
+            return outbox_rows.claim(repository.database, receiver.key, now, now + CLAIM_SECONDS * 10**9)
+
+        count, age, is_due = await self._writer.read(_LANE, look)
         self._pending.labels(receiver.name).set(count)
         self._age.labels(receiver.name).set(age / 1e9)
-        return letter
+        return await self._writer.run(_LANE, claim) if is_due else None
 
     async def _deliver(self, session: aiohttp.ClientSession, receiver: Receiver, letter: Letter) -> bool:
         problem, asked = await self._send(session, receiver, letter)
         backoff = min(LONGEST_BACKOFF_SECONDS, max(asked, 2 ** min(letter.attempts - 1, 20) * random.uniform(0.8, 1.2)))
-        outcome = await self._writer.run("", partial(_settle, letter, backoff if problem else None))
+        outcome = await self._writer.run(_LANE, partial(_settle, letter, backoff if problem else None))
         self._attempts.labels(receiver.name, outcome).inc()
         fields = {"receiver": receiver.name, "id": letter.message, "attempt": letter.attempts}
         if problem:
