@@ -22,13 +22,14 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 from stoprule.v1 import settings_pb2 as stoprule_dot_v1_dot_settings__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/experiment.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\xa3\r\n\nExperiment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.stoprule.v1.State\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\r\n\x05pulls\x18\x07 \x01(\x03\x12\x14\n\x0cobservations\x18\x08 \x01(\x03\x12\x0f\n\x07pending\x18\t \x01(\x03\x12\x0c\n\x04late\x18\n \x01(\x03\x12\x12\n\nduplicates\x18\x0b \x01(\x03\x12\x10\n\x08warnings\x18\x0c \x03(\t\x12\x35\n\x07weights\x18\r \x03(\x0b\x32$.stoprule.v1.Experiment.WeightsEntry\x12\x33\n\x06\x66loors\x18\x0e \x03(\x0b\x32#.stoprule.v1.Experiment.FloorsEntry\x12/\n\x04\x63\x61ps\x18\x0f \x03(\x0b\x32!.stoprule.v1.Experiment.CapsEntry\x12\x13\n\x0bhold_expiry\x18\x10 \x01(\x08\x12\x0f\n\x07\x65xpired\x18\x11 \x01(\x03\x12\x10\n\x08released\x18\x12 \x01(\x03\x12\x1a\n\x12sample_ratio_alarm\x18\x13 \x01(\x08\x12\x15\n\x08progress\x18\x14 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\npulls_left\x18\x15 \x01(\x03H\x01\x88\x01\x01\x12\x1f\n\x04wait\x18\x16 \x01(\x0b\x32\x11.stoprule.v1.Wait\x12$\n\x04\x61rms\x18\x17 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x33\n\x0fwarning_details\x18\x18 \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\x0f\n\x07refused\x18\x19 \x01(\x03\x12\x0f\n\x07\x63lipped\x18\x1a \x01(\x03\x12\x15\n\rarm_conflicts\x18\x1b \x01(\x03\x12\x11\n\tunexposed\x18\x41 \x01(\x03\x12.\n\nperiod_end\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x07metrics\x18\x1d \x03(\x0b\x32$.stoprule.v1.Experiment.MetricsEntry\x12,\n\tguardrail\x18\x1e \x01(\x0b\x32\x19.stoprule.v1.MetricStatus\x12%\n\x07rollout\x18\x1f \x01(\x0b\x32\x14.stoprule.v1.Rollout\x12\x11\n\tmeasuring\x18  \x01(\x08\x12\x1d\n\x10variance_removed\x18( \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07traffic\x18\x32 \x01(\x01H\x03\x88\x01\x01\x12\x39\n\toverrides\x18\x33 \x03(\x0b\x32&.stoprule.v1.Experiment.OverridesEntry\x12\x12\n\noverridden\x18\x34 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x35 \x01(\x03\x12\x17\n\x0f\x61lias_conflicts\x18\x36 \x01(\x03\x12\x1b\n\x0epulls_left_low\x18- \x01(\x03H\x04\x88\x01\x01\x12\x1c\n\x0fpulls_left_high\x18. \x01(\x03H\x05\x88\x01\x01\x12(\n\x08\x66orecast\x18/ \x01(\x0b\x32\x16.stoprule.v1.Prognosis\x12\x36\n\x12last_activity_time\x18\x30 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_progressB\r\n\x0b_pulls_leftB\x13\n\x11_variance_removedB\n\n\x08_trafficB\x11\n\x0f_pulls_left_lowB\x12\n\x10_pulls_left_high\"\xeb\x02\n\tPrognosis\x12.\n\nearly_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0blikely_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tlate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\rpulls_per_day\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12;\n\x0b\x61rm_chances\x18\x05 \x03(\x0b\x32&.stoprule.v1.Prognosis.ArmChancesEntry\x12\x13\n\x0bnone_chance\x18\x06 \x01(\x01\x12\x1b\n\x13inconclusive_chance\x18\x07 \x01(\x01\x1a\x31\n\x0f\x41rmChancesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_pulls_per_day\"\xef\x01\n\tArmStatus\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x0f\n\x07pending\x18\x03 \x01(\x03\x12\r\n\x05share\x18\x04 \x01(\x01\x12\x0f\n\x07retired\x18\x05 \x01(\x08\x12#\n\x04mean\x18\x06 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12#\n\x04lift\x18\x07 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12\'\n\x08standing\x18\x08 \x01(\x0e\x32\x15.stoprule.v1.Standing\x12\x15\n\x08raw_mean\x18\t \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_raw_mean\"~\n\x0cMetricStatus\x12\x14\n\x0cobservations\x18\x01 \x01(\x03\x12$\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x1d\n\x10variance_removed\x18( \x01(\x01H\x00\x88\x01\x01\x42\x13\n\x11_variance_removed\"\xfc\x01\n\x07Rollout\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x0f\n\x07holdout\x18\x02 \x01(\x01\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x04\x61rms\x18\x04 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x32\n\x07metrics\x18\x05 \x03(\x0b\x32!.stoprule.v1.Rollout.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\"O\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lowB\x07\n\x05_high*a\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x11\n\rSTANDING_OPEN\x10\x01\x12\x13\n\x0fSTANDING_PASSED\x10\x02\x12\x13\n\x0fSTANDING_FAILED\x10\x03*W\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x12\n\x0eSTATE_FINISHED\x10\x02\x12\x10\n\x0cSTATE_PAUSED\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/experiment.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\xd7\r\n\nExperiment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12!\n\x05state\x18\x04 \x01(\x0e\x32\x12.stoprule.v1.State\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\r\n\x05pulls\x18\x07 \x01(\x03\x12\x14\n\x0cobservations\x18\x08 \x01(\x03\x12\x0f\n\x07pending\x18\t \x01(\x03\x12\x0c\n\x04late\x18\n \x01(\x03\x12\x12\n\nduplicates\x18\x0b \x01(\x03\x12\x10\n\x08warnings\x18\x0c \x03(\t\x12\x35\n\x07weights\x18\r \x03(\x0b\x32$.stoprule.v1.Experiment.WeightsEntry\x12\x33\n\x06\x66loors\x18\x0e \x03(\x0b\x32#.stoprule.v1.Experiment.FloorsEntry\x12/\n\x04\x63\x61ps\x18\x0f \x03(\x0b\x32!.stoprule.v1.Experiment.CapsEntry\x12\x13\n\x0bhold_expiry\x18\x10 \x01(\x08\x12\x0f\n\x07\x65xpired\x18\x11 \x01(\x03\x12\x10\n\x08released\x18\x12 \x01(\x03\x12\x1a\n\x12sample_ratio_alarm\x18\x13 \x01(\x08\x12\x15\n\x08progress\x18\x14 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\npulls_left\x18\x15 \x01(\x03H\x01\x88\x01\x01\x12\x1f\n\x04wait\x18\x16 \x01(\x0b\x32\x11.stoprule.v1.Wait\x12$\n\x04\x61rms\x18\x17 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x33\n\x0fwarning_details\x18\x18 \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\x0f\n\x07refused\x18\x19 \x01(\x03\x12\x0f\n\x07\x63lipped\x18\x1a \x01(\x03\x12\x15\n\rarm_conflicts\x18\x1b \x01(\x03\x12\x11\n\tunexposed\x18\x41 \x01(\x03\x12.\n\nperiod_end\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x07metrics\x18\x1d \x03(\x0b\x32$.stoprule.v1.Experiment.MetricsEntry\x12,\n\tguardrail\x18\x1e \x01(\x0b\x32\x19.stoprule.v1.MetricStatus\x12%\n\x07rollout\x18\x1f \x01(\x0b\x32\x14.stoprule.v1.Rollout\x12\x11\n\tmeasuring\x18  \x01(\x08\x12\x1d\n\x10variance_removed\x18( \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07traffic\x18\x32 \x01(\x01H\x03\x88\x01\x01\x12\x39\n\toverrides\x18\x33 \x03(\x0b\x32&.stoprule.v1.Experiment.OverridesEntry\x12\x12\n\noverridden\x18\x34 \x01(\x05\x12\x0f\n\x07\x61liases\x18\x35 \x01(\x03\x12\x17\n\x0f\x61lias_conflicts\x18\x36 \x01(\x03\x12\x1b\n\x0epulls_left_low\x18- \x01(\x03H\x04\x88\x01\x01\x12\x1c\n\x0fpulls_left_high\x18. \x01(\x03H\x05\x88\x01\x01\x12(\n\x08\x66orecast\x18/ \x01(\x0b\x32\x16.stoprule.v1.Prognosis\x12\x36\n\x12last_activity_time\x18\x30 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0fprovisional_age\x18\x31 \x01(\x0b\x32\x19.google.protobuf.Duration\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0b\x46loorsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a+\n\tCapsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_progressB\r\n\x0b_pulls_leftB\x13\n\x11_variance_removedB\n\n\x08_trafficB\x11\n\x0f_pulls_left_lowB\x12\n\x10_pulls_left_high\"\xeb\x02\n\tPrognosis\x12.\n\nearly_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0blikely_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12-\n\tlate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\rpulls_per_day\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12;\n\x0b\x61rm_chances\x18\x05 \x03(\x0b\x32&.stoprule.v1.Prognosis.ArmChancesEntry\x12\x13\n\x0bnone_chance\x18\x06 \x01(\x01\x12\x1b\n\x13inconclusive_chance\x18\x07 \x01(\x01\x1a\x31\n\x0f\x41rmChancesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_pulls_per_day\"\xbe\x02\n\tArmStatus\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x0f\n\x07pending\x18\x03 \x01(\x03\x12\r\n\x05share\x18\x04 \x01(\x01\x12\x0f\n\x07retired\x18\x05 \x01(\x08\x12#\n\x04mean\x18\x06 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12#\n\x04lift\x18\x07 \x01(\x0b\x32\x15.stoprule.v1.Estimate\x12\'\n\x08standing\x18\x08 \x01(\x0e\x32\x15.stoprule.v1.Standing\x12\x15\n\x08raw_mean\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10provisional_mean\x18- \x01(\x01H\x01\x88\x01\x01\x12\x19\n\x11provisional_count\x18. \x01(\x03\x42\x0b\n\t_raw_meanB\x13\n\x11_provisional_mean\"~\n\x0cMetricStatus\x12\x14\n\x0cobservations\x18\x01 \x01(\x03\x12$\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x1d\n\x10variance_removed\x18( \x01(\x01H\x00\x88\x01\x01\x42\x13\n\x11_variance_removed\"\xfc\x01\n\x07Rollout\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x0f\n\x07holdout\x18\x02 \x01(\x01\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12$\n\x04\x61rms\x18\x04 \x03(\x0b\x32\x16.stoprule.v1.ArmStatus\x12\x32\n\x07metrics\x18\x05 \x03(\x0b\x32!.stoprule.v1.Rollout.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricStatus:\x02\x38\x01\"O\n\x08\x45stimate\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x10\n\x03low\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_lowB\x07\n\x05_high*a\n\x08Standing\x12\x18\n\x14STANDING_UNSPECIFIED\x10\x00\x12\x11\n\rSTANDING_OPEN\x10\x01\x12\x13\n\x0fSTANDING_PASSED\x10\x02\x12\x13\n\x0fSTANDING_FAILED\x10\x03*W\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x12\n\x0eSTATE_FINISHED\x10\x02\x12\x10\n\x0cSTATE_PAUSED\x10\x03\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,34 +51,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_options = b'8\001'
   _globals['_ROLLOUT_METRICSENTRY']._loaded_options = None
   _globals['_ROLLOUT_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_STANDING']._serialized_start=2931
-  _globals['_STANDING']._serialized_end=3028
-  _globals['_STATE']._serialized_start=3030
-  _globals['_STATE']._serialized_end=3117
-  _globals['_EXPERIMENT']._serialized_start=158
-  _globals['_EXPERIMENT']._serialized_end=1857
-  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_start=1494
-  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_end=1540
-  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_start=1542
-  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_end=1587
-  _globals['_EXPERIMENT_CAPSENTRY']._serialized_start=1589
-  _globals['_EXPERIMENT_CAPSENTRY']._serialized_end=1632
-  _globals['_EXPERIMENT_METRICSENTRY']._serialized_start=1634
-  _globals['_EXPERIMENT_METRICSENTRY']._serialized_end=1707
-  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_start=1709
-  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_end=1757
-  _globals['_PROGNOSIS']._serialized_start=1860
-  _globals['_PROGNOSIS']._serialized_end=2223
-  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_start=2156
-  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_end=2205
-  _globals['_ARMSTATUS']._serialized_start=2226
-  _globals['_ARMSTATUS']._serialized_end=2465
-  _globals['_METRICSTATUS']._serialized_start=2467
-  _globals['_METRICSTATUS']._serialized_end=2593
-  _globals['_ROLLOUT']._serialized_start=2596
-  _globals['_ROLLOUT']._serialized_end=2848
-  _globals['_ROLLOUT_METRICSENTRY']._serialized_start=1634
-  _globals['_ROLLOUT_METRICSENTRY']._serialized_end=1707
-  _globals['_ESTIMATE']._serialized_start=2850
-  _globals['_ESTIMATE']._serialized_end=2929
+  _globals['_STANDING']._serialized_start=3094
+  _globals['_STANDING']._serialized_end=3191
+  _globals['_STATE']._serialized_start=3193
+  _globals['_STATE']._serialized_end=3280
+  _globals['_EXPERIMENT']._serialized_start=190
+  _globals['_EXPERIMENT']._serialized_end=1941
+  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_start=1578
+  _globals['_EXPERIMENT_WEIGHTSENTRY']._serialized_end=1624
+  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_start=1626
+  _globals['_EXPERIMENT_FLOORSENTRY']._serialized_end=1671
+  _globals['_EXPERIMENT_CAPSENTRY']._serialized_start=1673
+  _globals['_EXPERIMENT_CAPSENTRY']._serialized_end=1716
+  _globals['_EXPERIMENT_METRICSENTRY']._serialized_start=1718
+  _globals['_EXPERIMENT_METRICSENTRY']._serialized_end=1791
+  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_start=1793
+  _globals['_EXPERIMENT_OVERRIDESENTRY']._serialized_end=1841
+  _globals['_PROGNOSIS']._serialized_start=1944
+  _globals['_PROGNOSIS']._serialized_end=2307
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_start=2240
+  _globals['_PROGNOSIS_ARMCHANCESENTRY']._serialized_end=2289
+  _globals['_ARMSTATUS']._serialized_start=2310
+  _globals['_ARMSTATUS']._serialized_end=2628
+  _globals['_METRICSTATUS']._serialized_start=2630
+  _globals['_METRICSTATUS']._serialized_end=2756
+  _globals['_ROLLOUT']._serialized_start=2759
+  _globals['_ROLLOUT']._serialized_end=3011
+  _globals['_ROLLOUT_METRICSENTRY']._serialized_start=1718
+  _globals['_ROLLOUT_METRICSENTRY']._serialized_end=1791
+  _globals['_ESTIMATE']._serialized_start=3013
+  _globals['_ESTIMATE']._serialized_end=3092
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -229,6 +230,7 @@ class Experiment(_message.Message):
     PULLS_LEFT_HIGH_FIELD_NUMBER: _builtins.int
     FORECAST_FIELD_NUMBER: _builtins.int
     LAST_ACTIVITY_TIME_FIELD_NUMBER: _builtins.int
+    PROVISIONAL_AGE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that it was created under."""
     uid: _builtins.str
@@ -349,6 +351,10 @@ class Experiment(_message.Message):
     def last_activity_time(self) -> _timestamp_pb2.Timestamp:
         """When the latest pull was issued or the latest reward counted."""
 
+    @_builtins.property
+    def provisional_age(self) -> _duration_pb2.Duration:
+        """The age of a pull at which the arms' provisional means are compared. It grows until it is the window."""
+
     def __init__(
         self,
         *,
@@ -395,10 +401,11 @@ class Experiment(_message.Message):
         pulls_left_high: _builtins.int | None = ...,
         forecast: Global___Prognosis | None = ...,
         last_activity_time: _timestamp_pb2.Timestamp | None = ...,
+        provisional_age: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "period_end", b"period_end", "progress", b"progress", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
@@ -520,6 +527,8 @@ class ArmStatus(_message.Message):
     LIFT_FIELD_NUMBER: _builtins.int
     STANDING_FIELD_NUMBER: _builtins.int
     RAW_MEAN_FIELD_NUMBER: _builtins.int
+    PROVISIONAL_MEAN_FIELD_NUMBER: _builtins.int
+    PROVISIONAL_COUNT_FIELD_NUMBER: _builtins.int
     arm: _builtins.str
     """The arm's name."""
     count: _builtins.int
@@ -534,6 +543,10 @@ class ArmStatus(_message.Message):
     """Its test against the bar of the goal or guardrail. It is unspecified for a control, and where there is no bar."""
     raw_mean: _builtins.float
     """The plain average of its rewards. It differs from `mean` if the split changed while the level of all arms moved."""
+    provisional_mean: _builtins.float
+    """Its mean with the rewards of open windows too, as at the experiment's `provisional_age`. It is not evidence."""
+    provisional_count: _builtins.int
+    """The pulls behind that, where a young one counts for the part of its rewards that it has had time for."""
     @_builtins.property
     def mean(self) -> Global___Estimate:
         """Its mean. It is absent until there is a reward."""
@@ -554,13 +567,20 @@ class ArmStatus(_message.Message):
         lift: Global___Estimate | None = ...,
         standing: Global___Standing.ValueType = ...,
         raw_mean: _builtins.float | None = ...,
+        provisional_mean: _builtins.float | None = ...,
+        provisional_count: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean", "lift", b"lift", "mean", b"mean", "raw_mean", b"raw_mean"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "lift", b"lift", "mean", b"mean", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean", "arm", b"arm", "count", b"count", "lift", b"lift", "mean", b"mean", "pending", b"pending", "raw_mean", b"raw_mean", "retired", b"retired", "share", b"share", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "arm", b"arm", "count", b"count", "lift", b"lift", "mean", b"mean", "pending", b"pending", "provisional_count", b"provisional_count", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean", "retired", b"retired", "share", b"share", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__provisional_mean: _TypeAlias = _typing.Literal["provisional_mean"]  # noqa: Y015
+    _WhichOneofArgType__provisional_mean: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean"]  # noqa: Y015
     _WhichOneofReturnType__raw_mean: _TypeAlias = _typing.Literal["raw_mean"]  # noqa: Y015
     _WhichOneofArgType__raw_mean: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__provisional_mean) -> _WhichOneofReturnType__provisional_mean | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__raw_mean) -> _WhichOneofReturnType__raw_mean | None: ...
 
 Global___ArmStatus: _TypeAlias = ArmStatus  # noqa: Y015

@@ -1,8 +1,11 @@
 """The default policy: betting evidence, with each pull sent where it brings the answer closest."""
 
+from functools import partial
+
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
+from stoprule.policies.betting.allocation.foresight import foreseen, steered
 from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.rehearsal.imitation import rehearse
@@ -31,7 +34,7 @@ class FirstAuto(Bettor):
         return None if shares is None else Plan(shares, length)
 
     def prospects(self, situation: Situation) -> Prospects | None:
-        return rehearse([self.tests], situation, even=False)
+        return rehearse(self, situation, even=False)
 
 
 class GuardedAuto(Guarded):
@@ -40,10 +43,10 @@ class GuardedAuto(Guarded):
     def plan(self, situation: Situation) -> Plan | None:
         length = max(epoch_length(part.tests, situation) for _, part in self.parts)
         shares = guarded_shares(self, situation, length)
-        return None if shares is None else fitted(self.main, Plan(shares, length), situation)
+        return None if shares is None else steered(self, situation, fitted(self.main, Plan(shares, length), situation))
 
     def prospects(self, situation: Situation) -> Prospects | None:
-        return rehearse([part.tests for _, part in self.parts], situation, even=False)
+        return foreseen(self, situation, partial(rehearse, even=False))
 
 
 class Auto(StandingBettor, FirstAuto):
@@ -51,8 +54,11 @@ class Auto(StandingBettor, FirstAuto):
     def create(cls, design: Design, seed: int) -> Policy:
         return GuardedAuto(design) if design.guardrails else cls(design)
 
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return foreseen(self, situation, partial(rehearse, even=False))
+
     def plan(self, situation: Situation) -> Plan | None:
         if not (tests := self.period_tests):
-            return super().plan(situation)
+            return steered(self, situation, super().plan(situation))
         shares = period_shares(tests, situation)
         return None if shares is None else fitted(self, Plan(shares, epoch_length(tests, situation)), situation)

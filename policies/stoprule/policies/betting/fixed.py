@@ -1,10 +1,12 @@
 """The user's own split, judged by the same evidence as `auto`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from stoprule.policies.betting.allocation.epoch_length import epoch_length
+from stoprule.policies.betting.allocation.foresight import foreseen
 from stoprule.policies.betting.allocation.period_shares import fitted
 from stoprule.policies.betting.rehearsal.imitation import rehearse
 from stoprule.policies.betting.v1.bettor import Bettor
@@ -27,7 +29,7 @@ class FirstFixed(Bettor):
         return None if shares is None else Plan(shares, epoch_length(self.tests, situation))
 
     def prospects(self, situation: Situation) -> Prospects | None:
-        return rehearse([self.tests], situation, even=True)
+        return rehearse(self, situation, even=True)
 
 
 class GuardedFixed(Guarded):
@@ -40,13 +42,16 @@ class GuardedFixed(Guarded):
         return None if shares is None else fitted(self.main, Plan(shares, length), situation)
 
     def prospects(self, situation: Situation) -> Prospects | None:
-        return rehearse([part.tests for _, part in self.parts], situation, even=True)
+        return foreseen(self, situation, partial(rehearse, even=True))
 
 
 class Fixed(StandingBettor, FirstFixed):
     @classmethod
     def create(cls, design: Design, seed: int) -> Policy:
         return GuardedFixed(design) if design.guardrails else cls(design)
+
+    def prospects(self, situation: Situation) -> Prospects | None:
+        return foreseen(self, situation, partial(rehearse, even=True))
 
     def plan(self, situation: Situation) -> Plan | None:
         plan = super().plan(situation)

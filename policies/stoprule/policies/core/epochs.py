@@ -26,6 +26,8 @@ class Situation:
     """Arms that must get no traffic. The claim still covers them."""
     weights: Floats | None = None
     """The user's current split, adding up to 1, for a policy that follows one."""
+    early: "Tally | None" = None
+    """What the pending pulls show so far, at equal age. It may steer, and must never reach the evidence."""
 
 
 @dataclass(frozen=True)

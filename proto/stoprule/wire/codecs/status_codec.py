@@ -55,6 +55,7 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         traffic=None if status.traffic == 1 else status.traffic,
         overrides=status.overrides,
         last_activity_time=timestamp_to_proto(status.last_activity_time) if status.last_activity_time else None,
+        provisional_age=status.provisional_age,
         forecast=_forecast_to_proto(status.forecast) if status.forecast else None,
         arms=map(_arm_to_proto, status.arms),
         metrics=_metrics_to_proto(status.metrics),
@@ -74,6 +75,7 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
         period_end=_time(message, "period_end"),
         last_activity_time=_time(message, "last_activity_time"),
+        provisional_age=message.provisional_age.ToTimedelta() if message.HasField("provisional_age") else None,
         forecast=_forecast_from_proto(message.forecast) if message.HasField("forecast") else None,
         arms=tuple(map(_arm_from_proto, message.arms)),
         metrics=_metrics_from_proto(message.metrics),
@@ -174,7 +176,10 @@ def _arm_from_proto(message: experiment_pb2.ArmStatus) -> ArmStatus:
         part and Estimate(part.value, _optional(part, "low"), _optional(part, "high"))
         for part in (_optional(message, "mean"), _optional(message, "lift"))
     )
-    plain = {name: getattr(message, name) for name in ("arm", "count", "pending", "share", "retired")}
+    plain = {
+        name: getattr(message, name) for name in ("arm", "count", "pending", "share", "retired", "provisional_count")
+    }
+    plain["provisional_mean"] = _optional(message, "provisional_mean")
     plain["standing"] = _STANDINGS.from_reply(message.standing) if message.standing else None
     return ArmStatus(mean=mean, lift=lift, raw_mean=_optional(message, "raw_mean"), **plain)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from stoprule.policies.core.readings import Standing
@@ -48,6 +48,10 @@ class ArmStatus:
     """Its test against the bar of the goal or guardrail. None for a control, and where there is no such test."""
     raw_mean: float | None = None
     """The plain average of its rewards. It differs from `mean` if the split changed while all the arms moved."""
+    provisional_mean: float | None = None
+    """Its mean with the rewards of open windows too, as at the status's `provisional_age`. It is not evidence."""
+    provisional_count: int = 0
+    """The pulls behind that, where a young one counts for the part of its rewards that it has had time for."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,8 @@ class Status:
     """When the latest pull was issued or the latest reward counted."""
     variance_removed: float | None = None
     """The part of the main reward's variance that the covariate has removed. None in a list, and if none is used."""
+    provisional_age: timedelta | None = field(default=None, compare=False)
+    """The age of a pull at which the arms' provisional means are compared. It grows until it is the window."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.rewards import Tails
 from stoprule.policies.monitoring.covariate_checks import covariate_warnings
 from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.server.machine.early_rewards import broken_arm_warnings
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.schedule import failed_guardrails, pulls_left
 from stoprule.server.machine.state import Experiment
@@ -47,7 +48,7 @@ def status_warnings(experiment: Experiment, wait: Wait | None, now: int) -> tupl
     if experiment.result:
         return _after_result(experiment, experiment.result.certificate)
     found = (*_data_warnings(experiment), *_findings(experiment), *overdue_rewards(experiment, now))
-    return (*found, *_running_warnings(experiment), *_waiting(wait))
+    return (*found, *broken_arm_warnings(experiment), *_running_warnings(experiment), *_waiting(wait))
 
 
 def certificate_warnings(experiment: Experiment) -> tuple[WarningDetail, ...]:

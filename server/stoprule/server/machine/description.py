@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.cautions import status_warnings, texts
+from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.expectations import expectations
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.periods import period_end
@@ -42,12 +43,12 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         progress=1.0 if progress.answered else progress.outlook.progress,
         last_activity_time=moment_of(active) if (active := progress.last_activity or progress.last_issued) else None,
         wait=wait,
-        arms=() if brief else _arms(experiment, experiment.monitor, tested=True),
         period_end=period_end(experiment, now),
         measuring=progress.measuring,
         traffic=experiment.traffic,
         overridden=0 if experiment.is_closed else progress.steering.overridden,
         rollout=_rollout(experiment, brief=brief),
+        **{"arms": ()} if brief else _main_arms(experiment),
         **_to_come(experiment, now, brief=brief),
         **{} if brief else _figures(experiment),
         **{name: getattr(progress, name) for name in (*_COUNTERS, *_FAULTS)},
@@ -64,6 +65,24 @@ def _to_come(experiment: Experiment, now: int, *, brief: bool) -> dict[str, Any]
     if experiment.result:
         return {"pulls_left": 0, "pulls_left_low": 0, "pulls_left_high": 0}
     return {"pulls_left": pulls_left(experiment)} | ({} if brief else expectations(experiment, now))
+
+
+def _main_arms(experiment: Experiment) -> dict[str, Any]:
+    """The arms on the main reward, with what the open windows add so far."""
+    progress, arms = experiment.progress, _arms(experiment, experiment.monitor, tested=True)
+    if not progress.pending or not progress.pace or not (early := early_tally(experiment, wary=False)):
+        return {"arms": arms}
+    whole, age = (
+        experiment.monitor.totals + early,
+        min(progress.last_activity - progress.pace.first, experiment.timetable.window),
+    )
+    figures = zip(arms, whole.count.tolist(), whole.mean.tolist(), strict=False)
+    return {
+        "arms": tuple(
+            replace(arm, provisional_count=n, provisional_mean=mean if n else None) for arm, n, mean in figures
+        ),
+        "provisional_age": timedelta(microseconds=age // 1_000),
+    }
 
 
 def _figures(experiment: Experiment) -> dict[str, Any]:

@@ -4,12 +4,14 @@ It is worked out when a full status is read, and as of the latest activity, so o
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.readings import NO_ARM, Prospects
+from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.server.machine.inputs import DAY
 from stoprule.server.machine.schedule import REHEARSING, situation_of
@@ -61,9 +63,9 @@ def _prospects(experiment: Experiment) -> Prospects | None:
     drawn = sum(epoch.drawn for epoch in progress.open)
     if progress.answered and (verdict := experiment.policy.verdict()):
         return Prospects(np.array([-float(drawn)]), np.array([NO_ARM if verdict.arm is None else verdict.arm]))
-    key = progress.lessons, repr(progress.steering)
+    key = progress.lessons, repr(progress.steering), progress.early and (progress.last_activity, repr(progress.early))
     if experiment.rehearsed[0] != key:
-        situation = situation_of(experiment, experiment.rng(REHEARSING))
+        situation = replace(situation_of(experiment, experiment.rng(REHEARSING)), early=early_tally(experiment))
         experiment.rehearsed = key, experiment.policy.prospects(situation)
     prospects = experiment.rehearsed[1]
     return prospects and Prospects(prospects.pulls - drawn, prospects.answers)

@@ -44,6 +44,8 @@ def release(experiment: Experiment, ids: Sequence[int]) -> list[Fate]:
         fates, chosen = _judge(experiment, pulls, wanted, PullState.RELEASED)
         pulls["state"][chosen] = PullState.RELEASED
     experiment.settle(pulls.compress(chosen))
+    if experiment.baseline is not None:
+        experiment.progress.count_early_pulls(len(experiment.settings.arms), pulls["arm"][chosen], -1)
     experiment.progress.count_released(int(chosen.sum()))
     return fates
 

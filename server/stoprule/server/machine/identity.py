@@ -34,6 +34,10 @@ class Identity:
         """
         return int(self.uid[:13], 16) + (now - self.created) // _NANOSECONDS_AN_ID
 
+    def paced_time(self, pull_id: int) -> int:
+        """About when a paced id was issued."""
+        return self.created + (pull_id - self.paced_id(self.created)) * _NANOSECONDS_AN_ID
+
     @property
     def places(self) -> int:
         """For the arms that it has, and for those that may be added."""

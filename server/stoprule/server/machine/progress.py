@@ -19,8 +19,10 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.monitoring.maturity import BANDS
 from stoprule.server.machine.identity import BLOCK, NEVER, Identity
 
 SERVER_DRAWN = 0
@@ -138,6 +140,21 @@ class Pace(Struct, array_like=True):
     """A few moments, up to a day apart, each with the pulls issued by then."""
 
 
+class Early(Struct, array_like=True):
+    """By arm: the main rewards that have come for pulls whose epochs are open, each less the baseline."""
+
+    pulls: list[int]
+    sums: list[float]
+    squares: list[float]
+    folded: list[int]
+    """The pulls that have left these sums."""
+    events: list[list[int]]
+    """The changes in the rewards of both, by band of age."""
+    suspicion: list[float]
+    """The wealth of the bet that the arm is broken."""
+    bets: int = 0
+
+
 class Progress(Struct, omit_defaults=True):
     """The small part that changes with nearly every call."""
 
@@ -210,6 +227,7 @@ class Progress(Struct, omit_defaults=True):
     pace: Pace | None = None
     last_activity: int = 0
     """When the latest pull was issued or the latest reward counted."""
+    early: Early | None = None
     unexposed: int = 0
     """The rewards of units that a caller has enrolled, and whose exposures have not arrived."""
 
@@ -377,6 +395,39 @@ class Progress(Struct, omit_defaults=True):
         """Expiry has dealt with every pull before this id. No later one was issued before `issued`."""
         self.oldest_id, self.oldest_issued = pull_id, issued
 
+    # Early rewards
+
+    def count_early_pulls(self, places: int, arms: Ints, sign: int = 1) -> None:
+        """The sign is negative for pulls that were released."""
+        if not self.early:
+            zeros = [0] * places
+            self.early = Early([*zeros], [*zeros], [*zeros], [*zeros], [[0] * BANDS for _ in zeros], [*zeros])
+        for arm, count in _counts(arms):
+            self.early.pulls[arm] += sign * count
+
+    def count_events(self, events: Iterable[tuple[int, int, float, float]]) -> None:
+        """Each is an arm, a band of age, and a pull's reward before and after."""
+        if early := self.early:
+            for arm, band, old, new in events:
+                early.events[arm][band] += new != old
+                early.sums[arm] += new - old
+                early.squares[arm] += new * new - old * old
+
+    def note_suspicion(self, wealths: list[float], events: int) -> None:
+        if self.early:
+            self.early.suspicion, self.early.bets = wealths, self.early.bets + events
+
+    def fold_early(self, epoch: Epoch, baseline: float) -> None:
+        """Take out the pulls of the oldest open epoch, which is about to go."""
+        if not (early := self.early):
+            return
+        tally, pulls, others = epoch.tally, epoch.tally.count + epoch.missing, len(self.open) > 1
+        excess = tally.mean - baseline
+        early.folded = (early.folded + pulls).tolist()
+        early.pulls = (others * (early.pulls - pulls)).tolist()
+        early.sums = (others * (early.sums - tally.count * excess)).tolist()
+        early.squares = (others * (early.squares - tally.squares - tally.count * excess**2)).tolist()
+
     # Leases
 
     def renew_lease(self, room: int) -> None:
@@ -488,7 +539,7 @@ class Progress(Struct, omit_defaults=True):
         """Abandon the open epochs, and open no more."""
         self.open.clear()
         self.filling.clear()
-        self.measuring, self.due = False, None
+        self.measuring, self.due, self.early = False, None, None
 
     def roll_out(self, arm: int, holdout: float, now: int) -> None:
         self.close()

@@ -4,6 +4,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.design.metrics import Combine
+from stoprule.server.machine.early_rewards import note_events
 from stoprule.server.machine.events import Reported
 from stoprule.server.machine.fates import CODES, counted, first_that_applies, repeats
 from stoprule.server.machine.inputs import are_times
@@ -78,6 +79,9 @@ class RewardJudge:
         else:
             repeated = conflicts = np.zeros(len(places), dtype=bool)
             self._observed += 0 if closed else self._combine(pulls, places[counts], rewards[counts])
+        if self._metric is None and self._experiment.baseline is not None and counts.any():
+            changed, firsts = (places, [0]) if len(places) == 1 else np.unique(places[counts], return_index=True)
+            note_events(self._experiment, pulls.take(changed), theirs["reward"][counts][firsts], self._now)
         if not self._by_unit:  # What a unit did before it was served is rightly left out.
             self._refused += int(np.count_nonzero(early))
         if (missed := timely & ~(counts | repeated)).any() and self._late_rewards_bias():

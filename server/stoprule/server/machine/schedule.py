@@ -7,6 +7,7 @@ import numpy as np
 
 from stoprule.policies.core.epochs import Plan, Situation
 from stoprule.policies.core.readings import Standing
+from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.replies import Wait, WaitReason
 
@@ -32,7 +33,8 @@ def next_plan(experiment: Experiment) -> Plan | None:
         shares = ~retired * (1.0 if weights is None else weights)
         plan = Plan(shares / shares.sum(), min(limit, usual_length(experiment))) if shares.any() else None
     else:
-        plan = experiment.policy.plan(situation)
+        early = None if settings.period or experiment.policy.follows_weights else early_tally(experiment)
+        plan = experiment.policy.plan(replace(situation, early=early))
     progress.note_plan(found=plan is not None)
     if plan and (experiment.floors or experiment.caps):
         limits = experiment.limits

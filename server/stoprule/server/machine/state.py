@@ -21,6 +21,9 @@ from stoprule.server.machine.progress import OpenEpoch, Progress
 from stoprule.server.machine.pull_records import PullRecords, new_pulls, reward_column
 from stoprule.wire.types.failures import FailedPreconditionError
 
+MOST_EARLY_ARMS = 100
+"""The sums of early rewards are written with every call, so an experiment with more arms does without them."""
+
 
 class Experiment:
     """One thread has it at a time. Its pulls stay in the ledger, so its size does not grow with them."""
@@ -92,6 +95,22 @@ class Experiment:
             self._estimates[monitor] = monitor.estimates()
         return self._estimates[monitor]
 
+    @property
+    def baseline(self) -> float | None:
+        """What a pull counts as until its main reward comes. None if early rewards are not followed."""
+        return None if self.result or self.progress.rollout else self._baseline
+
+    @cached_property
+    def _baseline(self) -> float | None:
+        settings = self.identity.settings
+        if not settings.window or self.identity.policy_version < 2 or self.identity.places > MOST_EARLY_ARMS:
+            return None
+        if not isinstance(settings.missing, str | None):
+            return float(settings.missing)
+        if settings.missing == "discard" or not settings.reward.is_bounded:
+            return None
+        return settings.reward.high if settings.goal.minimize else settings.reward.low
+
     @cached_property
     def salt(self) -> str:
         """Unlike the seed, it differs between experiments."""
@@ -123,6 +142,8 @@ class Experiment:
         columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch, "issued": now, "arm": arms}
         columns["share"] = self.plan_of(progress.epoch(epoch)).shares[arms]
         self.ledger.pulls.add(new_pulls(len(arms), len(self.settings.metrics), **columns))
+        if self.baseline is not None:
+            progress.count_early_pulls(len(self.settings.arms), arms)
         self.announce(Issued(len(arms)))
         return ids
 

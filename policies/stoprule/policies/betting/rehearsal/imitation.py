@@ -7,6 +7,8 @@ import numpy as np
 from stoprule.policies.betting.rehearsal.stand_ins import StandIn
 from stoprule.policies.betting.v1.bar_tests import ABOVE, BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
+from stoprule.policies.betting.v1.bettor import Bettor
+from stoprule.policies.betting.v2.guardrails import Guarded
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Situation
 from stoprule.policies.core.readings import NO_ARM, Prospects
@@ -27,8 +29,9 @@ EVENNESS = 0.6
 """For the best arm, a challenger's share goes by this power of the pulls that it takes to beat it."""
 
 
-def rehearse(parts: Sequence[BarTests | BestTests], situation: Situation, *, even: bool) -> Prospects | None:
-    """`parts` are the tests of the goal and then of each guardrail. If `even`, the split is the user's or else even."""
+def rehearse(policy: Bettor | Guarded, situation: Situation, *, even: bool) -> Prospects | None:
+    """If `even`, the split is the user's or else even, and stays so."""
+    parts = [part.tests for _, part in policy.parts] if isinstance(policy, Guarded) else [policy.tests]
     main, design = parts[0], parts[0].design
     for tests in parts:
         tried = tests.rule.ready & (tests.rule.past.totals.count > 0)

@@ -1,0 +1,142 @@
+"""Experiments with a seven-day window, through the server's state machine: what steering on early rewards saves."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import NamedTuple, TypeAlias
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks import cases, report
+from benchmarks.cases import CONTROL, Case
+from benchmarks.running import Runner
+from stoprule.policies import BeatsControl, BestArm, Outcome
+from stoprule.policies.core.arrays import Floats
+from tests.support.driver import Driver
+
+WINDOW_DAYS, STEP, STEPS_A_DAY, MOST_DAYS = 7, timedelta(hours=2), 12, 120
+RUNS = 100
+
+Delays: TypeAlias = Callable[[np.random.Generator, int], Floats]
+"""Draws the days from a pull to its conversion."""
+
+
+def usual(rng: np.random.Generator, size: int) -> Floats:
+    """60% come within six hours, and the rest at any time in the week."""
+    return np.where(rng.random(size) < 0.6, rng.uniform(0, 0.25, size), rng.uniform(0.25, WINDOW_DAYS, size))
+
+
+def at_once(rng: np.random.Generator, size: int) -> Floats:
+    return np.zeros(size)
+
+
+def after_day_three(rng: np.random.Generator, size: int) -> Floats:
+    return rng.uniform(3, WINDOW_DAYS, size)
+
+
+@dataclass(frozen=True)
+class Delayed:
+    case: Case
+    delays: Sequence[Delays]
+    """By arm."""
+    users_a_day: int = 5_000
+    policy: str = "auto"
+    leased: bool = False
+    steered: bool = True
+
+
+class Run(NamedTuple):
+    days: float
+    wrong: bool
+    last_arm_users: int
+    warned: float
+    """The day on which an arm first looked broken, or NaN."""
+
+
+def run(delayed: Delayed, rng: np.random.Generator) -> Run:
+    if not delayed.steered:
+        with patch("stoprule.server.machine.schedule.early_tally", return_value=None):
+            return run(replace(delayed, steered=True), rng)
+    case, design = delayed.case, delayed.case.design(delayed.policy)
+    driver = Driver(
+        **{name: getattr(design, name) for name in ("arms", "goal", "reward", "delta", "policy", "max_pulls")},
+        window=timedelta(days=WINDOW_DAYS),
+        grace=timedelta(0),
+        missing=0,
+        lease=STEP if delayed.leased else None,
+        seed=int(rng.integers(2**32)),
+    )
+    rates, users, warned, step = np.array(case.means), 0, np.nan, 0
+    due: defaultdict[int, list[int | str]] = defaultdict(list)
+    while not driver.result and step < MOST_DAYS * STEPS_A_DAY:
+        keys, arms = _serve(driver, round(delayed.users_a_day / STEPS_A_DAY), step)
+        users += int(np.count_nonzero(arms == len(rates) - 1))
+        for place in np.flatnonzero(rng.random(len(arms)) < rates[arms]).tolist():
+            due[step + int(delayed.delays[arms[place]](rng, 1)[0] * STEPS_A_DAY)].append(keys[place])
+        if converted := due.pop(step, []):
+            (driver.report_units if delayed.leased else driver.report_batch)(converted, [1.0] * len(converted))
+        driver.jump(STEP)
+        step += 1
+        if np.isnan(warned) and delayed.policy == "fixed" and _looks_broken(driver):
+            warned = step / STEPS_A_DAY
+    answered = driver.result and driver.result.outcome in (Outcome.ARM, Outcome.NONE)
+    return Run(step / STEPS_A_DAY, bool(answered and design.is_wrong(rates, driver.result.arm)), users, warned)
+
+
+def _serve(driver: Driver, users: int, step: int) -> tuple[Sequence[int | str], np.ndarray]:
+    """The keys that rewards go by, and the arms."""
+    if not driver.experiment.settings.lease:
+        batch = driver.next_batch(users)
+        return batch.ids, np.array(batch.arms, dtype=int)
+    lease, units = driver.lease(), [f"{step} {user}" for user in range(users)]
+    return units, np.array(driver.expose(lease, units)[0] if lease.bounds else [], dtype=int)
+
+
+def _looks_broken(driver: Driver) -> bool:
+    return any(warning.code == "arm_looks_broken" for warning in driver.status(brief=True).warning_details)
+
+
+_LIFT = BeatsControl(CONTROL, tolerance=0.005)
+TEN_VARIANTS = Delayed(cases.TEN_VARIANTS, [usual] * 11)
+BROKEN = Delayed(Case("Control 5%, 4.9%, 5.8% and 0.5%", (0.05, 0.049, 0.058, 0.005), _LIFT), [usual] * 4)
+LATE = Delayed(
+    Case("Control 5%, 4.9%, 4.8%, and 6% only after day 3", (0.05, 0.049, 0.048, 0.06), _LIFT),
+    [at_once] * 3 + [after_day_three],
+)
+LATE_BEST = replace(LATE, case=replace(LATE.case, name="The best of the same four", goal=BestArm(0.005)))
+BROKEN_BEST = replace(BROKEN, case=replace(BROKEN.case, name="The best of those with 0.5%", goal=BestArm(0.005)))
+NO_LIFT = Delayed(cases.NO_LIFT, [usual] * 5)
+
+
+def _runs(runner: Runner, delayed: Delayed) -> Floats:
+    return np.array(runner.repeat(delayed.case.name, partial(run, delayed), RUNS), dtype=float).T
+
+
+def _mean(values: Floats, digits: int = 1) -> str:
+    return f"{values.mean():,.{digits}f} ± {values.std(ddof=1) / len(values) ** 0.5:,.{digits}f}"
+
+
+def _steering_rows(runner: Runner) -> Iterator[list[str]]:
+    for delayed in (TEN_VARIANTS, BROKEN, replace(BROKEN, leased=True), BROKEN_BEST, LATE, LATE_BEST, NO_LIFT):
+        blind, steered = (_runs(runner, replace(delayed, steered=steered)) for steered in (False, True))
+        name = delayed.case.name + ", assigned locally" * delayed.leased
+        days = _mean(blind[0]), _mean(steered[0]), f"{steered[0].mean() / blind[0].mean():.2f}"
+        yield [name, *days, _mean(blind[2], 0), _mean(steered[2], 0), f"{steered[1].mean():.0%}"]
+
+
+def _warning_rows(runner: Runner) -> Iterator[list[str]]:
+    for rate in (0, 0.005, 0.0125, 0.025, 0.05):
+        case = Case(f"Three at 5% and one at {rate:.2%}", (0.05, 0.05, 0.05, rate), _LIFT, max_pulls=35_000)
+        warned = _runs(runner, replace(BROKEN, case=case, policy="fixed"))[3]
+        days = warned[warned <= WINDOW_DAYS]
+        yield [case.name, f"{len(days) / len(warned):.0%}", f"{np.median(days):.1f}" if len(days) else "-"]
+
+
+def steering(runner: Runner) -> None:
+    headers = ["Days, blind", "Days, steered", "Ratio", "Last arm's users, blind", "Steered", "Wrong"]
+    report.table("Early rewards steer `auto`", ["Instance", *headers], _steering_rows(runner))
+    headers = ["Instance", "Warned within the window", "Median day"]
+    report.table("An arm that looks broken, under `fixed`", headers, _warning_rows(runner))
