@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, guarded, report, untidy
+from benchmarks import awkward_users, guarded, report, untidy, windows
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -94,7 +94,19 @@ def covariates(runner: Runner, failures: list[str]) -> None:
     report.table("Covariates and ratios", ["Case", "Wrong"], rows)
 
 
-PARTS = {"untidy": untidy_traffic, "guardrails": guardrails, "covariates": covariates}
+def delays(runner: Runner, failures: list[str]) -> None:
+    def cell(name: str, delayed: windows.Delayed) -> str:
+        return judged(name, [end.wrong for end in runner.repeat(name, partial(windows.run, delayed), RUNS)], failures)
+
+    late = ("The first arm converts late", "The second does")
+    rows = (
+        [name, *(cell(f"{name}: {how}", delayed) for how, delayed in zip(late, both, strict=True))]
+        for name, both in windows.at_the_limits()
+    )
+    report.table("Conversion delays that differ by arm", ["Goal", *late], rows)
+
+
+PARTS = {"untidy": untidy_traffic, "guardrails": guardrails, "covariates": covariates, "delays": delays}
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report
+from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, windows
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -163,6 +163,9 @@ class Bench:
     def forecast(self) -> None:
         forecasts.coverage(self.runner)
 
+    def early(self) -> None:
+        windows.steering(self.runner)
+
     def server(self) -> None:
         def row(case: Case, batch: int, runs: int) -> list[str]:
             real, ideal = (
@@ -236,6 +239,7 @@ PARTS = {
     "guardrails": (Bench.guardrails, None),
     "alarm": (Bench.alarm, datasets.FAULTY),
     "forecast": (Bench.forecast, None),
+    "early": (Bench.early, None),
     "server": (Bench.server, None),
 }
 

@@ -1,4 +1,4 @@
-"""Experiments with a seven-day window, through the server's state machine: what steering on early rewards saves."""
+"""Experiments with a seven-day window and delayed conversions, through the server's state machine."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks import cases, report
 from benchmarks.cases import CONTROL, Case
 from benchmarks.running import Runner
-from stoprule.policies import BeatsControl, BestArm, Outcome
+from stoprule.policies import AboveThreshold, BeatsControl, BestArm, NoWorseThan, Outcome
 from stoprule.policies.core.arrays import Floats
 from tests.support.driver import Driver
 
-WINDOW_DAYS, STEP, STEPS_A_DAY, MOST_DAYS = 7, timedelta(hours=2), 12, 120
+DAY, WINDOW_DAYS, MOST_DAYS = timedelta(days=1), 7, 120
 RUNS = 100
 
 Delays: TypeAlias = Callable[[np.random.Generator, int], Floats]
@@ -46,6 +46,8 @@ class Delayed:
     policy: str = "auto"
     leased: bool = False
     steered: bool = True
+    steps_a_day: int = 12
+    """Users come, and conversions are reported, this many times a day."""
 
 
 class Run(NamedTuple):
@@ -60,30 +62,30 @@ def run(delayed: Delayed, rng: np.random.Generator) -> Run:
     if not delayed.steered:
         with patch("stoprule.server.machine.schedule.early_tally", return_value=None):
             return run(replace(delayed, steered=True), rng)
-    case, design = delayed.case, delayed.case.design(delayed.policy)
+    case, design, often = delayed.case, delayed.case.design(delayed.policy), delayed.steps_a_day
     driver = Driver(
         **{name: getattr(design, name) for name in ("arms", "goal", "reward", "delta", "policy", "max_pulls")},
         window=timedelta(days=WINDOW_DAYS),
         grace=timedelta(0),
         missing=0,
-        lease=STEP if delayed.leased else None,
+        lease=DAY / often if delayed.leased else None,
         seed=int(rng.integers(2**32)),
     )
     rates, users, warned, step = np.array(case.means), 0, np.nan, 0
     due: defaultdict[int, list[int | str]] = defaultdict(list)
-    while not driver.result and step < MOST_DAYS * STEPS_A_DAY:
-        keys, arms = _serve(driver, round(delayed.users_a_day / STEPS_A_DAY), step)
+    while not driver.result and step < MOST_DAYS * often:
+        keys, arms = _serve(driver, round(delayed.users_a_day / often), step)
         users += int(np.count_nonzero(arms == len(rates) - 1))
         for place in np.flatnonzero(rng.random(len(arms)) < rates[arms]).tolist():
-            due[step + int(delayed.delays[arms[place]](rng, 1)[0] * STEPS_A_DAY)].append(keys[place])
+            due[step + int(delayed.delays[arms[place]](rng, 1)[0] * often)].append(keys[place])
         if converted := due.pop(step, []):
             (driver.report_units if delayed.leased else driver.report_batch)(converted, [1.0] * len(converted))
-        driver.jump(STEP)
+        driver.jump(DAY / often)
         step += 1
         if np.isnan(warned) and delayed.policy == "fixed" and _looks_broken(driver):
-            warned = step / STEPS_A_DAY
+            warned = step / often
     answered = driver.result and driver.result.outcome in (Outcome.ARM, Outcome.NONE)
-    return Run(step / STEPS_A_DAY, bool(answered and design.is_wrong(rates, driver.result.arm)), users, warned)
+    return Run(step / often, bool(answered and design.is_wrong(rates, driver.result.arm)), users, warned)
 
 
 def _serve(driver: Driver, users: int, step: int) -> tuple[Sequence[int | str], np.ndarray]:
@@ -109,6 +111,20 @@ LATE = Delayed(
 LATE_BEST = replace(LATE, case=replace(LATE.case, name="The best of the same four", goal=BestArm(0.005)))
 BROKEN_BEST = replace(BROKEN, case=replace(BROKEN.case, name="The best of those with 0.5%", goal=BestArm(0.005)))
 NO_LIFT = Delayed(cases.NO_LIFT, [usual] * 5)
+
+
+def at_the_limits() -> Iterator[tuple[str, list[Delayed]]]:
+    """For each goal, a tempting answer that is wrong by a hair, with delays that favour it or the right one."""
+    limits = (
+        Case("AboveThreshold", (0.3, 0.3, 0.3), AboveThreshold(0.3, 0.05)),
+        Case("BeatsControl", (0.3, 0.3, 0.3), BeatsControl(CONTROL, tolerance=0.05)),
+        Case("NoWorseThan", (0.35, 0.2999, 0.2999), NoWorseThan(CONTROL, 0.05, 0.05)),
+        Case("BestArm", (0.3501, 0.3, 0.3), BestArm(0.05)),
+        Case("BeatsControl, where none is wrong", (0.3, 0.3501, 0.25), BeatsControl(CONTROL, tolerance=0.05)),
+    )
+    for case in limits:
+        delays = [after_day_three, at_once, usual], [at_once, after_day_three, usual]
+        yield case.name, [Delayed(replace(case, max_pulls=8_000), own, 400, steps_a_day=1) for own in delays]
 
 
 def _runs(runner: Runner, delayed: Delayed) -> Floats:

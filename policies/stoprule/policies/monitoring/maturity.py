@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.rewards import RewardModel
 
@@ -82,7 +82,7 @@ def _sure_of(events: Floats, passed: Floats) -> Floats:
     return np.asarray(pace.sum(axis=1) / np.maximum((pace / np.maximum(passed, 1e-9)).sum(axis=1), 1e-300))
 
 
-def _keeps_own_pace(events: Floats, likely: Floats) -> Floats:
+def _keeps_own_pace(events: Floats, likely: Floats) -> Bools:
     """`likely` is in proportion to the events that each arm would have in each band at the common pace."""
     expected = likely * (events.sum(axis=1) / np.maximum(likely.sum(axis=1), 1e-300))[:, None]
     deviance = 2 * (events * np.log(np.maximum(events, 1) / np.maximum(expected, 1e-9))).sum(axis=1)

@@ -55,14 +55,16 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
         traffic=None if status.traffic == 1 else status.traffic,
         overrides=status.overrides,
         last_activity_time=timestamp_to_proto(status.last_activity_time) if status.last_activity_time else None,
-        provisional_age=status.provisional_age,
         forecast=_forecast_to_proto(status.forecast) if status.forecast else None,
         arms=map(_arm_to_proto, status.arms),
         metrics=_metrics_to_proto(status.metrics),
         guardrail=_metric_to_proto(status.guardrail) if status.guardrail else None,
         rollout=_rollout_to_proto(status.rollout) if status.rollout else None,
         warning_details=map(warning_to_proto, status.warning_details),
-        **{name: getattr(status, name) for name in (*_PLAIN, *_OPTIONAL, "warnings", "weights", "floors", "caps")},
+        **{
+            name: getattr(status, name)
+            for name in (*_PLAIN, *_OPTIONAL, "warnings", "weights", "floors", "caps", "provisional_age")
+        },
     )
 
 

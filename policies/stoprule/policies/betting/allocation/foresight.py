@@ -9,6 +9,8 @@ import numpy as np
 
 from stoprule.policies.betting.v2.evidence import StandingBettor
 from stoprule.policies.betting.v2.guardrails import Guarded
+from stoprule.policies.betting.v2.residual_bets import ResidualRule
+from stoprule.policies.betting.v2.residual_means import ResidualMeanRule
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
 from stoprule.policies.core.readings import Prospects
@@ -82,6 +84,8 @@ def _on_the_main_reward(policy: StandingBettor | Guarded) -> list[StandingBettor
 def _take_in(part: StandingBettor, tally: Tally) -> None:
     """It learns before it bets, as many small epochs would have let it. That is what no real evidence may do."""
     rule, tally = part.rule, replace(tally, mean=part.design.goal.sign * tally.mean)
+    if isinstance(rule, ResidualRule | ResidualMeanRule):  # Early rewards come without their covariates.
+        rule.adjustment = None
     past = rule.past.plus(tally)
     # One large epoch looks like a surprise to the variance, where many small ones would not.
     usual = 3 * past.totals.squares / np.sqrt(past.totals.count + 1)
