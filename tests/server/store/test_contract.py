@@ -5,8 +5,10 @@ from contextlib import closing
 import pytest
 
 from stoprule.server.store.addresses import open_database
+from stoprule.server.store.database import Upsert
 
 COLUMNS = ("experiment", "id", "word", "data", "size")
+THINGS = Upsert("things", COLUMNS[:2], COLUMNS[2:3], COLUMNS[3:])
 AWKWARD = [
     (1, -(2**63), "", b"", -1e100),
     (1, 2**63 - 1, "None", b"\0\xff'\\", 5e-324),
@@ -39,6 +41,7 @@ def test_every_way_of_writing_keeps_every_value_exactly(database):
         lambda rows: [database.run(one, *row) for row in rows],
         lambda rows: database.run_many(one, iter(rows)),
         lambda rows: database.insert("things", COLUMNS, iter(rows)),
+        lambda rows: database.put(THINGS, rows),
     ):
         for rows in (AWKWARD, AWKWARD[3:4], [(1, 1, None, None, None), (1, 2, None, None, None)], []):
             write(rows)
@@ -70,6 +73,27 @@ def test_find_gives_each_of_one_experiments_rows_once(database):
     assert sorted(database.find("things", COLUMNS, 2, "id", [7, 0, 7, 2**63 - 1])) == AWKWARD[3:]
     assert database.find("things", ["id"], 1, "word", ["None", AWKWARD[3][2]]) == [(2**63 - 1,)]
     assert database.find("things", COLUMNS, 1, "id", []) == []
+
+
+def test_what_was_put_is_seen_by_every_read_and_the_latest_stands(database):
+    database.put(THINGS, [(*row[:3], b"old", 9.0) for row in AWKWARD])
+    assert database.find("things", ["data"], 2, "id", [7]) == [(b"old",)]
+    for rows in ([(*row[:3], b"later", 8.0) for row in AWKWARD], AWKWARD):
+        database.put(THINGS, rows)
+    assert database.find_pairs("things", COLUMNS, "word", [(1, "None"), (2, "None")]) == [AWKWARD[1]]
+    database.put(THINGS, [(3, 0, "last", None, None)])
+    database.commit()
+    assert things(database) == {*AWKWARD, (3, 0, "last", None, None)}
+
+
+@pytest.mark.parametrize("words", [["None", "NULL", "null", " a,b{} ", "é", "007", "7"], [AWKWARD[3][2], "\x01"]])
+def test_numbers_are_found_by_their_texts(database, words):
+    numbers = {word: 2**62 + place for place, word in enumerate(words)}
+    database.insert_numbers("things", "id", 1, "word", numbers)
+    assert database.find_numbers("things", "id", 2, "word", words) == ("", "")
+    asked = ["absent", *reversed(words), words[0]]
+    places, found = (map(int, each.split(",")) for each in database.find_numbers("things", "id", 1, "word", asked))
+    assert dict(zip(places, found, strict=True)) == {at: numbers[word] for at, word in enumerate(asked) if at}
 
 
 def test_only_what_was_committed_is_there_after_a_rollback_or_a_close(database, db):

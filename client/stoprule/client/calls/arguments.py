@@ -105,7 +105,12 @@ def unit(value: object, field: str = "unit") -> str:
 
 
 def units(values: object) -> list[str]:
-    return [unit(item, f"units[{place}]") for place, item in enumerate(sequence("units", values))]
+    items = sequence("units", values)
+    if (kinds := set(map(type, items))) <= {str, int, UUID}:  # The usual ids are checked all at once, and far faster.
+        texts = items if kinds == {str} else list(map(str, items))
+        if all(texts) and max(map(len, texts), default=0) <= MAX_NAME and "".join(texts).isprintable():
+            return texts
+    return [unit(item, f"units[{place}]") for place, item in enumerate(items)]
 
 
 def overrides(values: object) -> dict[str, str]:

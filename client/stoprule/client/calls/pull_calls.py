@@ -118,7 +118,7 @@ def report_batch(
         request.event_time_micros.append(0 if time is None else microseconds(arguments.moment("event_times", time)))
     if event_times is not None and (given := len(request.event_time_micros)) != len(request.rewards):
         raise InvalidArgumentError("event_times", f"holds {given:,} items for {len(request.rewards):,} rewards")
-    return Call("ReportBatch", request, lambda reply: list(map(FATES.from_reply, reply.fates)), join=joined)
+    return Call("ReportBatch", request, lambda reply: FATES.all_from_reply(reply.fates), join=joined)
 
 
 def report_aggregate(

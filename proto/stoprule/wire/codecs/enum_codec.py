@@ -1,5 +1,6 @@
 """Protobuf enums to Python's and back. `Fate.LATE` is `FATE_LATE` on the wire."""
 
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, Generic, TypeVar, cast
 
@@ -23,6 +24,14 @@ class EnumCodec(Generic[E]):
             if isinstance(member, Unrecognized):
                 return member.number
             raise InvalidArgumentError(self._field, f"must be {', '.join(self._numbers)}, not {member!r}") from None
+
+    def all_to_proto(self, members: Iterable[E]) -> list[Any]:
+        return list(map(self._numbers.__getitem__, members))
+
+    def all_from_reply(self, numbers: Sequence[int]) -> list[E]:
+        """As `from_reply`, with a call of it for each value that occurs and not for each item."""
+        items = numbers[:]
+        return list(map({number: self.from_reply(number) for number in set(items)}.__getitem__, items))
 
     def from_reply(self, number: int) -> E:
         """A value from a later release reads as text that equals no member, so that the rest of the reply is of use."""

@@ -14,30 +14,34 @@ from stoprule.wire.codecs.pulls_codec import items_of
 from stoprule.wire.types.replies import MAX_BATCH
 
 M = TypeVar("M", bound=Message)
-_COLUMNS = {
-    NextBatchRequest: ("units",),
-    pulls_pb2.ReportBatchRequest: ("rewards", "pull_ids", "units", "event_time_micros"),
-    pulls_pb2.ResolvePullsRequest: ("pull_ids",),
-    pulls_pb2.AliasUnitsRequest: ("units", "others"),
-    ExposeUnitsRequest: ("units", "versions", "arm_indexes", "time_micros"),
-}
+_BATCHES = (
+    NextBatchRequest,
+    pulls_pb2.ReportBatchRequest,
+    pulls_pb2.ResolvePullsRequest,
+    pulls_pb2.AliasUnitsRequest,
+    ExposeUnitsRequest,
+)
 
 
 def length(request: Any) -> int:
     """Its items, or 0 if it is no batch."""
-    columns = _COLUMNS.get(type(request))
-    return (len(getattr(request, columns[0])) or getattr(request, "count", 0)) if columns else 0
+    return max(_lengths(request), default=getattr(request, "count", 0)) if isinstance(request, _BATCHES) else 0
+
+
+def _lengths(request: Message) -> set[int]:
+    """Of the columns that are given."""
+    return {len(value) for field, value in request.ListFields() if field.is_repeated}
 
 
 def can_be_cut(request: Any) -> bool:
     """False if a later part could be refused when the first was not. A refusal must change nothing."""
-    total, lengths = length(request), {len(getattr(request, column)) for column in _COLUMNS[type(request)]}
+    total, lengths = length(request), _lengths(request)
     if isinstance(request, NextBatchRequest | ExposeUnitsRequest):
         try:
-            lengths.add(total if (covariates := covariates_in(request)) is None else len(covariates) or -1)
+            lengths.add(total if (covariates := covariates_in(request)) is None else len(covariates))
         except InvalidArgumentError:
             return False
-    if total > MAX_BATCH or not lengths <= {0, total}:
+    if total > MAX_BATCH or not lengths <= {total}:
         return False
     if isinstance(request, NextBatchRequest) and request.units:
         return not request.count and bool(are_units(request.units[:]).all())

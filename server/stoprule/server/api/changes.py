@@ -44,7 +44,7 @@ def report_batch(
 ) -> pulls_pb2.ReportBatchResponse:
     columns = request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:]
     fates = intake.report_batch(experiment, *columns, now, _metric(request), request.exposed[:])
-    return pulls_pb2.ReportBatchResponse(fates=map(FATES.to_proto, fates))
+    return pulls_pb2.ReportBatchResponse(fates=FATES.all_to_proto(fates))
 
 
 def resolve(experiment: Experiment, request: pulls_pb2.ResolvePullsRequest, now: int) -> pulls_pb2.ResolvePullsResponse:
@@ -53,12 +53,12 @@ def resolve(experiment: Experiment, request: pulls_pb2.ResolvePullsRequest, now:
         raise InvalidArgumentError("resolution", "must be RESOLUTION_RELEASE or RESOLUTION_EXPIRE")
     fates = ways[request.resolution](experiment, request.pull_ids[:])
     advance(experiment, now)
-    return pulls_pb2.ResolvePullsResponse(fates=map(FATES.to_proto, fates))
+    return pulls_pb2.ResolvePullsResponse(fates=FATES.all_to_proto(fates))
 
 
 def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int) -> pulls_pb2.AliasUnitsResponse:
     fates = aliases.alias(experiment, request.units[:], request.others[:], now)
-    return pulls_pb2.AliasUnitsResponse(fates=map(FATES.to_proto, fates))
+    return pulls_pb2.AliasUnitsResponse(fates=FATES.all_to_proto(fates))
 
 
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
@@ -68,7 +68,7 @@ def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) ->
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
     columns = request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:]
     fates = exposures.expose(experiment, *columns, now, covariates_in(request))
-    return local_pb2.ExposeUnitsResponse(fates=map(FATES.to_proto, fates))
+    return local_pb2.ExposeUnitsResponse(fates=FATES.all_to_proto(fates))
 
 
 def report_aggregate(

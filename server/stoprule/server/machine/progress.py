@@ -555,8 +555,8 @@ class Progress(Struct, omit_defaults=True):
 
 
 def _counts(values: Ints) -> Iterable[tuple[int, int]]:
-    """Each value, and how often it comes. Most calls are about one pull, for which sorting is slow."""
+    """Each value, and how often it comes. Most calls are about one pull, for which NumPy is slow."""
     if len(values) <= 1:
         return [(value, 1) for value in values.tolist()]
-    distinct, counts = np.unique(values, return_counts=True)
-    return zip(distinct.tolist(), counts.tolist(), strict=True)
+    counts = np.bincount(values - (least := values.min()))
+    return zip((counts.nonzero()[0] + least).tolist(), counts[counts > 0].tolist(), strict=True)

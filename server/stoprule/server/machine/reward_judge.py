@@ -30,10 +30,12 @@ class RewardJudge:
 
     def take(self, ids: Ints, rewards: Floats, times: Ints) -> Ints:
         """The code of each reward's fate. Times are in microseconds, or 0."""
-        valid = self._track.event_model.admits_each(rewards) & are_times(times)
-        absent = Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN
-        fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
         with self._experiment.ledger.pulls.editing(ids) as pulls:
+            if len(ids) == len(pulls) == 1 and self._take_plainly(pulls, rewards.item(), times.item()):
+                return np.array([CODES[Fate.ACCEPTED]])
+            valid = self._track.event_model.admits_each(rewards) & are_times(times)
+            absent = Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN
+            fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
             places = locate(pulls["id"], ids)
             chosen = valid & (found := places >= 0)
             self._refused += int(np.count_nonzero(found) - np.count_nonzero(chosen))
@@ -58,6 +60,20 @@ class RewardJudge:
         if counts[Fate.ACCEPTED]:
             progress.note_activity(self._now)
         experiment.announce(Reported(counts))
+
+    def _take_plainly(self, pull: PullRecords, reward: float, time: int) -> bool:
+        """A short cut for the commonest call: the one reward that a pull waits for. False if this is another."""
+        experiment, track, record = self._experiment, self._track, pull[0]
+        if time or self._settings.metrics or track.combine != Combine.FIRST or not track.reward.admits(reward):
+            return False
+        if experiment.is_closed or experiment.progress.rollout or record["issued"] <= self._overdue:
+            return False
+        if record["state"] != PullState.PENDING or track.event_model is not track.reward:
+            return False
+        record["reward"], record["state"] = reward, PullState.REPORTED
+        self._observed += 1
+        experiment.settle(pull)
+        return True
 
     def _judge(self, pulls: PullRecords, places: Ints, rewards: Floats, happened: Ints) -> Ints:
         """The reward at each place is for the pull that `places` gives there. A pull may have several."""

@@ -138,7 +138,7 @@ class Experiment:
         progress = self.progress
         number, epoch = progress.pulls + 1, progress.filling[version].number
         ids = progress.issue(self.identity, version, arms, now)
-        places = np.arange(len(arms))
+        places = np.arange(len(arms)) if len(arms) > 1 else 0
         columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch, "issued": now, "arm": arms}
         columns["share"] = self.plan_of(progress.epoch(epoch)).shares[arms]
         self.ledger.pulls.add(new_pulls(len(arms), len(self.settings.metrics), **columns))

@@ -1,7 +1,7 @@
 """The little that the rest of the store needs from a SQL database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -111,6 +111,17 @@ class Database(ABC):
         if len(values) == 1:
             return self.run(f"{select} = ?", experiment, values[0])
         return self.run(f"{select} {self.one_of}", experiment, self.listed(values))
+
+    @abstractmethod
+    def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
+        """As `find`, for many texts and one column of whole numbers, and several times faster than a row for each.
+
+        Gives the places of the texts that were found, and their numbers, each with commas between.
+        """
+
+    @abstractmethod
+    def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
+        """Add a row for each text, with its number."""
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         """As `find`, for pairs of an experiment and a value."""

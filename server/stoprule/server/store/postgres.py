@@ -12,13 +12,13 @@ from functools import lru_cache
 from itertools import count
 from typing import Any, ClassVar, cast
 
-import msgspec
 import psycopg
 from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg_pool import ConnectionPool
 
 from stoprule.server.store import connections, schema
+from stoprule.server.store.array_parameters import array_of
 from stoprule.server.store.connections import Connection, Connections
 from stoprule.server.store.database import READERS, Database, Row, StoreError, Upsert
 
@@ -43,7 +43,6 @@ _END_FROZEN = f"""
         AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock'
             AND classid = {_LOCK >> 32} AND objid = {_LOCK & 0xFFFFFFFF})
 """
-_NUMBERS = ("smallint", "integer", "bigint", "double precision")
 
 
 class Postgres(Database):
@@ -102,7 +101,7 @@ class Postgres(Database):
         return other
 
     def listed(self, values: Sequence[int] | Sequence[str]) -> object:
-        return _array_of_texts(values) if values and isinstance(values[0], str) else _array_of_numbers(values)
+        return array_of("text" if values and isinstance(values[0], str) else "bigint", values)
 
     def tables(self) -> set[str]:
         return {name for (name,) in self.run("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")}
@@ -185,6 +184,21 @@ class Postgres(Database):
             f"SELECT found.* FROM unnest(?::{self._type(table, key)}[]) AS given (value),"
             f" LATERAL ({select} given.value OFFSET 0) found",
             (self.listed(list[Any](dict.fromkeys(values))), experiment),
+        )
+
+    def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
+        [(places, numbers)] = self.run(
+            f"SELECT string_agg((place - 1)::text, ','), string_agg({column}::text, ',')"
+            " FROM unnest(?::text[]) WITH ORDINALITY AS given (value, place),"
+            f" LATERAL (SELECT {column} FROM {table} WHERE experiment = ? AND {key} = value OFFSET 0) found",
+            *(array_of("text", texts), experiment),
+        )
+        return places or "", numbers or ""
+
+    def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
+        self.run(
+            f"INSERT INTO {table} (experiment, {key}, {column}) SELECT ?, * FROM unnest(?::text[], ?::bigint[])",
+            *(experiment, array_of("text", list(numbers)), array_of("bigint", list(numbers.values()))),
         )
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
@@ -296,26 +310,8 @@ class Postgres(Database):
     def _unnest(self, table: str, columns: Sequence[str], rows: list[Sequence[object]]) -> tuple[str, list[object]]:
         """The rows as a table named `given`: its SQL, and its parameters, which are an array for each column."""
         types = [self._type(table, column) for column in columns]
-        arrays: list[object] = [
-            _array_of_numbers(values)
-            if kind in _NUMBERS
-            else _array_of_texts(values)
-            if kind == "text"
-            else list(values)
-            for kind, values in zip(types, zip(*rows, strict=True), strict=True)
-        ]
+        arrays = [array_of(kind, values) for kind, values in zip(types, zip(*rows, strict=True), strict=True)]
         return f"unnest({', '.join(f'?::{kind}[]' for kind in types)}) AS given ({', '.join(columns)})", arrays
-
-
-def _array_of_texts(values: Sequence[object]) -> object:
-    """JSON writes texts and nulls as an array's literal does, unless it needs an escape."""
-    text = msgspec.json.encode(values).decode()
-    return list(values) if "\\" in text else "{" + text[1:-1] + "}"
-
-
-def _array_of_numbers(values: Sequence[object]) -> str:
-    """Several times faster than the driver's way, which looks at the type of every item."""
-    return "{" + ",".join(map(str, values)).replace("None", "NULL") + "}"
 
 
 @lru_cache(maxsize=1_024)

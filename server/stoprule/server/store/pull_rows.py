@@ -3,6 +3,7 @@
 A block is small enough to rewrite for one reward, and its key follows from the id of any of its pulls.
 """
 
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
@@ -17,6 +18,7 @@ from stoprule.server.store.database import Database, Row, Upsert
 
 _SHARED = ("id", "number", "epoch", "issued")
 """The first fields of a record. The row holds those of its first pull, and the others' follow from them."""
+_HEAD = struct.Struct(f"<{len(_SHARED)}q")
 _COLUMNS = (*_SHARED, "packed")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM blocks WHERE experiment = ?"
 _BLOCKS = Upsert("blocks", ("experiment", "id"), _SHARED[1:], ("packed", "pending"))
@@ -32,6 +34,9 @@ class PullRows:
         """A record, seen as what its row holds once and what is packed."""
 
     def add(self, pulls: PullRecords) -> None:
+        if len(pulls) == 1:
+            self._database.put(_BLOCKS, [self._row_of_one(pulls)])
+            return
         blocks = self._pack(pulls, [*range(0, len(pulls), BLOCK), len(pulls)])
         firsts = pulls.view(self._halves)["shared"][::BLOCK].tolist()
         rows = [(self._key, *first, *block) for first, block in zip(firsts, blocks, strict=True)]
@@ -45,6 +50,11 @@ class PullRows:
     def editing(self, ids: Ints) -> Iterator[PullRecords]:
         rows = self._blocks(ids)
         pulls = self._unpack(rows)
+        if len(pulls) == len(ids) == 1 and rows[0][0] == ids[0]:
+            yield pulls
+            if (row := self._row_of_one(pulls))[-2] != rows[0][-1]:
+                self._database.put(_BLOCKS, [row])
+            return
         places = _places(pulls, ids)
         edited = pulls if len(places) == len(pulls) else pulls.take(places)
         yield edited
@@ -77,8 +87,16 @@ class PullRows:
         return self._unpack(self._database.run(sql, self._key, epoch.first_id, epoch.last_id, epoch.number))
 
     def _blocks(self, ids: Ints) -> list[Row]:
-        keys = sorted(set((ids & -BLOCK).tolist()))
+        firsts = ids & -BLOCK
+        if len(ids) > 1:  # Ids mostly come in runs.
+            firsts = firsts[np.append(True, firsts[1:] != firsts[:-1])]
+        keys = sorted(set(firsts.tolist()))
         return sorted(self._database.find("blocks", _COLUMNS, self._key, "id", keys)) if keys else []
+
+    def _row_of_one(self, pull: PullRecords) -> Row:
+        """Most calls are about one pull, and NumPy's cost for each operation would be most of theirs."""
+        record, pending = pull.tobytes(), int(pull["state"].item() == PullState.PENDING)
+        return self._key, *_HEAD.unpack_from(record), record[_HEAD.size :], pending
 
     def _pack(self, pulls: PullRecords, edges: Sequence[int]) -> list[tuple[bytes, int]]:
         """The bytes of the pulls between each edge and the next, and how many of them are pending."""
@@ -89,8 +107,8 @@ class PullRows:
         ]
 
     def _unpack(self, rows: Sequence[Row]) -> PullRecords:
-        if len(rows) == 1 and len(rows[0][-1]) == self._size:  # Most calls are about one pull, and this is far quicker.
-            return np.array([(rows[0][:-1], rows[0][-1])], self._halves).view(self._type)
+        if len(rows) == 1 and len(rows[0][-1]) == self._size:
+            return np.frombuffer(bytearray(_HEAD.pack(*rows[0][:-1]) + rows[0][-1]), self._type)
         sizes = np.array([len(row[-1]) // self._size for row in rows], dtype=np.int64)
         halves = np.empty(sizes.sum(), self._halves)
         halves["packed"] = np.frombuffer(b"".join([row[-1] for row in rows]), self._halves["packed"])
@@ -105,6 +123,8 @@ class PullRows:
 
 def _places(pulls: PullRecords, ids: Ints) -> Ints:
     """Where the pulls with these ids are, each once and in order."""
+    if len(pulls) == len(ids) and (pulls["id"] == ids).all():
+        return np.arange(len(ids))
     wanted = np.zeros(len(pulls) + 1, dtype=bool)
     wanted[locate(pulls["id"], ids)] = True
     return wanted[:-1].nonzero()[0]

@@ -1,13 +1,13 @@
 """The embedded store: one SQLite file, which one server owns."""
 
 import copy
-import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import ClassVar
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from stoprule.server.store import schema
@@ -17,6 +17,8 @@ OLDEST_SQLITE = (3, 35)
 """It has RETURNING."""
 _WRITERS_CACHE_KIB = 16_384
 _READERS_GRACE_MS = 250
+_CHECKPOINT_PAGES = 4_000
+"""A batch of new units changes about a page for each. By default all would be written twice at every commit."""
 
 
 class Sqlite(Database):
@@ -58,6 +60,8 @@ class Sqlite(Database):
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
         self.run("PRAGMA secure_delete = ON")  # A forgotten unit must not linger in a freed page.
+        self.run("PRAGMA temp_store = MEMORY")
+        self.run(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         self.run("PRAGMA query_only = ON" if self.reading else f"PRAGMA cache_size = -{_WRITERS_CACHE_KIB}")
 
     def another(self, *, reading: bool) -> "Sqlite":
@@ -67,7 +71,7 @@ class Sqlite(Database):
         return other
 
     def listed(self, values: Sequence[int] | Sequence[str]) -> object:
-        return json.dumps(list(values))
+        return msgspec.json.encode(list(values)).decode()
 
     def tables(self) -> set[str]:
         return list_tables(self._connection)
@@ -113,6 +117,19 @@ class Sqlite(Database):
             _check_damage(error)
             raise
         self.changes = self._connection.total_changes
+
+    def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
+        [(places, numbers)] = self.run(
+            f"SELECT group_concat(given.key), group_concat(found.{column}) FROM json_each(?) given"
+            f" CROSS JOIN {table} found WHERE experiment = ? AND found.{key} = given.value",
+            *(self.listed(texts), experiment),
+        )
+        return places or "", numbers or ""
+
+    def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
+        # Without OR FAIL, SQLite would copy every page that it changes, so as to undo this one statement.
+        sql = f"INSERT OR FAIL INTO {table} (experiment, {key}, {column}) SELECT ?, key, value FROM json_each(?)"
+        self.run(sql, experiment, msgspec.json.encode(numbers, order="sorted").decode())
 
     def scan(self, table: str, rows_at_once: int) -> Iterator[tuple[list[str], list[Row]]]:
         """All of a table, a part at a time: the names of its columns, and rows."""

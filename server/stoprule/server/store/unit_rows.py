@@ -1,15 +1,15 @@
 """One experiment's units, their aliases and overrides, and the rewards that are held until their exposures arrive."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
-from stoprule.server.store.database import Database, Row
+from stoprule.server.store.database import Database, Row, Upsert
 
 _DROPPED_AT_ONCE = 2_000
+_UNITS = Upsert("units", ("experiment", "unit"), ("pull",))
 
 
 class UnitRows:
@@ -18,14 +18,19 @@ class UnitRows:
         self._key = key
 
     def add(self, units: Sequence[str], ids: Sequence[int]) -> None:
-        if units:
-            self._database.insert("units", ("experiment", "unit", "pull"), zip(repeat(self._key), units, ids))
+        if len(units) == 1:
+            self._database.put(_UNITS, [(self._key, units[0], ids[0])])
+        elif units:
+            self._database.insert_numbers("units", "pull", self._key, "unit", dict(zip(units, ids, strict=True)))
 
     def ids(self, units: Sequence[str]) -> Ints:
-        found = dict[str, int](
-            self._database.find("units", ("unit", "pull"), self._key, "unit", units) if units else []
-        )
-        return np.fromiter(map(found.get, units, repeat(0)), np.int64, len(units))
+        ids = np.zeros(len(units), dtype=np.int64)
+        if len(units) == 1:
+            [ids[0]] = next(iter(self._database.find("units", ("pull",), self._key, "unit", units)), (0,))
+        elif units:
+            places, found = self._database.find_numbers("units", "pull", self._key, "unit", units)
+            ids[np.fromstring(places, np.int64, sep=",")] = np.fromstring(found, np.int64, sep=",")
+        return ids
 
     def page(self, after: str, limit: int) -> list[Row]:
         """Units and their pulls' ids, in the store's order of text."""
@@ -64,6 +69,8 @@ class UnitRows:
             self._database.insert("held", ("experiment", "arrival", *Held._fields), rows)
 
     def take_held(self, units: Sequence[str]) -> list[Held]:
+        if not self._database.run("SELECT max(arrival) FROM held WHERE experiment = ?", self._key)[0][0]:
+            return []
         columns = ("arrival", *Held._fields)
         rows = self._database.find("held", columns, self._key, "unit", units) if units else []
         sql = "DELETE FROM held WHERE experiment = ? AND arrival = ?"
