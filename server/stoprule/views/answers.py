@@ -1,5 +1,6 @@
 """The question, the answer and its grounds. Those of a later release are shown as far as they are known."""
 
+from stoprule.views import outlook
 from dataclasses import dataclass
 
 from stoprule.policies.betting.v1 import claims
@@ -31,6 +32,12 @@ def question(design: Design) -> str:
         asked = as_typed(claims.question(design))
         return f"{asked[:-1]}, within {some(guardrails, 'guardrail')}?" if guardrails else asked
     return "Its goal is from a later release; upgrade stoprule to see it."
+
+
+def control_of(design: Design) -> str | None:
+    """That of the goal, or of any guardrail."""
+    goals = design.goal, design.guardrail, *(metric.guardrail for metric in design.metrics.values())
+    return next((goal.control for goal in goals if goal and goal.control is not None), None)
 
 
 def headline(status: Status) -> Headline:
@@ -76,6 +83,6 @@ def progress(status: Status) -> str:
     parts = [f"{some(status.pulls, 'pull')} so far"]
     if gathered := evidence_gathered(status):
         parts.append(f"{gathered} of the evidence needed")
-    if status.pulls_left:
-        parts.append(f"roughly {number(float(f'{status.pulls_left:.2g}'))} pulls left")
+    if to_come := outlook.pulls_to_come(status):
+        parts.append(to_come)
     return f"{', '.join(parts)}."

@@ -1,5 +1,6 @@
 """The table of arms: their order, their roles and their figures."""
 
+from stoprule.views.answers import control_of
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -75,6 +76,13 @@ def in_order(status: Status) -> list[ArmStatus]:
     return sorted(status.arms, key=rank)
 
 
+def matching(status: Status, search: str) -> list[ArmStatus]:
+    """In order, but for an arm of that very name, which comes first."""
+    wanted = search.strip().casefold()
+    found = [arm for arm in in_order(status) if wanted in arm.arm.casefold()]
+    return sorted(found, key=lambda arm: arm.arm.strip().casefold() != wanted)
+
+
 def rows(status: Status, arms: Iterable[ArmStatus]) -> list[Row]:
     shown = columns(status)
     return [
@@ -103,12 +111,9 @@ def notes(status: Status) -> list[str]:
 
 
 def _roles(status: Status, arm: ArmStatus) -> list[str]:
-    settings = status.settings
-    goals = settings.goal, settings.guardrail, *(metric.guardrail for metric in settings.metrics.values())
-    controls = {goal.control for goal in goals if goal}
     roles = {
         "certified": status.result and status.result.arm == arm.arm,
-        "control": arm.arm in controls,
+        "control": arm.arm == control_of(status.settings),
         "retired": arm.retired,
     }
     return [role for role, held in roles.items() if held]

@@ -1,5 +1,6 @@
 """Numbers for people: in their units, with the digits that they deserve, and with no exponent at any everyday size."""
 
+from datetime import UTC, datetime, timedelta
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -80,3 +81,20 @@ def share(part: float) -> str:
 
 def some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def rounded(count: float) -> str:
+    """To two digits, as suits a guess."""
+    return number(float(f"{count:.2g}"))
+
+
+def moment(time: datetime) -> str:
+    time = time.astimezone(UTC)
+    return f"{time.day} {time:%b %Y, %H:%M} UTC"
+
+
+def span(length: timedelta) -> str:
+    """As a flag would give it, such as 1d12h."""
+    minutes, seconds = divmod(length.seconds, 60)
+    parts = zip((length.days, *divmod(minutes, 60), seconds + length.microseconds / 1e6), "dhms", strict=True)
+    return "".join(f"{count:g}{unit}" for count, unit in parts if count)

@@ -1,5 +1,6 @@
 """What became of an experiment's pulls, and whether its data can be trusted."""
 
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.wire.types.status import Status
 
 
@@ -19,3 +20,14 @@ def counts(status: Status) -> dict[str, int]:
 
 def sample_ratio(status: Status) -> str:
     return "MISMATCH" if status.sample_ratio_alarm else "no mismatch found"
+
+
+def warnings(status: Status) -> list[WarningDetail]:
+    """The gravest first. A server of the first release gives only texts."""
+    given = status.warning_details or [WarningDetail("", Severity.WARNING, text, "") for text in status.warnings]
+    ranks = {Severity.CRITICAL: 0, Severity.WARNING: 1}
+    return sorted(given, key=lambda warning: ranks.get(warning.severity, 2))
+
+
+def label(severity: Severity) -> str:
+    return {Severity.CRITICAL: "Critical", Severity.INFO: "Note"}.get(severity, "Warning")

@@ -143,6 +143,8 @@ class Status:
     """Empty in a list of experiments."""
     period_end: datetime | None = None
     """When the running period ends. None before the first pull, and if that period cannot be whole."""
+    min_duration_end: datetime | None = None
+    """None if there is no minimum duration, and before the first pull."""
     warning_details: tuple[WarningDetail, ...] = ()
     """The same warnings as `warnings`, each with its code, severity and remedy."""
     refused: int = 0

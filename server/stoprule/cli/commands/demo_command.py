@@ -1,5 +1,6 @@
 """`stoprule demo`."""
 
+from stoprule.cli.commands.demo_shop import ship_decision
 import asyncio
 import signal
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ QUESTIONS = (
 def demo(
     keep: Annotated[bool, Option("--keep", help="Leave the server and its status page up until Ctrl-C.")] = False,
 ) -> None:
-    """Run three experiments on a temporary server, with simulated readers of real headlines.
+    """Run four experiments on a temporary server: three on real headlines' click rates, and a ship decision.
 
     \b
     Examples:
@@ -69,6 +70,7 @@ async def _run(folder: Path, console: Console, keep: bool) -> None:
         for question in QUESTIONS:
             console.print(f"\n{question.text}", style="bold")
             _show(await _answer(client, question, console), console)
+        await ship_decision(client, console)
         if keep:
             await _stay(server, console)
     if not keep:

@@ -8,11 +8,13 @@ from stoprule.wire.types.status import Status
 def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     rows = arms.rows(status, arms.in_order(status)[: None if everything else arms.MOST_ROWS])
     headers = ["Arm", "Rewards", "Share", *(column.units.title for column in arms.columns(status))]
-    out.table(headers, map(_cells, rows), numbers=[1, 2])
+    main, *further = scorecard.cards(status)
+    tested = any(row.arm.standing for row in rows)
+    out.line(f"{main.title}: {main.bar}.")
+    out.table(headers + ["Test"] * tested, ([*_cells(row), *[row.arm.standing or "-"] * tested] for row in rows), numbers=[1, 2])
     if hidden := len(status.arms) - len(rows):
         out.line(f"{arms.RANKING} {hidden:,} more arms are not shown. --all shows them.", "dim")
-    if len(cards := scorecard.cards(status)) > 1:
-        _show_cards(cards, [row.arm.arm for row in rows], out)
+    _show_cards(further, [row.arm.arm for row in rows], out)
     if any(row.arm.mean for row in rows):
         for note in arms.notes(status):
             out.line(note, "dim")

@@ -1,5 +1,7 @@
 """Statuses and results, for people."""
 
+from stoprule.views.recommendation import recommend
+from stoprule.policies.core.warning_details import Severity
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
@@ -8,9 +10,9 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Result
-from stoprule.views import answers, health
+from stoprule.views import answers, health, outlook
 from stoprule.views.arms import MOST_ROWS
-from stoprule.views.figures import number
+from stoprule.views.figures import moment, number, span
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
@@ -22,18 +24,21 @@ def acknowledge(status: Status, text: str, json: bool) -> None:
         return
     out = Printer()
     out.line(text)
-    _show_warnings(status.warnings, out)
+    _show_details(status, out)
 
 
 def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"{status.name}: {status.state}", "bold")
+    advice = recommend(status)
+    out.line(advice.headline, "bold")
+    out.line(advice.reason)
+    out.line(f"{advice.purpose}: {advice.command}")
+    out.line()
     out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
-    if status.result:
-        show_result(status.result, out)
-        _show_warnings(status.warnings[len(status.result.certificate.warnings) :], out)
-    else:
-        out.line(answers.progress(status))
-        _show_warnings(status.warnings, out)
+    out.line(f"Result: {answers.ending(status.result)}" if status.result else answers.progress(status))
+    for sentence in outlook.waits(status):
+        out.line(sentence)
+    _show_details(status, out)
     out.line()
     show_arms(status, out, everything=everything)
     out.line()
@@ -51,6 +56,12 @@ def show_result(result: Result, out: Printer) -> None:
     _show_warnings(result.certificate.warnings, out)
 
 
+def _show_details(status: Status, out: Printer) -> None:
+    for warning in health.warnings(status):
+        style = {Severity.CRITICAL: "bold red", Severity.INFO: "dim"}.get(warning.severity, "yellow")
+        out.line(f"{health.label(warning.severity)}: {as_typed(warning.text)}", style)
+
+
 def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
     for warning in warnings:
         out.line(f"Warning: {as_typed(warning)}", "yellow")
@@ -60,6 +71,8 @@ def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
     certificate = answers.certificate_of(result)
     out.line()
     out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
+    for sentence in answers.grounds(result):
+        out.line(sentence)
     if tests := certificate.evidence[: None if everything else MOST_ROWS]:
         rows = [(test.null, number(test.statistic), number(test.threshold)) for test in tests]
         out.table(["Tested", "Statistic", "Threshold"], rows, numbers=[1, 2])
@@ -102,9 +115,7 @@ def _text(value: object) -> str:
         items = [f"{key}={_text(item)}" for key, item in sorted(value.items())]
         return ", ".join(items[:MOST_ROWS]) + " and more" * (len(items) > MOST_ROWS)
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M} UTC"
+        return moment(value)
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(value.seconds, 60)
-        parts = zip((value.days, *divmod(minutes, 60), seconds + value.microseconds / 1e6), "dhms", strict=True)
-        return "".join(f"{count:g}{unit}" for count, unit in parts if count)
+        return span(value)
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -12,7 +12,7 @@ from stoprule.server.machine.cautions import status_warnings, texts
 from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.expectations import expectations
 from stoprule.server.machine.identity import moment_of
-from stoprule.server.machine.periods import period_end
+from stoprule.server.machine.periods import min_duration_end, period_end
 from stoprule.server.machine.schedule import pulls_left, reason_to_wait
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout, State, Status
@@ -43,6 +43,7 @@ def describe(experiment: Experiment, now: int, *, brief: bool = False) -> Status
         progress=1.0 if progress.answered else progress.outlook.progress,
         last_activity_time=moment_of(active) if (active := progress.last_activity or progress.last_issued) else None,
         wait=wait,
+        min_duration_end=min_duration_end(experiment),
         period_end=period_end(experiment, now),
         measuring=progress.measuring,
         traffic=experiment.traffic,

@@ -87,6 +87,15 @@ def period_end(experiment: Experiment, now: int) -> datetime | None:
     return moment_of(end) if end <= timetable.deadline else None
 
 
+def min_duration_end(experiment: Experiment) -> datetime | None:
+    progress, timetable = experiment.progress, experiment.timetable
+    if not timetable.stretch:
+        return moment_of(timetable.earliest_answer) if timetable.earliest_answer and not progress.rollout else None
+    if progress.calendar:
+        return moment_of(progress.calendar.start + timetable.stretch)
+    return moment_of(progress.stretch.end) if progress.stretch else None
+
+
 def past_periods(experiment: Experiment, shown: Ints) -> Ints:
     """The number of each exposure's period if that has ended. One that was shown well before the first is TOO_EARLY."""
     calendar, timetable = experiment.progress.calendar, experiment.timetable

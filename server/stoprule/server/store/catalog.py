@@ -1,11 +1,19 @@
 """Queries across experiments. None of them loads or locks one."""
 
+from typing import NamedTuple
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from stoprule.server.store import schema
 from stoprule.server.store.database import Database, Row
 from stoprule.wire.types.status import State
+
+
+class Entry(NamedTuple):
+    key: int
+    name: str
+    state: str
+    revision: int
 
 
 def search(
@@ -32,15 +40,26 @@ def count(database: Database, prefix: str) -> Counter[State]:
     return Counter({State(state): number for state, number in database.run(sql, prefix)})
 
 
-def newest(database: Database, state: State | None, prefix: str, limit: int, offset: int = 0) -> dict[int, str]:
+def newest(database: Database, state: State | None, prefix: str, limit: int) -> dict[int, str]:
     """The names of matching experiments by their keys, the latest first."""
     only, parameters = ("", ()) if state is None else ("AND state = ?", (state.value,))
     rows = database.run(
         f"SELECT experiment, name FROM experiments WHERE substr(name, 1, {len(prefix)}) = ? {only}"
-        " ORDER BY experiment DESC LIMIT ? OFFSET ?",
-        *(prefix, *parameters, limit, offset),
+        " ORDER BY experiment DESC LIMIT ?",
+        *(prefix, *parameters, limit),
     )
     return dict(rows)
+
+
+def entries(database: Database) -> list[Entry]:
+    """Every experiment, the latest first."""
+    rows = database.run("SELECT experiment, name, state, revision FROM experiments ORDER BY experiment DESC")
+    return list(map(Entry._make, rows))
+
+
+def labels(database: Database) -> list[tuple[int, str, str]]:
+    """Every label: its experiment's key, its name and its value."""
+    return database.run("SELECT experiment, label, value FROM labels")
 
 
 def results(database: Database, after: int, limit: int, key: int | None = None) -> list[Row]:

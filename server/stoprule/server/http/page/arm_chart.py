@@ -22,7 +22,7 @@ class ArmChart:
 
 
 def arm_chart(status: Status, search: str, page: int) -> ArmChart:
-    found = [arm for arm in arms.in_order(status) if search.casefold() in arm.arm.casefold()]
+    found = arms.matching(status, search)
     paging = Paging.of(len(found), arms.MOST_ROWS, page)
     shown, drawn = found[paging.start : paging.stop], arms.deciding_column(status)
     lifts = drawn.field == "lift"

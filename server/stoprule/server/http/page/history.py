@@ -8,7 +8,8 @@ from stoprule.v1.record_pb2 import Epoch
 from stoprule.wire.types.status import Status
 
 MOST_EPOCHS = 128
-_EPOCHS_AT_ONCE = 16
+"""Of many arms. An experiment with few gets as many more as make the same size."""
+_ARMS_IN_ALL, _ARMS_AT_ONCE, _EPOCHS_AT_ONCE = 8_000, 500, 16
 
 
 async def history(writer: Writer, status: Status) -> list[Epoch]:
@@ -17,9 +18,11 @@ async def history(writer: Writer, status: Status) -> list[Epoch]:
         status.name, lambda repository, _: repository.open(status.name, status.uid).progress.evidence_epochs
     )
     # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
-    step = 2 ** (folded // MOST_EPOCHS).bit_length()
+    arms = len(status.arms) + 4
+    step = 2 ** (folded // max(MOST_EPOCHS, _ARMS_IN_ALL // arms)).bit_length()
+    size = max(_EPOCHS_AT_ONCE, _ARMS_AT_ONCE // arms)
     earlier = range(folded - 1)[::step]
-    parts = [earlier[start : start + _EPOCHS_AT_ONCE] for start in range(0, len(earlier), _EPOCHS_AT_ONCE)]
+    parts = [earlier[start : start + size] for start in range(0, len(earlier), size)]
     epochs = []
     for numbers in (*parts, range(folded)[-1:]):
         epochs += await writer.read(status.name, partial(_read, status, numbers))

@@ -32,10 +32,6 @@ def _link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def _moment(time: datetime) -> str:
-    return f"{time.day} {time:%b %Y, %H:%M} UTC"
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("stoprule.server.http.page"),
     autoescape=True,
@@ -43,7 +39,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, scorecard=scorecard, some=figures.some)
+_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, scorecard=scorecard, outlook=outlook, recommendation=recommendation, some=figures.some)
 _TEMPLATES.filters.update(
-    whole="{:,}".format, figure=figures.number, moment=_moment, percent=figures.share, as_typed=as_typed
+    whole="{:,}".format, figure=figures.number, moment=figures.moment, percent=figures.share, as_typed=as_typed
 )

@@ -1,5 +1,7 @@
 """The page's addresses. Each shows only what the caller's prefix covers."""
 
+from stoprule.server.http.page.directory import ATTENTION, Directory
+from stoprule.server.http.page.trends import trends
 import asyncio
 from pathlib import Path
 
@@ -27,15 +29,16 @@ _CODES = {InvalidArgumentError: 400, PermissionDeniedError: 403, NotFoundError: 
 
 
 def page_routes(writer: Writer) -> list[web.RouteDef]:
+    directory = Directory(writer)
+
     async def experiments(request: web.Request) -> web.Response:
-        state, prefix = _state(request), caller.get().prefix
-        counts = await writer.read("", lambda repository, _: catalog.count(repository.database, prefix))
-        paging = Paging.of(counts[state] if state else counts.total(), EXPERIMENTS_A_PAGE, _page(request))
-        names = await writer.read(
-            "", lambda store, _: catalog.newest(store.database, state, prefix, EXPERIMENTS_A_PAGE, paging.start)
-        )
-        rows = list(zip(names.values(), await brief_statuses(writer, list(names)), strict=True))
-        return render("experiments.html", rows=rows, paging=paging, counts=counts, state=state, states=State)
+        query = {"q": request.query.get("q", ""), "label": request.query.get("label", "")}
+        tab, page = _tab(request), _page(request)
+        listing = await directory.find(caller.get().prefix, query["q"], query["label"], tab)
+        paging = Paging.of(len(listing.names), EXPERIMENTS_A_PAGE, page)
+        keys = list(listing.names)[paging.start : paging.stop]
+        rows = list(zip(map(listing.names.get, keys), await brief_statuses(writer, keys), strict=True))
+        return render("experiments.html", rows=rows, paging=paging, listing=listing, tab=tab, query=query, states=State)
 
     async def experiment(request: web.Request) -> web.Response:
         name, page = request.query.get("name", ""), _page(request)
@@ -50,8 +53,9 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
 
 
 def _experiment(status: Status, epochs: list[Epoch], search: str, page: int) -> web.Response:
-    charts = timelines(status, epochs) if epochs else None
-    return render("experiment.html", status=status, table=arm_chart(status, search, page), charts=charts, search=search)
+    charts, table = timelines(status, epochs) if epochs else None, arm_chart(status, search, page)
+    trend = trends(status, epochs, [row.arm.arm for row in table.rows])
+    return render("experiment.html", status=status, table=table, charts=charts, trends=trend, search=search)
 
 
 def _explaining(handler: Handler) -> Handler:
@@ -71,10 +75,10 @@ def _file(path: Path) -> Handler:
     return handle
 
 
-def _state(request: web.Request) -> State | None:
-    if (state := request.query.get("state")) and state not in list(State):
-        raise InvalidArgumentError("state", f"must be {', '.join(State)}, not {state!r}")
-    return State(state) if state else None
+def _tab(request: web.Request) -> str:
+    if (tab := request.query.get("state", "")) not in ("", *State, ATTENTION):
+        raise InvalidArgumentError("state", f"must be {', '.join(State)} or {ATTENTION}, not {tab!r}")
+    return tab
 
 
 def _page(request: web.Request) -> int:

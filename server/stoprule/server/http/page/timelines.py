@@ -1,5 +1,6 @@
 """The two charts over time: the evidence, and the arms' shares. Both are drawn in a box of 100 by 100."""
 
+from stoprule.server.http.page.history import MOST_EPOCHS
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -38,6 +39,7 @@ class Timelines:
 
 
 def timelines(status: Status, epochs: Sequence[Epoch]) -> Timelines:
+    epochs = [*epochs[: -1 : 2 ** (len(epochs) // MOST_EPOCHS).bit_length()], epochs[-1]]
     # The clocks of replicas may disagree.
     seconds = np.maximum.accumulate(
         [status.create_time.timestamp(), *(epoch.fold_time.ToNanoseconds() / 1e9 for epoch in epochs)]

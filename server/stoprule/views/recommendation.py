@@ -1,0 +1,113 @@
+"""What to do about an experiment now, why, and the command that does it."""
+
+import shlex
+from dataclasses import dataclass
+from enum import StrEnum
+
+from stoprule.policies.core.names import as_typed, quoted
+from stoprule.policies.core.readings import Standing
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.views import answers, outlook, scorecard
+from stoprule.wire.types.status import State, Status
+
+_STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "constant_arm"}
+"""Warnings that are not critical, and yet mean that waiting will not help."""
+
+
+class Advice(StrEnum):
+    SHIP = "ship"
+    SHIP_NOTHING = "ship-nothing"
+    WAIT = "wait"
+    FIX = "fix"
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    advice: Advice
+    headline: str
+    reason: str
+    purpose: str
+    """Of the command."""
+    command: str
+
+
+def recommend(status: Status) -> Recommendation:
+    if status.result and status.rollout and not (status.measuring and _fault(status)):
+        return _after_rollout(status)
+    if (fault := _fault(status)) and not (status.result and status.result.outcome is Outcome.CANCELLED):
+        return _fix(status, fault)
+    return _after_result(status, status.result) if status.result else _while_running(status)
+
+
+def needs_attention(status: Status) -> bool:
+    """Someone who has cancelled or rolled out an experiment has dealt with it."""
+    dealt_with = status.rollout or (status.result and status.result.outcome is Outcome.CANCELLED)
+    if dealt_with and not status.measuring:
+        return False
+    return outlook.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
+
+
+def _fault(status: Status) -> WarningDetail | None:
+    critical = [each for each in status.warning_details if each.severity is Severity.CRITICAL]
+    stalling = [each for each in status.warning_details if each.code in _STALLING and not status.result]
+    return next(iter(critical + stalling), None)
+
+
+def _fix(status: Status, fault: WarningDetail) -> Recommendation:
+    if status.result:
+        step = "To keep the record before you run it again", _command("export", status)
+    elif any(each.code == "answer_withheld" for each in status.warning_details):
+        step = "It can give no answer now. To end it", _command("cancel", status)
+    elif status.wait and status.wait.blocking_pull_id:
+        step = "If that reward will never come", _command("expire", status, str(status.wait.blocking_pull_id))
+    else:
+        step = "To take in no more users meanwhile", _command("pause", status)
+    return Recommendation(Advice.FIX, "Fix the data first.", as_typed(fault.text), *step)
+
+
+def _after_result(status: Status, result: Result) -> Recommendation:
+    reason, control = " ".join(answers.grounds(result)), answers.control_of(status.settings)
+    if result.arm is not None and result.arm != control:
+        holdout = ["--holdout", "0.1"] * (control is not None and not any(a.retired and a.arm == control for a in status.arms))
+        purpose = "To roll it out" + ", and measure its lift afresh" * bool(holdout)
+        command = _command("rollout", status, result.arm, flags=holdout)
+        return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}.", reason, purpose, command)
+    if result.outcome not in (Outcome.ARM, Outcome.NONE):
+        purpose = "To see how much traffic an answer would take"
+        return Recommendation(Advice.SHIP_NOTHING, "Ship nothing on this evidence.", reason, purpose, "stoprule plan --help")
+    if status.measuring:
+        step = "To end the split", _command("cancel", status)
+    else:
+        step = "To free its space, and keep the certificate", _command("prune", status)
+    return Recommendation(Advice.SHIP_NOTHING, "Ship nothing.", reason, *step)
+
+
+def _after_rollout(status: Status) -> Recommendation:
+    assert status.rollout
+    if status.measuring:
+        step = "To end the holdout", _command("cancel", status)
+    else:
+        step = "To keep the record", _command("export", status)
+    return Recommendation(Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", scorecard.rollout_sentence(status), *step)
+
+
+def _while_running(status: Status) -> Recommendation:
+    if status.state is State.PAUSED:
+        reason = "No new users enter while it is paused."
+        return Recommendation(Advice.WAIT, "Resume it, or cancel it.", reason, "To go on", _command("resume", status))
+    step = "To wait for the result", _command("watch", status)
+    if outlook.has_stopped(status):
+        return Recommendation(Advice.FIX, "Check why the traffic has stopped.", outlook.last_activity(status), *step)
+    guardrails = [*status.metrics.values(), *filter(None, [status.guardrail])]
+    unsafe = (arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED)
+    if served := next((arm.arm for arm in unsafe if arm.share and not arm.retired), None):
+        step = f"{quoted(served)} has failed a guardrail. To take its users off it", _command("retire", status, served, flags=["--now"])
+    return Recommendation(Advice.WAIT, outlook.headline(status), outlook.leaning(status), *step)
+
+
+def _command(verb: str, status: Status, *more: str, flags: list[str] | None = None) -> str:
+    """Ready to paste. A name that starts with a dash must not pass for a flag."""
+    names, flags = [status.name, *more], flags or []
+    words = [*flags, "--", *names] if any(name.startswith("-") for name in names) else [*names, *flags]
+    return shlex.join(["stoprule", verb, *words])
