@@ -1,6 +1,5 @@
 """The question, the answer and its grounds. Those of a later release are shown as far as they are known."""
 
-from stoprule.views import outlook
 from dataclasses import dataclass
 
 from stoprule.policies.betting.v1 import claims
@@ -9,7 +8,8 @@ from stoprule.policies.core.names import as_typed, quoted
 from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
-from stoprule.views.figures import number, some
+from stoprule.views import outlook
+from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
 
 _WITH_NO_ARM = {Outcome.NONE: "None qualifies", Outcome.INCONCLUSIVE: "No answer", Outcome.CANCELLED: "No answer"}

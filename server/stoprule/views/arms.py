@@ -1,11 +1,11 @@
 """The table of arms: their order, their roles and their figures."""
 
-from stoprule.views.answers import control_of
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
+from stoprule.views.answers import control_of
 from stoprule.views.figures import Figure, Units, share
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
 

@@ -1,8 +1,8 @@
 """Numbers for people: in their units, with the digits that they deserve, and with no exponent at any everyday size."""
 
-from datetime import UTC, datetime, timedelta
 import math
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from stoprule.policies.design.rewards import RewardModel

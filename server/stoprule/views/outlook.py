@@ -67,7 +67,9 @@ def waits(status: Status) -> list[str]:
             said.append(f"An answer comes only at the end of a whole period of {span(settings.period)}.{end}")
         if settings.min_duration:
             until = f", which end at {moment(status.min_duration_end)}," if status.min_duration_end else ""
-            said.append(f"No answer comes before the first {span(settings.min_duration)} of traffic{until} have counted.")
+            said.append(
+                f"No answer comes before the first {span(settings.min_duration)} of traffic{until} have counted."
+            )
     if not status.rollout:
         if deadline := settings.deadline:
             end_time = status.create_time + deadline if isinstance(deadline, timedelta) else deadline

@@ -69,13 +69,17 @@ def _fix(status: Status, fault: WarningDetail) -> Recommendation:
 def _after_result(status: Status, result: Result) -> Recommendation:
     reason, control = " ".join(answers.grounds(result)), answers.control_of(status.settings)
     if result.arm is not None and result.arm != control:
-        holdout = ["--holdout", "0.1"] * (control is not None and not any(a.retired and a.arm == control for a in status.arms))
+        holdout = ["--holdout", "0.1"] * (
+            control is not None and not any(a.retired and a.arm == control for a in status.arms)
+        )
         purpose = "To roll it out" + ", and measure its lift afresh" * bool(holdout)
         command = _command("rollout", status, result.arm, flags=holdout)
         return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}.", reason, purpose, command)
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
         purpose = "To see how much traffic an answer would take"
-        return Recommendation(Advice.SHIP_NOTHING, "Ship nothing on this evidence.", reason, purpose, "stoprule plan --help")
+        return Recommendation(
+            Advice.SHIP_NOTHING, "Ship nothing on this evidence.", reason, purpose, "stoprule plan --help"
+        )
     if status.measuring:
         step = "To end the split", _command("cancel", status)
     else:
@@ -89,7 +93,9 @@ def _after_rollout(status: Status) -> Recommendation:
         step = "To end the holdout", _command("cancel", status)
     else:
         step = "To keep the record", _command("export", status)
-    return Recommendation(Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", scorecard.rollout_sentence(status), *step)
+    return Recommendation(
+        Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", scorecard.rollout_sentence(status), *step
+    )
 
 
 def _while_running(status: Status) -> Recommendation:
@@ -102,7 +108,10 @@ def _while_running(status: Status) -> Recommendation:
     guardrails = [*status.metrics.values(), *filter(None, [status.guardrail])]
     unsafe = (arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED)
     if served := next((arm.arm for arm in unsafe if arm.share and not arm.retired), None):
-        step = f"{quoted(served)} has failed a guardrail. To take its users off it", _command("retire", status, served, flags=["--now"])
+        step = (
+            f"{quoted(served)} has failed a guardrail. To take its users off it",
+            _command("retire", status, served, flags=["--now"]),
+        )
     return Recommendation(Advice.WAIT, outlook.headline(status), outlook.leaning(status), *step)
 
 

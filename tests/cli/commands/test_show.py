@@ -12,14 +12,14 @@ def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, c
         experiment.report_aggregate(str(day), weights=even, sums={"old": (1000, 100), "new": (1000, 120)})
     shown = cli(f"show {name}").stdout
     assert "Is any arm's mean above that of 'old'?" in shown
-    assert re.search(r"4,000 pulls so far, \d+% of the evidence needed, roughly [\d,]+ pulls left", shown)
+    assert re.search(r"4,000 pulls so far, \d+% of the evidence needed, probably [\d,]+ to [\d,]+ more to come", shown)
     assert re.search(r"new +2,000 +50.0% +12.0% \([\d.]+ to [\d.]+\) +\+2.0 \(-[\d.]+ to \+[\d.]+\)", shown)
     assert "4,000 rewards, 0 pending, 0 expired" in shown
     assert "no mismatch" in shown
 
     experiment.report_aggregate("skewed", weights=even, sums={"old": (7000, 700), "new": (9000, 2000)})
     shown = cli(f"show {name}").stdout
-    for words in ("Result: arm 'new'", "new (certified)", "MISMATCH", "Warning: Sample-ratio", "- Every reward is 0"):
+    for words in ("Result: arm 'new'", "new (certified)", "MISMATCH", "Critical: Sample-ratio", "- Every reward is 0"):
         assert words in shown
     assert "The mean of 'new' is at or below that of 'old'." in shown
 

@@ -84,7 +84,9 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         metrics=_metrics_from_proto(message.metrics),
         guardrail=_metric_from_proto(message.guardrail) if message.HasField("guardrail") else None,
         rollout=_rollout_from_proto(message.rollout) if message.HasField("rollout") else None,
-        min_duration_end=timestamp_from_proto(message.min_duration_end, "min_duration_end") if message.HasField("min_duration_end") else None,
+        min_duration_end=timestamp_from_proto(message.min_duration_end, "min_duration_end")
+        if message.HasField("min_duration_end")
+        else None,
         warnings=tuple(message.warnings),
         warning_details=tuple(map(warning_from_reply, message.warning_details)),
         weights=dict(message.weights) or None,

@@ -1,6 +1,5 @@
 """`stoprule demo`."""
 
-from stoprule.cli.commands.demo_shop import ship_decision
 import asyncio
 import signal
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from typer import Option
 
+from stoprule.cli.commands.demo_shop import ship_decision
 from stoprule.client import AboveThreshold, AsyncClient, BestArm, Binary, Result
 from stoprule.policies.design.goals import Goal
 from stoprule.server.app import Config, Server

@@ -11,7 +11,11 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     main, *further = scorecard.cards(status)
     tested = any(row.arm.standing for row in rows)
     out.line(f"{main.title}: {main.bar}.")
-    out.table(headers + ["Test"] * tested, ([*_cells(row), *[row.arm.standing or "-"] * tested] for row in rows), numbers=[1, 2])
+    out.table(
+        headers + ["Test"] * tested,
+        ([*_cells(row), *[row.arm.standing or "-"] * tested] for row in rows),
+        numbers=[1, 2],
+    )
     if hidden := len(status.arms) - len(rows):
         out.line(f"{arms.RANKING} {hidden:,} more arms are not shown. --all shows them.", "dim")
     _show_cards(further, [row.arm.arm for row in rows], out)

@@ -1,7 +1,5 @@
 """Statuses and results, for people."""
 
-from stoprule.views.recommendation import recommend
-from stoprule.policies.core.warning_details import Severity
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
@@ -10,9 +8,11 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import Severity
 from stoprule.views import answers, health, outlook
 from stoprule.views.arms import MOST_ROWS
 from stoprule.views.figures import moment, number, span
+from stoprule.views.recommendation import recommend
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 

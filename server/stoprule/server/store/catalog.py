@@ -1,8 +1,8 @@
 """Queries across experiments. None of them loads or locks one."""
 
-from typing import NamedTuple
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from stoprule.server.store import schema
 from stoprule.server.store.database import Database, Row

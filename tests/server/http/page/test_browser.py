@@ -58,7 +58,7 @@ def test_the_page_and_the_command_line_say_the_same(page, server, client, name, 
     experiment.report_aggregate("day", weights=dict.fromkeys(arms, 1), sums=dict(zip(arms, sums, strict=True)))
     page.open(address(name), PHONE)
     shown = " ".join(re.sub("[()]", "", Cli(server.address)("show", name).stdout).split())
-    parts = page.each("#answer p:not(.answer), .arms .number, #arms .note")
+    parts = page.each("#advice h2, #advice code, #answer p:not(.answer), .arms .number, #arms .note")
     assert all(" ".join(re.sub("[()]|It took.*", "", part).split()) in shown for part in parts)
     assert all(figure in page.text("#arms") for figure in figures)
     assert arms[0] in page.text(".question")
@@ -74,7 +74,7 @@ def test_names_stay_text_in_the_page_the_series_and_the_log(page, server, name):
     )
     page.open("/", PHONE)
     assert page.fits()
-    page.follow(".experiments a")
+    page.follow(".experiments a.name")
     assert page.each("h1 .name") == [name]
     assert page.each(".arms .name") == page.each("#traffic polygon") == list(arms)
     assert page.each(".answer .name") == [winner]
@@ -97,8 +97,8 @@ def test_5000_arms_are_ranked_paged_and_searched_on_a_phone(page, server, name):
     page.follow("a[rel=next]")
     assert "40 of 5,000" in page.text(".pager")
     assert set(first).isdisjoint(page.each(".arms .name"))
-    page.browser.find_element("name", "arm").send_keys("ARM-4999\n")
-    eventually(lambda: page.each(".arms .name") == ["arm-4999"])
+    page.browser.find_element("name", "arm").send_keys("ARM-2 \n")
+    eventually(lambda: page.each(".arms .name")[:1] == ["arm-2"])
     experiment.delete()
 
 

@@ -1,13 +1,12 @@
 """Filling in the templates. Everything that goes into one is escaped."""
 
-from datetime import datetime
 from urllib.parse import urlencode
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stoprule.policies.core.names import as_typed
-from stoprule.views import answers, arms, figures, health, scorecard
+from stoprule.views import answers, arms, figures, health, outlook, recommendation, scorecard
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -39,7 +38,16 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=_link, answers=answers, arms=arms, health=health, scorecard=scorecard, outlook=outlook, recommendation=recommendation, some=figures.some)
+_TEMPLATES.globals.update(
+    link=_link,
+    answers=answers,
+    arms=arms,
+    health=health,
+    scorecard=scorecard,
+    outlook=outlook,
+    recommendation=recommendation,
+    some=figures.some,
+)
 _TEMPLATES.filters.update(
     whole="{:,}".format, figure=figures.number, moment=figures.moment, percent=figures.share, as_typed=as_typed
 )

@@ -1,7 +1,5 @@
 """The page's addresses. Each shows only what the caller's prefix covers."""
 
-from stoprule.server.http.page.directory import ATTENTION, Directory
-from stoprule.server.http.page.trends import trends
 import asyncio
 from pathlib import Path
 
@@ -11,13 +9,14 @@ from aiohttp.typedefs import Handler
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.auth.access import caller
 from stoprule.server.http.page.arm_chart import arm_chart
+from stoprule.server.http.page.directory import ATTENTION, Directory
 from stoprule.server.http.page.history import history
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.renderer import HEADERS, render
 from stoprule.server.http.page.timelines import timelines
+from stoprule.server.http.page.trends import trends
 from stoprule.server.runtime.queries import brief_statuses, full_status
 from stoprule.server.runtime.writer import Writer
-from stoprule.server.store import catalog
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.wire.types.failures import NotFoundError, PermissionDeniedError, UnavailableError
 from stoprule.wire.types.settings import check_name

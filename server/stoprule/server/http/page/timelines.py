@@ -1,6 +1,5 @@
 """The two charts over time: the evidence, and the arms' shares. Both are drawn in a box of 100 by 100."""
 
-from stoprule.server.http.page.history import MOST_EPOCHS
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
+from stoprule.server.http.page.history import MOST_EPOCHS
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.wire.types.status import Status
 

@@ -45,7 +45,9 @@ def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str]) -> Tre
     estimates = {}
     for name in chosen[:MOST_ARMS]:
         own = _sums(epochs, places[name])
-        found = [_mean(own[:, part]) if base is None else _lift(own[:, part], base[:, part], relative) for part in stretches]
+        found = [
+            _mean(own[:, part]) if base is None else _lift(own[:, part], base[:, part], relative) for part in stretches
+        ]
         if sum(map(bool, found)) > 1:
             estimates[name] = found
     if not estimates:

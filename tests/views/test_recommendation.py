@@ -1,0 +1,91 @@
+import shlex
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from stoprule.client import BeatsControl, BestArm, Binary, Sums
+from stoprule.views import outlook
+from stoprule.views.recommendation import needs_attention, recommend
+from tests.cli.running import Cli
+from tests.server.machine.shop import RATES, SHOP, Visitors
+from tests.support.driver import Driver
+
+DAY = timedelta(days=1)
+USUAL = {"arms": ["old", "new"], "goal": BeatsControl("old", tolerance=0.01), "reward": Binary(), "seed": 1}
+EVEN = {"old": 1, "new": 1}
+
+
+def after(old, new, **settings):
+    driver = Driver(**USUAL | settings)
+    driver.report_cohort("all", EVEN, {"old": Sums(*old), "new": Sums(*new)})
+    return driver
+
+
+def said(driver):
+    advice = recommend(driver.status())
+    return advice.headline, advice.command.removeprefix("stoprule "), needs_attention(driver.status())
+
+
+def test_each_result_has_its_next_step():
+    winner = after((5_000, 500), (5_000, 900))
+    assert said(winner) == ("Ship 'new'.", "rollout x new --holdout 0.1", False)
+    winner.rollout("new", holdout=0.1)
+    assert said(winner) == ("'new' is shipped.", "cancel x", False)
+    assert said(after((5_000, 500), (5_000, 900), goal=BestArm())) == ("Ship 'new'.", "rollout x new", False)
+    assert said(after((5_000, 900), (5_000, 500))) == ("Ship nothing.", "prune x", False)
+    assert said(after((50, 5), (50, 5), max_pulls=100)) == ("Ship nothing on this evidence.", "plan --help", False)
+
+
+def test_a_fault_in_the_data_comes_before_any_answer():
+    assert said(after((5_000, 500), (4_000, 900), on_mismatch="warn")) == ("Fix the data first.", "export x", True)
+    lopsided = after((5_000, 500), (4_000, 400))
+    assert said(lopsided) == ("Fix the data first.", "cancel x", True)
+    lopsided.cancel()
+    assert said(lopsided) == ("Ship nothing on this evidence.", "plan --help", False)
+
+
+def test_an_experiment_that_loses_all_its_rewards_does_not_look_healthy():
+    driver = Driver(**USUAL, window=4 * DAY, missing=0)
+    driver.next_batch(3_000)
+    driver.wait(DAY)
+    assert said(driver) == ("Fix the data first.", "pause x", True)
+
+
+def test_a_running_experiment_says_what_it_waits_for():
+    driver = Driver(
+        **USUAL, window=DAY, missing=0, period=7 * DAY, min_duration=14 * DAY, deadline=30 * DAY, max_pulls=900
+    )
+    driver.report_batch(driver.next_batch(100).ids[:11], [1.0] * 11)
+    text = " ".join(outlook.waits(driver.status()))
+    for words in (
+        "89 pulls",
+        "11 rewards",
+        "ends at 22 Jan",
+        "end at 29 Jan",
+        "after 14 Feb",
+        "800 pulls left",
+        "was at 15 Jan",
+    ):
+        assert words in text
+    driver.pause()
+    assert said(driver) == ("Resume it, or cancel it.", "resume x", False)
+
+
+def test_traffic_that_has_stopped_needs_attention():
+    status = replace(after((50, 5), (50, 5)).status(), last_activity_time=datetime.now(UTC) - 3 * DAY)
+    assert (recommend(status).headline, needs_attention(status)) == ("Check why the traffic has stopped.", True)
+
+
+def test_an_unsafe_arm_that_is_still_served_is_to_be_retired():
+    driver = Driver(**SHOP | {"goal": BeatsControl("old")}, policy="fixed")
+    Visitors(driver, RATES | {None: dict.fromkeys(RATES[None], 0.2)}).come(600)
+    assert said(driver)[1:] == ("retire x bold --now", True)
+
+
+@pytest.mark.parametrize("arm", ["--json", "it's $(new)", "a b"])
+def test_the_command_can_be_pasted_whatever_the_names(server, client, name, arm):
+    experiment = client.create(name, **USUAL | {"arms": ["old", arm]})
+    experiment.report_aggregate("all", weights={"old": 1, arm: 1}, sums={"old": (5_000, 500), arm: (5_000, 900)})
+    Cli(server.address)("", *shlex.split(recommend(experiment.status()).command)[1:])
+    assert experiment.status().rollout.arm == arm
