@@ -57,8 +57,9 @@ def waits(status: Status) -> list[str]:
     if status.result and not status.measuring:
         return said
     if settings.window and status.pending:
+        length = span(settings.window + settings.grace)
         said.append(
-            f"Waiting for the windows of {some(status.pending, 'pull')}, which last {span(settings.window + settings.grace)}."
+            f"Waiting for the windows of {some(status.pending, 'pull')}, which last {length}."
             f" {some(status.observations, 'reward')} came so far, and each counts once its epoch is complete."
         )
     if not status.result:

@@ -29,6 +29,7 @@ def design_of(table: Table, options: Options) -> tuple[Design, Ints]:
         if (place := _place(name, arms)) is None:
             raise table.error(column.index(name), f"--weights has only {_listed(arms)}", "arm")
         places[name] = place
+    goal = _matched(options.goal, arms, "--control")
     metrics = {
         name: replace(own, guardrail=own.guardrail and _matched(own.guardrail, arms, "--metric"))
         for name, own in options.metrics.items()
@@ -37,7 +38,7 @@ def design_of(table: Table, options: Options) -> tuple[Design, Ints]:
         raise InvalidArgumentError("--weights", f"needs a weight for {WIDE_CONTROL!r}")
     design = Design(
         arms=arms,
-        goal=_matched(options.goal, arms, "--control"),
+        goal=goal,
         reward=options.reward,
         delta=options.delta,
         policy="fixed",
