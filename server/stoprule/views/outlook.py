@@ -53,7 +53,7 @@ def pulls_to_come(status: Status) -> str | None:
 
 def waits(status: Status) -> list[str]:
     """Whatever holds the answer back or may end the experiment, and its last activity."""
-    settings, said = status.settings, []
+    settings, said = status.settings, list[str]()
     if status.result and not status.measuring:
         return said
     if settings.window and status.pending:

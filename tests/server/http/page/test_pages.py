@@ -77,7 +77,7 @@ async def test_rewards_that_are_all_equal_and_of_any_size_can_be_drawn(embedded,
     settings = SETTINGS | {"goal": AboveThreshold(reward), "reward": Continuous()}
     experiment = await embedded.client.create("flat", **settings)
     await experiment.report_batch((await experiment.next_batch(200)).ids, [reward] * 200)
-    assert (await read(embedded, "/experiment?name=flat")).count("<circle") == 2
+    assert (await read(embedded, "/experiment?name=flat")).count('cy="50%" r="4.5"') == 2
 
 
 async def test_a_long_history_is_sampled_and_ends_with_the_latest_epoch(embedded):
