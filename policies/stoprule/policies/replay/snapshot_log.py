@@ -64,7 +64,7 @@ def _usable(judgement: Judgement, snapshots: Sequence[Cohort]) -> int:
     if len(falls := np.flatnonzero((added < 0).any(axis=1))):
         message = f"A count falls at {snapshots[falls[0]].time}, which a cumulative count should not."
         judgement.warnings.append(WarningDetail("count_falls", Severity.WARNING, message, "Check the export."))
-        return len(snapshots)
+        added[falls] = 0  # The other snapshots can still show a change of the split.
     if (usable := steady_stretch(judgement.design, added)) < len(snapshots):
         judgement.leave_out("snapshots", snapshots[usable].time, split_changed=True)
     return usable

@@ -162,4 +162,4 @@ def test_the_certificate_names_an_arm_whose_guardrail_covers_fewer_periods():
     tally = Tally(count, 0.1 * alone, 0.09 * count)
     policy.fold(Epoch(alone, tally, 0 * count, closes=Periods(), metrics={"refund": (tally, 0 * count)}))
     assert policy.verdict().arm is None
-    assert policy.assumptions()[-1].endswith("cover fewer: 'a' 1.")
+    assert policy.claim(None).endswith("cover fewer: 'a' 1.")

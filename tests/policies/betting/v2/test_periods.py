@@ -95,7 +95,7 @@ def test_a_period_counts_only_for_arms_that_ran_through_it_and_the_certificate_s
     assert not policy.verdict()
     policy.fold(epoch([0.3, 0.3, 0.9], thirds, week=1))
     assert policy.verdict().arm == 2
-    assert policy.assumptions()[-1].endswith("Of the 2, those of these arms cover fewer: 'c' 1.")
+    assert policy.claim(2).endswith("Of the 2, those of these arms cover fewer: 'c' 1.")
 
 
 @pytest.mark.parametrize("goal", [BeatsControl("a"), BestArm()], ids=str)

@@ -42,7 +42,7 @@ async def test_one_of_300_experiments_is_found_by_name_label_or_need(page, own_s
 
 
 def test_the_wait_is_a_range_of_dates_and_says_which_way_it_leans(page, client, name):
-    rates, rng = {"old": 0.10, "new": 0.105, "bold": 0.13}, np.random.default_rng(1)
+    rates, rng = {"old": 0.10, "new": 0.105, "bold": 0.13}, np.random.default_rng(2)
     experiment = client.create(name, list(rates), USUAL["goal"], Binary(), delta=0.001, seed=1)
     for _ in range(6):
         batch = experiment.next_batch(500)

@@ -83,17 +83,17 @@ class StandingBettor(AdjustedBettor):
 
     def claim(self, arm: int | None) -> str:
         claim = super().claim(arm)
-        return wording.on_average(claim, self.periods) if self.design.period else claim
+        return " ".join([wording.on_average(claim, self.periods), *self.absences(arm)]) if self.design.period else claim
 
     def assumptions(self) -> tuple[str, ...]:
-        return self.assumptions_of(self.verdict())
-
-    def assumptions_of(self, verdict: Verdict | None) -> tuple[str, ...]:
         *others, _ = super().assumptions()
-        tests = self.period_tests
-        absent = wording.absences(self.design, tests.periods_of(verdict.arm), self.periods) if tests and verdict else ()
         covariate = (wording.COVARIATE,) if self.learned and self.learned.adjusted else ()
-        return (*others, *covariate, wording.drift_assumption(self.design), *absent)
+        return (*others, *covariate, wording.drift_assumption(self.design))
+
+    def absences(self, answer: int | None) -> tuple[str, ...]:
+        """What a claim must add if some of its tests cover fewer than all the periods."""
+        tests = self.period_tests
+        return wording.absences(self.design, tests.periods_of(answer), self.periods) if tests else ()
 
     def new_alarm(self) -> Alarm:
         return SplitAlarm.start(len(self.design.arms))

@@ -175,15 +175,15 @@ class Guarded(Policy):
             first = wording.best_safe(self.design, arm) if self.field else claims.claim(self.design, arm)
             guards = ((name, part.design) for name, part in self.guards.items() if part.design.control != arm)
             rest = [wording.on_metric(name, claims.claim(design, arm)) for name, design in guards]
-        return " ".join([wording.on_average(first, self.main.periods) if self.design.period else first, *rest])
+        absent = dict.fromkeys(sentence for _, part in self.parts for sentence in part.absences(arm))
+        return " ".join([wording.on_average(first, self.main.periods) if self.design.period else first, *rest, *absent])
 
     def assumptions(self) -> tuple[str, ...]:
-        verdict = self.verdict()
-        main = self.main.assumptions_of(verdict)
+        main = self.main.assumptions()
         own = (
             wording.on_metric(name, sentence)
             for name, part in self.guards.items()
-            for sentence in part.assumptions_of(verdict)
+            for sentence in part.assumptions()
             if sentence not in main and sentence != wording.drift_assumption(part.design)
         )
         return (*main, wording.guardrail_drift(self.design), *own)
