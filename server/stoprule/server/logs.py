@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 from aiohttp.http import HttpProcessingError
+from aiohttp.web import RequestPayloadError
 
 from stoprule.policies.core.warning_details import Severity
 from stoprule.server.machine.events import Created, Deleted, Event, Finished, Steered, Warned
@@ -51,7 +52,7 @@ def configure_logging(level: str = "info", style: str = "auto") -> None:
 
 def _quotes_no_request(record: logging.LogRecord) -> bool:
     """aiohttp logs the text of a malformed request, and that may hold a token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | RequestPayloadError))
 
 
 def log_event(event: Event) -> None:

@@ -9,12 +9,14 @@ import pytest
 from google.rpc import error_details_pb2
 
 from stoprule.client import Binary, Metric
+from stoprule.server.api import load
 from stoprule.server.http import gate
 from stoprule.server.http.connect import BINARY
 from stoprule.v1 import planner_pb2, pulls_pb2, service_pb2
 from tests.server.http.calling import post
 from tests.support.embedded import SETTINGS, Clock, serving, soon
 from tests.support.scraping import scrape
+from tests.support.servers import ServerProcess
 
 
 def field_of(reply):
@@ -121,6 +123,12 @@ async def test_a_request_that_is_too_large_is_refused_however_it_comes(api, monk
     assert [reply.body["code"] for reply in replies] == ["resource_exhausted"] * 3
 
 
+async def test_large_json_is_not_parsed_without_the_scope_or_past_the_limit(api, monkeypatch):
+    monkeypatch.setattr(load, "MAX_BYTES_IN_PROGRESS", 50_000)
+    sent = [("read", 30_000), ("report", 60_000), ("report", 30_000), ("report", 30_000)]
+    assert [(await post(api, "ReportBatch", b"{" * size, who)).status for who, size in sent] == [403, 429, 400, 400]
+
+
 async def test_calls_share_the_limit_with_grpc_and_keep_to_their_deadline(tmp_path):
     clock, running, one = Clock(), threading.Event(), {"name": "one", "requestId": "r"}
     running.set()
@@ -148,3 +156,11 @@ async def test_it_is_off_unless_asked_for(tmp_path):
             reply = await post(server, path, {"name": "one", "context": {"targetingKey": "ann"}})
             assert (reply.status, "--http-api" in str(reply.body)) == (404, True)
         assert (await experiment.status()).pulls == 0
+
+
+@pytest.mark.faults
+async def test_a_body_that_is_not_the_gzip_it_claims_is_refused_and_is_no_crash(tmp_path):
+    with ServerProcess(tmp_path, "--http-api") as server:
+        assert field_of(await post(server, "Next", b"plain text", headers={"Content-Encoding": "gzip"})) == "request"
+        assert (await post(server, "ListExperiments", {})).status == 200
+        assert not server.crashes()

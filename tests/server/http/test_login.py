@@ -4,7 +4,10 @@ import base64
 import re
 from html import unescape
 
+import pytest
+
 from tests.support.embedded import SETTINGS, fetch
+from tests.support.servers import ServerProcess
 
 PAGE = "/experiment?name=%22%3E%3Cb%3E"
 BROWSERS = {"Sec-Fetch-Mode": "navigate"}, {"Accept": "text/html,*/*"}
@@ -32,3 +35,16 @@ async def test_a_pages_own_fetch_opens_no_login_box(api):
     for mode in ("cors", "no-cors", "same-origin"):
         status, text, headers = await fetch(api, "/", headers={"Sec-Fetch-Mode": mode} | login("old"))
         assert (status, headers["WWW-Authenticate"], "<" in text) == (401, "Bearer", False)
+
+
+@pytest.mark.faults
+def test_in_a_browser_the_link_leads_to_a_new_login(tmp_path, tokens, chromium):
+    """The login in an address stands in for the box, which a test cannot type into."""
+    with ServerProcess(tmp_path, "--tokens", tokens) as server:
+        chromium.get(f"http://me:token-for-tests-report@{server.http_address}/")
+        assert chromium.find_element("tag name", "h1").text == "Your token cannot read experiments"
+        query = chromium.find_element("link text", "Log in with another token").get_dom_attribute("href")
+        chromium.get(f"http://me:token-for-tests-read@{server.http_address}/{query}")
+        assert chromium.find_elements("tag name", "main")
+        chromium.get("about:blank")
+        chromium.get_log("browser")

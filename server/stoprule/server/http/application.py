@@ -7,6 +7,7 @@ from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from stoprule.server.api.dispatcher import Dispatcher
+from stoprule.server.api.load import Load
 from stoprule.server.auth.access import caller
 from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config
@@ -35,7 +36,8 @@ def application(
     app = web.Application(middlewares=[_guard(tokens, config.wants_certificates)])
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", health), *page_routes(writer)])
     gate = Gate(config)
-    app.add_routes([*connect.connect_routes(gate, dispatcher), *ofrep.ofrep_routes(gate, dispatcher)])
+    app.add_routes(connect.connect_routes(gate, dispatcher, Load(config.max_calls)))
+    app.add_routes(ofrep.ofrep_routes(gate, dispatcher))
     return app
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 from google.protobuf import descriptor_pool, json_format
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2, status_pb2
@@ -14,6 +15,7 @@ from google.rpc import code_pb2, status_pb2
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.dispatcher import Dispatcher, Endpoint, Peer
+from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
 from stoprule.server.http.gate import JSON, Gate, UnservedError, read_body
 from stoprule.wire.types.failures import DeadlineExceededError
@@ -24,7 +26,9 @@ LARGE_BYTES = 16 * 2**10
 """A larger message goes to or from JSON in a thread, so that other calls get their turns meanwhile."""
 
 
-def connect_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
+def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[web.RouteDef]:
+    """`parsing` limits the large requests in JSON that are on their way to the dispatcher."""
+
     async def serve(request: web.Request) -> web.Response:
         peer = dispatcher.identify(request.path, request.headers.items())
         if not (endpoint := dispatcher.endpoints.get(request.path)):
@@ -35,7 +39,7 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
             raise InvalidArgumentError("Connect-Protocol-Version", "must be 1, or left out")
         try:
             async with asyncio.timeout(_seconds_allowed(request)):
-                reply = await _call(request, endpoint, peer)
+                reply = await _call(request, endpoint, peer, parsing)
         except TimeoutError:
             raise DeadlineExceededError("the call took longer than its Connect-Timeout-Ms") from None
         if request.content_type == BINARY:
@@ -46,15 +50,20 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
     return [gate.route(PREFIX + "{method:.*}", serve, _explain)]
 
 
-async def _call(request: web.Request, endpoint: Endpoint, peer: Peer) -> Message:
+async def _call(request: web.Request, endpoint: Endpoint, peer: Peer, parsing: Load) -> Message:
     body, json = await read_body(request, JSON, BINARY), request.content_type == JSON
-    if json and len(body) > LARGE_BYTES:
-        body, json = await asyncio.to_thread(_to_binary, request.path, body), False
+    if json and (size := len(body)) > LARGE_BYTES:
+        method = descriptor_pool.Default().FindMethodByName(request.path[1:].replace("/", "."))
+        peer.grant.require(*METHODS[method.name].scopes)
+        parsing.admit(size)
+        try:
+            body, json = await asyncio.to_thread(_to_binary, method, body), False
+        finally:
+            parsing.release(size)
     return await endpoint.call(peer, body, json=json)
 
 
-def _to_binary(path: str, body: bytes) -> bytes:
-    method = descriptor_pool.Default().FindMethodByName(path[1:].replace("/", "."))
+def _to_binary(method: MethodDescriptor, body: bytes) -> bytes:
     kind = GetMessageClass(method.input_type)
     return decode(kind, body, json=True, strict=METHODS[method.name].strict).SerializeToString()
 

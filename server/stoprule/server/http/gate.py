@@ -61,6 +61,7 @@ class Gate:
                 reply = _preflight(request) if request.method == "OPTIONS" else await serve(request)
             except StopruleError as error:
                 status = failure_to_proto(error)
+                error.__traceback__ = error.__context__ = None  # They may hold the body in a cycle.
                 reply = json_reply(explain(request, status), _HTTP_STATUSES.get(status.code, 500))
             except UnservedError as error:
                 status = status_pb2.Status(code=code_pb2.UNIMPLEMENTED, message=str(error))
