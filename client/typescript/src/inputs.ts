@@ -62,6 +62,10 @@ export function trackOf(settings: Settings, metric: string | undefined): Pick<Se
 export function checkReward(settings: Settings, metric: string | undefined, value: unknown): number {
   const number = checkNumber("reward", value);
   const { reward, combine } = trackOf(settings, metric);
+  if (reward?.kind.case === "ratio") {
+    const { numerator, denominator } = reward.kind.value;
+    throw invalid("metric", `that is a Ratio, so report ${shown(numerator)} and ${shown(denominator)} instead`);
+  }
   if (reward?.kind.case === "binary" && number !== 0 && number !== 1) {
     throw invalid("reward", `must be 0 or 1, not ${number}`);
   }

@@ -21,7 +21,7 @@ import { sleep } from "./runtime.js";
 
 /** The features that this SDK handles. A server keeps from it the experiments that need any other. */
 export const UNDERSTOOD = [
-  ...["added_arms", "clip", "retire_now", "holdout", "traffic", "overrides"],
+  ...["added_arms", "ratio", "clip", "retire_now", "holdout", "traffic", "overrides"],
   // These need only that an export keeps their fields.
   ...["period", "on_mismatch", "metrics", "covariates", "max_arms"],
 ];

@@ -77,6 +77,18 @@ test("it reads the Python SDK's store, and the server counts a reward whose expo
   assert.equal((await experiment.status()).unexposed, "1");
 });
 
+test("a ratio takes only its two metrics", async () => {
+  const sum = { reward: { bounded: { high: 99 } }, combine: "COMBINE_SUM" } as const;
+  const reward = { ratio: { numerator: "spend", denominator: "visits" } };
+  const experiment = await new Line().create({ ...LEASED, reward, metrics: { spend: sum, visits: sum } });
+  const local = await experiment.local();
+  await local.assign("ann");
+  await assert.rejects(local.report("ann", 1), /report "spend" and "visits" instead/);
+  await local.report("ann", 120, { metric: "spend" });
+  await local.close();
+  assert.equal((await experiment.status()).metrics?.spend?.observations, "1");
+});
+
 test("in an outage the queue keeps half its room for rewards, and counts what it drops", async () => {
   const line = new Line({ timeoutMs: 2000 });
   const experiment = await line.create(LEASED);
