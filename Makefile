@@ -18,8 +18,8 @@ test: .venv/with-test ## Run the quick tests
 test-faults: .venv/with-test ## Run the slow tests of faults
 	$(BIN)/pytest -n auto -m faults
 
-test-long: .venv/with-test ## Kill the server 100 times, run its tests on PostgreSQL, and judge error rates at full power
-	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 100
+test-long: .venv/with-test ## Kill the server 1,000 times, run its tests on PostgreSQL, and judge error rates at full power
+	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 500
 	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
 	$(BIN)/pytest -n auto tests/policies -m error_rate --full-power

@@ -11,7 +11,7 @@ from tests.support.statistics import runs_for_power
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=3, help="how often the crash test kills the server")
+    parser.addoption("--kills", type=int, default=4, help="how often the crash test kills the server, on each store")
     parser.addoption("--sequences", type=int, default=3, help="how many arbitrary call sequences to send")
     parser.addoption("--churn", type=int, default=200, help="how many experiments the test of leftover series deletes")
     parser.addoption("--postgres", action="store_true", help="run the shared server on PostgreSQL")

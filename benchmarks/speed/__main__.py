@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import calls, gains, scale, transports
+from benchmarks.speed import calls, gains, neighbours, scale, transports
 from benchmarks.speed.rig import Rig
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.release import Release
@@ -14,9 +14,11 @@ WORK = {
     "release": gains.beside_the_release,
     "metrics": gains.further_metrics,
     "crowd": calls.beside_a_no_op,
+    "neighbours": neighbours.beside_each_load,
     "calls": calls.beside_optuna,
     "http": transports.measure,
     "history": scale.long_history,
+    "units": scale.many_units,
     "pending": scale.many_pending,
     "experiments": scale.many_experiments,
 }
@@ -46,4 +48,5 @@ def main() -> None:
                         print(f"{store:<11} {line}", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

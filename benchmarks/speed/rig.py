@@ -138,9 +138,3 @@ def crowd(addresses: Sequence[str], names: Sequence[str], callers: int, seconds:
         return Timings(taken, elapsed)
 
     return asyncio.run(run())
-
-
-def megabytes(server: ServerProcess, field: str = "VmRSS") -> float:
-    """The process's memory now, or with "VmHWM" at its peak."""
-    lines = Path(f"/proc/{server.process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024

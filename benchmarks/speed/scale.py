@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 
-from benchmarks.speed.caller import ENDLESS
-from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, crowd, megabytes, pair, timed
-from stoprule.client import AsyncClient, Client
+from benchmarks.speed.caller import ENDLESS, new_units
+from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, crowd, pair, timed
+from stoprule.client import AsyncClient, Client, Experiment
 from tests.support.servers import ServerProcess
 
 BATCH = 10_000
@@ -30,11 +31,35 @@ def long_history(rig: Rig) -> Iterator[str]:
         with Client(servers[0].address) as first, Client(servers[1].address) as second:
             young, old = first.experiment("x"), second.experiment("x")
             pairs = alternately(lambda: timed(lambda: pair(young, rng), 2), lambda: timed(lambda: pair(old, rng), 2))
-        memory = list(map(megabytes, servers))
+        memory = [server.megabytes() for server in servers]
     for size, timings, restart, used in zip(sizes, pairs, restarts, memory, strict=True):
         yield f"At {size:,} observations: {timings} a pair; {used:.0f} MB; restart {restart:.2f} s"
     ratios = pairs[0].rate / pairs[1].rate, memory[1] / memory[0], restarts[1] / restarts[0]
     yield "Long history against short: time per call {:.2f}x, memory {:.2f}x, restart {:.2f}x".format(*ratios)
+
+
+def many_units(rig: Rig) -> Iterator[str]:
+    sizes = int(300_000 * rig.scale), int(3_000_000 * rig.scale)
+
+    def enrol(experiment: Experiment, count: int) -> None:
+        units = new_units(count)
+        experiment.next_batch(units=units)
+        experiment.report_batch(units=units, rewards=rng.random(count) < 0.3)
+
+    rng = np.random.default_rng(0)
+    with rig.servers("few") as few, rig.servers("many") as many, Client(few[0].address) as first:
+        with Client(many[0].address) as second:
+            experiments = [client.create("x", **ENDLESS) for client in (first, second)]
+            for experiment, size in zip(experiments, sizes, strict=True):
+                for _ in range(size // BATCH):
+                    enrol(experiment, BATCH)
+            turns = [partial(timed, partial(enrol, each, count), 1) for count in (1, 1_000) for each in experiments]
+            timings = alternately(*turns)
+        memory = few[0].megabytes(), many[0].megabytes()
+    yield (
+        f"{sizes[1]:,} units against {sizes[0]:,}: time for a pair {timings[0].rate / timings[1].rate:.2f}x, for a"
+        f" batch {timings[2].rate / timings[3].rate:.2f}x; memory {memory[1]:.0f} MB against {memory[0]:.0f} MB"
+    )
 
 
 def many_pending(rig: Rig) -> Iterator[str]:
@@ -49,14 +74,14 @@ def many_pending(rig: Rig) -> Iterator[str]:
         for issued in range(BATCH, total + 1, BATCH):
             crowded.next_batch(BATCH)
             if issued == 10 * BATCH:
-                early = megabytes(servers[0])
-        late, restart = megabytes(servers[0]), _restart(servers[0], "x")
+                early = servers[0].megabytes()
+        late, restart = servers[0].megabytes(), _restart(servers[0], "x")
         pair(other, rng)
         crowded.update(hold_expiry=False)
         timings = timed(lambda: pair(other, rng), 1)
         while crowded.status().pending:
             timings += timed(lambda: pair(other, rng), 1)
-        peak = megabytes(servers[0], "VmHWM")
+        peak = servers[0].megabytes("VmHWM")
     yield f"{total:,} pending: {late:.0f} MB, against {early:.0f} MB at {10 * BATCH:,}; restart {restart:.2f} s"
     yield f"Their expiry: {timings.elapsed:.0f} s, {peak:.0f} MB at the peak"
     yield f"Other pairs meanwhile: {timings}, longest {timings.ms(100):.0f} ms"
@@ -84,7 +109,7 @@ def many_experiments(rig: Rig) -> Iterator[str]:
             return timings
 
         alone, beside = alternately(lambda: crowd(addresses, names, 8, 5), beside_the_large)
-        peak, pulls = megabytes(servers[0], "VmHWM"), large.status().pulls
+        peak, pulls = servers[0].megabytes("VmHWM"), large.status().pulls
         yield f"{len(names):,} running experiments: {peak:.0f} MB at the peak; 8 callers {alone}"
         yield f"Beside 6,500 arms that took {pulls:,} pulls: {beside}, {beside.ms(99) / alone.ms(99):.2f}x the p99"
 

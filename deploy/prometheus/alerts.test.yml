@@ -241,3 +241,28 @@ tests:
               summary: A webhook to bad has waited for over 15 minutes.
               description: It is tried for a week. The server's log has the cause, under "webhook failed".
       - {eval_time: 35m, alertname: StopruleWebhookUndelivered, exp_alerts: []}
+
+  - name: a deployment with no replica up is an alert, and one replica of two is none
+    interval: 1m
+    input_series:
+      - {series: 'up{job="bad", instance="a"}', values: 1x4 stale}
+      - {series: 'stoprule_queue_depth{job="bad", instance="a"}', values: 0x4 stale}
+      - {series: 'up{job="stoprule", instance="a"}', values: 0x130}
+      - {series: 'up{job="s", instance="a"}', values: 1x4 0x125}
+      - {series: 'stoprule_queue_depth{job="s", instance="a"}', values: 0x4 stale}
+      - {series: 'up{job="s", instance="b"}', values: 1x130}
+      - {series: 'stoprule_queue_depth{job="s", instance="b"}', values: 0x130}
+      - {series: 'up{job="another program", instance="c"}', values: 0x130}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StopruleDown, exp_alerts: []}
+      - eval_time: 125m
+        alertname: StopruleDown
+        exp_alerts:
+          - exp_labels: {job: bad, severity: critical}
+            exp_annotations:
+              summary: No replica of bad answers a scrape.
+              description: Rewards cannot arrive meanwhile. Start it with --hold-expiry, so that their pulls wait for them.
+          - exp_labels: {job: stoprule, severity: critical}
+            exp_annotations:
+              summary: No replica of stoprule answers a scrape.
+              description: Rewards cannot arrive meanwhile. Start it with --hold-expiry, so that their pulls wait for them.

@@ -102,6 +102,18 @@ groups:
 
   - name: stoprule-service
     rules:
+      - alert: StopruleDown
+        # A target that service discovery has dropped has no `up`, so a job that had a replica in the last day counts.
+        expr: |
+          count by (job) (last_over_time(stoprule_queue_depth[1d])) unless on (job) (up == 1 and stoprule_queue_depth)
+          or max by (job) (up{job="stoprule"}) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of {{ $labels.job }} answers a scrape.
+          description: Rewards cannot arrive meanwhile. Start it with --hold-expiry, so that their pulls wait for them.
+
       - alert: StopruleStoreErrors
         # A store that hangs fails no transaction, but the scrape cannot read it.
         expr: |

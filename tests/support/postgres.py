@@ -15,6 +15,8 @@ from tests.support.ports import reserved_port
 from tests.support.servers import eventually
 
 PASSWORD = "never-show-this-password"
+AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+"""PostgreSQL refuses root. Popen could change the user, but only by a fork, which gRPC's threads do not survive."""
 
 
 def find_programs():
@@ -24,13 +26,11 @@ def find_programs():
 
 
 class PostgresProcess:
-    def __init__(self, programs, *, fsync=False):
+    def __init__(self, programs, *, fsync=False, standby_of=None):
         """A crash of the process loses nothing without `fsync`, so only a measurement of speed needs it."""
-        self._fsync = fsync
+        self._fsync, self._primary = fsync, standby_of
         self.programs = programs
         self._folder = Path(tempfile.mkdtemp(prefix="stoprule-postgres-"))
-        # PostgreSQL refuses root. Popen could change the user, but only by a fork, which gRPC's threads do not survive.
-        self._as_user = ["setpriv", "--reuid=nobody", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
         self._ports = ExitStack()
         self.port = self._ports.enter_context(reserved_port())
 
@@ -54,7 +54,7 @@ class PostgresProcess:
         log = self._folder / "log"
         with log.open("a") as output:
             self._process = subprocess.Popen(
-                [*self._as_user, self.programs / "postgres", *flags], stderr=output, cwd=self._folder
+                [*AS_NOBODY, self.programs / "postgres", *flags], stderr=output, cwd=self._folder
             )
 
         def ready():
@@ -73,13 +73,15 @@ class PostgresProcess:
 
     def __enter__(self):
         (self._folder / "password").write_text(PASSWORD)
-        if self._as_user:
+        if AS_NOBODY:
             for path in (self._folder, self._folder / "password"):
                 shutil.chown(path, "nobody")
-        flags = ["-D", "data", "-U", "stoprule", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-locale", "-N"]
-        subprocess.run(
-            [*self._as_user, self.programs / "initdb", *flags], check=True, stdout=subprocess.DEVNULL, cwd=self._folder
-        )
+        if self._primary:
+            command = ["pg_basebackup", "-d", self._primary.url(), "--write-recovery-conf", "--checkpoint=fast"]
+        else:
+            command = ["initdb", "-U", "stoprule", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--no-locale"]
+        command = [*AS_NOBODY, self.programs / command[0], *command[1:], "-D", "data", "-N"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=self._folder)
         self.start()
         return self
 

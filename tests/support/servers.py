@@ -6,6 +6,7 @@ import sys
 import time
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import grpc
 
@@ -69,6 +70,11 @@ class ServerProcess:
         """Send SIGTERM, and give the exit code."""
         self.process.terminate()
         return self.process.wait(60)
+
+    def megabytes(self, field="VmRSS"):
+        """Its memory now, or with "VmHWM" at its peak. It needs Linux."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
     def logs(self):
         lines = self._log.read_text().splitlines(keepends=True)

@@ -149,6 +149,7 @@ class NextRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
     COVARIATE_FIELD_NUMBER: _builtins.int
+    HAS_RESULT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -161,6 +162,8 @@ class NextRequest(_message.Message):
     """A finite number that was known before the arm was drawn and helps to predict the reward, such as last month's
     spend. Any pull may lack one, and a unit keeps its first.
     """
+    has_result: _builtins.bool
+    """The caller has the experiment's result already, so the reply may give an empty message in its place."""
     def __init__(
         self,
         *,
@@ -169,10 +172,11 @@ class NextRequest(_message.Message):
         request_id: _builtins.str = ...,
         unit: _builtins.str | None = ...,
         covariate: _builtins.float | None = ...,
+        has_result: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "name", b"name", "request_id", b"request_id", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "has_result", b"has_result", "name", b"name", "request_id", b"request_id", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__covariate: _TypeAlias = _typing.Literal["covariate"]  # noqa: Y015
     _WhichOneofArgType__covariate: _TypeAlias = _typing.Literal["_covariate", b"_covariate"]  # noqa: Y015
@@ -309,6 +313,7 @@ class NextBatchRequest(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     UNITS_FIELD_NUMBER: _builtins.int
     COVARIATES_FIELD_NUMBER: _builtins.int
+    HAS_RESULT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -317,6 +322,8 @@ class NextBatchRequest(_message.Message):
     """Makes a retry safe: a call repeated with the same id gets the first reply and issues nothing more."""
     count: _builtins.int
     """How many pulls are wanted, from 1 to 100,000. Give this or `units`."""
+    has_result: _builtins.bool
+    """The caller has the experiment's result already, so the reply may give an empty message in its place."""
     @_builtins.property
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The units that each want their pull, at most 100,000."""
@@ -334,10 +341,11 @@ class NextBatchRequest(_message.Message):
         count: _builtins.int = ...,
         units: _abc.Iterable[_builtins.str] | None = ...,
         covariates: Global___Covariates | None = ...,
+        has_result: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["covariates", b"covariates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "covariates", b"covariates", "name", b"name", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "covariates", b"covariates", "has_result", b"has_result", "name", b"name", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,26 +2,39 @@
 
 import asyncio
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack, aclosing
+from datetime import timedelta
 from itertools import count
 
-from stoprule.client import AlreadyExistsError, AsyncClient
+from stoprule.client import AlreadyExistsError, AsyncClient, Binary, Metric
 from tests.support.embedded import SETTINGS, soon
 
 RATES = {"a": 0.35, "b": 0.65}
 WORKERS = 6
+KINDS = {
+    "plain": {},
+    "units": {"metrics": {"extra": Metric(Binary())}},
+    "window": {"window": timedelta(seconds=0.3), "grace": timedelta(0), "missing": 0},
+    "large": {},
+}
+LARGE_BATCH = 2_500
+"""The server takes it in parts."""
 
 
 class Traffic:
     """Runs experiment after experiment inside `async with`. On the way out it holds the servers to the ledger."""
 
-    def __init__(self, *addresses):
+    def __init__(self, *addresses, prefix="traffic", varied=False):
+        """If `varied`, its experiments are of each of the KINDS in turn."""
+        self._prefix, self._kinds = prefix, list(KINDS) if varied else ["plain"]
         # Each client prefers one server, and turns to the others as it would behind a load balancer.
         orders = [addresses[place:] + addresses[:place] for place in range(len(addresses))]
         self._clients = [AsyncClient(f"ipv4:{','.join(order)}", timeout=120) for order in orders]
         self.issued = defaultdict(list)
         self.rewards = defaultdict(dict)
+        """Those that were accepted."""
+        self.late, self.values = Counter(), Counter()
         self.results = defaultdict(list)
         self.acknowledged = 0
         self._announced = []
@@ -59,23 +72,46 @@ class Traffic:
         for number in count():
             if self._last is not None and number > self._last:
                 return
-            name = f"traffic-{number}"
+            name, kind = f"{self._prefix}-{number}", self._kinds[number % len(self._kinds)]
             try:
-                experiment = await client.create(name, **SETTINGS)
+                experiment = await client.create(name, **SETTINGS, **KINDS[kind])
             except AlreadyExistsError:
                 experiment = await client.experiment(name)
-            while (batch := await experiment.next_batch(rng.choice([1, 1, 20]))).result is None or batch.ids:
-                self.issued[name] += batch.ids
-                rewards = [float(rng.random() < RATES[arm]) for arm in batch.arms]
-                # A retry gets the first reply, so "duplicate" would mean that a pull was issued twice.
-                assert set(await experiment.report_batch(batch.ids, rewards)) <= {"accepted", "late"}
-                self.rewards[name].update(zip(batch.ids, rewards, strict=True))
-                self.acknowledged += 1
-            self.results[name].append(batch.result)
+            while not (result := await self._play(experiment, kind, rng)):
+                pass
+            self.results[name].append(result)
+
+    async def _play(self, experiment, kind, rng):
+        """One batch and its rewards. Gives the result once there are no more pulls."""
+        name, size = experiment.name, LARGE_BATCH if kind == "large" else rng.choice([1, 1, 20])
+        asked = {"units": [rng.randbytes(16).hex() for _ in range(size)]} if kind == "units" else {"n": size}
+        if not (batch := await experiment.next_batch(**asked)).ids:
+            return batch.result
+        assert all(batch.is_new), "a retry gets the first reply"
+        self.issued[name] += batch.ids
+        if kind == "window" and rng.random() < 0.1:  # These are left to expire.
+            return None
+        rewards = [float(rng.random() < RATES[arm]) for arm in batch.arms]
+        whose = {"units": batch.units} if kind == "units" else {"ids": batch.ids}
+        if kind == "units":
+            fates = await experiment.report_batch(**whose, rewards=rewards, metric="extra")
+            self.values[name] += fates.count("accepted")
+            self.late[name] += fates.count("late")
+        fates = await experiment.report_batch(**whose, rewards=rewards)
+        # A retry gets the first reply, so "duplicate" would mean that a pull was issued twice.
+        assert set(fates) <= {"accepted", "late"}
+        for pull, reward, fate in zip(batch.ids, rewards, fates, strict=True):
+            if fate == "accepted":
+                self.rewards[name][pull] = reward
+        self.late[name] += fates.count("late")
+        self.acknowledged += 1
+        return None
 
     async def _watch(self):
         async with aclosing(self._clients[0].watch()) as announcements:
             async for announcement in announcements:
+                if not announcement.name.startswith(self._prefix):
+                    continue
                 self._announced.append(announcement.name)
                 self.results[announcement.name].append(announcement.result)
 
@@ -85,7 +121,10 @@ class Traffic:
             for name, ids in self.issued.items():
                 experiment, rewards = await client.experiment(name), self.rewards[name]
                 status = await experiment.status()
-                assert len(ids) == len(rewards) == status.pulls == status.observations + status.late
-                assert status.pending == 0
-                assert set(await experiment.report_batch(list(rewards), list(rewards.values()))) == {"duplicate"}
+                assert len(ids) == len(set(ids)) == status.pulls
+                assert (status.observations, status.late) == (len(rewards), self.late[name])
+                assert status.settings.window or status.pending == 0
+                assert sum(metric.observations for metric in status.metrics.values()) == self.values[name]
+                if rewards:
+                    assert set(await experiment.report_batch(list(rewards), list(rewards.values()))) == {"duplicate"}
                 assert self.results[name] == [status.result] * (WORKERS + 1), "there is one certificate"

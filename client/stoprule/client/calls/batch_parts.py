@@ -1,13 +1,12 @@
 """Cutting a large batch into requests that any proxy lets through, and joining their replies."""
 
-from collections.abc import Iterator
 from dataclasses import fields
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
-from stoprule.v1.pulls_pb2 import Covariates
+from stoprule.wire.codecs.pulls_codec import items_of
 from stoprule.wire.types.replies import MAX_BATCH, Batch
 
 PART_BYTES = 1_000_000
@@ -26,17 +25,13 @@ def parts(request: M) -> list[M]:
         return [request]
     step = -(-count // needed)
 
-    def cut(start: int) -> Iterator[tuple[str, Any]]:
-        for field, value in given:
-            if field.is_repeated:
-                value = value[start : start + step]
-            elif isinstance(value, Covariates):
-                absent = [place - start for place in value.absent if start <= place < start + step]
-                value = Covariates(values=value.values[start : start + step], absent=absent)
-            yield field.name, f"{value}.{start}" if field.name == "request_id" else value
+    def part(start: int) -> M:
+        items: Any = items_of(request, start, start + step)
+        items.request_id += f".{start}"
+        return cast(M, items)
 
     # Items differ in size, so a part may need cutting again.
-    return joined([parts(type(request)(**dict(cut(start)))) for start in range(0, count, step)])
+    return joined([parts(part(start)) for start in range(0, count, step)])
 
 
 def joined(lists: list[list[T]]) -> list[T]:

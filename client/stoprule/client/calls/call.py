@@ -8,12 +8,15 @@ import math
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
 from stoprule.client.calls import batch_parts
+from stoprule.policies.core.results import Result
+from stoprule.v1 import result_pb2
+from stoprule.wire.codecs.result_codec import result_from_reply
 from stoprule.wire.codecs.status_codec import status_from_proto
 from stoprule.wire.types.settings import check_name
 from stoprule.wire.types.status import Status
@@ -43,9 +46,16 @@ class Target:
 
     name: str
     uid: str = ""
+    heard: list[Result] = field(default_factory=list, compare=False, repr=False)
+    """Its result, once a reply to a call for pulls has carried it. The server need not send it again."""
 
     def __post_init__(self) -> None:
         check_name(self.name)
+
+    def result_in(self, message: result_pb2.Result) -> Result:
+        if not self.heard:
+            self.heard.append(result_from_reply(message))
+        return self.heard[0]
 
 
 def write_fields(experiment: Target) -> dict[str, Any]:

@@ -32,8 +32,9 @@ def next_(experiment: Target, unit: Unit | None = None, *, covariate: SupportsFl
         **write_fields(experiment),
         unit=None if unit is None else arguments.unit(unit),
         covariate=arguments.covariate(covariate),
+        has_result=bool(experiment.heard),
     )
-    return Call("Next", request, pull_from_proto)
+    return Call("Next", request, lambda reply: pull_from_proto(reply, experiment.result_in))
 
 
 def next_batch(
@@ -48,7 +49,7 @@ def next_batch(
     The batch may be short or empty, and then its `wait` or `result` says why. Its `units` are those that have a pull.
     `covariates` has one for each pull or unit, as for `next`, and None where there is none.
     """
-    request = pulls_pb2.NextBatchRequest(**write_fields(experiment))
+    request = pulls_pb2.NextBatchRequest(**write_fields(experiment), has_result=bool(experiment.heard))
     if units is None:
         check_integer("n", n, at_least=1, at_most=MAX_BATCH)
         request.count = int(n or 0)
@@ -59,7 +60,7 @@ def next_batch(
     if covariates is not None:
         given = arguments.covariates(covariates, request.count or len(request.units))
         request.MergeFrom(pulls_pb2.NextBatchRequest(covariates=covariates_to_proto(given)))
-    return Call("NextBatch", request, batch_from_proto, join=joined_batch)
+    return Call("NextBatch", request, lambda reply: batch_from_proto(reply, experiment.result_in), join=joined_batch)
 
 
 def report(

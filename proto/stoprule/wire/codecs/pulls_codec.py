@@ -1,10 +1,12 @@
 """Pulls, leases and fates to messages and back."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from stoprule.v1 import local_pb2, pulls_pb2
+from stoprule.policies.core.results import Result
+from stoprule.v1 import local_pb2, pulls_pb2, result_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
 from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
@@ -12,26 +14,29 @@ from stoprule.wire.types.lease import BUCKETS, Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 
 M = TypeVar("M", bound=Message)
+Encode = Callable[[Result], result_pb2.Result]
+Decode = Callable[[result_pb2.Result], Result]
+"""A result is as large as its arms are many and never changes, so a caller may have a quicker way with it."""
 FATES = EnumCodec(Fate, pulls_pb2.Fate, "fate")
 _REASONS = EnumCodec(WaitReason, pulls_pb2.WaitReason, "reason")
 
 
-def pull_to_proto(pull: Pull) -> pulls_pb2.NextResponse:
+def pull_to_proto(pull: Pull, encode: Encode = result_to_proto) -> pulls_pb2.NextResponse:
     if pull.id is None:
-        return pulls_pb2.NextResponse(arm=pull.arm, **_shortfall_to_proto(pull))
+        return pulls_pb2.NextResponse(arm=pull.arm, **_shortfall_to_proto(pull, encode))
     assigned = pulls_pb2.Assignment(pull_id=pull.id, is_new=pull.is_new)
-    standing = result_to_proto(pull.result) if pull.result else None
+    standing = encode(pull.result) if pull.result else None
     return pulls_pb2.NextResponse(arm=pull.arm, assigned=assigned, standing_result=standing)
 
 
-def pull_from_proto(message: pulls_pb2.NextResponse) -> Pull:
+def pull_from_proto(message: pulls_pb2.NextResponse, decode: Decode = result_from_reply) -> Pull:
     if message.HasField("assigned"):
-        result = result_from_reply(message.standing_result) if message.HasField("standing_result") else None
+        result = decode(message.standing_result) if message.HasField("standing_result") else None
         return Pull(message.arm, message.assigned.pull_id, message.assigned.is_new, result=result)
-    return Pull(message.arm, **_shortfall_from_proto(message))
+    return Pull(message.arm, **_shortfall_from_proto(message, decode))
 
 
-def batch_to_proto(batch: Batch) -> pulls_pb2.NextBatchResponse:
+def batch_to_proto(batch: Batch, encode: Encode = result_to_proto) -> pulls_pb2.NextBatchResponse:
     positions = {arm: position for position, arm in enumerate(dict.fromkeys(batch.arms))}
     return pulls_pb2.NextBatchResponse(
         pull_ids=batch.ids,
@@ -41,11 +46,11 @@ def batch_to_proto(batch: Batch) -> pulls_pb2.NextBatchResponse:
         units=batch.units,
         is_new=batch.is_new,
         overrides=batch.overrides,
-        **_shortfall_to_proto(batch, standing=batch.fallback_arm is None),
+        **_shortfall_to_proto(batch, encode, standing=batch.fallback_arm is None),
     )
 
 
-def batch_from_proto(message: pulls_pb2.NextBatchResponse) -> Batch:
+def batch_from_proto(message: pulls_pb2.NextBatchResponse, decode: Decode = result_from_reply) -> Batch:
     names = list(message.arm_names)
     return Batch(
         ids=list(message.pull_ids),
@@ -54,7 +59,7 @@ def batch_from_proto(message: pulls_pb2.NextBatchResponse) -> Batch:
         units=list(message.units),
         is_new=list(message.is_new),
         overrides=dict(message.overrides),
-        **_shortfall_from_proto(message),
+        **_shortfall_from_proto(message, decode),
     )
 
 
@@ -70,7 +75,7 @@ def items_of(request: M, start: int, stop: int) -> M:
     return type(request)(**{field.name: cut(field, value) for field, value in request.ListFields()})
 
 
-def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:
+def lease_to_proto(lease: Lease, encode: Encode = result_to_proto) -> local_pb2.LeaseWeightsResponse:
     return local_pb2.LeaseWeightsResponse(
         version=lease.version,
         salt=lease.salt,
@@ -83,7 +88,7 @@ def lease_to_proto(lease: Lease) -> local_pb2.LeaseWeightsResponse:
         first_version=lease.first_version,
         traffic_bound=lease.traffic_bound if lease.traffic_bound < BUCKETS else None,
         overrides=lease.overrides,
-        **_shortfall_to_proto(lease, standing=lease.is_measuring),
+        **_shortfall_to_proto(lease, encode, standing=lease.is_measuring),
     )
 
 
@@ -120,19 +125,19 @@ def wait_from_proto(message: pulls_pb2.Wait) -> Wait:
     return Wait(_REASONS.from_reply(message.reason), message.message, retry_after, blocking)
 
 
-def _shortfall_to_proto(reply: Pull | Batch | Lease, *, standing: bool = False) -> dict[str, Any]:
+def _shortfall_to_proto(reply: Pull | Batch | Lease, encode: Encode, *, standing: bool = False) -> dict[str, Any]:
     """A `standing` result is not the cause of a shortfall, so it goes in a field that the first release overlooks."""
     wait = {"wait": wait_to_proto(reply.wait)} if reply.wait else {}
     if not reply.result:
         return wait
-    result = result_to_proto(reply.result)
+    result = encode(reply.result)
     standing |= reply.wait is not None and reply.wait.reason in (WaitReason.EXCLUDED, WaitReason.OVERRIDDEN)
     return wait | {"standing_result": result} if standing else {"result": result}
 
 
-def _shortfall_from_proto(message: Any) -> dict[str, Any]:
+def _shortfall_from_proto(message: Any, decode: Decode = result_from_reply) -> dict[str, Any]:
     wait = {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}
     for name in ("result", "standing_result"):
         if message.HasField(name):
-            return wait | {"result": result_from_reply(getattr(message, name))}
+            return wait | {"result": decode(getattr(message, name))}
     return wait

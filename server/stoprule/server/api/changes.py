@@ -1,17 +1,22 @@
 """The calls that change one experiment. Each decodes its request, applies it, and encodes the reply."""
 
+import threading
 from collections.abc import Mapping
 
+from cachetools import LRUCache, cached
+
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.results import Result
 from stoprule.policies.design.sums import Sums
 from stoprule.server.api.unit_ids import without_ids
 from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.state import Experiment
-from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, service_pb2, steering_pb2
+from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, result_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, covariates_in
-from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, lease_to_proto, pull_to_proto
+from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto, pull_to_proto
+from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 
@@ -19,16 +24,20 @@ from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
     unit = request.unit if request.HasField("unit") else None
     covariate = request.covariate if request.HasField("covariate") else None
-    return pull_to_proto(pulls.next_pull(experiment, unit, now, covariate))
+    return pull_to_proto(pulls.next_pull(experiment, unit, now, covariate), _encoder(request))
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
     if not request.units:
-        return batch_to_proto(pulls.next_batch(experiment, request.count, now, covariates_in(request)))
+        return batch_to_proto(
+            pulls.next_batch(experiment, request.count, now, covariates_in(request)), _encoder(request)
+        )
     if request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
     units = request.units[:]
-    return batch_to_proto(without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units))
+    return batch_to_proto(
+        without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units), _encoder(request)
+    )
 
 
 def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:
@@ -62,7 +71,7 @@ def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int
 
 
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
-    return lease_to_proto(leases.lease(experiment, now))
+    return lease_to_proto(leases.lease(experiment, now), _encode_once)
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
@@ -135,6 +144,20 @@ def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExper
 
 def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
     return status_to_proto(describe(experiment, now))
+
+
+def _encoder(request: pulls_pb2.NextRequest | pulls_pb2.NextBatchRequest) -> Encode:
+    return (lambda _: result_pb2.Result()) if request.has_result else _encode_once
+
+
+def _encode_once(result: Result) -> result_pb2.Result:
+    return _with_message(result)[1]
+
+
+@cached(LRUCache(64), key=id, lock=threading.Lock())
+def _with_message(result: Result) -> tuple[Result, result_pb2.Result]:
+    """Holding the result keeps its `id` from going to another."""
+    return result, result_to_proto(result)
 
 
 def _metric(request: pulls_pb2.ReportRequest | pulls_pb2.ReportBatchRequest) -> str | None:
