@@ -23,7 +23,7 @@ with Client(ADDRESS) as setup:
         reward=Binary(),
         window=timedelta(seconds=2),  # These three are short, so that the example ends soon.
         grace=timedelta(seconds=1),
-        lease=timedelta(seconds=20),
+        lease=timedelta(seconds=8),
         missing=0,
         after_result="keep",  # Users keep their arms until someone calls `rollout`.
         exist_ok=True,  # The app also boots once there is a result.

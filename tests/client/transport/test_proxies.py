@@ -90,7 +90,8 @@ def test_watchers_outlast_the_death_of_their_replica(postgres, tmp_path, setting
 def test_the_largest_batches_pass_a_proxy_with_its_default_limit(server, tmp_path, name):
     units = [str(uuid.UUID(int=number)) for number in range(100_001)]
     with nginx(tmp_path, server.address) as proxy, Client(proxy.address) as client:
-        experiment = client.create(name, ["a", "b"], BestArm(0.001), Binary(), policy="fixed", max_backlog=10**6)
+        endless = {"policy": "fixed", "max_pulls": 10**6, "max_backlog": 10**6}  # With no tolerance, a tie goes on.
+        experiment = client.create(name, ["a", "b"], BestArm(), Binary(), **endless)
         assert experiment.next_batch(units=units).units == units
         assert experiment.report_batch(units=units, rewards=[0] * len(units)) == ["accepted"] * len(units)
         experiment.delete()
