@@ -19,6 +19,7 @@ from stoprule.policies import (
 from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.monitoring.ratio_scores import RatioScores
 from stoprule.server.api.features import Use, lacking
+from stoprule.server.machine.early_rewards import early_tally
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from tests.support.driver import Driver
 
@@ -143,6 +144,15 @@ def test_impossible_sums_of_a_ratio_are_refused(change, problem):
         driven().report_cohort("x", EVEN, sums | {"a": sums["a"]._replace(**change)}, metrics=metrics)
     with pytest.raises(InvalidArgumentError, match="'views' is part of a Ratio"):
         driven().report_cohort("x", EVEN, sums, metrics={"clicks": metrics["clicks"]})
+
+
+def test_a_ratio_has_no_early_rewards_to_show_or_steer_by():
+    driver = run(driven(window=HOUR, missing=0, metrics=SUMMED), batches=1)
+    ids = driver.next_batch(200).ids
+    driver.jump(HOUR / 2)
+    driver.report_batch(ids, [1.0] * 200, metric="views")
+    assert driver.experiment.baseline is None
+    assert early_tally(driver.experiment) is None
 
 
 def test_a_ratio_itself_is_never_reported():

@@ -105,6 +105,8 @@ class Experiment:
         settings = self.identity.settings
         if not settings.window or self.identity.policy_version < 2 or self.identity.places > MOST_EARLY_ARMS:
             return None
+        if settings.reward.terms:  # No main reward ever comes.
+            return None
         if not isinstance(settings.missing, str | None):
             return float(settings.missing)
         if settings.missing == "discard" or not settings.reward.is_bounded:
