@@ -92,3 +92,14 @@ def stub(server):
 def name(request):
     """The test's own, and the same in every run: an experiment's name salts the hash of its units."""
     return f"test-{uuid.uuid5(uuid.NAMESPACE_URL, request.node.nodeid).hex}"
+
+
+@pytest.fixture
+def tokens(tmp_path):
+    """A token file. Each token is "token-for-tests-" and then its scope, or "shop" for an admin with a prefix."""
+    entries = {scope: f'scopes = ["{scope}"]' for scope in ("read", "report", "admin")}
+    entries["shop"] = 'scopes = ["admin"]\nprefix = "shop_é/"'
+    path = tmp_path / "tokens.toml"
+    text = "".join(f'[[tokens]]\ntoken = "token-for-tests-{who}"\n{rest}\n' for who, rest in entries.items())
+    path.write_text(text, encoding="utf-8")
+    return path

@@ -13,7 +13,7 @@ import aiohttp
 import pytest
 import yaml
 
-from stoprule.client import BeatsControl
+from stoprule.client import BeatsControl, Binary, Metric, NoWorseThan
 from tests.support.docs import ROOT, code_blocks
 from tests.support.embedded import SETTINGS, serving, soon
 from tests.support.ports import reserved_port
@@ -92,10 +92,12 @@ async def test_every_query_has_data_and_two_replicas_count_once(postgres, tmp_pa
         prometheus(tmp_path, [first, second]) as query,
     ):
         settings = SETTINGS | {"arms": ARMS, "goal": BeatsControl("a", margin=0.01), "max_pulls": None}
+        settings["metrics"] = {"refund": Metric(Binary(), NoWorseThan("a", by=0.01, minimize=True))}
         handles = [await server.client.create('shop/"é"', **settings) for server in (first, second)]
         await soon(lambda: query("count(stoprule_experiment_info) == 2"))
         for handle in handles:
             batch = await handle.next_batch(300)
+            await handle.report_batch(batch.ids, [place % 2 for place in range(300)], metric="refund")
             await handle.report_batch(batch.ids, [place % 2 for place in range(300)])
         await handles[0].next_batch(7)
         status = await handles[1].status()

@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from tests.server.auth.conftest import tokens  # noqa: F401
 from tests.typescript.node import PACKAGE
 
 

@@ -89,3 +89,20 @@ def test_the_command_can_be_pasted_whatever_the_names(server, client, name, arm)
     experiment.report_aggregate("all", weights={"old": 1, arm: 1}, sums={"old": (5_000, 500), arm: (5_000, 900)})
     Cli(server.address)("", *shlex.split(recommend(experiment.status()).command)[1:])
     assert experiment.status().rollout.arm == arm
+
+
+def test_an_answer_from_less_than_a_week_says_so():
+    assert "less than a week" in recommend(after((5_000, 500), (5_000, 900)).status()).reason
+    slow = after((50, 5), (50, 9))
+    slow.jump(7 * DAY)
+    slow.report_cohort("more", EVEN, {"old": Sums(5_000, 500), "new": Sums(5_000, 900)})
+    assert recommend(slow.status()).reason.endswith("(exact).")
+
+
+def test_no_pulls_are_promised_where_the_answer_is_withheld():
+    assert outlook.pulls_to_come(after((5_000, 500), (5_000, 520)).status())
+    assert outlook.pulls_to_come(after((5_000, 500), (4_000, 420)).status()) is None
+
+
+def test_a_lift_of_a_rate_stays_within_100_points():
+    assert after((20, 0), (20, 20)).status().arms[1].lift.high == 1

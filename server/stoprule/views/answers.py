@@ -30,7 +30,8 @@ def question(design: Design) -> str:
     if isinstance(design.goal, Goal) and design.goal.control in (None, *design.arms):
         guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
         asked = as_typed(claims.question(design))
-        return f"{asked[:-1]}, within {some(guardrails, 'guardrail')}?" if guardrails else asked
+        lead = f"Of the arms that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}, "
+        return lead + asked[0].lower() + asked[1:] if guardrails else asked
     return "Its goal is from a later release; upgrade stoprule to see it."
 
 

@@ -47,6 +47,11 @@ class Units:
         """One value. By default it is exact, as suits a setting."""
         return number(self.scale * value, digits, self.sign if value else "") + self.symbol
 
+    def amount(self, value: float, digits: int = 12) -> str:
+        """One value, with its unit."""
+        text = self.text(value, digits)
+        return f"{text} {self.word.removesuffix('s') if text.lstrip('+-') == '1' else self.word}".rstrip()
+
     def figure(self, estimate: Estimate) -> Figure:
         """With two digits of the interval's width."""
         low, high = estimate.low, estimate.high
@@ -98,3 +103,9 @@ def span(length: timedelta) -> str:
     minutes, seconds = divmod(length.seconds, 60)
     parts = zip((length.days, *divmod(minutes, 60), seconds + length.microseconds / 1e6), "dhms", strict=True)
     return "".join(f"{count:g}{unit}" for count, unit in parts if count)
+
+
+def rough_span(length: timedelta) -> str:
+    """In its largest unit, rounded down."""
+    units = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=1), timedelta(seconds=1))
+    return next((span(length // unit * unit) for unit in units if length >= unit), "under 1s")

@@ -1,12 +1,13 @@
 """What became of an experiment's pulls, and whether its data can be trusted."""
 
+from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.wire.types.status import Status
 
 
 def counts(status: Status) -> dict[str, int]:
     faults = {"refused": status.refused, "clipped": status.clipped, "in another arm": status.arm_conflicts}
-    faults["under two ids"] = status.alias_conflicts
+    faults |= {"under two ids": status.alias_conflicts, "with no exposure": status.unexposed}
     return {
         "pulls": status.pulls,
         "rewards": status.observations,
@@ -31,3 +32,7 @@ def warnings(status: Status) -> list[WarningDetail]:
 
 def label(severity: Severity) -> str:
     return {Severity.CRITICAL: "Critical", Severity.INFO: "Note"}.get(severity, "Warning")
+
+
+def sentence(warning: WarningDetail) -> str:
+    return f"{label(warning.severity)}: {as_typed(warning.text)}"

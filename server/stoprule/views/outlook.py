@@ -18,6 +18,10 @@ def has_stopped(status: Status) -> bool:
     return not waits and datetime.now(UTC) - last > QUIET
 
 
+def is_withheld(status: Status) -> bool:
+    return any(warning.code == "answer_withheld" for warning in status.warning_details)
+
+
 def headline(status: Status) -> str:
     forecast = status.forecast
     if not forecast or not forecast.early_time:
@@ -44,11 +48,11 @@ def leaning(status: Status) -> str:
 
 def pulls_to_come(status: Status) -> str | None:
     low, high = status.pulls_left_low, status.pulls_left_high
-    if low is None:
+    if low is None or is_withheld(status):
         return None
     if high is None:
         return f"at least {rounded(low)} more to come"
-    return f"probably {rounded(low)} to {rounded(high)} more to come" if high else None
+    return f"probably {' to '.join(dict.fromkeys(map(rounded, (low, high))))} more to come" if high else None
 
 
 def waits(status: Status) -> list[str]:
@@ -60,7 +64,7 @@ def waits(status: Status) -> list[str]:
         length = span(settings.window + settings.grace)
         said.append(
             f"Waiting for the windows of {some(status.pending, 'pull')}, which last {length}."
-            f" {some(status.observations, 'reward')} came so far, and each counts once its epoch is complete."
+            f" In all, {some(status.observations, 'reward')} came so far. One counts once its whole epoch has closed."
         )
     if not status.result:
         if settings.period:

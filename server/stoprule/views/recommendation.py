@@ -2,13 +2,14 @@
 
 import shlex
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import StrEnum
 
-from stoprule.policies.core.names import as_typed, quoted
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.views import answers, outlook, scorecard
+from stoprule.views import answers, health, outlook, scorecard
 from stoprule.wire.types.status import State, Status
 
 _STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "constant_arm"}
@@ -48,6 +49,11 @@ def needs_attention(status: Status) -> bool:
     return outlook.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
 
 
+def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
+    """Those that are not its reason."""
+    return [warning for warning in health.warnings(status) if health.sentence(warning) != advice.reason]
+
+
 def _fault(status: Status) -> WarningDetail | None:
     critical = [each for each in status.warning_details if each.severity is Severity.CRITICAL]
     stalling = [each for each in status.warning_details if each.code in _STALLING and not status.result]
@@ -57,17 +63,17 @@ def _fault(status: Status) -> WarningDetail | None:
 def _fix(status: Status, fault: WarningDetail) -> Recommendation:
     if status.result:
         step = "To keep the record before you run it again", _command("export", status)
-    elif any(each.code == "answer_withheld" for each in status.warning_details):
+    elif outlook.is_withheld(status):
         step = "It can give no answer now. To end it", _command("cancel", status)
     elif status.wait and status.wait.blocking_pull_id:
         step = "If that reward will never come", _command("expire", status, str(status.wait.blocking_pull_id))
     else:
         step = "To take in no more users meanwhile", _command("pause", status)
-    return Recommendation(Advice.FIX, "Fix the data first.", as_typed(fault.text), *step)
+    return Recommendation(Advice.FIX, "Fix the data first.", health.sentence(fault), *step)
 
 
 def _after_result(status: Status, result: Result) -> Recommendation:
-    reason, control = " ".join(answers.grounds(result)), answers.control_of(status.settings)
+    reason, control = " ".join(answers.grounds(result) + _haste(status, result)), answers.control_of(status.settings)
     if result.arm is not None and result.arm != control:
         holdout = ["--holdout", "0.1"] * (
             control is not None and not any(a.retired and a.arm == control for a in status.arms)
@@ -85,6 +91,14 @@ def _after_result(status: Status, result: Result) -> Recommendation:
     else:
         step = "To free its space, and keep the certificate", _command("prune", status)
     return Recommendation(Advice.SHIP_NOTHING, "Ship nothing.", reason, *step)
+
+
+def _haste(status: Status, result: Result) -> list[str]:
+    """A quick answer is true of its own days, and no check can see the days that it missed."""
+    ran = (status.last_activity_time or status.create_time) - status.create_time
+    if result.outcome not in (Outcome.ARM, Outcome.NONE) or status.settings.period or ran >= timedelta(days=7):
+        return []
+    return ["It ran for less than a week, and other days may differ. For an answer about whole weeks, set a period."]
 
 
 def _after_rollout(status: Status) -> Recommendation:

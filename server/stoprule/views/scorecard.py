@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
-from stoprule.views.figures import Figure, Units, share
+from stoprule.views.figures import Figure, Units, rough_span, share
 from stoprule.wire.types.status import ArmStatus, MetricStatus, Status
 
 MAIN = "Main reward"
@@ -18,6 +18,8 @@ class Score:
     lift: Figure | None
     standing: str
     """Whether its test has passed, has failed or is open. It is empty where there is no test."""
+    provisional: str
+    """Its mean with the rewards of open windows, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,23 @@ def cards(status: Status) -> list[Card]:
         _card(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
         for name, metric in status.metrics.items()
     ]
+
+
+def notes(status: Status) -> list[str]:
+    """What the provisional figures are, and what the covariate has saved."""
+    said = []
+    if status.provisional_age is not None:
+        said.append(
+            "A provisional mean includes the rewards of windows that are still open, with all arms compared at the same"
+            f" age of {rough_span(status.provisional_age)}. It is an early look, and no answer rests on it."
+        )
+    removed = {"the main reward": status.variance_removed}
+    removed |= {quoted(name): metric.variance_removed for name, metric in status.metrics.items()}
+    if savings := [f"{part:.0%} on {name}" for name, part in removed.items() if part is not None]:
+        said.append(
+            f"The covariate has removed variance, and so saves about that share of pulls: {', '.join(savings)}."
+        )
+    return said
 
 
 def rollout_cards(status: Status) -> list[Card]:
@@ -78,6 +97,7 @@ def _card(
             means.figure(arm.mean) if arm.mean else None,
             lifts.figure(arm.lift) if arm.lift else None,
             arm.standing or "",
+            "" if arm.provisional_mean is None else means.text(arm.provisional_mean, 3),
         )
         for arm in arms
     }
@@ -93,4 +113,4 @@ def _bar(goal: Goal | None, means: Units, lifts: Units) -> str:
         return f"the mean must be {side} {means.text(goal.threshold)}"
     if goal.control is None:
         return f"the {'lowest' if goal.minimize else 'highest'} mean wins"
-    return f"the lift must be {side} {lifts.text(goal.sign * goal.margin)} {lifts.word}".rstrip()
+    return f"the lift must be {side} {lifts.amount(goal.sign * goal.margin)}"

@@ -2,7 +2,7 @@ import asyncio
 import re
 
 from tests.cli.running import Cli
-from tests.server.auth.conftest import identities, tokens  # noqa: F401
+from tests.server.auth.conftest import identities  # noqa: F401
 from tests.support.embedded import SETTINGS, fetch, serving, soon
 
 

@@ -16,7 +16,6 @@ from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.release.checks import thaw, verified
 from tests.release.freezing import FROZEN_AT
 from tests.release.pins import FOLDER
-from tests.server.auth.conftest import tokens  # noqa: F401
 from tests.server.store.test_formats import direct
 from tests.support.embedded import SETTINGS, finish, serving
 
@@ -131,7 +130,7 @@ async def test_a_reader_delays_the_emptying_of_the_log_and_no_call(tmp_path):
         assert ANN.encode() not in (tmp_path / "x.db-wal").read_bytes()
 
 
-async def test_only_an_admin_exports_or_forgets_and_only_within_its_prefix(tmp_path, tokens):  # noqa: F811
+async def test_only_an_admin_exports_or_forgets_and_only_within_its_prefix(tmp_path, tokens):
     async with serving(tmp_path / "x.db", tokens=tokens) as server:
         clients = {
             who: AsyncClient(server.address, token=f"token-for-tests-{who}") for who in ("admin", "shop", "read")

@@ -3,6 +3,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from stoprule.client import Sums
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Metric, NoWorseThan
 from stoprule.server.machine.identity import moment_of
 from stoprule.wire.codecs.status_codec import status_from_proto, status_to_proto
@@ -109,3 +110,25 @@ def test_the_range_holds_the_truth_at_most_looks():
             looks.append(serve(driver, 1, each=400, seed=[seed, len(looks)]))
         held += [look.pulls_left_low <= driver.result.pulls - look.pulls <= look.pulls_left_high for look in looks[:-1]]
     assert 0.6 < np.mean(held) < 0.98
+
+
+def test_a_burst_is_not_taken_for_the_traffic_of_a_week():
+    driver = start(window=WEEK, missing=0)
+    driver.report_cohort("past", {"a": 1, "b": 1}, {"a": Sums(1_000, 300), "b": Sums(1_000, 330)})
+    driver.jump(timedelta(seconds=1))
+    driver.next_batch(1_000)
+    status = driver.status()
+    assert status.forecast.pulls_per_day is None
+    assert status.pulls_left_low < 10_000
+
+
+def test_cohorts_that_are_loaded_at_once_go_by_their_own_dates():
+    driver, first = start(period=WEEK), moment_of(START) - 9 * DAY
+    for day in range(9):
+        driver.jump(timedelta(milliseconds=5))
+        sums = {"a": Sums(200, 60), "b": Sums(200, 66)}
+        driver.report_cohort(str(day), {"a": 1, "b": 1}, sums, int((first + day * DAY).timestamp()) * 10**6)
+    status = driver.status()
+    assert status.forecast.pulls_per_day == pytest.approx(400)
+    assert status.pulls_left_low == 5 * 400
+    assert abs(status.forecast.early_time - (first + 2 * WEEK)) < HOUR

@@ -200,7 +200,11 @@ class Monitor:
         raw, means = self._raw_means(intervals), self.means()
         low, _, high = raw + (means - self.totals.mean)
         ends = np.clip([low, high], reward.low, reward.high) if reward.is_bounded else (low, high)
-        return _around(means, *ends), self._lifts(intervals, raw)
+        lifts = self._lifts(intervals, raw)
+        if lifts is not None and reward.is_bounded and not self.policy.design.goal.relative:
+            widest = reward.high - reward.low
+            lifts = np.where(np.isfinite(lifts), np.clip(lifts, -widest, widest), lifts)
+        return _around(means, *ends), lifts
 
     def _edges(self) -> Floats | None:
         edge = self.policy.intervals(None).edge

@@ -7,7 +7,7 @@ from rich.table import Table
 
 from stoprule.client import AsyncClient, BestArm, Binary, Bounded, Metric, NoWorseThan, Status
 from stoprule.policies.design.goals import BeatsControl
-from stoprule.views import scorecard
+from stoprule.views import answers, scorecard
 from stoprule.views.recommendation import recommend
 
 INTRODUCTION = (
@@ -46,7 +46,7 @@ async def ship_decision(client: AsyncClient, console: Console) -> None:
     status = await experiment.status()
     advice = recommend(status)
     console.print(f"{advice.headline} It took {status.pulls:,} pulls.", style="green")
-    console.print("Certificate:", advice.reason)
+    console.print("Certificate:", *answers.grounds(batch.result))
     console.print(Padding.indent(_table(status), 1))
 
 

@@ -9,19 +9,20 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     rows = arms.rows(status, arms.in_order(status)[: None if everything else arms.MOST_ROWS])
     headers = ["Arm", "Rewards", "Share", *(column.units.title for column in arms.columns(status))]
     main, *further = scorecard.cards(status)
-    tested = any(row.arm.standing for row in rows)
+    scores = [main.scores[row.arm.arm] for row in rows]
+    more = {"Provisional": [score.provisional for score in scores], "Test": [score.standing for score in scores]}
+    more = {title: cells for title, cells in more.items() if any(cells)}
     out.line(f"{main.title}: {main.bar}.")
     out.table(
-        headers + ["Test"] * tested,
-        ([*_cells(row), *[row.arm.standing or "-"] * tested] for row in rows),
+        [*headers, *more],
+        ([*_cells(row), *(cells[place] or "-" for cells in more.values())] for place, row in enumerate(rows)),
         numbers=[1, 2],
     )
     if hidden := len(status.arms) - len(rows):
         out.line(f"{arms.RANKING} {hidden:,} more arms are not shown. --all shows them.", "dim")
     _show_cards(further, [row.arm.arm for row in rows], out)
-    if any(row.arm.mean for row in rows):
-        for note in arms.notes(status):
-            out.line(note, "dim")
+    for note in scorecard.notes(status) + arms.notes(status) * any(row.arm.mean for row in rows):
+        out.line(note, "dim")
     if status.rollout:
         out.line()
         out.line(scorecard.rollout_sentence(status), "bold")

@@ -8,11 +8,11 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Result
-from stoprule.policies.core.warning_details import Severity
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.views import answers, health, outlook
 from stoprule.views.arms import MOST_ROWS
 from stoprule.views.figures import moment, number, span
-from stoprule.views.recommendation import recommend
+from stoprule.views.recommendation import Recommendation, other_warnings, recommend
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
@@ -24,7 +24,7 @@ def acknowledge(status: Status, text: str, json: bool) -> None:
         return
     out = Printer()
     out.line(text)
-    _show_details(status, out)
+    _show_details(health.warnings(status), out)
 
 
 def show_status(status: Status, out: Printer, *, everything: bool) -> None:
@@ -38,7 +38,7 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"Result: {answers.ending(status.result)}" if status.result else answers.progress(status))
     for sentence in outlook.waits(status):
         out.line(sentence)
-    _show_details(status, out)
+    _show_details(other_warnings(status, advice), out)
     out.line()
     show_arms(status, out, everything=everything)
     out.line()
@@ -46,7 +46,7 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line(f"Sample ratio: {health.sample_ratio(status)}.")
     out.line(f"Settings: {_settings(status)}.", "dim")
     if status.result:
-        _show_certificate(status.result, out, everything)
+        _show_certificate(status.result, out, everything, advice)
 
 
 def show_result(result: Result, out: Printer) -> None:
@@ -56,10 +56,10 @@ def show_result(result: Result, out: Printer) -> None:
     _show_warnings(result.certificate.warnings, out)
 
 
-def _show_details(status: Status, out: Printer) -> None:
-    for warning in health.warnings(status):
+def _show_details(warnings: list[WarningDetail], out: Printer) -> None:
+    for warning in warnings:
         style = {Severity.CRITICAL: "bold red", Severity.INFO: "dim"}.get(warning.severity, "yellow")
-        out.line(f"{health.label(warning.severity)}: {as_typed(warning.text)}", style)
+        out.line(health.sentence(warning), style)
 
 
 def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
@@ -67,12 +67,13 @@ def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
         out.line(f"Warning: {as_typed(warning)}", "yellow")
 
 
-def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
+def _show_certificate(result: Result, out: Printer, everything: bool, advice: Recommendation) -> None:
     certificate = answers.certificate_of(result)
     out.line()
     out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
     for sentence in answers.grounds(result):
-        out.line(sentence)
+        if sentence not in advice.reason:
+            out.line(sentence)
     if tests := certificate.evidence[: None if everything else MOST_ROWS]:
         rows = [(test.null, number(test.statistic), number(test.threshold)) for test in tests]
         out.table(["Tested", "Statistic", "Threshold"], rows, numbers=[1, 2])

@@ -14,6 +14,7 @@ from stoprule.policies.core.readings import NO_ARM, Prospects
 from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.server.machine.inputs import DAY
+from stoprule.server.machine.progress import Pace
 from stoprule.server.machine.schedule import REHEARSING, situation_of
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import Prognosis
@@ -22,6 +23,8 @@ PERCENTILES = (10, 50, 90)
 _SHORTEST_STALL = 60 * 10**9
 _FARTHEST = 100 * 365 * DAY
 _MOST_PULLS = 1e18
+_FARTHEST_EXTRAPOLATION = 1_000
+"""A burst of a few seconds says nothing of the traffic in a week."""
 
 
 def expectations(experiment: Experiment, now: int) -> dict[str, Any]:
@@ -76,10 +79,23 @@ def _rate(experiment: Experiment, now: int) -> float | None:
     progress = experiment.progress
     if not (pace := progress.pace) or progress.steering.paused:
         return None
-    (since, pulls), span = pace.marks[0], pace.latest - pace.marks[0][0]
-    if span <= 0 or (now - pace.latest > max(span, _SHORTEST_STALL) and experiment.is_enrolling(now)):
+    if (calendar := progress.calendar) and calendar.cohorts is not None:
+        return progress.pulls / covered if (covered := _reached(experiment, pace) - calendar.start) else None
+    (since, pulls), timetable = pace.marks[0], experiment.timetable
+    span, longest_wait = pace.latest - since, max(timetable.window, timetable.period, timetable.stretch)
+    stalled = now - pace.latest > max(span, _SHORTEST_STALL) and experiment.is_enrolling(now)
+    if stalled or span * _FARTHEST_EXTRAPOLATION <= longest_wait:
         return None
-    return (progress.pulls - pulls) / (pace.latest - since) or None
+    return (progress.pulls - pulls) / span or None
+
+
+def _reached(experiment: Experiment, pace: Pace) -> int:
+    """The time that the traffic has come to. Cohorts go by their own dates, since they may all be loaded at once."""
+    if not (calendar := experiment.progress.calendar) or calendar.cohorts is None:
+        return pace.latest
+    return calendar.start + calendar.cohorts * (
+        calendar.cohorts_a_period and experiment.timetable.period // calendar.cohorts_a_period
+    )
 
 
 def _needed(experiment: Experiment, pulls: Floats, rate: float | None) -> Floats:
@@ -89,7 +105,7 @@ def _needed(experiment: Experiment, pulls: Floats, rate: float | None) -> Floats
         return pulls
     ends = pulls / rate
     if calendar := progress.calendar:
-        begun = progress.pace.latest - calendar.start
+        begun = _reached(experiment, progress.pace) - calendar.start
         periods = np.ceil(np.maximum(begun + ends, timetable.stretch) / timetable.period)
         return np.asarray(rate * (np.maximum(periods, calendar.closed + 1) * timetable.period - begun))
     earliest = progress.stretch.end if progress.stretch else timetable.earliest_answer
@@ -109,5 +125,5 @@ def _last_issue(experiment: Experiment, pulls: float, rate: float | None, now: i
     if not pace or experiment.progress.steering.hold_expiry:
         return math.inf
     if rate:
-        return pace.latest + pulls / rate
+        return _reached(experiment, pace) + pulls / rate
     return math.inf if experiment.is_enrolling(now) else pace.latest

@@ -9,8 +9,9 @@ import pytest
 
 from stoprule.client import AsyncClient, BeatsControl, Binary, ExperimentWarning
 from tests.server.http.page.test_browser import PHONE, address
+from tests.server.http.test_login import login
 from tests.server.machine.shop import RATES, SHOP
-from tests.support.servers import eventually
+from tests.support.servers import ServerProcess, eventually
 
 USUAL = {"arms": ["old", "new"], "goal": BeatsControl("old", tolerance=0.01), "reward": Binary()}
 EVEN = {"old": 1, "new": 1}
@@ -56,7 +57,7 @@ def test_rewards_that_wait_for_their_epoch_are_not_called_absent(page, client, n
     experiment = client.create(name, **USUAL, window=timedelta(days=7), missing=0)
     experiment.report_batch(experiment.next_batch(1_022).ids[::2], [1] * 511)
     page.open(address(name))
-    assert "which last 7d. 511 rewards came so far" in page.text("#answer")
+    assert "which last 7d. In all, 511 rewards came so far" in page.text("#answer")
     assert "no rewards yet" not in page.text("main")
 
 
@@ -65,7 +66,8 @@ def test_severity_shows_in_words_and_a_cancelled_experiment_has_no_guarantee(pag
         experiment = client.create(name, **USUAL | {"goal": BeatsControl("old")})
     experiment.report_aggregate("all", weights=EVEN, sums=LOPSIDED)
     page.open(address(name))
-    assert page.each("p.warning strong") == ["Critical:", "Warning:", "Note:"]
+    assert page.each("p.warning strong") == ["Warning:", "Note:"]
+    assert "Critical: Sample-ratio mismatch" in page.text("#advice")
     assert page.text("#advice h2, #advice code") == f"Fix the data first. stoprule cancel {name}"
     experiment.cancel()
     page.open(address(name))
@@ -105,3 +107,37 @@ def test_it_says_that_it_does_not_update_while_text_is_selected(page):
     assert "while you select or type" in eventually(lambda: page.text("#stale:not([hidden])"))
     page.run("getSelection().removeAllRanges()")
     eventually(lambda: page.each("#stale[hidden]"))
+
+
+def test_it_shows_provisional_means_and_what_the_covariate_saves(page, client, name):
+    early = client.create(name, **USUAL, window=timedelta(days=7), missing=0)
+    batch = early.next_batch(400)
+    early.report_batch(batch.ids[1:], [arm == "new" for arm in batch.arms[1:]])
+    page.open(address(name))
+    assert "provisionally 0%" in page.text("#scorecard td")
+    assert "no answer rests on it" in page.text("#scorecard .note")
+
+    adjusted, rng = client.create(f"{name}-2", **USUAL), np.random.default_rng(0)
+    for _ in range(10):
+        chances = rng.choice([0.05, 0.8], 200)
+        adjusted.report_batch(adjusted.next_batch(200, covariates=chances).ids, rng.random(200) < chances)
+    page.open(address(adjusted.name))
+    assert f"{adjusted.status().variance_removed:.0%} on the main reward" in page.text("#scorecard .note")
+
+
+@pytest.mark.faults
+def test_a_login_that_fails_gets_words_for_a_person(page, tmp_path, tokens):
+    def log_in(who):
+        page.browser.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": login(who)})
+
+    page.browser.execute_cdp_cmd("Network.enable", {})
+    with ServerProcess(tmp_path, "--tokens", tokens) as page.server:
+        log_in("report")
+        page.open("/", PHONE)
+        assert page.text("h1, a") == "Your token cannot read experiments Log in with another token"
+        log_in("read")
+        page.follow("a")
+        assert page.text("h1") == "Experiments"
+        log_in("old")
+        assert "your login is no longer accepted" in eventually(lambda: page.text("#stale:not([hidden])"))
+        log_in(None)

@@ -10,6 +10,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.server.http.page.scale import Scale
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.views import arms
+from stoprule.views.answers import control_of
 from stoprule.views.figures import Units
 from stoprule.wire.types.status import Estimate, Status
 
@@ -32,7 +33,7 @@ class Trends:
 
 def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str]) -> Trends | None:
     """For those of the named arms that have had the most traffic. None until there are two stretches."""
-    control, places = status.settings.goal.control, {arm.arm: place for place, arm in enumerate(status.arms)}
+    control, places = control_of(status.settings), {arm.arm: place for place, arm in enumerate(status.arms)}
     chosen = sorted((name for name in names if name != control), key=lambda name: -status.arms[places[name]].count)
     epochs = [epoch for epoch in epochs if any(epoch.counts)]
     pulls = np.cumsum([sum(epoch.counts) for epoch in epochs])
