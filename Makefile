@@ -9,7 +9,7 @@ RELEASE = $(shell cat .ci/release)
 
 .PHONY: bench audit speed demo test test-faults test-long test-lowest test-typescript lint install-check proto lock
 
-demo: .venv/installed ## Drive three experiments through a real server
+demo: .venv/installed ## Drive four experiments through a real server
 	$(BIN)/stoprule demo
 
 test: .venv/with-test ## Run the quick tests
