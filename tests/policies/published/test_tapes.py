@@ -1,6 +1,7 @@
 """Whatever the callers do, an algorithm sees a serial run."""
 
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from stoprule.policies import AboveThreshold, BestArm, Binary, Bounded, Spread, SubGaussian, simulate
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
-from stoprule.policies.published.tapes.lookahead import Forecast
+from stoprule.policies.published.tapes.lookahead import LONGEST_RUN, Forecast
 from stoprule.policies.published.tapes.sources import Request, Starved, Tapes
 from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.policies.simulation.distributions import World
@@ -106,3 +107,13 @@ def test_a_policy_that_traffic_cannot_finish_says_so_with_a_true_figure():
     [caution] = create_policy(Design(arms=tuple("abc"), **fitting("lil-hdoc", max_pulls=14))).cautions()
     assert "15 pulls here, and the budget is 14" in caution
     assert not create_policy(Design(arms=tuple("abc"), **fitting("gap-entropy"))).cautions()
+
+
+def test_a_forecast_behind_a_long_backlog_stops_early_and_still_fills_its_epoch():
+    forecast, reads = Forecast(Tapes({}), np.zeros(2), np.array([30_000, 10_000]), 0, 50_000), 0
+    with suppress(Starved):
+        while True:
+            forecast.read(int(reads % 4 == 0))
+            reads += 1
+    assert reads == LONGEST_RUN
+    assert np.bincount(forecast.order()).tolist() == [7_501, 2_500]

@@ -89,7 +89,9 @@ class Endpoint:
         reply: Message = await self._guard(self._serve, peer, body, json)
         return reply
 
-    async def stream(self, peer: Peer, body: bytes, send: Callable[[Message], Awaitable[None]]) -> None:
+    async def stream(self, peer: Peer, body: bytes, send: Callable[[bytes], Awaitable[None]]) -> None:
+        """Its replies come encoded, as many callers get the same."""
+
         async def forward(request: Message) -> None:
             async with aclosing(self._serve(request)) as replies:
                 async for reply in replies:

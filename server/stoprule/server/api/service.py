@@ -119,14 +119,14 @@ class ExperimentService:
         await self._writer.run(request.name, lambda repository, _: repository.delete(request.name, request.uid))
         return service_pb2.DeleteExperimentResponse()
 
-    async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[service_pb2.WatchResponse]:
+    async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[bytes]:
         after = _read_token("resume_token", request.resume_token)
         if request.name and features.undeclared(Use.READ):
             await self._writer.read(request.name, lambda repository, _: _open(repository, request, Use.READ))
         async with aclosing(self._watchers.watch(request.name, request.uid, after)) as announcements:
             async for announcement in announcements:
                 if await self._may_hear(announcement.name, asked=bool(request.name)):
-                    yield announcement
+                    yield announcement.message
 
     async def _may_hear(self, name: str, *, asked: bool) -> bool:
         """Whether the caller can read this experiment's result. One who asked for it by name is told why not."""

@@ -56,7 +56,8 @@ class Change(Generic[M]):
         place, whole = _Place(request.uid), None
         while whole is None or place.start < total:
             own = receipt.of_part(place.start)
-            reply, place = await writer.run(request.name, partial(self._step, request, total, own, place), own.id)
+            step = partial(self._step, request, total, own, place)
+            reply, place = await writer.run(request.name, step, own.id, slow=total > LARGEST_WHOLE)
             if whole is None:
                 whole = reply
             else:

@@ -44,7 +44,7 @@ def _serving(endpoint: Endpoint, peer: Peer) -> "grpc.RpcMethodHandler[Any, Any]
 
     # Requests stay bytes: if gRPC decoded them, it would log a malformed one as a crash.
     handler = grpc.unary_stream_rpc_method_handler if endpoint.streams else grpc.unary_unary_rpc_method_handler
-    return handler(serve, None, _encode)
+    return handler(serve, None, None if endpoint.streams else _encode)
 
 
 def _encode(reply: Message) -> bytes:

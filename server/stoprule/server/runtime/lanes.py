@@ -62,10 +62,10 @@ class Lanes:
     def __bool__(self) -> bool:
         return bool(self._jobs)
 
-    def add(self, job: Job) -> None:
+    def add(self, job: Job, *, slow: bool = False) -> None:
         if job.name not in self._jobs:
             self._jobs[job.name] = deque()
-            self.ready[Pace.SLOW if job.name in self._slow else Pace.QUICK][job.name] = None
+            self.ready[Pace.SLOW if slow or job.name in self._slow else Pace.QUICK][job.name] = None
         self._jobs[job.name].append(job)
         self.waiting += 1
 

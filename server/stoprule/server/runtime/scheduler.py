@@ -46,9 +46,11 @@ class Scheduler:
         """From when every worker has been in one turn."""
         return None if self._idle else max(turn.started for turn in self._busy.values())
 
-    def submit(self, name: str, work: Callable[[Repository, int], Any], request_id: str) -> asyncio.Future[Any]:
+    def submit(
+        self, name: str, work: Callable[[Repository, int], Any], request_id: str, *, slow: bool
+    ) -> asyncio.Future[Any]:
         job = Job(name, work, request_id, self._loop.create_future())
-        self.lanes.add(job)
+        self.lanes.add(job, slow=slow)
         self._dispatch()
         return job.future
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.auth.access import caller
@@ -14,7 +15,6 @@ from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import catalog
 from stoprule.server.store.decoding import readable
 from stoprule.v1.result_pb2 import Result
-from stoprule.v1.service_pb2 import WatchResponse
 from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.codecs.status_codec import announcement_to_proto
 from stoprule.wire.types.failures import ResourceExhaustedError, UnavailableError
@@ -22,6 +22,13 @@ from stoprule.wire.types.status import Announcement
 
 POLL_SECONDS = 0.25
 _PAGE = 50
+
+
+class Encoded(NamedTuple):
+    name: str
+    number: int
+    message: bytes
+    """A WatchResponse."""
 
 
 @dataclass(eq=False)
@@ -71,10 +78,10 @@ class Watchers:
         for watcher in self._watchers:
             watcher.alarm.set()
 
-    async def watch(self, name: str, uid: str, after: int) -> AsyncGenerator[WatchResponse, None]:
+    async def watch(self, name: str, uid: str, after: int) -> AsyncGenerator[Encoded, None]:
         """The result of the experiment `name`, or, with no name, every result numbered above `after`."""
 
-        def look(repository: Repository, _: int) -> tuple[int | None, list[WatchResponse]]:
+        def look(repository: Repository, _: int) -> tuple[int | None, list[Encoded]]:
             if name:
                 key = repository.key_of(name, uid)
                 return key, [_message(*row) for row in catalog.results(repository.database, 0, 1, key)]
@@ -89,8 +96,8 @@ class Watchers:
                 watcher.alarm.clear()
                 watcher.key, found = await self._writer.read("", look)
                 for announcement in found:
-                    if int(announcement.resume_token) > after:
-                        after = int(announcement.resume_token)
+                    if announcement.number > after:
+                        after = announcement.number
                         if grant.covers(announcement.name):
                             yield announcement
                 if name and found:
@@ -103,11 +110,12 @@ class Watchers:
 
 
 @lru_cache(maxsize=_PAGE)
-def _message(name: str, uid: str, stored: bytes, number: int) -> WatchResponse:
+def _message(name: str, uid: str, stored: bytes, number: int) -> Encoded:
     """All watchers share it. Going by way of the record fills in what an earlier release did not store."""
     with readable(name):
         result = result_from_proto(Result.FromString(stored))
-    return announcement_to_proto(Announcement(name, uid, result, str(number)))
+    message = announcement_to_proto(Announcement(name, uid, result, str(number)))
+    return Encoded(name, number, message.SerializeToString())
 
 
 def _survey(repository: Repository, keys: list[int]) -> tuple[int, set[int]]:

@@ -49,22 +49,27 @@ class Writer:
         """Whether only a write can show that the store has recovered."""
         return self._health.failing
 
-    def run(self, name: str, work: Work[T], request_id: str = "") -> asyncio.Future[T]:
-        """Queue work that locks no experiment but `name`. The receipts that a turn needs are looked up together."""
-        return self._submit(self._writes, name, work, request_id)
+    def run(self, name: str, work: Work[T], request_id: str = "", *, slow: bool = False) -> asyncio.Future[T]:
+        """Queue work that locks no experiment but `name`. The receipts that a turn needs are looked up together.
+
+        Work that is known to be `slow` does not wait among the quick to be found out.
+        """
+        return self._submit(self._writes, name, work, request_id, slow=slow)
 
     def read(self, name: str, work: Work[T]) -> asyncio.Future[T]:
         """Queue work that writes nothing. It sees all that has been acknowledged, and waits for no write."""
-        return self._submit(self._reads, name, work, "")
+        return self._submit(self._reads, name, work, "", slow=False)
 
     async def close(self) -> None:
         self._watchdog.cancel()
         await asyncio.gather(self._reads.close(), self._writes.close())
 
-    def _submit(self, scheduler: Scheduler, name: str, work: Work[T], request_id: str) -> asyncio.Future[T]:
+    def _submit(
+        self, scheduler: Scheduler, name: str, work: Work[T], request_id: str, *, slow: bool
+    ) -> asyncio.Future[T]:
         if scheduler.lanes and self._stalled(scheduler):
             raise UnavailableError(f"the store has not answered for {STALL_SECONDS} s, and the call may be retried")
-        return scheduler.submit(name, work, request_id)
+        return scheduler.submit(name, work, request_id, slow=slow)
 
     def _stalled(self, scheduler: Scheduler) -> bool:
         since = self._health.waiting_since or scheduler.stuck_since

@@ -13,6 +13,8 @@ from stoprule.policies.published.tapes.sources import Request, Starved, Tapes
 LOOKAHEAD = 0.02
 """How far beyond the pending pulls to look, as a part of the rewards so far. It bounds what a lone caller wastes."""
 FARTHEST = 256
+LONGEST_RUN = 1_000
+"""Behind a longer backlog the copy stops after this many pulls, so that a plan takes a bounded time."""
 LONGEST_BULK = 2_000
 """The most pulls of a request that go into one epoch, unless it has more arms than that."""
 
@@ -27,6 +29,7 @@ class Forecast:
         # Epochs grow with the backlog, so that a large batch takes few forecasts.
         self._least = min(limit, 1 + waiting // 4)
         self._horizon = waiting + min(FARTHEST, int(LOOKAHEAD * seen))
+        self._is_cut = waiting > LONGEST_RUN
         self._used: dict[int, int] = defaultdict(int)
         self._asked: list[int] = []
         self._lacking: list[int] = []
@@ -40,6 +43,8 @@ class Forecast:
     def read(self, arm: int) -> float:
         lacking = len(self._lacking)
         if lacking >= self._limit or (lacking >= self._least and len(self._asked) >= self._horizon):
+            raise Starved
+        if self._is_cut and len(self._asked) >= LONGEST_RUN:
             raise Starved
         self._asked.append(arm)
         tape, place = self._unread.get(arm, ()), self._used[arm]
