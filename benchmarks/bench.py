@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, windows
+from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, waste, windows
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -166,6 +166,9 @@ class Bench:
     def early(self) -> None:
         windows.steering(self.runner)
 
+    def wasted(self) -> None:
+        waste.waste(self.runner)
+
     def server(self) -> None:
         def row(case: Case, batch: int, runs: int) -> list[str]:
             real, ideal = (
@@ -240,6 +243,7 @@ PARTS = {
     "alarm": (Bench.alarm, datasets.FAULTY),
     "forecast": (Bench.forecast, None),
     "early": (Bench.early, None),
+    "waste": (Bench.wasted, None),
     "server": (Bench.server, None),
 }
 

@@ -8,6 +8,7 @@ from stoprule.policies.betting.allocation.epoch_length import epoch_length
 from stoprule.policies.betting.allocation.foresight import foreseen, steered
 from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
+from stoprule.policies.betting.allocation.search_shares import search_plan
 from stoprule.policies.betting.rehearsal.imitation import rehearse
 from stoprule.policies.betting.v1.bar_tests import BarTests
 from stoprule.policies.betting.v1.best_tests import BestTests
@@ -58,6 +59,8 @@ class Auto(StandingBettor, FirstAuto):
         return foreseen(self, situation, partial(rehearse, even=False))
 
     def plan(self, situation: Situation) -> Plan | None:
+        if isinstance(self.tests, BarTests) and self.tests.control is None and not self.design.period:
+            return steered(self, situation, search_plan(self.tests, situation))
         if not (tests := self.period_tests):
             return steered(self, situation, super().plan(situation))
         shares = period_shares(tests, situation)

@@ -48,6 +48,7 @@ def shares_by_promise(
     control: int | None,
     situation: Situation,
     length: int,
+    queue_nats: float = QUEUE_NATS,
 ) -> Floats:
     rule, opened, at_once = tests.rule, tests.opened, 0 if control is None else OPENED_AT_ONCE
     waiting = active & ~opened & (situation.pending == 0)
@@ -56,7 +57,7 @@ def shares_by_promise(
         queue = situation.rng.choice(queue, min(len(queue), at_once + 2 * length), replace=False)
         arms = np.concatenate([arms, queue])
     promise = promises(arms)
-    promise[len(arms) - len(queue) :] -= QUEUE_NATS / length * np.maximum(np.arange(len(queue)) - at_once, 0)
+    promise[len(arms) - len(queue) :] -= queue_nats / length * np.maximum(np.arange(len(queue)) - at_once, 0)
 
     fading, horizon = FADE_POWER, float(length)
     if control is not None:
@@ -70,18 +71,21 @@ def shares_by_promise(
     return shares / float(shares.sum())
 
 
-def promise_of(tests: BarTests, arms: Ints) -> Floats:
+def promise_of(tests: BarTests, arms: Ints, prior: Floats | None = None) -> Floats:
     """The logarithm of the chance that following each arm ends the experiment, over the pulls that it would cost.
 
     The wealth on a stake is the likelihood of that effect. While an arm is probably not good, a try costs few pulls
     and its promise follows its wealth. Once it probably is, the promise levels off at the speed of its proof, so an
-    arm that is barely above the bar gives way to the search for a better one.
+    arm that is barely above the bar gives way to the search for a better one. The `prior` on the effects is by
+    default the weights of their stakes.
     """
     rule, wealths = tests.rule, tests.wealths
     variance = rule.variance[arms[:1]] if tests.control is None else rule.variance[[tests.control]]
     base = rule.centre[[tests.control or 0]]
     [effects] = rule.grid.stakes(variance, 1 / np.sqrt(variance), base, rule.seen) * np.sqrt(variance)
-    speed = log_average(wealths.parts[ABOVE, arms], rule.grid.weights * effects**EFFECT_POWER)
+    speed = log_average(
+        wealths.parts[ABOVE, arms], (rule.grid.weights if prior is None else prior) * effects**EFFECT_POWER
+    )
 
     threshold, now = wealths.above_threshold[arms], wealths.now[ABOVE, arms]
     threshold[np.isinf(threshold)] = -math.log(tests.levels[min(int(tests.opened.sum()), len(tests.levels) - 1)])

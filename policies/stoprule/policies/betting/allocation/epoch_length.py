@@ -16,7 +16,8 @@ SHORTEST_EPOCH = 12
 """Fewer would find a huge effect a few pulls sooner, and fold far more often at the start."""
 
 
-def epoch_length(tests: BarTests | BestTests, situation: Situation) -> int:
+def epoch_length(tests: BarTests | BestTests, situation: Situation, least: int | None = None) -> int:
+    """`least` takes the place of the shortest length that suits these tests."""
     rule, arms, pending = tests.rule, len(tests.design.arms), float(situation.pending.sum())
     match tests:
         case BestTests():  # It cannot end before every arm has been tried.
@@ -27,4 +28,4 @@ def epoch_length(tests: BarTests | BestTests, situation: Situation) -> int:
     pulls, growth = rule.seen + pending, min(max(GROWTH * tests.shortfall(), LEAST_GROWTH), most)
     # Little is gained by looking more often than rewards bring news, or than they arrive.
     quiet = min(rule.pulls_per_news, pulls * min(8 * growth, 0.25))
-    return min(situation.limit, int(max(SHORTEST_EPOCH, shortest, pulls * growth, quiet, pending / 10)))
+    return min(situation.limit, int(max(least or max(SHORTEST_EPOCH, shortest), pulls * growth, quiet, pending / 10)))

@@ -19,10 +19,11 @@ from stoprule.policies.betting.v2.period_bets import (
     SubGaussianPeriodRule,
 )
 from stoprule.policies.betting.v2.period_tests import PeriodBarTests, PeriodBestTests
+from stoprule.policies.betting.v2.search_weights import weigh_for_search
 from stoprule.policies.betting.v2.split_alarm import SplitAlarm
 from stoprule.policies.betting.v2.standing_tests import StandingBarTests, StandingBestTests
 from stoprule.policies.core import codec
-from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Epoch, Periods
 from stoprule.policies.core.readings import Alarm, Curves, Intervals, Standing
 from stoprule.policies.design.design import Design
@@ -41,6 +42,7 @@ class _Saved(Generic[N]):
     notes: N
     periods: Periods
     covariates: Learned | None = None
+    excused: Floats | None = None
 
 
 class StandingBettor(AdjustedBettor):
@@ -50,6 +52,8 @@ class StandingBettor(AdjustedBettor):
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
+        if not design.period:
+            weigh_for_search(self.rule.grid, design)
         self.periods = Periods(0)
         """Those that have closed."""
 
@@ -59,6 +63,8 @@ class StandingBettor(AdjustedBettor):
         return self.tests if isinstance(self.tests, PeriodTests) else None
 
     def fold(self, epoch: Epoch) -> None:
+        if isinstance(self.rule, CohortRule):
+            self.rule.excuse(epoch)
         super().fold(epoch)
         if epoch.closes and (tests := self.period_tests):
             self.periods += epoch.closes
@@ -72,7 +78,8 @@ class StandingBettor(AdjustedBettor):
         return Verdict(verdict.arm, tuple(nulls))
 
     def save(self) -> bytes:
-        return codec.encode(_Saved(super().save(), self.tests.notes, self.periods, self.learned))
+        excused = self.rule.excused if isinstance(self.rule, CohortRule) else None
+        return codec.encode(_Saved(super().save(), self.tests.notes, self.periods, self.learned, excused))
 
     def restore(self, state: bytes) -> None:
         kind: Any = type(self.tests.notes)
@@ -80,6 +87,8 @@ class StandingBettor(AdjustedBettor):
         super().restore(saved.first_version)
         self.tests.notes, self.periods = saved.notes, saved.periods
         self._adopt(saved.covariates)
+        if isinstance(self.rule, CohortRule):
+            self.rule.excused = saved.excused
 
     def claim(self, arm: int | None) -> str:
         claim = super().claim(arm)

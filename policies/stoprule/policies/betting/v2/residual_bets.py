@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stoprule.policies.betting.v1.bounded_bets import Bets, BoundedRule, Payoff
+from stoprule.policies.betting.v1.bounded_bets import Bets, Payoff
 from stoprule.policies.betting.v1.nulls import Nulls
 from stoprule.policies.betting.v2.covariates import Adjustment
+from stoprule.policies.betting.v2.steady_bets import SteadyRule
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.details import MISSING_SLOT, SLOTS
 from stoprule.policies.core.epochs import Epoch
@@ -13,7 +14,7 @@ LEAST_LEFT = 0.02
 """The stakes count on no less than this part of the variance being left."""
 
 
-class ResidualRule(BoundedRule):
+class ResidualRule(SteadyRule):
     adjustment: Adjustment | None = None
 
     def _estimate(self) -> None:
