@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, guarded, report, untidy, windows
+from benchmarks import awkward_users, guarded, report, untidy, waste, windows
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -106,7 +106,21 @@ def delays(runner: Runner, failures: list[str]) -> None:
     report.table("Conversion delays that differ by arm", ["Goal", *late], rows)
 
 
-PARTS = {"untidy": untidy_traffic, "guardrails": guardrails, "covariates": covariates, "delays": delays}
+def cohorts(runner: Runner, failures: list[str]) -> None:
+    rows = (
+        [case.name, judged(case.name, runner.repeat(case.name, partial(waste.is_fooled, case), RUNS), failures)]
+        for case in waste.equal_revenues()
+    )
+    report.table("Continuous, in 20 even cohorts of 10,000", ["Revenue with equal means", "Wrong"], rows)
+
+
+PARTS = {
+    "untidy": untidy_traffic,
+    "guardrails": guardrails,
+    "covariates": covariates,
+    "delays": delays,
+    "cohorts": cohorts,
+}
 
 
 def main() -> None:

@@ -55,7 +55,7 @@ METRICS = {"safe": Metric(Continuous(), NoWorseThan("a", by=0.02)), "seen": Metr
 @pytest.mark.parametrize(
     "settings",
     [
-        {"goal": BestArm(0.005), "window": HOUR / 2, "missing": "worst"},
+        {"goal": BestArm(0.005), "window": HOUR / 2, "missing": "worst", "seed": 2},
         {"reward": Continuous(), "goal": BeatsControl("a", tolerance=0.02, relative=True)},
         {"period": 2 * HOUR, "lease": HOUR / 2, **WINDOW},
         {"metrics": METRICS, "guardrail": NoWorseThan("a", by=0.01)},
