@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stoprule.client import BeatsControl, BestArm, Binary, Sums
-from stoprule.views import outlook
+from stoprule.views import timing
 from stoprule.views.recommendation import needs_attention, recommend
 from tests.cli.running import Cli
 from tests.server.machine.shop import RATES, SHOP, Visitors
@@ -57,7 +57,7 @@ def test_a_running_experiment_says_what_it_waits_for():
         **USUAL, window=DAY, missing=0, period=7 * DAY, min_duration=14 * DAY, deadline=30 * DAY, max_pulls=900
     )
     driver.report_batch(driver.next_batch(100).ids[:11], [1.0] * 11)
-    text = " ".join(outlook.waits(driver.status()))
+    text = " ".join(timing.waits(driver.status()))
     for words in (
         "89 pulls",
         "11 rewards",
@@ -100,8 +100,8 @@ def test_an_answer_from_less_than_a_week_says_so():
 
 
 def test_no_pulls_are_promised_where_the_answer_is_withheld():
-    assert outlook.pulls_to_come(after((5_000, 500), (5_000, 520)).status())
-    assert outlook.pulls_to_come(after((5_000, 500), (4_000, 420)).status()) is None
+    assert timing.pulls_to_come(after((5_000, 500), (5_000, 520)).status())
+    assert timing.pulls_to_come(after((5_000, 500), (4_000, 420)).status()) is None
 
 
 def test_a_lift_of_a_rate_stays_within_100_points():

@@ -8,7 +8,7 @@ from stoprule.policies.core.names import as_typed, quoted
 from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
-from stoprule.views import outlook
+from stoprule.views import timing
 from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
 
@@ -84,6 +84,6 @@ def progress(status: Status) -> str:
     parts = [f"{some(status.pulls, 'pull')} so far"]
     if gathered := evidence_gathered(status):
         parts.append(f"{gathered} of the evidence needed")
-    if to_come := outlook.pulls_to_come(status):
+    if to_come := timing.pulls_to_come(status):
         parts.append(to_come)
     return f"{', '.join(parts)}."

@@ -9,7 +9,7 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.views import answers, health, outlook, scorecard
+from stoprule.views import answers, health, scorecard, timing
 from stoprule.wire.types.status import State, Status
 
 _STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "constant_arm"}
@@ -46,7 +46,7 @@ def needs_attention(status: Status) -> bool:
     dealt_with = status.rollout or (status.result and status.result.outcome is Outcome.CANCELLED)
     if dealt_with and not status.measuring:
         return False
-    return outlook.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
+    return timing.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
 
 
 def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
@@ -63,7 +63,7 @@ def _fault(status: Status) -> WarningDetail | None:
 def _fix(status: Status, fault: WarningDetail) -> Recommendation:
     if status.result:
         step = "To keep the record before you run it again", _command("export", status)
-    elif outlook.is_withheld(status):
+    elif timing.is_withheld(status):
         step = "It can give no answer now. To end it", _command("cancel", status)
     elif status.wait and status.wait.blocking_pull_id:
         step = "If that reward will never come", _command("expire", status, str(status.wait.blocking_pull_id))
@@ -117,8 +117,8 @@ def _while_running(status: Status) -> Recommendation:
         reason = "No new users enter while it is paused."
         return Recommendation(Advice.WAIT, "Resume it, or cancel it.", reason, "To go on", _command("resume", status))
     step = "To wait for the result", _command("watch", status)
-    if outlook.has_stopped(status):
-        return Recommendation(Advice.FIX, "Check why the traffic has stopped.", outlook.last_activity(status), *step)
+    if timing.has_stopped(status):
+        return Recommendation(Advice.FIX, "Check why the traffic has stopped.", timing.last_activity(status), *step)
     guardrails = [*status.metrics.values(), *filter(None, [status.guardrail])]
     unsafe = (arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED)
     if served := next((arm.arm for arm in unsafe if arm.share and not arm.retired), None):
@@ -126,7 +126,7 @@ def _while_running(status: Status) -> Recommendation:
             f"{quoted(served)} has failed a guardrail. To take its users off it",
             _command("retire", status, served, flags=["--now"]),
         )
-    return Recommendation(Advice.WAIT, outlook.headline(status), outlook.leaning(status), *step)
+    return Recommendation(Advice.WAIT, timing.headline(status), timing.leaning(status), *step)
 
 
 def _command(verb: str, status: Status, *more: str, flags: list[str] | None = None) -> str:

@@ -12,11 +12,12 @@ from stoprule.policies.core import codec
 from stoprule.policies.design.sums import Sums
 from stoprule.server.machine import progress as transitions
 from stoprule.server.machine.events import Created, Finished
+from stoprule.server.machine.progress_parts import Filling, OpenEpoch, Steering
 from stoprule.server.machine.pull_records import PullState
 from tests.support.driver import Driver
 from tests.support.untidy import HOUR, KINDS, PLAIN, WINDOWED, untidy_calls
 
-STORED = (transitions.Progress, transitions.OpenEpoch, transitions.Filling, transitions.Steering)
+STORED = (transitions.Progress, OpenEpoch, Filling, Steering)
 FIELDS = {name for record in STORED for name in record.__struct_fields__}
 CONTAINERS = {"open", "filling", "pending_by_arm", "retired", "weights", "floors", "caps"}
 MUTATORS = {*dir(list), *dir(dict)} - {*dir(tuple), "copy", "get", "items", "keys", "values"}

@@ -8,7 +8,7 @@ import pytest
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.readings import Outlook
 from stoprule.server.machine.ledger import Held
-from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullState, new_pulls
 from stoprule.server.store import catalog
 from stoprule.server.store.addresses import open_database

@@ -15,7 +15,7 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.cli.output.summaries import show_result
+from stoprule.cli.output.status_text import show_result
 from stoprule.cli.pull_files import csv_lines, json_lines
 from stoprule.client import Client, Experiment, InvalidArgumentError
 from stoprule.policies.core.names import quoted, visible

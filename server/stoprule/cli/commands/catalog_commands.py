@@ -8,7 +8,7 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.cli.output.summaries import show_status
+from stoprule.cli.output.status_text import show_status
 from stoprule.client import Client, State, Status
 from stoprule.v1.service_pb2 import DeleteExperimentResponse, ListExperimentsResponse, PruneExperimentResponse
 from stoprule.views import answers

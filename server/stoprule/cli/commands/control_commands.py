@@ -8,7 +8,7 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.design_options import numbers_by_arm
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.printer import Json
-from stoprule.cli.output.summaries import acknowledge
+from stoprule.cli.output.status_text import acknowledge
 from stoprule.client import Client, Outcome
 from stoprule.policies.core.names import quoted
 from stoprule.views.scorecard import rollout_sentence

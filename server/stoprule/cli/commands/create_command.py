@@ -12,7 +12,7 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.drafts import Draft, read_draft
 from stoprule.cli.options.server_options import connected
 from stoprule.cli.output.printer import Json
-from stoprule.cli.output.summaries import acknowledge
+from stoprule.cli.output.status_text import acknowledge
 from stoprule.client import Client, ExperimentWarning, Settings
 from stoprule.views import answers
 

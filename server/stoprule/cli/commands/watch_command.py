@@ -10,7 +10,7 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
-from stoprule.cli.output.summaries import show_result
+from stoprule.cli.output.status_text import show_result
 from stoprule.client import Client, DeadlineExceededError, Experiment, Outcome, Result
 from stoprule.views import answers
 from stoprule.wire.codecs.result_codec import result_to_proto

@@ -57,4 +57,4 @@ def _erase(key: int, name: str, unit: str, repository: Repository, _: int) -> No
     if erasure.erase(database, key, erasure.all_ids(database, key, unit)) and exists:
         with suppress(DataLossError):
             if experiment := repository.find(name):
-                experiment.progress.note_overrides(len(experiment.ledger.units.overrides()))
+                experiment.progress.steering.note_overrides(len(experiment.ledger.units.overrides()))

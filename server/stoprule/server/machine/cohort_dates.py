@@ -46,14 +46,14 @@ def begin_cohort(experiment: Experiment, time: int) -> None:
         start_clock(experiment, time, cohorts=True)
     elif not calendar.cohorts_a_period:
         count = _cohorts_a_period(experiment, time - calendar.start)
-        experiment.progress.set_cohorts_a_period(count)
+        calendar.set_cohorts_a_period(count)
         if count == 1:
             queue_closing(experiment, 1)
 
 
 def end_cohort(experiment: Experiment) -> None:
     """Just after it. A period's last cohort closes it at once."""
-    if experiment.progress.count_cohort():
+    if (calendar := experiment.progress.calendar) and calendar.count_cohort():
         queue_closing(experiment, 1)
 
 

@@ -65,9 +65,9 @@ def update(
     if changes and not experiment.policy.needs_whole_epochs:
         experiment.progress.replan()
     if hold is not None:
-        experiment.progress.set_hold(hold)
+        experiment.progress.steering.set_hold(hold)
     if traffic is not None:
-        experiment.progress.set_traffic(experiment.traffic, traffic, now)
+        experiment.progress.steering.set_traffic(experiment.traffic, traffic, now)
     if overrides is not None:
         set_overrides(experiment, overrides)
     _done(experiment, "updated", now)
@@ -112,7 +112,7 @@ def retire(experiment: Experiment, arm: str, now: int, *, at_once: bool = False)
         keep_time(experiment, now)
         progress.retire(position)
     if at_once:
-        progress.withdraw(position)
+        progress.steering.withdraw(position)
         if not settings.window:  # Its units have left, so their rewards may never come.
             release_arm(experiment, position)
     check_blocked(experiment)
@@ -139,7 +139,7 @@ def add_arm(experiment: Experiment, arm: str, now: int) -> None:
     if weights := progress.steering.weights and with_average(progress.steering.weights, [arm]):
         grown.shares(weights, progress.steering.retired)
     keep_time(experiment, now)
-    progress.add_arm(arm)
+    progress.steering.add_arm(arm)
     progress.set_shares({"weights": weights})
     experiment.refresh()
     experiment.forget()

@@ -28,7 +28,7 @@ def note_events(experiment: Experiment, pulls: PullRecords, before: Floats, now:
     events = zip(
         pulls["arm"].tolist(), bands.tolist(), (old - baseline).tolist(), (new - baseline).tolist(), strict=True
     )
-    experiment.progress.count_events(events)
+    experiment.progress.early.count_events(events)
     if experiment.settings.period or experiment.policy.follows_weights:
         quiet = reward.low if experiment.settings.tracks[None].counts_worst else baseline
         _bet(experiment, pulls, first * experiment.settings.goal.sign * (new - quiet))
@@ -45,7 +45,7 @@ def _bet(experiment: Experiment, pulls: PullRecords, merits: Floats) -> None:
         good, bad = (np.bincount(pulls["arm"], chosen, arms).astype(float) for chosen in (own > 0, own < 0))
         gained += broken_arms.gains(experiment.plan_of(progress.epoch(number)).shares, good, bad)
     wealth = broken_arms.settled(np.array(early.suspicion), gained, early.bets, events)
-    progress.note_suspicion(wealth.tolist(), events)
+    early.note_suspicion(wealth.tolist(), events)
 
 
 def early_tally(experiment: Experiment, *, wary: bool = True) -> Tally | None:

@@ -15,7 +15,7 @@ from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.monitoring.ratio_scores import RatioScores
 from stoprule.policies.summaries import with_observed
 from stoprule.server.machine.periods import closed_by
-from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, PullState, new_pulls
 from stoprule.server.machine.state import Experiment
 

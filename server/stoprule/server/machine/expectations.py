@@ -14,7 +14,7 @@ from stoprule.policies.core.readings import NO_ARM, Prospects
 from stoprule.server.machine.early_rewards import early_tally
 from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.server.machine.inputs import DAY
-from stoprule.server.machine.progress import Pace
+from stoprule.server.machine.progress_parts import Pace
 from stoprule.server.machine.schedule import REHEARSING, situation_of
 from stoprule.server.machine.state import Experiment
 from stoprule.wire.types.status import Prognosis

@@ -130,7 +130,8 @@ def _enrol_all(experiment: Experiment, batch: _Exposures, new: Bools, plans: dic
             # They get released pulls. Otherwise those that come back would enrol then, perhaps because of their arm.
             if experiment.is_enrolling(now) and not progress.blocked:
                 release(experiment, _enrol(experiment, version, plan, batch, chosen, now))
-    progress.count_left_out(int(late.sum()))
+    if progress.calendar:
+        progress.calendar.count_left_out(int(late.sum()))
     return new & ~late
 
 

@@ -33,8 +33,8 @@ def fold_complete(experiment: Experiment, now: int) -> None:
             outlook, answered = policy.outlook(epoch.shares), policy.verdict() is not None
         experiment.ledger.epochs.save_folded(oldest.number, epoch, outlook, now)
         experiment.plans.pop(oldest.number, None)
-        if oldest.first_id and (baseline := experiment.baseline) is not None:
-            progress.fold_early(epoch, baseline)
+        if progress.early and oldest.first_id and (baseline := experiment.baseline) is not None:
+            progress.early.fold(epoch, baseline, others=len(progress.open) > 1)
         progress.fold_oldest(outlook, answered=answered)
         if (answered and not experiment.result and may_answer(experiment, now)) or experiment.must_yield():
             break

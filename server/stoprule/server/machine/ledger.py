@@ -11,7 +11,7 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Periods, Plan
 from stoprule.server.machine.identity import NEVER, moment_of
-from stoprule.server.machine.progress import Calendar, OpenEpoch
+from stoprule.server.machine.progress_parts import Calendar, OpenEpoch
 from stoprule.server.machine.schedule import MOST_PENDING
 from stoprule.server.machine.state import Experiment
 

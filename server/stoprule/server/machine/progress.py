@@ -1,4 +1,6 @@
-"""An experiment's stored progress, and every transition of it. Other modules read its fields, and change none.
+"""An experiment's stored progress, and its transitions. Other modules read its fields, and change none.
+
+A transition that touches only the counters or one part is a method in `counters` or `progress_parts`.
 
 A pull is issued into a filling epoch, and is pending until it is settled: reported, expired or released. An epoch is
 opened, fills, stops filling, and is folded once none of its pulls is pending and all earlier epochs are folded.
@@ -19,153 +21,31 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.core.warning_details import WarningDetail
-from stoprule.policies.monitoring.maturity import BANDS
+from stoprule.server.machine.counters import Counters
 from stoprule.server.machine.identity import BLOCK, NEVER, Identity
+from stoprule.server.machine.progress_parts import (
+    Calendar,
+    Early,
+    Filling,
+    OpenEpoch,
+    Pace,
+    Rollout,
+    Steering,
+    Stretch,
+    Unmeasured,
+)
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
-_MARKS, _MARKS_APART = 4, 86_400 * 10**9
 
 
-class OpenEpoch(Struct, array_like=True):
-    """An epoch that is planned and not yet folded."""
-
-    number: int
-    length: int
-    drawn: int = 0
-    pending: int = 0
-    first_id: int = 0
-    """0 for a cohort, whose sums were given."""
-    last_id: int = 0
-    whole: bool = True
-    closes: int = 0
-    """The periods that it closes. Such an epoch has no pulls."""
-
-
-class Filling(Struct, array_like=True):
-    """An open epoch that pulls still join."""
-
-    number: int
-    closes: int | None = None
-    """When it ends even if it is not full."""
-    stragglers: tuple[int, int] | None = None
-    """If it only takes exposures of a period that has ended: that period's number, and their version."""
-
-
-class Calendar(Struct, omit_defaults=True):
-    """Where the periods stand. They are numbered from 0."""
-
-    start: int
-    ended: int = 0
-    """The periods whose closings are queued or folded."""
-    closed: int = 0
-    """Those whose closings are folded."""
-    pulls: int = 0
-    """The pulls that came before the running period."""
-    version: int = 1
-    """The leased weights that the running period began with."""
-    paused: int | None = None
-    """When the first pause began."""
-    left_out: int = 0
-    """The exposures that came after their period had stopped waiting."""
-    cohorts: int | None = None
-    """How many have come, if the periods are made of cohorts. Their times then end a period, and not the clock."""
-    cohorts_a_period: int = 0
-    """0 until the second has come."""
-
-
-class Stretch(Struct, omit_defaults=True):
-    """The minimum duration, from the first pull, where there is no period."""
-
-    end: int
-    epochs: int | None = None
-    """Once it has ended: how many epochs hold its pulls."""
-    cut_short: bool = False
-    """The pulls ended before it did."""
-
-
-class Steering(Struct, omit_defaults=True):
-    """What the user has changed since creation. The settings themselves never change."""
-
-    weights: dict[str, float] | None = None
-    floors: dict[str, float] | None = None
-    caps: dict[str, float] | None = None
-    retired: list[int] = []
-    paused: bool = False
-    hold_expiry: bool = False
-    withdrawn: list[int] = []
-    """Those of the retired arms that their units leave at once."""
-    added: list[str] = []
-    traffic: float | None = None
-    widest_traffic: float = 0
-    """The most that it was before any update."""
-    narrowed: int = 0
-    """When the traffic was last lowered."""
-    overridden: int = 0
-    """How many units are. Their ids are in the ledger, and in nothing that a reader is sent."""
-    overrides_set: int = 0
-    """Rises whenever they change."""
-
-
-class Unmeasured(Struct, array_like=True):
-    """With no window: a folded epoch that waits for values of metrics that decide nothing."""
-
-    epoch: OpenEpoch
-    lacking: int
-    pulls: int
-    """Those that had been issued when it folded."""
-
-
-class Rollout(Struct):
-    arm: int
-    holdout: float
-    started: int
-    last_id: int
-    """The pulls up to this one came before it, and are abandoned."""
-    first_version: int
-    """So are the weights that were leased before these."""
-    observations: dict[str, int]
-    """Those of each further metric that came before it."""
-
-
-class Pace(Struct, array_like=True):
-    """How fast pulls have come of late."""
-
-    first: int
-    latest: int
-    marks: list[tuple[int, int]]
-    """A few moments, up to a day apart, each with the pulls issued by then."""
-
-
-class Early(Struct, array_like=True):
-    """By arm: the main rewards that have come for pulls whose epochs are open, each less the baseline."""
-
-    pulls: list[int]
-    sums: list[float]
-    squares: list[float]
-    folded: list[int]
-    """The pulls that have left these sums."""
-    events: list[list[int]]
-    """The changes in the rewards of both, by band of age."""
-    suspicion: list[float]
-    """The wealth of the bet that the arm is broken."""
-    bets: int = 0
-
-
-class Progress(Struct, omit_defaults=True):
+class Progress(Counters, Struct, omit_defaults=True):
     """The small part that changes with nearly every call."""
 
     pulls: int = 0
-    observations: int = 0
     pending: int = 0
-    expired: int = 0
-    expired_by_hand: int = 0
-    released: int = 0
-    late: int = 0
-    duplicates: int = 0
     pending_by_arm: dict[int, int] = {}
     last_id: int = 0
     last_issued: int = 0
@@ -196,40 +76,26 @@ class Progress(Struct, omit_defaults=True):
     steering: Steering = field(default_factory=Steering)
     pruned: bool = False
     """Its pulls have been removed."""
-    missed: int = 0
-    """The late rewards that may have happened within their window, and would have changed what their pulls count as."""
     findings: tuple[WarningDetail, ...] | None = None
     """The warnings that need the policy's state, as of the latest fold. The first release stored none."""
     announced: tuple[str, ...] = ()
     """The codes of the critical warnings that have been announced."""
-    refused: int = 0
-    """The rewards of enrolled pulls that were refused for their value or their time."""
-    clipped: int = 0
-    """The rewards that lay outside the range, and count as its nearest end."""
-    arm_conflicts: int = 0
-    """The exposures that showed an enrolled unit another arm."""
-    refused_exposures: int = 0
     calendar: Calendar | None = None
     stretch: Stretch | None = None
     small_ids: bool = False
     """Its ids are paced by its identity. Those of an experiment that format 1 began are too high for that."""
     lessons: int = 0
     """Rises whenever what has been learned is stored."""
-    metric_observations: dict[str, int] = {}
     unmeasured: list[Unmeasured] = []
     measuring: bool = False
     """It has its result, and pulls are still issued and folded."""
     recorded: int | None = None
     """How many epochs the result rests on, if more may have folded since."""
     rollout: Rollout | None = None
-    aliases: int = 0
-    alias_conflicts: int = 0
     pace: Pace | None = None
     last_activity: int = 0
     """When the latest pull was issued or the latest reward counted."""
     early: Early | None = None
-    unexposed: int = 0
-    """The rewards of units that a caller has enrolled, and whose exposures have not arrived."""
 
     @property
     def evidence_epochs(self) -> int:
@@ -331,12 +197,8 @@ class Progress(Struct, omit_defaults=True):
         return range(first, first + count)
 
     def _keep_pace(self, now: int) -> None:
-        pace = self.pace = self.pace or Pace(now, now, [(now, self.pulls)])
-        pace.latest, (marked, _) = max(now, pace.latest), pace.marks[-1]
-        if now == marked:
-            pace.marks[-1] = now, self.pulls
-        elif now - marked >= min((now - pace.first) // _MARKS, _MARKS_APART):
-            pace.marks = [*pace.marks[1 - _MARKS :], (now, self.pulls)]
+        self.pace = self.pace or Pace(now, now, [(now, self.pulls)])
+        self.pace.mark(now, self.pulls)
         self.note_activity(now)
 
     def note_activity(self, now: int) -> None:
@@ -352,41 +214,6 @@ class Progress(Struct, omit_defaults=True):
             for number, count in _counts(epochs):
                 self.epoch(number).pending -= count
 
-    def count_rewards(self, *, observed: int = 0, late: int = 0, missed: int = 0, duplicates: int = 0) -> None:
-        self.observations += observed
-        self.late += late
-        self.missed += missed
-        self.duplicates += duplicates
-
-    def count_values(self, metric: str, observed: int) -> None:
-        self.metric_observations[metric] = self.metric_observations.get(metric, 0) + observed
-
-    def count_outliers(self, *, refused: int = 0, clipped: int = 0) -> None:
-        """`clipped` is negative when sums have come back into the range. The first release did not count them out."""
-        self.refused += refused
-        self.clipped = max(0, self.clipped + clipped)
-
-    def count_exposures(self, *, conflicts: int, refused: int) -> None:
-        self.arm_conflicts += conflicts
-        self.refused_exposures += refused
-
-    def count_aliases(self, *, joined: int = 0, conflicts: int) -> None:
-        self.aliases += joined
-        self.alias_conflicts += conflicts
-
-    def count_unexposed(self, rewards: int) -> None:
-        """Negative when exposures have come after all."""
-        self.unexposed += rewards
-
-    def count_released(self, pulls: int) -> None:
-        self.released += pulls
-
-    def count_expired(self, pulls: int) -> None:
-        self.expired += pulls
-
-    def count_expired_by_hand(self, pulls: int) -> None:
-        self.expired_by_hand += pulls
-
     def note_oldest(self, pull_id: int, number: int) -> None:
         """No pull before this one is pending, so the backlog counts from it."""
         self.oldest_id, self.oldest_number = pull_id, number
@@ -395,38 +222,11 @@ class Progress(Struct, omit_defaults=True):
         """Expiry has dealt with every pull before this id. No later one was issued before `issued`."""
         self.oldest_id, self.oldest_issued = pull_id, issued
 
-    # Early rewards
-
     def count_early_pulls(self, places: int, arms: Ints, sign: int = 1) -> None:
         """The sign is negative for pulls that were released."""
-        if not self.early:
-            zeros = [0] * places
-            self.early = Early([*zeros], [*zeros], [*zeros], [*zeros], [[0] * BANDS for _ in zeros], [*zeros])
+        self.early = self.early or Early.start(places)
         for arm, count in _counts(arms):
             self.early.pulls[arm] += sign * count
-
-    def count_events(self, events: Iterable[tuple[int, int, float, float]]) -> None:
-        """Each is an arm, a band of age, and a pull's reward before and after."""
-        if early := self.early:
-            for arm, band, old, new in events:
-                early.events[arm][band] += new != old
-                early.sums[arm] += new - old
-                early.squares[arm] += new * new - old * old
-
-    def note_suspicion(self, wealths: list[float], events: int) -> None:
-        if self.early:
-            self.early.suspicion, self.early.bets = wealths, self.early.bets + events
-
-    def fold_early(self, epoch: Epoch, baseline: float) -> None:
-        """Take out the pulls of the oldest open epoch, which is about to go."""
-        if not (early := self.early):
-            return
-        tally, pulls, others = epoch.tally, epoch.tally.count + epoch.missing, len(self.open) > 1
-        excess = tally.mean - baseline
-        early.folded = (early.folded + pulls).tolist()
-        early.pulls = (others * (early.pulls - pulls)).tolist()
-        early.sums = (others * (early.sums - tally.count * excess)).tolist()
-        early.squares = (others * (early.squares - tally.squares - tally.count * excess**2)).tolist()
 
     # Leases
 
@@ -461,21 +261,6 @@ class Progress(Struct, omit_defaults=True):
         if calendar := self.calendar:
             calendar.ended, calendar.pulls, calendar.version = calendar.ended + periods, self.pulls, self.version
 
-    def count_left_out(self, exposures: int) -> None:
-        if self.calendar:
-            self.calendar.left_out += exposures
-
-    def set_cohorts_a_period(self, count: int) -> None:
-        if self.calendar:
-            self.calendar.cohorts_a_period = count
-
-    def count_cohort(self) -> bool:
-        """Whether it is the last of its period."""
-        if not (calendar := self.calendar):
-            return False
-        calendar.cohorts = (calendar.cohorts or 0) + 1
-        return calendar.cohorts == (calendar.ended + 1) * calendar.cohorts_a_period
-
     def start_stretch(self, end: int) -> None:
         self.stretch = Stretch(end)
 
@@ -495,27 +280,9 @@ class Progress(Struct, omit_defaults=True):
         if paused and self.calendar and self.calendar.paused is None:
             self.calendar.paused = now
 
-    def set_hold(self, hold: bool) -> None:
-        self.steering.hold_expiry = hold
-
-    def set_traffic(self, before: float, traffic: float, now: int) -> None:
-        steering = self.steering
-        steering.traffic, steering.widest_traffic = traffic, max(steering.widest_traffic, before)
-        steering.narrowed = now if traffic < before else steering.narrowed
-
-    def note_overrides(self, count: int) -> None:
-        self.steering.overridden = count
-        self.steering.overrides_set += 1
-
     def retire(self, arm: int) -> None:
         self.steering.retired = [*self.steering.retired, arm]
         self.replan()
-
-    def withdraw(self, arm: int) -> None:
-        self.steering.withdrawn = [*self.steering.withdrawn, arm]
-
-    def add_arm(self, arm: str) -> None:
-        self.steering.added = [*self.steering.added, arm]
 
     def note_verdict(self, *, answered: bool) -> None:
         self.answered = answered

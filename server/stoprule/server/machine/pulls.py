@@ -12,7 +12,8 @@ from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.inputs import are_units, check_columns
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.periods import keep_time, start_clock
-from stoprule.server.machine.progress import SERVER_DRAWN, OpenEpoch
+from stoprule.server.machine.progress import SERVER_DRAWN
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullState, locate
 from stoprule.server.machine.schedule import DRAWING, next_plan, reason_to_wait, room
 from stoprule.server.machine.state import Experiment

@@ -17,7 +17,8 @@ from stoprule.policies.policy import Policy
 from stoprule.server.machine.events import Event, Finished, Issued
 from stoprule.server.machine.identity import NEVER, Identity, Timetable
 from stoprule.server.machine.ledger import Ledger
-from stoprule.server.machine.progress import OpenEpoch, Progress
+from stoprule.server.machine.progress import Progress
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, new_pulls, reward_column
 from stoprule.wire.types.failures import FailedPreconditionError
 

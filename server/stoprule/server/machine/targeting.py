@@ -35,7 +35,7 @@ def set_overrides(experiment: Experiment, overrides: Mapping[str, str]) -> None:
         ids = experiment.ledger.units.ids([unit for unit in overrides if unit not in experiment.overrides])
         release(experiment, ids[ids > 0].tolist())
         experiment.ledger.units.set_overrides(overrides)
-        experiment.progress.note_overrides(len(overrides))
+        experiment.progress.steering.note_overrides(len(overrides))
 
 
 def overridden_arms(experiment: Experiment, units: Sequence[str] | None = None) -> dict[str, str]:

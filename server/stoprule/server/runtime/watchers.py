@@ -13,7 +13,7 @@ from stoprule.server.machine.events import Deleted, Event, Finished
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import catalog
-from stoprule.server.store.decoding import readable
+from stoprule.server.store.damage import readable
 from stoprule.v1.result_pb2 import Result
 from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.codecs.status_codec import announcement_to_proto

@@ -7,8 +7,8 @@ from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.monitoring.monitor import Monitor
 from stoprule.server.machine.identity import Identity
+from stoprule.server.store.damage import readable
 from stoprule.server.store.database import Database, Row
-from stoprule.server.store.decoding import readable
 from stoprule.v1 import record_pb2
 from stoprule.wire.codecs.record_codec import epoch_from_proto, epoch_to_proto
 

@@ -8,8 +8,8 @@ from stoprule.policies.core.results import Result
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.progress import Progress
 from stoprule.server.store import catalog, schema
+from stoprule.server.store.damage import readable
 from stoprule.server.store.database import Database, Row, Upsert
-from stoprule.server.store.decoding import readable
 from stoprule.v1 import result_pb2, settings_pb2
 from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
 from stoprule.wire.codecs.settings_codec import settings_from_proto, settings_to_proto

@@ -14,7 +14,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Pulls
-from stoprule.server.machine.progress import OpenEpoch
+from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, join, new_pulls
 from stoprule.server.store.database import Database, Row
 

@@ -6,7 +6,7 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stoprule.policies.core.names import as_typed
-from stoprule.views import answers, arms, figures, health, outlook, recommendation, scorecard
+from stoprule.views import answers, arms, figures, health, recommendation, scorecard, timing
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -44,7 +44,7 @@ _TEMPLATES.globals.update(
     arms=arms,
     health=health,
     scorecard=scorecard,
-    outlook=outlook,
+    timing=timing,
     recommendation=recommendation,
     some=figures.some,
 )

@@ -9,7 +9,7 @@ from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.views import answers, health, outlook
+from stoprule.views import answers, health, timing
 from stoprule.views.arms import MOST_ROWS
 from stoprule.views.figures import moment, number, span
 from stoprule.views.recommendation import Recommendation, other_warnings, recommend
@@ -36,7 +36,7 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line()
     out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
     out.line(f"Result: {answers.ending(status.result)}" if status.result else answers.progress(status))
-    for sentence in outlook.waits(status):
+    for sentence in timing.waits(status):
         out.line(sentence)
     _show_details(other_warnings(status, advice), out)
     out.line()
