@@ -13,7 +13,7 @@ from stoprule.wire.types.status import State
 
 ATTENTION = "attention"
 """A tab beside those of the states."""
-_CHECKS_AT_ONCE, _CHECKING_SECONDS = 100, 0.25
+_CHECKS_AT_ONCE, _BRIEF_SECONDS, _LONGER_SECONDS = 100, 0.1, 1.5
 _TRUSTED_SECONDS = 600
 """Some warnings come with time alone, so a running experiment is looked at again after this long."""
 
@@ -49,7 +49,7 @@ class Directory:
         entries, wanted = [entry for entry in everything if entry.name.startswith(prefix)], search.strip().casefold()
         if wanted or label.strip():
             entries = await self._matching(entries, wanted, label.strip())
-        await self._check(entries, thoroughly=tab == ATTENTION)
+        await self._check(entries, _LONGER_SECONDS if tab == ATTENTION else _BRIEF_SECONDS)
         checks = [(entry, self._checks.get(entry.key)) for entry in entries]
         flagged = [entry for entry, check in checks if check and check.needs_attention]
         shown = flagged if tab == ATTENTION else [entry for entry in entries if tab in ("", entry.state)]
@@ -68,8 +68,8 @@ class Directory:
             if (entry.key in found or wanted in entry.name.casefold()) and (not label or entry.key in labelled)
         ]
 
-    async def _check(self, entries: list[catalog.Entry], *, thoroughly: bool) -> None:
-        """For a moment, the longest unchecked first. If `thoroughly`, for as long as any has never been checked."""
+    async def _check(self, entries: list[catalog.Entry], seconds: float) -> None:
+        """The longest unchecked first. The page's next refresh goes on where this stops."""
         now, never = time.monotonic(), _Check(-1, -1, False)
         stale = [
             entry
@@ -80,7 +80,7 @@ class Directory:
         stale.sort(key=lambda entry: self._checks.get(entry.key, never).time)
         for start in range(0, len(stale), _CHECKS_AT_ONCE):
             some = stale[start : start + _CHECKS_AT_ONCE]
-            if time.monotonic() > now + _CHECKING_SECONDS and not (thoroughly and some[0].key not in self._checks):
+            if time.monotonic() > now + seconds:
                 return
             statuses = await brief_statuses(self._writer, [entry.key for entry in some])
             for entry, status in zip(some, statuses, strict=True):
