@@ -40,7 +40,7 @@ class Caller:
         self._experiment = sdk.Client(address).create(name, **ENDLESS, **settings)
         self._stub = ExperimentServiceStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
         self._prepare = getattr(self, work)
-        for _ in range(10):  # Epochs are tiny at first, so that an experiment starts with a burst of folds.
+        for _ in range(20):  # Epochs are tiny at first, so that an experiment starts with a burst of folds.
             (self.by_id if work.startswith("one") else self._prepare)()()
 
     def turn(self, seconds: float) -> list[float]:

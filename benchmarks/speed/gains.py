@@ -13,12 +13,13 @@ from tests.support.servers import ServerProcess
 
 TURN_SECONDS = 0.4
 ROWS = {
-    "one": ("One caller", 1),
-    "one_by_unit": ("One caller by unit", 1),
     "by_id": ("Batches by pull id", caller.BATCH),
     "by_unit": ("Batches by unit", caller.BATCH),
     "exposures": ("Local exposures", caller.BATCH),
+    "one": ("One caller", 1),
+    "one_by_unit": ("One caller by unit", 1),
 }
+"""The batches come first, so that both stores' logs have grown to their full size when single commits are timed."""
 
 
 def beside_the_release(rig: Rig) -> Iterator[str]:

@@ -67,7 +67,7 @@ async def test_the_cache_is_bounded_by_size_and_what_it_drops_goes_on(tmp_path, 
 
     def noting(self, cached, era):
         put(self, cached, era)
-        kept.append({each.experiment.identity.name for each in self._kept.values()})
+        kept.append({each.experiment.identity.name for each, _ in self._kept.values()})
 
     monkeypatch.setattr(writer, "WRITERS_CACHE_BYTES", 200_000)
     monkeypatch.setattr(cache.Cache, "put", noting)

@@ -106,7 +106,7 @@ def serve(
     gc.freeze()
     gc.set_threshold(20_000)
     # A call changes threads many times, and each time it may wait this long for one that is busy.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.001)
     uvloop.run(_run(config))
 
 

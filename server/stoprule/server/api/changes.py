@@ -1,9 +1,7 @@
 """The calls that change one experiment. Each decodes its request, applies it, and encodes the reply."""
 
-import threading
 from collections.abc import Mapping
-
-from cachetools import LRUCache, cached
+from weakref import WeakKeyDictionary
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Result
@@ -20,23 +18,30 @@ from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 
+_results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
+"""Each is encoded once, for as long as its experiment stays in memory."""
+
 
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
     unit = request.unit if request.HasField("unit") else None
     covariate = request.covariate if request.HasField("covariate") else None
-    return pull_to_proto(pulls.next_pull(experiment, unit, now, covariate), _encoder(request))
+    return pull_to_proto(
+        pulls.next_pull(experiment, unit, now, covariate), _encoder(experiment, has_result=request.has_result)
+    )
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
     if not request.units:
         return batch_to_proto(
-            pulls.next_batch(experiment, request.count, now, covariates_in(request)), _encoder(request)
+            pulls.next_batch(experiment, request.count, now, covariates_in(request)),
+            _encoder(experiment, has_result=request.has_result),
         )
     if request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
     units = request.units[:]
     return batch_to_proto(
-        without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units), _encoder(request)
+        without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units),
+        _encoder(experiment, has_result=request.has_result),
     )
 
 
@@ -71,7 +76,7 @@ def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int
 
 
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
-    return lease_to_proto(leases.lease(experiment, now), _encode_once)
+    return lease_to_proto(leases.lease(experiment, now), _encoder(experiment))
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
@@ -146,18 +151,15 @@ def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
     return status_to_proto(describe(experiment, now))
 
 
-def _encoder(request: pulls_pb2.NextRequest | pulls_pb2.NextBatchRequest) -> Encode:
-    return (lambda _: result_pb2.Result()) if request.has_result else _encode_once
+def _encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:
+    def encode(result: Result) -> result_pb2.Result:
+        if has_result:
+            return result_pb2.Result()
+        if experiment not in _results:
+            _results[experiment] = result_to_proto(result)
+        return _results[experiment]
 
-
-def _encode_once(result: Result) -> result_pb2.Result:
-    return _with_message(result)[1]
-
-
-@cached(LRUCache(64), key=id, lock=threading.Lock())
-def _with_message(result: Result) -> tuple[Result, result_pb2.Result]:
-    """Holding the result keeps its `id` from going to another."""
-    return result, result_to_proto(result)
+    return encode
 
 
 def _metric(request: pulls_pb2.ReportRequest | pulls_pb2.ReportBatchRequest) -> str | None:

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -56,18 +57,23 @@ class Dispatcher:
 
     def identify(self, path: str, headers: Iterable[tuple[str, Any]]) -> Peer:
         """It needs no body, so a stranger's is never read."""
-        token, declared = "", set[str]()
+        token = declared = ""
         for name, value in headers:
             if (name := name.lower()) == "authorization":
                 token = bearer(value)
             elif name == FEATURES_HEADER:
-                declared.update(value.replace(",", " ").split())
+                declared += f",{value}"
         try:
-            return Peer(self._tokens.grant(token) if self._tokens else EVERYTHING, frozenset(declared))
+            return Peer(self._tokens.grant(token) if self._tokens else EVERYTHING, _names(declared))
         except UnauthenticatedError:
             if endpoint := self.endpoints.get(path):
                 endpoint.count_stranger()
             raise
+
+
+@lru_cache(maxsize=64)
+def _names(header: str) -> frozenset[str]:
+    return frozenset(header.replace(",", " ").split())
 
 
 class Endpoint:

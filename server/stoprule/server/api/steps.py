@@ -4,6 +4,7 @@ Nearly every call is one step. A large batch takes a step for each part, and eac
 ended. So a retry gets the first replies of the parts that were done, and goes on from there.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,7 +82,7 @@ class Change(Generic[M]):
             if is_part:
                 reply, place = self._apply_part(experiment, request, total, place, now)
             else:
-                reply, place = self.apply(experiment, request, now), _Place(place.uid, total)
+                reply, place = self.apply(experiment, request, now), _DONE
             if (self.always_keep or is_part or ledger.writes != writes) and not progress.pruned:
                 receipt.keep(ledger, reply, place.start if is_part else 0)
         opened = progress.folded + len(progress.open) if progress.can_fold else 0
@@ -115,6 +116,9 @@ class _Place(NamedTuple):
     seconds: float = 0
     opened: int = 0
     """If an epoch could fold and had no time to: how many epochs there are."""
+
+
+_DONE = _Place("", sys.maxsize)
 
 
 def _needs_parts(experiment: Experiment, request: Any, total: int) -> bool:

@@ -1,6 +1,7 @@
 """Hands gRPC calls to the dispatcher."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -19,6 +20,7 @@ class Router(grpc.aio.ServerInterceptor):
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
+        self._serving = lru_cache(maxsize=1_024)(_serving)
 
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
@@ -29,7 +31,7 @@ class Router(grpc.aio.ServerInterceptor):
             except StopruleError as error:
                 return _refusing(to_status(error))
             if endpoint := self._dispatcher.endpoints.get(details.method):
-                return _serving(endpoint, peer)
+                return self._serving(endpoint, peer)
         return await continuation(details)
 
 

@@ -1,9 +1,8 @@
 """The experiments that stay in memory between transactions: those last used, up to a size."""
 
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
-
-from cachetools import LRUCache
 
 from stoprule.server.machine.state import Experiment
 from stoprule.server.store.sql_ledger import SqlLedger
@@ -42,19 +41,27 @@ class Cache:
         self.era = 0
         """Rises when all is forgotten."""
         self._lock = threading.Lock()
-        self._kept: LRUCache[int, Cached] = LRUCache(size, lambda cached: min(cached.size, size))
+        self._size = self._room = size
+        self._kept: OrderedDict[int, tuple[Cached, int]] = OrderedDict()
+        """Each with its size, and the one last used at the end."""
 
     def take(self, key: int) -> Cached | None:
         with self._lock:
-            return self._kept.pop(key, None)
+            cached, size = self._kept.pop(key, (None, 0))
+            self._room += size
+            return cached
 
     def put(self, cached: Cached, era: int) -> None:
-        """The `era` is that in which its transaction began."""
+        """The `era` is that in which its transaction began. One that is too large for the cache has it alone."""
+        size = cached.size
         with self._lock:
-            if era == self.era:
-                self._kept[cached.ledger.key] = cached
+            if era == self.era and cached.ledger.key not in self._kept:
+                self._room -= size
+                while self._room < 0 and self._kept:
+                    self._room += self._kept.popitem(last=False)[1][1]
+                self._kept[cached.ledger.key] = cached, size
 
     def clear(self) -> None:
         with self._lock:
-            self.era += 1
+            self.era, self._room = self.era + 1, self._size
             self._kept.clear()

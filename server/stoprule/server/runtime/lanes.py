@@ -69,6 +69,11 @@ class Lanes:
         self._jobs[job.name].append(job)
         self.waiting += 1
 
+    def take_only(self, job: Job) -> Turn:
+        """As `add` and `take`, when there is no other job."""
+        self._jobs[job.name] = deque()
+        return Turn(Pace.SLOW if job.name in self._slow else Pace.QUICK, [job], job.queued)
+
     def take(self, pace: Pace) -> Turn:
         """Quick lanes go together, a job from each in rotation. Any other lane goes alone."""
         ready, jobs = self.ready[pace], list[Job]()

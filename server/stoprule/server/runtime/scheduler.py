@@ -50,8 +50,11 @@ class Scheduler:
         self, name: str, work: Callable[[Repository, int], Any], request_id: str, *, slow: bool
     ) -> asyncio.Future[Any]:
         job = Job(name, work, request_id, self._loop.create_future())
-        self.lanes.add(job, slow=slow)
-        self._dispatch()
+        if self.lanes or slow or self._gathered > job.queued or not self._paces:
+            self.lanes.add(job, slow=slow)
+            self._dispatch()
+        else:
+            self._start(self.lanes.take_only(job))
         return job.future
 
     def hang_up_on_silence(self) -> None:
@@ -73,11 +76,7 @@ class Scheduler:
         for pace in self._paces.copy():
             if self._idle and self.lanes.ready[pace] and (start := self._start_of(pace)) is not None:
                 if start <= now:
-                    worker = self._idle.pop()
-                    turn = self._busy[worker] = self.lanes.take(pace)
-                    worker.start(turn)
-                    self._paces.remove(pace)
-                    self._paces.append(pace)
+                    self._start(self.lanes.take(pace))
                     start = now + OVERTAKE_SECONDS
                 if self.lanes.ready[pace]:
                     soonest = min(start, soonest or start)
@@ -85,6 +84,12 @@ class Scheduler:
             if self._timer:
                 self._timer.cancel()
             self._alarm, self._timer = soonest, self._loop.call_later(max(soonest - now, 0.001), self._wake)
+
+    def _start(self, turn: Turn) -> None:
+        self._paces.remove(turn.pace)
+        self._paces.append(turn.pace)
+        self._busy[worker := self._idle.pop()] = turn
+        worker.start(turn)
 
     def _start_of(self, pace: Pace) -> float | None:
         """When the next turn of this pace may start, or None if one must end first."""
@@ -116,7 +121,8 @@ class Scheduler:
                 job.future.set_exception(job.error)
             else:
                 job.future.set_result(job.value)
-        self._dispatch()
+        if self.lanes.waiting:
+            self._dispatch()
         if not self._paces:  # It was still at work when the others were stopped.
             worker.stop()
         for event in events:
