@@ -137,3 +137,5 @@ def table(runner: Runner, data: Path) -> None:
 
     headers = ["Instance", "Runs", "`auto`, without", "`auto`, with", "With / without", "GrowthBook, with"]
     report.table("Covariates", [*headers, "Its with / without", "`auto` / GrowthBook", "Wrong, each"], rows())
+    if not (data / MMLU_PRO).exists():
+        print(f"\nSkipped the pairs of models: they need {data / MMLU_PRO}. docs/benchmarks.md says where to get it.")
