@@ -96,7 +96,9 @@ def covariates(runner: Runner, failures: list[str]) -> None:
 
 def delays(runner: Runner, failures: list[str]) -> None:
     def cell(name: str, delayed: windows.Delayed) -> str:
-        return judged(name, [end.wrong for end in runner.repeat(name, partial(windows.run, delayed), RUNS)], failures)
+        return judged(
+            name, [end.wrong for end in runner.repeat(name, partial(windows.run, delayed), LIMIT_RUNS)], failures
+        )
 
     late = ("The first arm converts late", "The second does")
     rows = (

@@ -21,8 +21,8 @@ _BELL = Resample(beta(0.52 * 98.84, 0.48 * 98.84).ppf((np.arange(200) + 0.5) / 2
 LARGE = Case("One at 0.6 among 29 at -0.3; threshold 0, delta 0.01", (0.6, *[-0.3] * 29), AboveThreshold(0), UNIT, 0.01)
 STEADY = Case("0 to 1, mean 0.52, deviation 0.05, a beta; threshold 0.5", (_BELL,), AboveThreshold(0.5), Bounded(0, 1))
 SPIKY = Case("The same, at the mean and the two ends", (Spread(0.52, 0.05),), AboveThreshold(0.5), Bounded(0, 1))
-NORMAL = Case("`Continuous`, 0 against 0.06, deviation 1", (0.0, 0.06), BeatsControl(CONTROL), Continuous())
-SHIFTED = Case("`Continuous`, 5 against 5.06", (5.0, 5.06), BeatsControl(CONTROL), Continuous())
+NORMAL = Case("`Continuous`, 0 against 0.054, deviation 1", (0.0, 0.054), BeatsControl(CONTROL), Continuous())
+SHIFTED = Case("`Continuous`, 5 against 5.054", (5.0, 5.054), BeatsControl(CONTROL), Continuous())
 
 
 def streamed(case: Case, version: int, rng: np.random.Generator) -> int:
