@@ -26,7 +26,7 @@ class Metrics:
         self.commit_seconds = Histogram(
             "stoprule_commit_seconds", "Time to make a transaction durable.", buckets=_SECONDS, registry=registry
         )
-        self.queue_depth = Gauge("stoprule_queue_depth", "Calls that wait for the next transaction.", registry=registry)
+        self.queue_depth = Gauge("stoprule_queue_depth", "Calls that wait for their turn.", registry=registry)
         self.store_errors = Counter("stoprule_store_errors_total", "Transactions the store failed.", registry=registry)
         self._pulls = Counter("stoprule_pulls_total", "Pulls issued.", registry=registry)
         self._expired = Counter("stoprule_expired_total", "Pulls that expired with no reward.", registry=registry)
