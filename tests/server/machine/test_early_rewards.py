@@ -155,3 +155,13 @@ def test_what_is_kept_does_not_grow_with_the_pulls():
     shop = Shop(0.3)
     shop.run(10)
     assert len(codec.encode(shop.driver.progress.early)) < 200
+
+
+def test_rewards_that_come_one_by_one_count_as_in_a_batch():
+    singly, together = (Shop(0, policy="fixed").driver for _ in range(2))
+    for pull_id in singly.next_batch(300).ids[::3]:
+        singly.report(pull_id, 1)
+    together.report_batch(together.next_batch(300).ids[::3], [1.0] * 100)
+    assert singly.progress.early.bets == together.progress.early.bets == 100
+    assert singly.status().arms == together.status().arms
+    assert all(arm.provisional_mean for arm in singly.status().arms)

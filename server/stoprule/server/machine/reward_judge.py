@@ -73,6 +73,8 @@ class RewardJudge:
         record["reward"], record["state"] = reward, PullState.REPORTED
         self._observed += 1
         experiment.settle(pull)
+        if experiment.baseline is not None:
+            note_events(experiment, pull, np.array([np.nan]), self._now)
         return True
 
     def _judge(self, pulls: PullRecords, places: Ints, rewards: Floats, happened: Ints) -> Ints:
