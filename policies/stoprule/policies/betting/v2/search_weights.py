@@ -1,4 +1,4 @@
-"""How the wealth is split over the stakes when many arms are searched for one that passes a threshold (section 14)."""
+"""How the wealth is split over the stakes when many arms are searched for one that passes a threshold (section 15)."""
 
 import numpy as np
 

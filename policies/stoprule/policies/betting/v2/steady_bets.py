@@ -1,4 +1,4 @@
-"""Bets on bounded rewards that vary far less than their range allows (section 14)."""
+"""Bets on bounded rewards that vary far less than their range allows (section 15)."""
 
 import numpy as np
 
