@@ -10,7 +10,17 @@ from tempfile import TemporaryDirectory
 
 import grpc
 
-from stoprule.client import AboveThreshold, BeatsControl, BestArm, Binary, Bounded, Continuous, SubGaussian
+from stoprule.client import (
+    AboveThreshold,
+    BeatsControl,
+    BestArm,
+    Binary,
+    Bounded,
+    Continuous,
+    Metric,
+    NoWorseThan,
+    SubGaussian,
+)
 from stoprule.policies import available
 from stoprule.server.store import schema
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
@@ -41,6 +51,8 @@ async def fill(server):
         "threshold": {"goal": AboveThreshold(0.5, 0.1), "reward": SubGaussian(0.5), "labels": {"team": "é"}},
         "control": {"goal": BeatsControl("a", 0.1, 0.1), "reward": Continuous(), "floors": {"a": 0.2}},
         "window": {"goal": BeatsControl("a", 0, 0.1), "reward": Bounded(0, 1), "grace": DAY, **window},
+        "weekly": {"goal": BeatsControl("a", 0, 0.1), "reward": Bounded(0, 1, clip=True), "period": 7 * DAY},
+        "traffic": {**best, "overrides": {"tester": "c"}, "after_result": "keep"},
     }
     for name, settings in running.items():
         experiment = await client.create(name, ARMS, **{"max_pulls": 3_000} | settings, delta=1e-6, seed=1)
@@ -52,11 +64,29 @@ async def fill(server):
     await play(await client.create("finished", ARMS, **best), 300)
     cohorts = await client.create("cohorts", ARMS, **best)
     await cohorts.report_aggregate("mon", weights=dict.fromkeys(ARMS, 1), sums=dict.fromkeys(ARMS, (9, 3)))
+    await _fill_with_metrics(client)
     leased = await client.create("leased", ARMS, **best, **window, lease=DAY)
     await leased.report(unit="early", reward=1)
     async with grpc.aio.insecure_channel(server.address) as channel:
         await expose(ExperimentServiceStub(channel), "leased", ["u"])
     return pending
+
+
+async def _fill_with_metrics(client):
+    """One that runs and one that is rolled out, each with a guardrail, a measured metric and a covariate."""
+    metrics = {"refund": Metric(Binary(), NoWorseThan("a", 0.2, 0.1, minimize=True)), "spend": Metric(Continuous())}
+    for name, delta in (("guarded", 1e-80), ("rolled-out", 0.05)):
+        experiment = await client.create(
+            name, ARMS, BeatsControl("a", 0, 0.1), Binary(), metrics=metrics, delta=delta, seed=1
+        )
+        for turn in range(4):
+            if turn == 3 and name == "rolled-out":
+                await experiment.rollout("b", holdout=0.3)
+            keen = [float(place % 2) for place in range(300)]
+            if batch := await experiment.next_batch(300, covariates=keen):
+                await experiment.report_batch(batch.ids, [0] * 300, metric="refund")
+                await experiment.report_batch(batch.ids, keen, metric="spend")
+                await experiment.report_batch(batch.ids, list(map(max, keen, rewards(batch.arms))))
 
 
 async def facts(client):

@@ -9,6 +9,7 @@ import math
 from bisect import bisect_right
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from random import Random
 from statistics import NormalDist
 
@@ -280,13 +281,14 @@ async def begin(db):
         assert [status.name async for status in server.client.list(state="finished")] == []
 
 
-async def finish(db):
-    """Run the other days, and give each experiment's export."""
+async def finish(db, has_caught_up=lambda now: True):
+    """Run the other days, and give each experiment's export. Today's server may fold some time after it expires."""
     now = START
     async with serving(db, lambda: now) as server:
         for day in range(1, DAYS + 1):
             now = START + day * 86_400 * 10**9
             await soon(lambda: _windows_are_closed(server.client))
+            await soon(partial(has_caught_up, now))
             if day < DAYS:
                 await _run_day(server, day)
         experiments = [await server.client.experiment(name) for name in SCENARIOS]

@@ -14,8 +14,7 @@ from tests.release.scenarios import expose
 from tests.support.embedded import serving
 
 NEWEST = len(schema.MIGRATIONS)
-FROZEN = range(1, NEWEST + (FOLDER / f"format-{NEWEST}.json").exists())
-"""Every format has a frozen store, but the newest gets its own only when it is released."""
+FROZEN = range(1, NEWEST + 1)
 
 
 @pytest.fixture(params=FROZEN)

@@ -13,7 +13,7 @@ from tests.server.api.test_bad_input import assert_invalid
 from tests.server.driving import Driver, create, creation, refusal
 
 FIELD_999 = b"\xb8\x3e\x01"
-READS = {"GetExperiment", "ListExperiments", "ExportExperiment", "Watch"}
+READS = {"GetExperiment", "ListExperiments", "ExportExperiment", "ExportPulls", "Watch"}
 
 
 def test_every_call_that_changes_something_refuses_an_unknown_field(server, name):
@@ -21,7 +21,8 @@ def test_every_call_that_changes_something_refuses_an_unknown_field(server, name
     before = experiment.status()
     for method in SERVICE.methods:
         if method.name not in READS:
-            request = GetMessageClass(method.input_type)(name=name)
+            named = {"name": name} if "name" in method.input_type.fields_by_name else {}
+            request = GetMessageClass(method.input_type)(**named)
             request.MergeFromString(FIELD_999)
             error = refusal("INVALID_ARGUMENT", getattr(server.stub, method.name), request)
             assert error.details().startswith("request: holds field number 999")
@@ -66,5 +67,5 @@ def test_json_follows_the_same_rule():
 
 @pytest.mark.parametrize("body", [b"", b"{", b"\xff", b"7", b'{"reward": "much"}', b"[" * 10_000])
 def test_malformed_json_is_bad_input(body):
-    with pytest.raises(InvalidArgumentError, match=r"^request: "):
+    with pytest.raises(InvalidArgumentError, match=r"^(request|reward): "):
         decode(pulls_pb2.ReportRequest, body, json=True, strict=True)

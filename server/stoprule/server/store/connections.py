@@ -7,7 +7,7 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
+from psycopg_pool import ConnectionPool, PoolClosed
 
 from stoprule.server.store.database import StoreError
 
@@ -58,6 +58,8 @@ class Connections:
                 )
         try:
             return pool, pool.getconn()
+        except PoolClosed:  # Another thread has just dropped it.
+            return self.take()
         except psycopg.Error:
             self.drop(pool)
             raise

@@ -44,6 +44,8 @@ _END_FROZEN = f"""
             AND classid = {_LOCK >> 32} AND objid = {_LOCK & 0xFFFFFFFF})
 """
 
+_LEAST_SKEW = 250 * 10**6
+
 
 class Postgres(Database):
     """It has a connection from the replica's pool only while it is in a transaction."""
@@ -258,7 +260,9 @@ class Postgres(Database):
             self._borrowed = self._asked = None
 
     def _read_clock(self, micros: int) -> None:
-        self.skew = micros * 1_000 - time.time_ns()
+        """A small difference is only the time that the reply took, and would make the clock jitter."""
+        skew = micros * 1_000 - time.time_ns()
+        self.skew = skew if abs(skew) > _LEAST_SKEW else 0
 
     def _send_before(self, sql: str) -> None:
         if self._unsent and any(upsert.table in sql for upsert in self._unsent):
