@@ -13,9 +13,9 @@ demo: .venv/installed ## Drive four experiments through a real server
 	$(BIN)/stoprule demo
 
 test: .venv/with-test ## Run the quick tests
-	$(BIN)/pytest -n auto -m 'not faults'
+	$(BIN)/pytest -n auto --dist worksteal -m 'not faults'
 
-test-faults: .venv/with-test ## Run the slow tests of faults
+test-faults: .venv/with-test ## Run the slow tests: faults, restarts and whole programs
 	$(BIN)/pytest -n auto -m faults
 
 test-long: .venv/with-test ## Kill the server 1,000 times, run its tests on PostgreSQL, and judge error rates at full power

@@ -83,6 +83,7 @@ def test_the_files_fit_the_compose_services():
 
 
 @pytest.mark.filterwarnings("ignore:.*may never end")  # That gives the series of warnings a sample.
+@pytest.mark.faults
 async def test_every_query_has_data_and_two_replicas_count_once(postgres, tmp_path):
     url = postgres.new_database()
     async with (

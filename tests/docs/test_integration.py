@@ -2,10 +2,14 @@
 
 import re
 
+import pytest
+
 from stoprule.wire.types.lease import assign, bucket
 from tests.support.docs import ROOT, code_blocks, run_page
 
 PAGE = "docs/integration.md"
+
+pytestmark = pytest.mark.faults
 
 
 def test_the_guide_prints_what_its_comments_say(own_server):

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.docs import code_blocks, run_page
+
+pytestmark = pytest.mark.faults
 
 
 def test_the_python_example_prints_what_its_comment_says(own_server):

@@ -10,6 +10,8 @@ from tests.cli.running import Cli
 
 FOLDER = Path(__file__).parents[2] / "examples" / "canary"
 
+pytestmark = pytest.mark.faults
+
 
 @pytest.mark.parametrize(
     ("flag", "code", "decision"),

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.docs import run_python
+
+pytestmark = pytest.mark.faults
 
 
 def test_the_shop_ships_the_safe_page_and_not_the_one_that_converts_best(server):

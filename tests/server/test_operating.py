@@ -12,6 +12,8 @@ from tests.support.servers import eventually, stoprule
 
 SERVICE = "stoprule.v1.ExperimentService"
 
+pytestmark = pytest.mark.faults
+
 
 def metric(server, series, **labels):
     return sum(

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import urllib.request
 
+import pytest
+
 from tests.support.servers import stoprule
 
 
@@ -22,6 +24,7 @@ def test_the_demo_certifies_four_answers_and_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.faults
 def test_keep_serves_the_page_until_it_is_interrupted(tmp_path):
     command = [sys.executable, "-m", "stoprule.cli", "demo", "--keep"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}

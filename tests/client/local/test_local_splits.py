@@ -75,6 +75,7 @@ class Lossy(dict):
         return stored
 
 
+@pytest.mark.faults
 def test_moving_weights_raise_no_alarm_and_exposures_missing_from_one_arm_do(create):
     experiment, store, units = create("ratio"), Lossy(), count()
     local = experiment.local(store=store)

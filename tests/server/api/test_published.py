@@ -20,6 +20,7 @@ def settings(policy):
 
 
 @pytest.mark.parametrize(("policy", "rates"), [("pseeb", [0.1, 0.8, 0.2]), ("gap-entropy", [0.2, 0.8, 0.4])])
+@pytest.mark.faults
 def test_sixteen_callers_and_a_restart_reach_the_right_answer(own_server, name, policy, rates):
     rates, reported = dict(zip("abc", rates, strict=True)), []
     with Client(own_server.address) as client:
@@ -75,6 +76,7 @@ def test_creation_warns_of_a_hopeless_cost_and_refuses_what_does_not_fit(server,
     assert "only a simulation" in refusal("INVALID_ARGUMENT", create, server, name + "!", **unproven).details()
 
 
+@pytest.mark.faults
 def test_the_brackets_come_from_the_seed_and_survive_a_restart(own_server):
     arms = tuple(map(str, range(50)))
     one, same, other = (

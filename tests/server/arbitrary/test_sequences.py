@@ -17,6 +17,8 @@ from tests.support.embedded import serving, soon
 STEPS = 300
 REFUSALS = {"INVALID_ARGUMENT", "NOT_FOUND", "ALREADY_EXISTS", "FAILED_PRECONDITION"}
 
+pytestmark = pytest.mark.faults
+
 
 class Store:
     """A second, read-only look at the server's file."""

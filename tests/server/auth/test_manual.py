@@ -14,6 +14,8 @@ from tests.support.servers import ServerProcess
 
 PAGE = "docs/operations.md"
 
+pytestmark = pytest.mark.faults
+
 
 def commands(url):
     """The arguments of each, with this database and on loopback."""

@@ -58,6 +58,7 @@ async def test_with_mutual_tls_only_healthz_needs_no_certificate(tmp_path, ident
             await status(server, "/metrics", identities.stranger)
 
 
+@pytest.mark.faults
 def test_the_command_takes_certificates_and_tokens_together_and_logs_no_token(tmp_path, identities, tokens):
     own = identities.server
     flags = ["--tls-cert", own.cert, "--tls-key", own.key, "--tls-client-ca", own.ca, "--tokens", tokens]

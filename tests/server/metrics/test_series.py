@@ -73,6 +73,7 @@ async def test_the_cap_keeps_running_experiments_first(tmp_path, cap, experiment
     assert seen.value("stoprule_arms_left_out") == arms_left_out
 
 
+@pytest.mark.faults
 async def test_deleted_and_unknown_experiments_leave_no_series(embedded, request):
     async def ask_for_unknown(name):
         with suppress(NotFoundError):

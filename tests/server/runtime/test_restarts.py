@@ -11,6 +11,8 @@ from stoprule.v1 import service_pb2
 from tests.server.driving import Driver, coins, create, creation, refusal
 from tests.support.servers import ServerProcess, eventually
 
+pytestmark = pytest.mark.faults
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -102,6 +102,7 @@ def test_5000_arms_are_ranked_paged_and_searched_on_a_phone(page, server, name):
     experiment.delete()
 
 
+@pytest.mark.faults
 def test_it_refreshes_in_place_and_loads_nothing_from_elsewhere(page, server, name):
     experiment = create(server, name)
     experiment.play(coins({"a": 0.5, "b": 0.5}), 100)
@@ -117,6 +118,7 @@ def test_it_refreshes_in_place_and_loads_nothing_from_elsewhere(page, server, na
     assert set(hosts) == {server.http_address}
 
 
+@pytest.mark.faults
 def test_it_says_when_it_is_out_of_date(page, server):
     page.open("/")
     page.browser.set_network_conditions(offline=True, latency=0, throughput=0)
