@@ -82,8 +82,7 @@ class Caller:
     def metrics(self) -> Step:
         def step() -> None:
             ids = self._experiment.next_batch(BATCH).ids
-            for metric in (*_METRICS, None):
-                self._experiment.report_batch(ids, _rewards(), metric=metric)
+            self._experiment.report_batch(ids, _rewards(), metrics={name: _rewards() for name in _METRICS})
 
         return step
 

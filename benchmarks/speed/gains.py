@@ -30,7 +30,6 @@ def beside_the_release(rig: Rig) -> Iterator[str]:
 
 
 def further_metrics(rig: Rig) -> Iterator[str]:
-    """Each metric takes a call of its own, so a batch with five takes seven calls, and one with none takes two."""
     with rig.servers("old", released=True) as old, rig.servers() as new:
         theirs, none, five = _compare(rig, (old[0], "by_id"), (new[0], "by_id"), (new[0], "metrics"))
     yield f"Five further metrics: {_against(five, none, caller.BATCH, 'none')}"

@@ -31,8 +31,9 @@ def main() -> None:
         while (batch := experiment.next_batch(REQUESTS_AT_ONCE)).result is None:
             latencies = [medians[arm] * rng.lognormvariate(0, 0.5) for arm in batch.arms]
             if latencies:
-                experiment.report_batch(batch.ids, [latency > OBJECTIVE_MS for latency in latencies])
-                experiment.report_batch(batch.ids, [rng.random() < errors[arm] for arm in batch.arms], metric="error")
+                slow = [latency > OBJECTIVE_MS for latency in latencies]
+                failed = [rng.random() < errors[arm] for arm in batch.arms]
+                experiment.report_batch(batch.ids, slow, metrics={"error": failed})
             if batch.wait:
                 time.sleep(batch.wait.retry_after.total_seconds())
             served.update(batch.arms)

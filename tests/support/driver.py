@@ -98,10 +98,13 @@ class Driver:
 
     def report_batch(self, ids, rewards, times=(), metric=None):
         """Each column is a list, and not an array."""
-        return intake.report_batch(self.experiment, ids, [], rewards, times, self.now, metric)
+        return intake.report_batch(self.experiment, ids, [], {metric: rewards}, times, self.now)
 
     def report_units(self, units, rewards, times=(), metric=None):
-        return intake.report_batch(self.experiment, [], units, rewards, times, self.now, metric)
+        return intake.report_batch(self.experiment, [], units, {metric: rewards}, times, self.now)
+
+    def report_columns(self, ids, columns, units=()):
+        return intake.report_batch(self.experiment, ids, units, columns, (), self.now)
 
     def report_cohort(self, cohort, weights, sums, time=None, metrics=None, covariates=None):
         began = time and time * 1_000

@@ -570,6 +570,27 @@ class ReportBatchRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___MetricValues: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___MetricValues | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
@@ -579,6 +600,7 @@ class ReportBatchRequest(_message.Message):
     EVENT_TIME_MICROS_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
     EXPOSED_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -593,7 +615,7 @@ class ReportBatchRequest(_message.Message):
 
     @_builtins.property
     def rewards(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The reward of each."""
+        """The reward of each. It may be left out if `metrics` is given."""
 
     @_builtins.property
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -609,6 +631,10 @@ class ReportBatchRequest(_message.Message):
         ago, so that its exposure should have arrived. Leave it empty if none was.
         """
 
+    @_builtins.property
+    def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricValues]:
+        """Further metrics of the same pulls, by name. It cannot be given together with `metric`."""
+
     def __init__(
         self,
         *,
@@ -621,16 +647,41 @@ class ReportBatchRequest(_message.Message):
         event_time_micros: _abc.Iterable[_builtins.int] | None = ...,
         metric: _builtins.str | None = ...,
         exposed: _abc.Iterable[_builtins.bool] | None = ...,
+        metrics: _abc.Mapping[_builtins.str, Global___MetricValues] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "event_time_micros", b"event_time_micros", "exposed", b"exposed", "metric", b"metric", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "event_time_micros", b"event_time_micros", "exposed", b"exposed", "metric", b"metric", "metrics", b"metrics", "name", b"name", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
     _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
 
 Global___ReportBatchRequest: _TypeAlias = ReportBatchRequest  # noqa: Y015
+
+@_typing.final
+class MetricValues(_message.Message):
+    """A column of one further metric."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A value for each item of the batch."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MetricValues: _TypeAlias = MetricValues  # noqa: Y015
 
 @_typing.final
 class ReportBatchResponse(_message.Message):
@@ -641,7 +692,9 @@ class ReportBatchResponse(_message.Message):
     FATES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def fates(self) -> _containers.RepeatedScalarFieldContainer[Global___Fate.ValueType]:
-        """The fate of each item, in order."""
+        """The fate of each item, in order. Each of an item's values counts on its own, and the item gets the first of
+        these that any of them has: invalid, unknown, excluded, conflict, late, held, accepted, duplicate.
+        """
 
     def __init__(
         self,

@@ -6,7 +6,8 @@ from datetime import timedelta
 import grpc
 import pytest
 
-from stoprule.client import Bounded
+from stoprule.client import Binary, Bounded, Metric
+from stoprule.client.calls import batch_parts
 from stoprule.server.api import steps
 from stoprule.server.runtime import repository
 from stoprule.server.store.sql_ledger import SqlLedger
@@ -42,6 +43,20 @@ async def test_parts_and_short_turns_give_the_replies_and_the_result_of_the_whol
     in_parts(monkeypatch)
     monkeypatch.setattr(repository, "TURN_SECONDS", 0)
     assert await play("parts.db") == whole
+
+
+async def test_the_columns_of_further_metrics_are_cut_with_their_pulls(tmp_path, monkeypatch):
+    in_parts(monkeypatch)
+    monkeypatch.setattr(batch_parts, "PART_BYTES", 2_000)
+    async with serving(tmp_path / "store.db") as server, grpc.aio.insecure_channel(server.address) as channel:
+        experiment = await server.client.create("x", **SETTINGS | {"metrics": {"refund": Metric(Binary())}})
+        ids, values = (await experiment.next_batch(300)).ids, [2 * (place % 7 == 0) for place in range(300)]
+        short = ReportBatchRequest(name="x", pull_ids=ids, rewards=[0] * 300, metrics={"refund": {"values": [0] * 299}})
+        with pytest.raises(grpc.RpcError, match=r"refund.*holds 299 items for 300"):
+            await ExperimentServiceStub(channel).ReportBatch(short)
+        assert (await experiment.status()).observations == 0
+        fates = await experiment.report_batch(ids, metrics={"refund": values})
+    assert fates == ["invalid" if value else "accepted" for value in values]
 
 
 async def test_a_retry_goes_on_from_the_part_that_failed(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from openfeature.evaluation_context import EvaluationContext
 
@@ -189,3 +190,60 @@ def test_an_assigner_and_openfeature_events_report_by_metric(server, name):
                 local.report("bo", 1, metric="spent")
         status = experiment.status()
     assert [status.observations, *(own.observations for own in status.metrics.values())] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("more", [{}, WINDOWED], ids=str)
+def test_metrics_in_one_batch_count_as_they_do_in_a_batch_each(more):
+    def play(report):
+        driver, rng = Driver(**SHOP | more | {"goal": BeatsControl("old"), "delta": 1e-9}), np.random.default_rng(0)
+        for _ in range(5):
+            ids = driver.next_batch(100).ids
+            report(driver, ids, {name: rng.integers(2, size=100).tolist() for name in (*METRICS, None)})
+        driver.wait(3 * HOUR)
+        return driver.status()
+
+    apart = play(
+        lambda driver, ids, columns: [driver.report_batch(ids, own, metric=name) for name, own in columns.items()]
+    )
+    together = play(lambda driver, ids, columns: driver.report_columns(ids, dict(reversed(columns.items()))))
+    assert (apart.observations, apart.pending) == (500, 0)
+    assert (together.arms, together.metrics, together.observations) == (apart.arms, apart.metrics, 500)
+
+
+async def test_a_pull_gets_the_gravest_fate_of_its_values_and_each_counts_on_its_own(tmp_path):
+    async with serving(tmp_path / "store.db") as server:
+        experiment = await server.client.create("shop", **SHOP)
+        ids = (await experiment.next_batch(5)).ids
+        assert await experiment.report_batch(ids[:3], metrics={"refund": [0, 0, 0]}) == ["accepted"] * 3
+        await experiment.report(ids[0], 1)
+        fates = await experiment.report_batch([*ids, 1], [1] * 6, metrics={"refund": [0, 0, 1, 0, 7, 0]})
+        assert fates == ["duplicate", "accepted", "conflict", "accepted", "invalid", "unknown"]
+        status = await experiment.status()
+        assert (status.observations, status.metrics["refund"].observations, status.pending) == (5, 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("given", "field"),
+    [
+        ({"metrics": {"refund": [0, 0], "returns": [0, 0]}}, "metrics"),
+        ({"metrics": {"refund": [0]}}, "metrics['refund']"),
+        ({"metrics": {"refund": [0, "no"]}}, "metrics['refund'][1]"),
+        ({"metrics": {"refund": [0, 0]}, "metric": "spend"}, "metrics"),
+        ({"metrics": [0, 0]}, "metrics"),
+    ],
+)
+async def test_a_batch_with_a_bad_column_is_refused_whole(tmp_path, given, field):
+    async with serving(tmp_path / "store.db") as server:
+        experiment = await server.client.create("shop", **SHOP)
+        with pytest.raises(InvalidArgumentError) as refusal:
+            await experiment.report_batch((await experiment.next_batch(2)).ids, [1, 1], **given)
+        status = await experiment.status()
+        assert (refusal.value.field, status.observations, status.metrics["refund"].observations) == (field, 0, 0)
+
+
+def test_each_value_that_overtakes_its_exposure_is_held():
+    driver = Driver(**SHOP | LEASED)
+    lease = driver.lease()
+    assert driver.report_columns([], {None: [1], "refund": [1]}, units=["ann"]) == ["held"]
+    driver.expose(lease, ["ann"])
+    assert (driver.status().observations, driver.status().metrics["refund"].observations) == (1, 1)

@@ -62,9 +62,19 @@ def metric(name: str | None) -> str | None:
     return name
 
 
-def rewards(values: object) -> list[float]:
+def rewards(values: object, field: str = "rewards") -> list[float]:
     """NaN passes: the server gives it the fate "invalid", and takes the rest."""
-    return _column("rewards", _NUMBER, values)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
+        return list(values.astype(float).tolist())
+    return _column(field, _NUMBER, values)
+
+
+def metrics(columns: object) -> dict[str, list[float]]:
+    if not isinstance(columns, Mapping):
+        raise InvalidArgumentError("metrics", "must map each metric's name to its values")
+    for name in columns:
+        check_text("metrics", name, longest=MAX_NAME)
+    return {name: rewards(values, f"metrics[{name!r}]") for name, values in columns.items()}
 
 
 def covariate(value: object) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
-from stoprule.wire.codecs.pulls_codec import items_of
+from stoprule.wire.codecs.pulls_codec import items_of, lengths_of
 from stoprule.wire.types.replies import MAX_BATCH, Batch
 
 PART_BYTES = 1_000_000
@@ -18,8 +18,7 @@ T = TypeVar("T")
 
 def parts(request: M) -> list[M]:
     """The request's items in order, each part under a request id of its own. Its columns must be equally long."""
-    given = request.ListFields()
-    count = max((len(value) for field, value in given if field.is_repeated), default=0)
+    count = max(lengths_of(request), default=0)
     needed = max(-(-request.ByteSize() // PART_BYTES), -(-count // MAX_BATCH))
     if needed <= 1 or count <= 1:
         return [request]

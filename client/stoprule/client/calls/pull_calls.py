@@ -99,10 +99,13 @@ def report_batch(
     units: Iterable[Unit] | None = None,
     event_times: Iterable[datetime | None] | None = None,
     metric: str | None = None,
+    metrics: Mapping[str, Iterable[SupportsFloat]] | None = None,
 ) -> Call[list[Fate]]:
     """Give the rewards of several pulls or `units`, and get the fate of each. One bad value does not affect the rest.
 
     An item of the wrong type raises InvalidArgumentError, and nothing is sent. `metric` is as for `report`.
+    `metrics` has further metrics of the same pulls, by name, and `rewards` may then be left out. A pull's fate is then
+    the gravest among its values.
     A batch of over 1 MB is sent in parts, so if the call fails, its earlier parts may have counted.
     """
     request = pulls_pb2.ReportBatchRequest(**write_fields(experiment), metric=arguments.metric(metric))
@@ -110,15 +113,24 @@ def report_batch(
         request.units.extend(arguments.units(units))
     if units is None or ids is not None:
         request.pull_ids.extend(arguments.pull_ids(ids))
-    request.rewards.extend(arguments.rewards(rewards))
-    if (given := len(request.rewards)) != (count := len(request.units or request.pull_ids)):
-        raise InvalidArgumentError(
-            "rewards", f"holds {given:,} items for {count:,} {'pulls' if units is None else 'units'}"
-        )
+    lengths = {}
+    further = {} if metrics is None else arguments.metrics(metrics)
+    if rewards is not None or not further:
+        request.rewards.extend(arguments.rewards(rewards))
+        lengths["rewards"] = len(request.rewards)
+    for name, values in further.items():
+        request.metrics[name].values.extend(values)
+        lengths[f"metrics[{name!r}]"] = len(values)
+    count = len(request.units or request.pull_ids)
+    for field, given in lengths.items():
+        if given != count:
+            raise InvalidArgumentError(
+                field, f"holds {given:,} items for {count:,} {'pulls' if units is None else 'units'}"
+            )
     for time in [] if event_times is None else arguments.sequence("event_times", event_times):
         request.event_time_micros.append(0 if time is None else microseconds(arguments.moment("event_times", time)))
-    if event_times is not None and (given := len(request.event_time_micros)) != len(request.rewards):
-        raise InvalidArgumentError("event_times", f"holds {given:,} items for {len(request.rewards):,} rewards")
+    if event_times is not None and (given := len(request.event_time_micros)) != count:
+        raise InvalidArgumentError("event_times", f"holds {given:,} items for {count:,} rewards")
     return Call("ReportBatch", request, lambda reply: FATES.all_from_reply(reply.fates), join=joined)
 
 

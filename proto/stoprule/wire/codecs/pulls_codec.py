@@ -53,14 +53,25 @@ def batch_to_proto(batch: Batch, encode: Encode = result_to_proto) -> pulls_pb2.
 def batch_from_proto(message: pulls_pb2.NextBatchResponse, decode: Decode = result_from_reply) -> Batch:
     names = list(message.arm_names)
     return Batch(
-        ids=list(message.pull_ids),
-        arms=[names[position] for position in message.arm_indexes],
+        ids=message.pull_ids[:],
+        arms=list(map(names.__getitem__, message.arm_indexes[:])),
         fallback_arm=message.fallback_arm or None,
-        units=list(message.units),
-        is_new=list(message.is_new),
+        units=message.units[:],
+        is_new=message.is_new[:],
         overrides=dict(message.overrides),
         **_shortfall_from_proto(message, decode),
     )
+
+
+def lengths_of(request: Message) -> set[int]:
+    """Of the columns that a batch's request gives, its covariates aside."""
+    lengths = set[int]()
+    for field, value in request.ListFields():
+        if field.name == "metrics":
+            lengths.update(len(column.values) for column in value.values())
+        elif field.is_repeated:
+            lengths.add(len(value))
+    return lengths
 
 
 def items_of(request: M, start: int, stop: int) -> M:
@@ -70,6 +81,8 @@ def items_of(request: M, start: int, stop: int) -> M:
         if isinstance(value, pulls_pb2.Covariates):
             absent = [place - start for place in value.absent if start <= place < stop]
             return pulls_pb2.Covariates(values=value.values[start:stop], absent=absent)
+        if field.name == "metrics":
+            return {name: pulls_pb2.MetricValues(values=own.values[start:stop]) for name, own in value.items()}
         return value[start:stop] if field.is_repeated else value
 
     return type(request)(**{field.name: cut(field, value) for field, value in request.ListFields()})

@@ -82,12 +82,12 @@ class Settings(Design):
             known = f"the metrics are {', '.join(map(repr, self.metrics))}" if self.metrics else "there are none"
             raise InvalidArgumentError(field, f"{metric!r:.100} is not a further metric of this experiment; {known}")
 
-    def check_reported(self, metric: str | None) -> None:
+    def check_reported(self, metric: str | None, field: str = "metric") -> None:
         """Refuse a metric that takes no single values."""
-        self.check_metric(metric)
+        self.check_metric(metric, field)
         if terms := self.tracks[metric].reward.terms:
             what = "the main reward" if metric is None else repr(metric)
-            raise InvalidArgumentError("metric", f"{what} is a Ratio, so report {terms[0]!r} and {terms[1]!r} instead")
+            raise InvalidArgumentError(field, f"{what} is a Ratio, so report {terms[0]!r} and {terms[1]!r} instead")
 
     def __post_init__(self) -> None:
         super().__post_init__()

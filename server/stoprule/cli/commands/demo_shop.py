@@ -40,9 +40,8 @@ async def ship_decision(client: AsyncClient, console: Console) -> None:
     while (batch := await experiment.next_batch(BATCH)).result is None:
         bought = shoppers.random(len(batch)) < [BUYING[arm] for arm in batch.arms]
         refunded = bought & (shoppers.random(len(batch)) < [REFUNDING[arm] for arm in batch.arms])
-        await experiment.report_batch(batch.ids, bought * shoppers.lognormal(3.8, 0.6, len(batch)), metric="revenue")
-        await experiment.report_batch(batch.ids, refunded, metric="refund")
-        await experiment.report_batch(batch.ids, bought)
+        spent = bought * shoppers.lognormal(3.8, 0.6, len(batch))
+        await experiment.report_batch(batch.ids, bought, metrics={"revenue": spent, "refund": refunded})
     status = await experiment.status()
     advice = recommend(status)
     console.print(f"{advice.headline} It took {status.pulls:,} pulls.", style="green")

@@ -10,7 +10,7 @@ from stoprule.v1 import pulls_pb2
 from stoprule.v1.local_pb2 import ExposeUnitsRequest
 from stoprule.v1.pulls_pb2 import NextBatchRequest, NextBatchResponse
 from stoprule.wire.codecs.covariate_codec import covariates_in
-from stoprule.wire.codecs.pulls_codec import items_of
+from stoprule.wire.codecs.pulls_codec import items_of, lengths_of
 from stoprule.wire.types.replies import MAX_BATCH
 
 M = TypeVar("M", bound=Message)
@@ -25,17 +25,12 @@ _BATCHES = (
 
 def length(request: Any) -> int:
     """Its items, or 0 if it is no batch."""
-    return max(_lengths(request), default=getattr(request, "count", 0)) if isinstance(request, _BATCHES) else 0
-
-
-def _lengths(request: Message) -> set[int]:
-    """Of the columns that are given."""
-    return {len(value) for field, value in request.ListFields() if field.is_repeated}
+    return max(lengths_of(request), default=getattr(request, "count", 0)) if isinstance(request, _BATCHES) else 0
 
 
 def can_be_cut(request: Any) -> bool:
     """False if a later part could be refused when the first was not. A refusal must change nothing."""
-    total, lengths = length(request), _lengths(request)
+    total, lengths = length(request), lengths_of(request)
     if isinstance(request, NextBatchRequest | ExposeUnitsRequest):
         try:
             lengths.add(total if (covariates := covariates_in(request)) is None else len(covariates))

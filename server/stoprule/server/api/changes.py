@@ -56,8 +56,15 @@ def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -
 def report_batch(
     experiment: Experiment, request: pulls_pb2.ReportBatchRequest, now: int
 ) -> pulls_pb2.ReportBatchResponse:
-    columns = request.pull_ids[:], request.units[:], request.rewards[:], request.event_time_micros[:]
-    fates = intake.report_batch(experiment, *columns, now, _metric(request), request.exposed[:])
+    columns: dict[str | None, list[float]] = {name: own.values[:] for name, own in request.metrics.items()}
+    if columns and request.HasField("metric"):
+        raise InvalidArgumentError("metrics", "cannot be given together with metric")
+    for name in columns:
+        experiment.settings.check_reported(name, "metrics")
+    if request.rewards or not columns:
+        columns[_metric(request)] = request.rewards[:]
+    ids, units, times = request.pull_ids[:], request.units[:], request.event_time_micros[:]
+    fates = intake.report_batch(experiment, ids, units, columns, times, now, request.exposed[:])
     return pulls_pb2.ReportBatchResponse(fates=FATES.all_to_proto(fates))
 
 

@@ -1,14 +1,27 @@
 """The fates of a batch's items, as a column of numbers."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Ints
 from stoprule.wire.types.replies import Fate
 
-_FATES = np.array(list(Fate), dtype=object)
-CODES = {fate: code for code, fate in enumerate(Fate)}
+_RISING = (
+    Fate.DUPLICATE,
+    Fate.ACCEPTED,
+    Fate.HELD,
+    Fate.LATE,
+    Fate.CONFLICT,
+    Fate.EXCLUDED,
+    Fate.UNKNOWN,
+    Fate.INVALID,
+)
+"""From the mildest to the gravest."""
+_FATES = np.array(_RISING, dtype=object)
+CODES = {fate: code for code, fate in enumerate(_RISING)}
 
 
 def first_that_applies(count: int, otherwise: Fate, *cases: tuple[Bools, Fate]) -> Ints:
@@ -17,6 +30,10 @@ def first_that_applies(count: int, otherwise: Fate, *cases: tuple[Bools, Fate]) 
     for holds, fate in reversed(cases):
         codes[holds] = CODES[fate]
     return codes
+
+
+def gravest(columns: Sequence[Ints]) -> Ints:
+    return reduce(np.maximum, columns)
 
 
 def repeats(keys: Ints, marked: Bools) -> tuple[Bools, Ints]:

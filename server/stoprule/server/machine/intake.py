@@ -1,6 +1,6 @@
 """Taking rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.cautions import announce_critical
-from stoprule.server.machine.fates import CODES, named
+from stoprule.server.machine.fates import CODES, gravest, named
 from stoprule.server.machine.inputs import are_units, check_columns, storable
 from stoprule.server.machine.ledger import Held
 from stoprule.server.machine.lifecycle import advance
@@ -38,7 +38,7 @@ def report(
     experiment.settings.check_reported(metric)
     _check_value(experiment, pull_id, unit, reward, metric)
     ids, units = [pull_id] if pull_id else [], [unit] if unit else []
-    [fate] = report_batch(experiment, ids, units, [reward], [time], now, metric)
+    [fate] = report_batch(experiment, ids, units, {metric: [reward]}, [time], now)
     name = experiment.identity.name
     if fate is Fate.UNKNOWN and unit:
         raise NotFoundError(f"unit: experiment {name!r} never enrolled {unit!r}")
@@ -55,40 +55,59 @@ def report_batch(
     experiment: Experiment,
     ids: Sequence[int],
     units: Sequence[str],
-    rewards: Sequence[float],
+    columns: Mapping[str | None, Sequence[float]],
     times: Sequence[int],
     now: int,
-    metric: str | None = None,
     exposed: Sequence[bool] = (),
 ) -> list[Fate]:
-    experiment.settings.check_reported(metric)
-    if ids and units:
-        raise InvalidArgumentError("units", "cannot be given together with pull_ids")
-    check_columns("units" if units else "pull_ids", units or ids, rewards=rewards, event_time_micros=times or rewards)
-    if exposed:
-        check_columns("units", units, exposed=exposed)
-    values = np.array(rewards, dtype=float)
-    happened = np.array(times, dtype=np.int64) if times else np.zeros(len(values), dtype=np.int64)
-    judge = RewardJudge(experiment, now, metric, by_unit=bool(units))
+    """Each column is of a further metric, or under None of the main reward. An item's fate is its values' gravest."""
+    _check_batch(experiment, ids, units, columns, times, exposed)
     if units:
         valid = are_units(units)
-        units, overridden = storable(units, valid), are_overridden(experiment, units)
-        fates = judge.take(experiment.pull_ids(units) * ~overridden, values, happened)
-        fates[~valid] = CODES[Fate.INVALID]
-        if len(unknown := (fates == CODES[Fate.UNKNOWN]).nonzero()[0]):
-            fates[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
-            early = (fates == CODES[Fate.HELD]).nonzero()[0].tolist()
-            due = exposed or [False] * len(units)
-            held = [
-                Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric, int(due[at])) for at in early
-            ]
-            experiment.ledger.units.hold(held, now)
-            experiment.progress.count_unexposed(sum(each.exposed for each in held))
+        units = storable(units, valid)
+        pull_ids = experiment.pull_ids(units) * ~are_overridden(experiment, units)
     else:
-        fates = judge.take(np.array(ids, dtype=np.int64), values, happened)
-    judge.finish(fates)
+        pull_ids = np.array(ids, dtype=np.int64)
+    happened = np.array(times, dtype=np.int64) if times else np.zeros(len(pull_ids), dtype=np.int64)
+    judges = {metric: RewardJudge(experiment, now, metric, by_unit=bool(units)) for metric in columns}
+    with experiment.ledger.pulls.editing(pull_ids) as pulls:
+        fates = {
+            metric: judge.take(pulls, pull_ids, np.array(columns[metric], dtype=float), happened)
+            for metric, judge in judges.items()
+        }
+    for metric, own in fates.items():
+        if units:
+            own[~valid] = CODES[Fate.INVALID]
+            if len(unknown := (own == CODES[Fate.UNKNOWN]).nonzero()[0]):
+                own[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
+                rewards, due = columns[metric], exposed or [False] * len(units)
+                held = [
+                    Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric, int(due[at]))
+                    for at in (own == CODES[Fate.HELD]).nonzero()[0].tolist()
+                ]
+                experiment.ledger.units.hold(held, now)
+                experiment.progress.count_unexposed(sum(each.exposed for each in held))
+        judges[metric].finish(own)
     advance(experiment, now)
-    return named(fates)
+    return named(gravest(list(fates.values())))
+
+
+def _check_batch(
+    experiment: Experiment,
+    ids: Sequence[int],
+    units: Sequence[str],
+    columns: Mapping[str | None, Sequence[float]],
+    times: Sequence[int],
+    exposed: Sequence[bool],
+) -> None:
+    for metric in columns:
+        experiment.settings.check_reported(metric)
+    if ids and units:
+        raise InvalidArgumentError("units", "cannot be given together with pull_ids")
+    by_field = {"rewards" if name is None else f"metrics[{name!r}]": values for name, values in columns.items()}
+    check_columns("units" if units else "pull_ids", units or ids, **by_field, event_time_micros=times or None)
+    if exposed:
+        check_columns("units", units, exposed=exposed)
 
 
 def _unenrolled(experiment: Experiment, units: Sequence[str], now: int) -> Ints:
@@ -110,8 +129,9 @@ def take_held(experiment: Experiment, units: list[str], now: int) -> None:
     experiment.progress.count_unexposed(-sum(each.exposed for each in held))
     for metric in dict.fromkeys(each.metric for each in held):
         names, rewards, times, *_ = zip(*(each for each in held if each.metric == metric), strict=True)
-        judge = RewardJudge(experiment, now, metric, by_unit=True)
-        judge.finish(judge.take(experiment.pull_ids(names), np.array(rewards, dtype=float), np.array(times)))
+        judge, ids = RewardJudge(experiment, now, metric, by_unit=True), experiment.pull_ids(names)
+        with experiment.ledger.pulls.editing(ids) as pulls:
+            judge.finish(judge.take(pulls, ids, np.array(rewards, dtype=float), np.array(times)))
 
 
 def _check_value(experiment: Experiment, pull_id: int, unit: str | None, reward: float, metric: str | None) -> None:

@@ -28,20 +28,22 @@ class RewardJudge:
         self._overdue = now - experiment.timetable.patience if expiring else -1
         self._observed = self._missed = self._refused = self._clipped = 0
 
-    def take(self, ids: Ints, rewards: Floats, times: Ints) -> Ints:
-        """The code of each reward's fate. Times are in microseconds, or 0."""
-        with self._experiment.ledger.pulls.editing(ids) as pulls:
-            if len(ids) == len(pulls) == 1 and self._take_plainly(pulls, rewards.item(), times.item()):
-                return np.array([CODES[Fate.ACCEPTED]])
-            valid = self._track.event_model.admits_each(rewards) & are_times(times)
+    def take(self, pulls: PullRecords, ids: Ints, rewards: Floats, times: Ints) -> Ints:
+        """The code of each reward's fate. `pulls` are those of the ids that exist. Times are in microseconds, or 0."""
+        if len(ids) == len(pulls) == 1 and self._take_one_plainly(pulls, rewards.item(), times.item()):
+            return np.array([CODES[Fate.ACCEPTED]])
+        valid = self._track.event_model.admits_each(rewards) & are_times(times)
+        self._clipped -= self._outside(pulls)
+        if valid.all() and self._are_plain(pulls, ids, times):
+            fates = self._take_all_plainly(pulls, rewards)
+        else:
             absent = Fate.LATE if self._experiment.progress.pruned else Fate.UNKNOWN
             fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
             places = locate(pulls["id"], ids)
             chosen = valid & (found := places >= 0)
             self._refused += int(np.count_nonzero(found) - np.count_nonzero(chosen))
-            self._clipped -= self._outside(pulls)
             fates[chosen] = self._judge(pulls, places[chosen], rewards[chosen], times[chosen] * 1_000)
-            self._clipped += self._outside(pulls)
+        self._clipped += self._outside(pulls)
         return fates
 
     def finish(self, fates: Ints) -> None:
@@ -61,7 +63,7 @@ class RewardJudge:
             progress.note_activity(self._now)
         experiment.announce(Reported(counts))
 
-    def _take_plainly(self, pull: PullRecords, reward: float, time: int) -> bool:
+    def _take_one_plainly(self, pull: PullRecords, reward: float, time: int) -> bool:
         """A short cut for the commonest call: the one reward that a pull waits for. False if this is another."""
         experiment, track, record = self._experiment, self._track, pull[0]
         if time or self._settings.metrics or track.combine != Combine.FIRST or not track.reward.admits(reward):
@@ -76,6 +78,21 @@ class RewardJudge:
         if experiment.baseline is not None:
             note_events(experiment, pull, np.array([np.nan]), self._now)
         return True
+
+    def _are_plain(self, pulls: PullRecords, ids: Ints, times: Ints) -> bool:
+        """Whether this is the commonest batch: for each pull in order, the one value that it waits for."""
+        if not 0 < len(ids) == len(pulls) or self._track.combine != Combine.FIRST or self._experiment.is_closed:
+            return False
+        waiting = (pulls["id"] == ids) & np.isnan(pulls[self._column]) & (pulls["issued"] > self._overdue)
+        return bool((waiting & self._awaited(pulls)).all()) and not times.any()
+
+    def _take_all_plainly(self, pulls: PullRecords, rewards: Floats) -> Ints:
+        pulls[self._column] = rewards
+        self._observed += len(pulls)
+        self._resolve(pulls, np.arange(len(pulls)))
+        if self._metric is None and self._experiment.baseline is not None:
+            note_events(self._experiment, pulls, np.full(len(pulls), np.nan), self._now)
+        return np.full(len(pulls), CODES[Fate.ACCEPTED])
 
     def _judge(self, pulls: PullRecords, places: Ints, rewards: Floats, happened: Ints) -> Ints:
         """The reward at each place is for the pull that `places` gives there. A pull may have several."""
