@@ -16,7 +16,7 @@ from stoprule.server.store.experiment_rows import ExperimentRows
 from stoprule.server.store.sql_ledger import SqlLedger
 from tests.support.driver import Driver
 from tests.support.memory_ledger import MemoryLedger
-from tests.support.untidy import KINDS, PLAIN, untidy_calls
+from tests.support.untidy import KINDS, untidy_calls
 
 SHARES = np.array([0.25, 0, 0.75])
 EPOCH = Epoch(SHARES, Tally.of(3, np.array([0, 2, 2]), np.array([1.0, 0, 1])), np.array([1, 0, 0]), whole=False)
@@ -39,7 +39,7 @@ def sql_ledgers(database):
 
 @pytest.fixture
 def experiment(database):
-    return Driver(new_ledger=sql_ledgers(database) if database else MemoryLedger, **PLAIN).experiment
+    return Driver(new_ledger=sql_ledgers(database) if database else MemoryLedger, **KINDS["leased"]).experiment
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from stoprule.client import NotFoundError
+from stoprule.client import Bounded, Metric, NotFoundError
 from stoprule.server.runtime.watchers import POLL_SECONDS
 from stoprule.server.store.addresses import open_database
 from stoprule.server.store.database import StoreError
@@ -88,3 +88,25 @@ def test_a_commit_that_postgres_turns_into_a_rollback_is_a_failure(postgres):
             database.run("SELECT 1 / 0")
         with pytest.raises(StoreError, match="rolled back"):
             database.commit()
+
+
+async def test_a_replica_sees_a_change_to_a_pull_that_changed_no_counter(postgres):
+    url, clock = postgres.new_store(), Clock()
+    summed = {"window": timedelta(hours=1), "missing": 0, "combine": "sum", "reward": Bounded(0, 100)}
+    async with serving(url, clock=clock) as first, serving(url, clock=clock) as second:
+        here = await first.client.create(
+            "shared", **SETTINGS | summed | {"metrics": {"spend": Metric(Bounded(0, 100), combine="sum")}}
+        )
+        there, pull = await second.client.experiment("shared"), await here.next()
+        for experiment in (here, there) * 3:
+            await experiment.report(pull.id, 1, metric="spend")
+        [exported] = [each async for each in here.export_pulls()]
+    assert exported.metrics == {"spend": 6}
+
+
+async def test_a_unit_that_has_just_enrolled_is_forgotten_on_every_replica(replicas):
+    experiment = await replicas[0].create("shared", **SETTINGS)
+    for client in replicas:
+        await experiment.next("ann")
+        await client.forget("ann")
+        assert await experiment.report_batch(units=["ann"], rewards=[1]) == ["unknown"]

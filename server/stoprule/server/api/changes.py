@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.sums import Sums
-from stoprule.server.api.unit_ids import without_ids
+from stoprule.server.api.stand_ins import without_ids
 from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance
@@ -31,18 +31,13 @@ def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) 
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
-    if not request.units:
-        return batch_to_proto(
-            pulls.next_batch(experiment, request.count, now, covariates_in(request)),
-            _encoder(experiment, has_result=request.has_result),
-        )
-    if request.count:
+    if not (units := request.units[:]):
+        batch = pulls.next_batch(experiment, request.count, now, covariates_in(request))
+    elif request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
-    units = request.units[:]
-    return batch_to_proto(
-        without_ids(pulls.next_for_units(experiment, units, now, covariates_in(request)), units),
-        _encoder(experiment, has_result=request.has_result),
-    )
+    else:
+        batch = pulls.next_for_units(experiment, units, now, covariates_in(request))
+    return batch_to_proto(without_ids(batch, units), _encoder(experiment, has_result=request.has_result))
 
 
 def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:

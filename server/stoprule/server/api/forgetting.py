@@ -54,7 +54,9 @@ def _erase(key: int, name: str, unit: str, repository: Repository, _: int) -> No
     database, exists = repository.database, False
     with suppress(NotFoundError):
         exists = name != _LANE and repository.key_of(name, lock=True) == key
-    if erasure.erase(database, key, erasure.all_ids(database, key, unit)) and exists:
-        with suppress(DataLossError):
-            if experiment := repository.find(name):
+    overridden = erasure.erase(database, key, erasure.all_ids(database, key, unit))
+    with suppress(DataLossError):
+        if exists and (experiment := repository.find(name)):
+            repository.ledger(experiment).recent.drop(everywhere=True)
+            if overridden:
                 experiment.progress.steering.note_overrides(len(experiment.ledger.units.overrides()))

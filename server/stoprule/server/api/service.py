@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, features, forgetting, listings, pull_pages
 from stoprule.server.api.features import Use
+from stoprule.server.api.stand_ins import with_ids
 from stoprule.server.api.steps import Change
-from stoprule.server.api.unit_ids import with_ids
 from stoprule.server.machine.state import Experiment
 from stoprule.server.machine.targeting import check_overrides, set_overrides
 from stoprule.server.runtime.receipts import Receipt

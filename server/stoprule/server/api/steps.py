@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import batches, features
 from stoprule.server.api.features import Use
-from stoprule.server.api.unit_ids import with_ids
+from stoprule.server.api.stand_ins import with_ids
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.schedule import RETRY_AFTER
 from stoprule.server.machine.state import Experiment

@@ -25,10 +25,9 @@ def note_events(experiment: Experiment, pulls: PullRecords, before: Floats, now:
     new, first = pulls["reward"].clip(reward.low, reward.high), np.isnan(before)
     old = np.where(first, baseline, before.clip(reward.low, reward.high))
     bands = bands_of((now - pulls["issued"]) / experiment.timetable.patience)
-    events = zip(
-        pulls["arm"].tolist(), bands.tolist(), (old - baseline).tolist(), (new - baseline).tolist(), strict=True
-    )
-    experiment.progress.early.count_events(events)
+    changed = new != old
+    columns = (column[changed].tolist() for column in (pulls["arm"], bands, old - baseline, new - baseline))
+    experiment.progress.early.count_events(zip(*columns, strict=True))
     if experiment.settings.period or experiment.policy.follows_weights:
         quiet = reward.low if experiment.settings.tracks[None].counts_worst else baseline
         _bet(experiment, pulls, first * experiment.settings.goal.sign * (new - quiet))

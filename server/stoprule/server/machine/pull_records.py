@@ -23,11 +23,11 @@ _COLUMNS = {
     "number": ("<i8", 0),  # Its place in the order of issue, from 1.
     "epoch": ("<i8", 0),
     "issued": ("<i8", 0),
+    "shown": ("<i8", 0),  # Under local assignment: when its unit was served, by the caller's clock, if it said.
     "arm": ("<i4", 0),
     "state": ("u1", PullState.PENDING),
     # While it is pending: its events so far, combined. If it has expired or been released: a late reward. Or NaN.
     "reward": ("<f8", np.nan),
-    "shown": ("<i8", 0),  # Under local assignment: when its unit was served, by the caller's clock, if it said.
     "covariate": ("<f8", np.nan),
     "share": ("<f8", np.nan),  # Its arm's probability. The epoch forgets that after a withdrawal or a rollout.
 }

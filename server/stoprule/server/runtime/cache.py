@@ -29,6 +29,7 @@ class Cached:
         return (
             len(experiment.columns) * (_BYTES_A_METRIC + arms * _BYTES_AN_ARM)
             + self.ledger.epochs.learned_bytes * _UNPACKED
+            + self.ledger.recent.size
             + len(experiment.progress.open) * (_BYTES_AN_EPOCH + arms * 8)
             + sum(drawn.nbytes for _, drawn in experiment.draws.values())
         )

@@ -152,6 +152,7 @@ class Repository:
         experiment.ledger = cached.ledger = cached.ledger.through(self.database, experiment.identity)
         experiment.announce, cached.ledger.foreseen = self._announce, self._receipts
         if cached.revision != head.revision or cached.progress != head.progress:
+            cached.ledger.recent.drop(everywhere=False)
             cached.experiment.adopt(*self._rows.progress_and_result(head))
             cached.revision, cached.progress = head.revision, head.progress
             cached.finished = head.state == State.FINISHED
@@ -168,10 +169,10 @@ class Repository:
         if experiment.result and not cached.finished:
             self._rows.add_result(key, experiment.result)
             cached.finished = True
-        elif progress == cached.progress:
+        elif progress == cached.progress and not cached.ledger.recent.changed:
             return
         cached.revision += 1
-        cached.progress = progress
+        cached.progress, cached.ledger.recent.changed = progress, False
         head = Head(key, experiment.identity.name, cached.revision, state_of(experiment).value, progress)
         self._rows.save(head, experiment.progress.due)
 

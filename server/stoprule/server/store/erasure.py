@@ -6,6 +6,7 @@ from contextlib import suppress
 from google.protobuf.message import DecodeError
 
 from stoprule.server.store.database import Database
+from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
 from stoprule.v1.pulls_pb2 import NextBatchResponse
 
@@ -35,7 +36,7 @@ def in_trash(database: Database) -> list[int]:
 
 def all_ids(database: Database, key: int, unit: str) -> list[str]:
     """The id and its aliases. One that was left would still name the pull."""
-    rows = UnitRows(database, key)
+    rows = UnitRows(database, key, RecentRows())
     roots = rows.roots([unit])
     return roots + rows.aliases(roots)
 

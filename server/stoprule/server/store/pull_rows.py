@@ -15,32 +15,37 @@ from stoprule.server.machine.identity import BLOCK
 from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, PullState, join, locate, pull_type
 from stoprule.server.store.database import Database, Row, Upsert
+from stoprule.server.store.recent_rows import RecentRows
+from stoprule.wire.types.settings import Settings
 
 _SHARED = ("id", "number", "epoch", "issued")
 """The first fields of a record. The row holds those of its first pull, and the others' follow from them."""
-_HEAD = struct.Struct(f"<{len(_SHARED)}q")
 _COLUMNS = (*_SHARED, "packed")
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM blocks WHERE experiment = ?"
 _BLOCKS = Upsert("blocks", ("experiment", "id"), _SHARED[1:], ("packed", "pending"))
 
 
 class PullRows:
-    def __init__(self, database: Database, key: int, metrics: int) -> None:
+    def __init__(self, database: Database, key: int, settings: Settings, recent: RecentRows) -> None:
         self._database = database
         self._key = key
-        self._type = pull_type(metrics)
-        self._size = self._type.itemsize - 8 * len(_SHARED)
-        self._halves = np.dtype([("shared", "<i8", len(_SHARED)), ("packed", f"V{self._size}")])
+        self._recent = recent
+        self._type = pull_type(len(settings.metrics))
+        unstored = 0 if settings.lease else self._type["shown"].itemsize
+        self._head = struct.Struct(f"<{len(_SHARED)}q{unstored}x")
+        """The start of a record. Only a lease gives a use to the next field, which is otherwise 0 and left out."""
+        self._size = self._type.itemsize - self._head.size
+        formats = [("<i8", len(_SHARED)), f"V{self._size}"]
+        self._halves = np.dtype({"names": ["shared", "packed"], "formats": formats, "offsets": [0, self._head.size]})
         """A record, seen as what its row holds once and what is packed."""
 
     def add(self, pulls: PullRecords) -> None:
         if len(pulls) == 1:
-            self._database.put(_BLOCKS, [self._row_of_one(pulls)])
+            self._write([self._block_of_one(pulls)])
             return
         blocks = self._pack(pulls, [*range(0, len(pulls), BLOCK), len(pulls)])
         firsts = pulls.view(self._halves)["shared"][::BLOCK].tolist()
-        rows = [(self._key, *first, *block) for first, block in zip(firsts, blocks, strict=True)]
-        self._database.put(_BLOCKS, rows)
+        self._write([((*first, packed), pending) for first, (packed, pending) in zip(firsts, blocks, strict=True)])
 
     def find(self, ids: Ints) -> PullRecords:
         pulls = self._unpack(self._blocks(ids))
@@ -52,8 +57,8 @@ class PullRows:
         pulls = self._unpack(rows)
         if len(pulls) == len(ids) == 1 and rows[0][0] == ids[0]:
             yield pulls
-            if (row := self._row_of_one(pulls))[-2] != rows[0][-1]:
-                self._database.put(_BLOCKS, [row])
+            if (block := self._block_of_one(pulls))[0] != rows[0]:
+                self._write([block])
             return
         places = _places(pulls, ids)
         edited = pulls if len(places) == len(pulls) else pulls.take(places)
@@ -64,8 +69,8 @@ class PullRows:
         for row in rows:
             edges.append(edges[-1] + len(row[-1]) // self._size)
         blocks = zip(rows, self._pack(pulls, edges), strict=True)
-        if changed := [(self._key, *row[:-1], *block) for row, block in blocks if block[0] != row[-1]]:
-            self._database.put(_BLOCKS, changed)
+        if changed := [((*row[:-1], packed), pending) for row, (packed, pending) in blocks if packed != row[-1]]:
+            self._write(changed)
 
     def starting_at(self, first_id: int, limit: int) -> PullRecords:
         sql, full = f"{_SELECT} AND id >= ? ORDER BY id LIMIT ?", limit // BLOCK + 2
@@ -87,16 +92,26 @@ class PullRows:
         return self._unpack(self._database.run(sql, self._key, epoch.first_id, epoch.last_id, epoch.number))
 
     def _blocks(self, ids: Ints) -> list[Row]:
-        firsts = ids & -BLOCK
-        if len(ids) > 1:  # Ids mostly come in runs.
-            firsts = firsts[np.append(True, firsts[1:] != firsts[:-1])]
-        keys = sorted(set(firsts.tolist()))
-        return sorted(self._database.find("blocks", _COLUMNS, self._key, "id", keys)) if keys else []
+        if len(ids) == 1:
+            keys = {ids.item() & -BLOCK}
+        else:
+            firsts = ids & -BLOCK
+            keys = {*firsts[:1].tolist(), *firsts[1:][firsts[1:] != firsts[:-1]].tolist()}  # Ids mostly come in runs.
+        recent = self._recent.blocks
+        rows = [recent[key] for key in keys if key in recent]
+        if others := sorted(key for key in keys if key not in recent):
+            rows += self._database.find("blocks", _COLUMNS, self._key, "id", others)
+        return sorted(rows)
 
-    def _row_of_one(self, pull: PullRecords) -> Row:
+    def _write(self, blocks: Sequence[tuple[Row, int]]) -> None:
+        """Each row comes with the number of its pulls that are pending."""
+        self._database.put(_BLOCKS, [(self._key, *row, pending) for row, pending in blocks])
+        self._recent.note_blocks(blocks)
+
+    def _block_of_one(self, pull: PullRecords) -> tuple[Row, int]:
         """Most calls are about one pull, and NumPy's cost for each operation would be most of theirs."""
         record, pending = pull.tobytes(), int(pull["state"].item() == PullState.PENDING)
-        return self._key, *_HEAD.unpack_from(record), record[_HEAD.size :], pending
+        return (*self._head.unpack_from(record), record[self._head.size :]), pending
 
     def _pack(self, pulls: PullRecords, edges: Sequence[int]) -> list[tuple[bytes, int]]:
         """The bytes of the pulls between each edge and the next, and how many of them are pending."""
@@ -108,9 +123,9 @@ class PullRows:
 
     def _unpack(self, rows: Sequence[Row]) -> PullRecords:
         if len(rows) == 1 and len(rows[0][-1]) == self._size:
-            return np.frombuffer(bytearray(_HEAD.pack(*rows[0][:-1]) + rows[0][-1]), self._type)
+            return np.frombuffer(bytearray(self._head.pack(*rows[0][:-1]) + rows[0][-1]), self._type)
         sizes = np.array([len(row[-1]) // self._size for row in rows], dtype=np.int64)
-        halves = np.empty(sizes.sum(), self._halves)
+        halves = np.zeros(sizes.sum(), self._halves)
         halves["packed"] = np.frombuffer(b"".join([row[-1] for row in rows]), self._halves["packed"])
         halves["shared"] = (
             np.array([row[:-1] for row in rows], dtype=np.int64).reshape(-1, len(_SHARED)).repeat(sizes, 0)

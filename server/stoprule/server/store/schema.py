@@ -81,11 +81,11 @@ MIGRATIONS = (
         CREATE TABLE blocks (
             experiment BIGINT, id BIGINT, number BIGINT NOT NULL, epoch BIGINT NOT NULL, issued BIGINT NOT NULL,
             pending INTEGER NOT NULL, packed {bytes} NOT NULL, PRIMARY KEY (experiment, id)
-        );
+        ) {wide};
         CREATE TABLE receipts (
             experiment BIGINT, request_id TEXT, digest {bytes} NOT NULL, reply {bytes} NOT NULL,
             PRIMARY KEY (experiment, request_id)
-        )
+        ) {wide}
     """),
 )
 

@@ -10,6 +10,7 @@ from stoprule.server.store.database import Database, Upsert
 from stoprule.server.store.epoch_rows import EpochRows
 from stoprule.server.store.first_format import OldRows
 from stoprule.server.store.pull_rows import PullRows
+from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
 
 Receipts = dict[tuple[int, str], tuple[bytes, bytes] | None]
@@ -25,12 +26,13 @@ def find_receipts(database: Database, wanted: Sequence[tuple[int, str]]) -> Rece
 class SqlLedger:
     """The machine's ledger, and what only the service needs of an experiment's rows: receipts and the record."""
 
-    def __init__(self, database: Database, key: int, identity: Identity) -> None:
+    def __init__(self, database: Database, key: int, identity: Identity, recent: RecentRows | None = None) -> None:
         self._database = database
         self.key = key
-        self._metrics = len(identity.settings.metrics)
+        self._settings = identity.settings
         self._old = OldRows(database, key)
-        self.units = UnitRows(database, key)
+        self.recent = recent or RecentRows()
+        self.units = UnitRows(database, key, self.recent)
         self.epochs = EpochRows(database, key, identity)
         self.foreseen: Receipts = {}
         """What this transaction has looked up already. Each answer is used once."""
@@ -39,13 +41,13 @@ class SqlLedger:
         """The same rows, for another worker's transaction."""
         if database is self._database:
             return self
-        other = SqlLedger(database, self.key, identity)
+        other = SqlLedger(database, self.key, identity, self.recent)
         other._old, other.epochs.learned_bytes = self._old.through(database), self.epochs.learned_bytes
         return other
 
     @cached_property
     def pulls(self) -> Pulls:
-        return self._old.before(PullRows(self._database, self.key, self._metrics))
+        return self._old.before(PullRows(self._database, self.key, self._settings, self.recent))
 
     @property
     def writes(self) -> int:
@@ -53,6 +55,7 @@ class SqlLedger:
         return self._database.changes
 
     def prune(self) -> None:
+        self.recent.drop(everywhere=True)
         catalog.add_to_trash(self._database, self.key, deleted=False)
 
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:

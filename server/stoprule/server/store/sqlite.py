@@ -17,7 +17,7 @@ OLDEST_SQLITE = (3, 35)
 """It has RETURNING."""
 _WRITERS_CACHE_KIB = 16_384
 _READERS_GRACE_MS = 250
-_CHECKPOINT_PAGES = 4_000
+_CHECKPOINT_PAGES = 10_000
 """A batch of new units changes about a page for each. By default all would be written twice at every commit."""
 
 
@@ -26,7 +26,12 @@ class Sqlite(Database):
 
     failures = (sqlite3.OperationalError, StoreError)
     writers = 1
-    dialect: ClassVar = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+    dialect: ClassVar = {
+        "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "bytes": "BLOB",
+        "clustered": "WITHOUT ROWID",
+        "wide": "",
+    }
     holds_bytes = "instr({}, ?) > 0"
     one_of = "IN (SELECT value FROM json_each(?))"
     _traces: int | None = None

@@ -1,33 +1,41 @@
 """One experiment's units, their aliases and overrides, and the rewards that are held until their exposures arrive."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
 from stoprule.server.store.database import Database, Row, Upsert
+from stoprule.server.store.recent_rows import RecentRows
 
 _DROPPED_AT_ONCE = 2_000
 _UNITS = Upsert("units", ("experiment", "unit"), ("pull",))
 
 
 class UnitRows:
-    def __init__(self, database: Database, key: int) -> None:
+    def __init__(self, database: Database, key: int, recent: RecentRows) -> None:
         self._database = database
         self._key = key
+        self._recent = recent
 
     def add(self, units: Sequence[str], ids: Sequence[int]) -> None:
+        if not units:
+            return
+        self._recent.note_units(added := dict(zip(units, ids, strict=True)))
         if len(units) == 1:
             self._database.put(_UNITS, [(self._key, units[0], ids[0])])
-        elif units:
-            self._database.insert_numbers("units", "pull", self._key, "unit", dict(zip(units, ids, strict=True)))
+        else:
+            self._database.insert_numbers("units", "pull", self._key, "unit", added)
 
     def ids(self, units: Sequence[str]) -> Ints:
+        with suppress(KeyError):
+            return np.fromiter(map(self._recent.units.__getitem__, units), np.int64, len(units))
         ids = np.zeros(len(units), dtype=np.int64)
         if len(units) == 1:
             [ids[0]] = next(iter(self._database.find("units", ("pull",), self._key, "unit", units)), (0,))
-        elif units:
+        else:
             places, found = self._database.find_numbers("units", "pull", self._key, "unit", units)
             ids[np.fromstring(places, np.int64, sep=",")] = np.fromstring(found, np.int64, sep=",")
         return ids

@@ -54,7 +54,7 @@ def test_a_certified_arm_is_drawn_past_the_bar_and_its_evidence_past_the_line(pa
 )
 def test_the_page_and_the_command_line_say_the_same(page, server, client, name, reward, relative, sums, figures):
     arms = ('Don\'t miss "Dune"', "a\u00a0b\u3000c\u200bd")
-    experiment = client.create(name, arms, BeatsControl(arms[0], relative=relative), reward)
+    experiment = client.create(name, arms, BeatsControl(arms[0], relative=relative), reward, max_pulls=10**9)
     experiment.report_aggregate("day", weights=dict.fromkeys(arms, 1), sums=dict(zip(arms, sums, strict=True)))
     page.open(address(name), PHONE)
     shown = " ".join(re.sub("[()]", "", Cli(server.address)("show", name).stdout).split())

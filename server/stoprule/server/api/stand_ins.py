@@ -1,4 +1,7 @@
-"""Units' ids in replies. They go in last, so that no receipt stores them and only those who may see them do."""
+"""What goes into a reply only after its receipt is kept.
+
+No receipt may store units' ids, and only some callers may see them. A run of pulls' ids would make a receipt large.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +20,11 @@ _PLACE, _FIRST = "\0", "\0\0"
 
 
 def without_ids(batch: Batch, asked: list[str]) -> Batch:
-    """A retry comes with the same request, so the reply need only point into that."""
+    """A retry comes with the same request, so the reply need only point into that. A run is minus its first id."""
+    if (ids := batch.ids) and ids == list(range(ids[0], ids[0] + len(ids))):
+        batch = replace(batch, ids=[-ids[0]])
+    if not asked:
+        return batch
     if batch.units == asked:
         return replace(batch, units=[f"{_FIRST}{len(asked)}"])
     places = {unit: f"{_PLACE}{place}" for place, unit in enumerate(asked)}
@@ -26,7 +33,7 @@ def without_ids(batch: Batch, asked: list[str]) -> Batch:
 
 
 def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> M:
-    """A batch's part from `start` gets its units back. If the reply has a status, an admin gets the overrides."""
+    """A batch's part from `start` gets its ids back. If the reply has a status, an admin gets the overrides."""
     if isinstance(reply, NextBatchResponse):
         _restore(reply, request.units, start)
     elif (status := getattr(reply, "experiment", None)) is not None and Scope.ADMIN in caller.get().scopes:
@@ -36,6 +43,8 @@ def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> 
 
 def _restore(reply: NextBatchResponse, asked: Sequence[str], start: int) -> None:
     """A receipt of format 1 has no stand-ins."""
+    if reply.pull_ids and (run := -reply.pull_ids[0]) > 0:
+        reply.pull_ids[:] = list(range(run, run + len(reply.arm_indexes)))
     first = reply.units[0] if reply.units else ""
     if first.startswith(_FIRST):
         reply.units[:] = asked[start : start + int(first[2:])]
