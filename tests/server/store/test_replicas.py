@@ -1,6 +1,7 @@
 """Several servers on one PostgreSQL database."""
 
 import asyncio
+import time
 from contextlib import aclosing, closing
 from datetime import timedelta
 
@@ -91,9 +92,9 @@ def test_a_commit_that_postgres_turns_into_a_rollback_is_a_failure(postgres):
 
 
 async def test_a_replica_sees_a_change_to_a_pull_that_changed_no_counter(postgres):
-    url, clock = postgres.new_store(), Clock()
+    url, now = postgres.new_store(), time.time_ns()
     summed = {"window": timedelta(hours=1), "missing": 0, "combine": "sum", "reward": Bounded(0, 100)}
-    async with serving(url, clock=clock) as first, serving(url, clock=clock) as second:
+    async with serving(url, lambda: now) as first, serving(url, lambda: now) as second:
         here = await first.client.create(
             "shared", **SETTINGS | summed | {"metrics": {"spend": Metric(Bounded(0, 100), combine="sum")}}
         )

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import grpc
 
@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 
 class BlockingTransport(Connection):
+    _anchor: ClassVar[grpc.Channel | None] = None
+    """It never connects. Once its last channel closes gRPC shuts down in the background, and a fork then may hang."""
+
     def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([self.run(part) for part in parts])
@@ -77,6 +80,7 @@ class BlockingTransport(Connection):
             channel.close()
 
     def _open_channel(self) -> Any:
+        BlockingTransport._anchor = BlockingTransport._anchor or self._dial(grpc)
         return self._dial(grpc)
 
 
