@@ -91,6 +91,13 @@ def busy_weekends(rng: np.random.Generator, places: Ints, shared: bool = False) 
     )
 
 
+def sale(rng: np.random.Generator, places: Ints) -> Users:
+    """From the second week each session earns more in both arms, and "b" alone has twice the sessions."""
+    late = places >= PERIOD
+    counts = 1 + rng.poisson(1 + 2 * np.outer([0, 1], late))
+    return Users(np.full(len(places), np.nan), rng.gamma(counts, 5 + late), 1.0 * counts)
+
+
 def trials() -> Iterator[Trial]:
     yield Trial("Binary; a skewed covariate", skewed, Binary())
     yield Trial("Binary; a drifting covariate", drifting, Binary(), _UNEVEN)
@@ -114,3 +121,5 @@ def trials() -> Iterator[Trial]:
     yield Trial("Ratio; 0.2 against 5; one cohort", partial(sessions, (0.2, 5)), _RATIO, cohort=BUDGET)
     yield Trial("Ratio; one arm's weekends are busy; period", busy_weekends, _RATIO, _WEEKLY)
     yield Trial("Ratio; all weekends are busy", partial(busy_weekends, shared=True), _RATIO)
+    yield Trial("Ratio; all weekends are busy; at 4:1", partial(busy_weekends, shared=True), _RATIO, _UNEVEN)
+    yield Trial("Ratio; it rises in both arms, and one's sessions double", sale, _RATIO)

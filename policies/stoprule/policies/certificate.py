@@ -80,8 +80,8 @@ def ratios(design: Design) -> Iterator[str]:
             above, below = model.terms
             what = "An arm's mean" if name is None else f"On {name!r}, an arm's mean"
             yield (
-                f"{what} is its mean of {above!r} over its mean of {below!r}, which is positive. If both that ratio and"
-                " its denominator drift, the split stays the same."
+                f"{what} is its mean of {above!r} over its mean of {below!r}, which is positive."
+                + " If both that ratio and its denominator drift, the split stays the same." * bool(design.period)
             )
             for term in (term for term in model.terms if term in design.metrics):
                 if not isinstance(missing := design.missing_of(term), str | None):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stoprule.policies import (
+    AboveThreshold,
     BeatsControl,
     Binary,
     Bounded,
@@ -97,8 +98,8 @@ def test_an_arm_with_no_denominator_never_wins_for_having_the_lowest_ratio():
     assert "constant_arm" in [warning.code for warning in driver.status().warning_details]
 
 
-def test_the_scores_average_exactly_to_the_ratio_of_totals_whatever_drifts():
-    rng, scorer, scores, totals = np.random.default_rng(0), RatioScores(1), [], 0
+def test_over_periods_the_scores_average_exactly_to_the_ratio_of_totals_whatever_drifts():
+    rng, scorer, scores, totals = np.random.default_rng(0), RatioScores(1, over_periods=True), [], 0
     for level in (1, 5, 0.2):
         views = rng.poisson(4 * level, 50)
         clicks = level * rng.random(50) * views
@@ -106,6 +107,50 @@ def test_the_scores_average_exactly_to_the_ratio_of_totals_whatever_drifts():
         assert scorer.tally(terms).squares == pytest.approx(50 * own.var())
         scorer, scores, totals = scorer.plus(terms), [*scores, *own], totals + np.sum([clicks, views], axis=1)
     assert np.mean(scores) == pytest.approx(totals[0] / totals[1])
+
+
+def through_a_sale(seed, *, ramp, **settings):
+    """The arms always tie. Halfway, both earn more for each view, and have twice the views."""
+    goal, rng = BeatsControl("a", minimize=True, tolerance=0.001), np.random.default_rng(seed)
+    driver = driven(goal=goal, policy="fixed", weights={"a": 9, "b": 1}, seed=seed, **settings)
+    for hour in range(16):
+        if ramp and hour == 8:
+            driver.update(weights=EVEN)
+        if not (ids := driver.next_batch(1_000).ids):
+            break
+        views = 1 + rng.poisson(1 if hour < 8 else 3, len(ids))
+        clicks = rng.gamma(views, 5 if hour < 8 else 6.5)
+        driver.report_columns(ids, {"clicks": clicks.tolist(), "views": views.tolist()})
+        driver.jump(HOUR)
+    return driver
+
+
+def test_a_ramp_during_a_sale_makes_no_winner():
+    assert not any(through_a_sale(seed, ramp=True).result for seed in range(4))
+
+
+@pytest.mark.parametrize("ramp", [False, True])
+def test_with_a_period_a_ramp_during_a_sale_is_warned_of(ramp):
+    driver = through_a_sale(0, ramp=ramp, period=2 * HOUR)
+    driver.restart()
+    assert ("ratio_drifts" in [warning.code for warning in driver.status().warning_details]) == ramp
+
+
+@pytest.mark.parametrize("cohorts", [False, True])
+@pytest.mark.parametrize("price", [9.99, 4.99, 0.1])
+def test_one_price_is_no_sign_that_a_large_order_cannot_come(price, cohorts):
+    driver, rng = driven(arms=["a"], goal=AboveThreshold(12, tolerance=0.5, minimize=True)), np.random.default_rng(0)
+    for day in range(12):
+        orders = 1.0 * rng.poisson(0.05, 500)
+        spent = price * orders
+        if cohorts:
+            terms = {name: {"a": Sums(500, x.sum(), x @ x)} for name, x in zip(TERMS, (spent, orders), strict=True)}
+            driver.report_cohort(str(day), {"a": 1}, {"a": Sums(500, spent @ orders)}, metrics=terms)
+        else:
+            driver.report_columns(driver.next_batch(500).ids, {"clicks": spent.tolist(), "views": orders.tolist()})
+    assert not driver.result
+    assert driver.experiment.policy.rule.past.totals.squares == [0]
+    assert driver.status().arms[0].mean.value == pytest.approx(price)
 
 
 def cohort(rng, size=3_000, lift=0.03, **traffic):

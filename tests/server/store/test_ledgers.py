@@ -97,6 +97,15 @@ def test_a_unit_leads_to_its_pull_until_the_ledger_is_pruned(ledger, database):
     assert ledger.epochs.has_cohorts()
 
 
+def test_a_pull_that_changes_while_it_is_being_pruned_still_goes(ledger, database):
+    ledger.prune()
+    with ledger.pulls.editing(np.array([64])) as pulls:
+        pulls["reward"] = 1
+    while database and catalog.empty_trash(database, 100):
+        pass
+    assert not len(ledger.pulls.find(np.array([64, 65])))
+
+
 def test_held_rewards_are_given_once_in_the_order_of_arrival(ledger):
     ledger.units.hold([Held("old", 1.0, 1)], now=5)
     ledger.units.hold(first := [Held("bo", 1.0, 9), Held("ann", 2.0, 8, "refund"), Held("cy", 0.0, 3)], now=50)

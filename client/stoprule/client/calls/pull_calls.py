@@ -104,8 +104,8 @@ def report_batch(
     """Give the rewards of several pulls or `units`, and get the fate of each. One bad value does not affect the rest.
 
     An item of the wrong type raises InvalidArgumentError, and nothing is sent. `metric` is as for `report`.
-    `metrics` has further metrics of the same pulls, by name, and `rewards` may then be left out. A pull's fate is then
-    the gravest among its values.
+    In its place, `metrics` has a value of several further metrics for every pull, and `rewards` may be left out. Each
+    value counts on its own, so send only a bad one again. A pull's fate is the gravest among its values.
     A batch of over 1 MB is sent in parts, so if the call fails, its earlier parts may have counted.
     """
     request = pulls_pb2.ReportBatchRequest(**write_fields(experiment), metric=arguments.metric(metric))

@@ -59,7 +59,7 @@ class Monitor:
         self._curves = policy.new_curves() if lifts and arms <= MOST_CURVES else None
         self._overlaps = Overlaps.start(arms) if design.control is not None and arms <= MOST_CURVES else None
         self.drift = DriftCheck.start(design) if main else None
-        self.ratio = RatioScores(arms) if design.reward.terms else None
+        self.ratio = RatioScores(arms, over_periods=bool(design.period)) if design.reward.terms else None
         self._counts_pulls = main or design.missing == "discard"  # Otherwise a metric has the main reward's counts.
         self.guardrails = {name: Monitor(part, main=False) for name, part in policy.guardrail_evidence().items()}
         """By the name of the metric, which is None for the main reward."""

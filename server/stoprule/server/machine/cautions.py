@@ -65,6 +65,7 @@ def fold_warnings(experiment: Experiment) -> Iterator[WarningDetail]:
     monitor = experiment.monitor
     for name, part in ({None: monitor} | monitor.guardrails).items():
         yield from _constant_arm(name, part)
+        yield from part.ratio.warnings(name) if part.ratio else ()
     yield from monitor.drift.warnings(monitor.policy.design) if monitor.drift else ()
     yield from covariate_warnings(monitor.covariate_uses())
     if experiment.policy.follows_weights:

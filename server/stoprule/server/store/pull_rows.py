@@ -41,11 +41,13 @@ class PullRows:
 
     def add(self, pulls: PullRecords) -> None:
         if len(pulls) == 1:
-            self._write([self._block_of_one(pulls)])
+            self._write([self._block_of_one(pulls)], new=True)
             return
         blocks = self._pack(pulls, [*range(0, len(pulls), BLOCK), len(pulls)])
         firsts = pulls.view(self._halves)["shared"][::BLOCK].tolist()
-        self._write([((*first, packed), pending) for first, (packed, pending) in zip(firsts, blocks, strict=True)])
+        self._write(
+            [((*first, packed), pending) for first, (packed, pending) in zip(firsts, blocks, strict=True)], new=True
+        )
 
     def find(self, ids: Ints) -> PullRecords:
         pulls = self._unpack(self._blocks(ids))
@@ -103,10 +105,10 @@ class PullRows:
             rows += self._database.find("blocks", _COLUMNS, self._key, "id", others)
         return sorted(rows)
 
-    def _write(self, blocks: Sequence[tuple[Row, int]]) -> None:
+    def _write(self, blocks: Sequence[tuple[Row, int]], *, new: bool = False) -> None:
         """Each row comes with the number of its pulls that are pending."""
         self._database.put(_BLOCKS, [(self._key, *row, pending) for row, pending in blocks])
-        self._recent.note_blocks(blocks)
+        self._recent.note_blocks(blocks, new=new)
 
     def _block_of_one(self, pull: PullRecords) -> tuple[Row, int]:
         """Most calls are about one pull, and NumPy's cost for each operation would be most of theirs."""

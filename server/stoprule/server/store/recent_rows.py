@@ -25,14 +25,17 @@ class RecentRows:
         """An estimate, in bytes."""
         return sum([_BYTES_A_BLOCK + len(row[-1]) for row in self.blocks.values()]) + _BYTES_A_UNIT * len(self.units)
 
-    def note_blocks(self, written: Iterable[tuple[Row, int]]) -> None:
-        """Each row comes with the number of its pulls that are pending. With none, it is seldom needed again."""
+    def note_blocks(self, written: Iterable[tuple[Row, int]], *, new: bool) -> None:
+        """Each row comes with the number of its pulls that are pending. With none, it is seldom needed again.
+
+        An older row does not come back in: it may be one that a prune is about to remove.
+        """
         self.changed = True
         for row, pending in written:
             if not pending:
                 self.blocks.pop(row[0], None)
-                continue
-            self.blocks[row[0]] = row
+            elif new or row[0] in self.blocks:
+                self.blocks[row[0]] = row
             if len(self.blocks) > _MOST_BLOCKS:
                 self.blocks.popitem(last=False)
         if not self.blocks:
