@@ -33,7 +33,7 @@ class RatioScores:
     terms: Pairs | None = None
     """Those of the folded epochs."""
     over_periods: bool = False
-    """Whether the claim is about the ratio of totals, and not about the ratio at each time."""
+    """Whether the claim is about the ratio of totals, so that d must not follow the denominators."""
     tilted: bool = False
     """Whether drift has met a changed split, over periods. It stays on."""
 
@@ -118,10 +118,15 @@ class RatioScores:
         return _differs(terms.mean - mean, variance, count, terms.count)
 
     def _followed(self, terms: Pairs, usual: Floats) -> Floats:
-        """d from the epoch itself, with only as much of the past as keeps it steady."""
+        """d from the epoch itself, with only as much of the past as keeps it steady.
+
+        That past is first moved as all the arms have moved. Otherwise an arm with few pulls would lag the others.
+        """
         count, mean, variance = self._denominators(terms)
         weight = np.minimum(count, 1 + _STEADYING * variance / usual**2)
-        followed = (terms.count * terms.mean + weight * mean) / (terms.count + weight)
+        known = terms.count * (mean > 0)
+        level = float(known @ terms.mean) / max(float(known @ mean), 1 / LARGEST)
+        followed = (terms.count * terms.mean + weight * level * mean) / (terms.count + weight)
         return np.where(followed > usual / 1_000, followed, usual)
 
     def _tilts(self, terms: Pairs) -> bool:
