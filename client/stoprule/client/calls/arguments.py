@@ -64,8 +64,6 @@ def metric(name: str | None) -> str | None:
 
 def rewards(values: object, field: str = "rewards") -> list[float]:
     """NaN passes: the server gives it the fate "invalid", and takes the rest."""
-    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
-        return list(values.astype(float).tolist())
     return _column(field, _NUMBER, values)
 
 

@@ -45,8 +45,8 @@ class RatioScores:
         if not self.tilted:
             return ()
         message = (
-            f"{'The ratio' if metric is None else f'The ratio {quoted(metric)}'} and its denominator have both moved"
-            " since the split was another. That can favour one of two equal arms."
+            f"{'The ratio' if metric is None else f'The ratio {quoted(metric)}'} and its denominator have both moved,"
+            " and the split has changed. That can favour one of two equal arms."
         )
         remedy = "Start again under `fixed`, and keep the weights and the arms as they are."
         return (WarningDetail("ratio_drifts", Severity.WARNING, message, remedy),)
@@ -134,9 +134,8 @@ class RatioScores:
         count, _, _ = self._denominators(terms)
         ratio = self._means()[0][terms.key]
         variance = _residual_squares(terms, ratio) / terms.count
-        if not (
-            self._moved(terms) & _differs(terms.other_mean - ratio * terms.mean, variance, count, terms.count)
-        ).any():
+        shifted = _differs(terms.other_mean - ratio * terms.mean, variance, count, terms.count)
+        if not (shifted & self._moved(terms)).any():
             return False
         # Each arm's past for each pull in the epoch, as low and as high as chance allows.
         play = _CLEAR * np.sqrt(terms.count)
