@@ -78,15 +78,7 @@ def report_batch(
     for metric, own in fates.items():
         if units:
             own[~valid] = CODES[Fate.INVALID]
-            if len(unknown := (own == CODES[Fate.UNKNOWN]).nonzero()[0]):
-                own[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
-                rewards, due = columns[metric], exposed or [False] * len(units)
-                held = [
-                    Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric, int(due[at]))
-                    for at in (own == CODES[Fate.HELD]).nonzero()[0].tolist()
-                ]
-                experiment.ledger.units.hold(held, now)
-                experiment.progress.count_unexposed(sum(each.exposed for each in held))
+            _place_unknown(experiment, own, units, metric, columns[metric], happened, exposed, now)
         judges[metric].finish(own)
     advance(experiment, now)
     return named(gravest(list(fates.values())))
@@ -108,6 +100,26 @@ def _check_batch(
     check_columns("units" if units else "pull_ids", units or ids, **by_field, event_time_micros=times or None)
     if exposed:
         check_columns("units", units, exposed=exposed)
+
+
+def _place_unknown(
+    experiment: Experiment,
+    fates: Ints,
+    units: Sequence[str],
+    metric: str | None,
+    rewards: Sequence[float],
+    happened: Ints,
+    exposed: Sequence[bool],
+    now: int,
+) -> None:
+    """Give their true fates to the rewards whose units have no pull, and hold those whose exposures may yet come."""
+    if not len(unknown := (fates == CODES[Fate.UNKNOWN]).nonzero()[0]):
+        return
+    fates[unknown] = _unenrolled(experiment, [units[at] for at in unknown.tolist()], now)
+    early, due = (fates == CODES[Fate.HELD]).nonzero()[0].tolist(), exposed or [False] * len(units)
+    held = [Held(units[at], rewards[at], int(happened[at]) or now // 1_000, metric, int(due[at])) for at in early]
+    experiment.ledger.units.hold(held, now)
+    experiment.progress.count_unexposed(sum(each.exposed for each in held))
 
 
 def _unenrolled(experiment: Experiment, units: Sequence[str], now: int) -> Ints:
