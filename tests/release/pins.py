@@ -15,11 +15,6 @@ def exports():
     return json.loads(lzma.decompress(EXPORTS.read_bytes()))
 
 
-def facts(part):
-    """The release's `surface` of "python", "commands" or "http"."""
-    return set((FOLDER / f"surface-{part}.txt").read_text().splitlines())
-
-
 if __name__ == "__main__":
     from tests.support.release import Release
 
