@@ -5,7 +5,6 @@ import json
 import grpc
 import pytest
 
-from stoprule.server.store import schema
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.release.checks import thaw, verified, within
 from tests.release.freezing import FROZEN_AT, facts, play, rewards
@@ -13,8 +12,8 @@ from tests.release.pins import FOLDER
 from tests.release.scenarios import expose
 from tests.support.embedded import serving
 
-NEWEST = len(schema.MIGRATIONS)
-FROZEN = range(1, NEWEST + 1)
+NEWEST_RELEASED = 2
+FROZEN = range(1, NEWEST_RELEASED + 1)
 
 
 @pytest.fixture(params=FROZEN)

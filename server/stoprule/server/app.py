@@ -27,7 +27,9 @@ from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.runtime.sweeper import IDLE_SECONDS, sweep
 from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
-from stoprule.server.store.addresses import open_database
+from stoprule.server.store import migrator
+from stoprule.server.store.addresses import connect
+from stoprule.server.store.database import Database
 from stoprule.server.webhooks.courier import Courier
 from stoprule.v1 import service_pb2
 from stoprule.wire.transport.channel import SERVER_OPTIONS
@@ -38,6 +40,7 @@ LIVENESS = "liveness"
 GRACE_SECONDS = 10
 CONNECTION_SECONDS = 300
 """After about this long a caller is asked to connect again, and so may reach a new replica. Its calls go on."""
+_LOG_SECONDS = 2
 log = structlog.get_logger()
 
 
@@ -56,22 +59,27 @@ class Server:
     async def __aenter__(self) -> Self:
         config = self._config
         async with AsyncExitStack() as stack:
-            database = open_database(config.db)
+            database = connect(config.db)
             stack.callback(database.close)
             metrics = Metrics()
             writer = Writer(database, metrics, self._clock, config.hold_expiry)
             stack.push_async_callback(writer.close)
             watchers = Watchers(writer, config.max_watchers)
             writer.listeners += [metrics.count, log_event, watchers.notice, self._courier.notice]
-            await self._courier.enlist(writer, metrics.registry)
+            self._courier.attach(writer, metrics.registry)
             planner = PlannerService()
             stack.push_async_callback(planner.close)
             servicers = {SERVICE: ExperimentService(writer, watchers), PLANNER: planner}
             dispatcher = Dispatcher(servicers, self._tokens, metrics, Load(config.max_calls))
             pages = application(writer, metrics, self._tokens, dispatcher, config)
             await self._start_http(stack, pages)
+            checks = await self._start_grpc(stack, dispatcher, watchers)
+            # A server that cannot listen has changed nothing. One that can answers its liveness check from here on.
+            await _migrate(database)
+            await writer.open(self._courier.register if config.webhooks else None)
+            await _set_readiness(checks, ready=True)
+            _start_task(stack, _follow_health(checks, writer))
             await stack.enter_async_context(self._courier.delivering(self.http_address))
-            await self._start_grpc(stack, dispatcher, writer, watchers)
             _start_task(stack, sweep(writer))
             _start_task(stack, watchers.poll())
             self._stack = stack.pop_all()
@@ -95,9 +103,8 @@ class Server:
             raise InvalidArgumentError("http", f"cannot listen on {self._config.http}: {error.strerror}") from error
         self.http_address = f"{host}:{runner.addresses[0][1]}"
 
-    async def _start_grpc(
-        self, stack: AsyncExitStack, dispatcher: Dispatcher, writer: Writer, watchers: Watchers
-    ) -> None:
+    async def _start_grpc(self, stack: AsyncExitStack, dispatcher: Dispatcher, watchers: Watchers) -> Any:
+        """Gives the service of health checks, which says that the server is alive and not ready."""
         server = grpc.aio.server(options=_options(self._config), interceptors=[Router(dispatcher)])
         checks = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -105,13 +112,27 @@ class Server:
             [SERVICE.full_name, PLANNER.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
         )
         self.address = f"{host_and_port('listen', self._config.listen)[0]}:{_bind(server, self._config)}"
-        for service in (SERVICE.full_name, LIVENESS):
-            await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+        await checks.set(LIVENESS, health_pb2.HealthCheckResponse.SERVING)
+        await _set_readiness(checks, ready=False)
         await server.start()
         stack.push_async_callback(server.stop, GRACE_SECONDS)
         stack.callback(watchers.close)
         stack.push_async_callback(checks.enter_graceful_shutdown)
-        _start_task(stack, _follow_health(checks, writer))
+        return checks
+
+
+async def _migrate(database: Database) -> None:
+    """It works in another thread, so that the ports answer, and it can be cancelled between transactions."""
+    logged = time.monotonic()
+    while not database.is_current:
+        turn = asyncio.create_task(asyncio.to_thread(migrator.take_turn, database))
+        try:
+            stage = await asyncio.shield(turn)
+        finally:
+            await asyncio.wait([turn])  # The database must not be closed under the thread.
+        if not stage.is_finished and time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
+            log.info("migrating", format=stage.format, step=stage.step)
 
 
 def _options(config: Config) -> list[tuple[str, int]]:
@@ -139,13 +160,18 @@ def _bind(server: grpc.aio.Server, config: Config) -> int:
 
 
 async def _follow_health(checks: Any, writer: Writer) -> None:
-    statuses, told = health_pb2.HealthCheckResponse, True
+    told = True
     while True:
         await asyncio.sleep(IDLE_SECONDS)
         if writer.healthy != told:
             told = writer.healthy
-            for service in ("", SERVICE.full_name):
-                await checks.set(service, statuses.SERVING if told else statuses.NOT_SERVING)
+            await _set_readiness(checks, ready=told)
+
+
+async def _set_readiness(checks: Any, *, ready: bool) -> None:
+    statuses = health_pb2.HealthCheckResponse
+    for service in ("", SERVICE.full_name):
+        await checks.set(service, statuses.SERVING if ready else statuses.NOT_SERVING)
 
 
 def _start_task(stack: AsyncExitStack, work: Coroutine[None, None, None]) -> None:

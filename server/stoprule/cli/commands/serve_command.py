@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -111,9 +112,16 @@ def serve(
 
 
 async def _run(config: Config) -> None:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    task, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+    def stop() -> None:
+        """It ends a migration too. A second signal does not cut the calls in progress short."""
+        if task and not task.cancelling():
+            task.cancel()
+
     for number in (signal.SIGTERM, signal.SIGINT):
         # Opening the store blocks the loop. Until that is over, a signal must end the process as usual.
-        loop.call_soon(loop.add_signal_handler, number, stop.set)
-    async with Server(config):
-        await stop.wait()
+        loop.call_soon(loop.add_signal_handler, number, stop)
+    with suppress(asyncio.CancelledError):
+        async with Server(config):
+            await asyncio.Event().wait()

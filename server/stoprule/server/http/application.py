@@ -31,7 +31,9 @@ def application(
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if writer.healthy else web.Response(status=503, text="the store is failing\n")
+        if writer.healthy:
+            return web.Response(text="ok\n")
+        return web.Response(status=503, text=f"the store is {'failing' if writer.is_open else 'being migrated'}\n")
 
     app = web.Application(middlewares=[_guard(tokens, config.wants_certificates)])
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", health), *page_routes(writer)])

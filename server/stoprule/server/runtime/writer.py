@@ -27,6 +27,8 @@ class Writer:
     def __init__(self, database: Database, metrics: Meters, clock: Callable[[], int], hold_expiry: float = 0) -> None:
         self.listeners: list[Callable[[Event], None]] = []
         """Called on the event loop for each event that is durable."""
+        self.is_open = False
+        """Until `open`, the store may be half migrated, and all work is refused."""
         self._caches = Cache(WRITERS_CACHE_BYTES), Cache(READERS_CACHE_BYTES)
         self._health = StoreHealth(metrics, self._forget)
         held_until = clock() + database.skew + round(hold_expiry * 1e9) if hold_expiry else 0
@@ -42,12 +44,18 @@ class Writer:
 
     @property
     def healthy(self) -> bool:
-        return not (self.failing or self._health.damaged or self._stalled(self._writes))
+        return self.is_open and not (self.failing or self._health.damaged or self._stalled(self._writes))
 
     @property
     def failing(self) -> bool:
         """Whether only a write can show that the store has recovered."""
         return self._health.failing
+
+    async def open(self, first: Work[object] | None = None) -> None:
+        """Start to take work, once the store is migrated. `first` is durable before any other work starts."""
+        if first:
+            await self._writes.submit("", first, "", slow=False)
+        self.is_open = True
 
     def run(self, name: str, work: Work[T], request_id: str = "", *, slow: bool = False) -> asyncio.Future[T]:
         """Queue work that locks no experiment but `name`. The receipts that a turn needs are looked up together.
@@ -67,6 +75,8 @@ class Writer:
     def _submit(
         self, scheduler: Scheduler, name: str, work: Work[T], request_id: str, *, slow: bool
     ) -> asyncio.Future[T]:
+        if not self.is_open:
+            raise UnavailableError("the server is migrating its store, and the call may be retried")
         if scheduler.lanes and self._stalled(scheduler):
             raise UnavailableError(f"the store has not answered for {STALL_SECONDS} s, and the call may be retried")
         return scheduler.submit(name, work, request_id, slow=slow)

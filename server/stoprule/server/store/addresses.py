@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.store import migrator
 from stoprule.server.store.database import Database, StoreError
 from stoprule.server.store.sqlite import Sqlite
 
@@ -17,6 +18,17 @@ _MEANT_FOR_A_SERVER = re.compile(r"://|:.*@|password\s*=")
 
 def open_database(db: str) -> Database:
     """The store, brought up to this release's format."""
+    database = connect(db)
+    try:
+        migrator.migrate(database)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def connect(db: str) -> Database:
+    """The store as it is. Unless it `is_current`, only the migrator may use it."""
     if db.startswith(_SCHEMES):
         return open_postgres("db", db)
     return Sqlite(sqlite_path("db", db, "must be the path of a SQLite file, or a URL that starts with postgresql://"))

@@ -6,12 +6,14 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from stoprule.server.store import schema
+from stoprule.server.store import migrator
 from stoprule.server.store.addresses import open_postgres
-from stoprule.server.store.database import StoreError
+from stoprule.server.store.database import Database, StoreError
 from stoprule.server.store.sqlite import Sqlite, list_tables
 
 _ROWS_AT_ONCE = 2_000
+_BOOKKEEPING = {"store", "migrating"}
+"""The tables that have a row even in a store that has never held an experiment."""
 
 
 def back_up(source: Path, target: Path) -> None:
@@ -41,29 +43,40 @@ def back_up(source: Path, target: Path) -> None:
 def transfer(source: Path, url: str) -> dict[str, int]:
     """Copy every table to an empty PostgreSQL database in one transaction, and give the number of rows in each.
 
-    It opens the file as a server does, so none can acknowledge a reward that the copy would miss.
+    It opens the file as a server does, so none can acknowledge a reward that the copy would miss. The file is not
+    migrated: the copy has its format, even one that is half reached, and the copy's first server does the rest.
     """
     _check_exists(source)
     with closing(Sqlite(source)) as old, closing(open_postgres("to", url)) as new:
-        tables = sorted(old.tables())
-        new.alone = True
+        tables, stage = sorted(old.tables()), migrator.stage_of(old)
+        if not tables:
+            raise StoreError(f"{source} is not a stoprule store")
         try:
-            new.begin()
-            if schema.check(old) != schema.check(new):
-                raise StoreError("the two databases have different formats; use the release that last served them")
-            if any(new.run(f"SELECT 1 FROM {table} LIMIT 1") for table in new.tables() - {"store"}):
-                raise StoreError("the PostgreSQL database already holds experiments; give an empty one")
-            new.run("DELETE FROM store")
-            for table in tables:
-                for columns, rows in old.scan(table, _ROWS_AT_ONCE):
-                    new.insert(table, columns, rows)
-            # The rows of deleted experiments may still be there, so their keys must not be used again.
-            new.continue_keys(dict(old.run("SELECT name, seq FROM sqlite_sequence")))
-            copied = {table: new.run(f"SELECT count(*) FROM {table}")[0][0] for table in tables}
-            new.commit()
-        except (*old.failures, *new.failures) as error:
+            with migrator.exclusive(new):
+                _make_empty_tables(new, stage)
+                for table in tables:
+                    for columns, rows in old.scan(table, _ROWS_AT_ONCE):
+                        new.insert(table, columns, rows)
+                # The rows of deleted experiments may still be there, so their keys must not be used again.
+                new.continue_keys(dict(old.run("SELECT name, seq FROM sqlite_sequence")))
+                return {table: new.run(f"SELECT count(*) FROM {table}")[0][0] for table in tables}
+        except (*old.errors, *new.errors) as error:
             raise StoreError(f"cannot transfer {source}: {error}") from None
-        return copied
+
+
+def _make_empty_tables(database: Database, wanted: migrator.Stage) -> None:
+    """Give the database the tables of a store at that stage, with no row in any."""
+    if any(database.run(f"SELECT 1 FROM {table} LIMIT 1") for table in database.tables() - _BOOKKEEPING):
+        raise StoreError("the PostgreSQL database already holds experiments; give an empty one")
+    stage = migrator.stage_of(database)
+    while stage < wanted and not stage.is_finished:
+        stage = migrator.advance(database, stage)
+    if stage != wanted:
+        raise StoreError(
+            "the two databases have different formats; serve the older one once with the release that served the other"
+        )
+    for table in database.tables() & _BOOKKEEPING:
+        database.run(f"DELETE FROM {table}")
 
 
 def _check_exists(source: Path) -> None:

@@ -50,6 +50,8 @@ class Database(ABC):
 
     failures: ClassVar[tuple[type[Exception], ...]]
     """What the driver raises when the store, and not the statement, is at fault."""
+    errors: ClassVar[tuple[type[Exception], ...]]
+    """All that the driver raises."""
     waits: ClassVar[tuple[type[Exception], ...]] = ()
     """What it raises when a lock or a statement has run out of time. The store itself may be well."""
     writers: ClassVar[int]
@@ -65,6 +67,10 @@ class Database(ABC):
     one_of: ClassVar[str]
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
+    is_current = False
+    """Whether the store is known to have this release's format, with no data step left to do."""
+    alone = False
+    """Whether a transaction shuts out those of every other server, and has no time limit."""
     reading = False
     """Whether it only reads. Each transaction then sees the store as it was at one moment."""
     skew = 0

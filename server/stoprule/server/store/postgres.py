@@ -17,7 +17,7 @@ from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg_pool import ConnectionPool
 
-from stoprule.server.store import connections, schema
+from stoprule.server.store import connections, migrator, schema
 from stoprule.server.store.array_parameters import array_of
 from stoprule.server.store.connections import Connection, Connections
 from stoprule.server.store.database import READERS, Database, Row, StoreError, Upsert
@@ -27,14 +27,13 @@ SILENT_SECONDS = connections.STATEMENT_SECONDS + 2
 _LOCK = int.from_bytes(b"stoprule")
 """Every transaction shares this lock, and a change to the tables has it alone."""
 _WRITING, _READING = "READ COMMITTED", "REPEATABLE READ READ ONLY"
-_SHARED = (
-    f"SELECT pg_advisory_xact_lock_shared({_LOCK});"
-    " SELECT oldest_reader, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint FROM store"
-)
-_ALONE = (
+_SHARE_LOCK = f"SELECT pg_advisory_xact_lock_shared({_LOCK})"
+_SHARED = f"{_SHARE_LOCK}; SELECT oldest_reader, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint FROM store"
+_PATIENT = (
     "SET LOCAL lock_timeout = '60s'; SET LOCAL statement_timeout = 0;"
-    f" SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock({_LOCK})"
+    " SET LOCAL idle_in_transaction_session_timeout = '30s'"
 )
+_ALONE = f"{_PATIENT}; SELECT pg_advisory_xact_lock({_LOCK})"
 # No time limit of the database's own ends a session whose client stopped halfway through sending or receiving.
 _END_FROZEN = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -52,6 +51,7 @@ class Postgres(Database):
 
     # A primary that has become a standby answers, but refuses to write.
     failures = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError, StoreError)
+    errors = (psycopg.Error,)
     waits = (psycopg.errors.LockNotAvailable, psycopg.errors.QueryCanceled, psycopg.errors.DeadlockDetected)
     writers = 6
     dialect: ClassVar = {
@@ -74,8 +74,6 @@ class Postgres(Database):
         self._borrowing = threading.Lock()
         self._asked: float | None = None
         self._peers_checked = 0.0
-        self.alone = False
-        """Whether a transaction shuts out those of every other server, and has no time limit."""
         try:
             try:
                 self._open()
@@ -88,12 +86,11 @@ class Postgres(Database):
     def _open(self) -> None:
         if (encoding := self._cursor.connection.info.parameter_status("server_encoding")) != "UTF8":
             raise StoreError(f"the database's encoding is {encoding}, and it must be UTF8")
-        if schema.check(self) < len(schema.MIGRATIONS):  # Otherwise a replica starts with no other waiting for it.
-            self.alone = True
-            schema.migrate(self)
-            self.alone = False
+        # With the shared lock, it cannot see parts of two stages of another replica's migration.
+        self._command(f"BEGIN ISOLATION LEVEL {_WRITING}; {self._connection.preamble}{_PATIENT}; {_SHARE_LOCK}")
+        self.is_current = migrator.stage_of(self).is_finished
         self._read_clock(self.run("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint")[0][0])
-        self._give_back()
+        self.commit()
 
     def another(self, *, reading: bool) -> "Postgres":
         other = copy.copy(self)
@@ -307,7 +304,7 @@ class Postgres(Database):
         return [] if cursor.rownumber is None else cursor.fetchall()
 
     def _type(self, table: str, column: str) -> str:
-        if table not in self._types:
+        if column not in self._types.get(table, ()):
             sql = "SELECT attname, format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = ?::regclass"
             self._types[table] = dict(self._execute(sql, [table]))
         return self._types[table][column]

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from stoprule.server.store.data_steps.steps import Step
 from stoprule.server.store.database import Database, StoreError
 
 
 @dataclass(frozen=True)
 class Migration:
     statements: str
+    """They run in one transaction, so none may take longer for a larger store."""
+    steps: tuple[Step, ...] = ()
+    """What rewrites rows, in order, after the statements."""
     additive: bool = False
-    """Whether the release before can still use the store afterwards."""
+    """Whether the release before can still use the store afterwards. With data steps it never can."""
 
 
 # A store's format is the number of these that it has had. A released one is never edited.
@@ -59,7 +63,7 @@ MIGRATIONS = (
         CREATE TABLE results (experiment BIGINT PRIMARY KEY, number BIGINT NOT NULL UNIQUE, result {bytes} NOT NULL);
         CREATE TABLE trash (experiment BIGINT PRIMARY KEY, deleted INTEGER NOT NULL)
     """),
-    # It reads and rewrites no row: see `first_format`. SQLite's clustered tables are slow once they hold large rows.
+    # SQLite's clustered tables are slow once they hold large rows.
     Migration("""
         ALTER TABLE pulls RENAME TO old_pulls;
         ALTER TABLE receipts RENAME TO old_receipts;
@@ -87,6 +91,8 @@ MIGRATIONS = (
             PRIMARY KEY (experiment, request_id)
         ) {wide}
     """),
+    # A step that converts one column is a line such as `rewrite("experiments", "progress", convert)`.
+    Migration("", steps=()),
 )
 
 SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results")
@@ -115,16 +121,3 @@ def check(database: Database) -> int:
     if oldest_reader > len(MIGRATIONS):
         raise StoreError(f"the database has format {stored}, and this release reads up to {len(MIGRATIONS)}: upgrade")
     return int(stored)
-
-
-def migrate(database: Database) -> None:
-    """Bring the store up to this release's format, in one transaction."""
-    database.begin()
-    stored = check(database)
-    for number, migration in enumerate(MIGRATIONS[stored:], start=stored + 1):
-        for statement in migration.statements.format(**database.dialect).split(";"):
-            database.run(statement)
-        database.run("UPDATE store SET format = ?", number)
-        if not migration.additive:
-            database.run("UPDATE store SET oldest_reader = ?", number)
-    database.commit()

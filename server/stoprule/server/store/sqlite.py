@@ -10,7 +10,7 @@ from typing import ClassVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from stoprule.server.store import schema
+from stoprule.server.store import migrator
 from stoprule.server.store.database import DamagedStoreError, Database, Row, StoreError
 
 OLDEST_SQLITE = (3, 35)
@@ -25,6 +25,7 @@ class Sqlite(Database):
     """Rows need no locks, as BEGIN IMMEDIATE has locked the whole file against other writers."""
 
     failures = (sqlite3.OperationalError, StoreError)
+    errors = (sqlite3.Error,)
     writers = 1
     dialect: ClassVar = {
         "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -54,10 +55,10 @@ class Sqlite(Database):
     def _open(self, stack: ExitStack) -> None:
         self._connect(stack)
         stack.enter_context(FileLock(f"{self._path}.lock", blocking=False, thread_local=False))
-        schema.check(self)  # Before the journal mode, which would alter a file that is not ours.
+        # The check comes before the journal mode, which would alter a file that is not ours.
+        self.is_current = migrator.stage_of(self).is_finished
         self.run("PRAGMA journal_mode = WAL")
         self.run("SELECT 1 FROM json_each('[]')")  # Before 3.38, SQLite could be built without it.
-        schema.migrate(self)
 
     def _connect(self, stack: ExitStack) -> None:
         self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)

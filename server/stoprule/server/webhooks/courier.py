@@ -51,8 +51,7 @@ class Courier:
             for alarm in self._alarms.values():
                 alarm.set()
 
-    async def enlist(self, writer: Writer, registry: CollectorRegistry) -> None:
-        """Call it before any call is served, so that no result goes unwritten."""
+    def attach(self, writer: Writer, registry: CollectorRegistry) -> None:
         self._writer, by = writer, ["receiver"]
         self._attempts = Counter(
             "stoprule_webhook_attempts_total", "Attempts to deliver, by outcome.", [*by, "outcome"], registry=registry
@@ -62,8 +61,6 @@ class Courier:
         for receiver in self._alarms:
             for outcome in _OUTCOMES:
                 self._attempts.labels(receiver.name, outcome)
-        if self._alarms:
-            await self._writer.run(_LANE, self._register)
 
     @asynccontextmanager
     async def delivering(self, http_address: str) -> AsyncIterator[None]:
@@ -79,14 +76,15 @@ class Courier:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _register(self, repository: Repository, now: int) -> None:
+    def register(self, repository: Repository, now: int) -> None:
+        """It must be durable before any call is served, so that no result goes unwritten."""
         outbox_rows.register(repository.database, [receiver.key for receiver in self._alarms], now, now - PATIENCE)
 
     async def _stay_registered(self) -> None:
         while True:
             await asyncio.sleep(_REGISTER_SECONDS)
             with suppress(StopruleError):  # The writer has logged it.
-                await self._writer.run(_LANE, self._register)
+                await self._writer.run(_LANE, self.register)
 
     async def _serve(self, receiver: Receiver) -> None:
         alarm, proxied = self._alarms[receiver], not is_loopback(receiver.url.host or "")
