@@ -16,7 +16,6 @@ from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
 from benchmarks.tapes import drive, on_tapes
-from benchmarks.versions import side_by_side
 from stoprule.policies import AboveThreshold, BestArm, Bounded
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.registry import create_policy
@@ -117,15 +116,6 @@ class Bench:
         report.table("Peers: pulls; wrong answers", ["Instance", *PEERS, "Bound"], map(row, [*chosen, cases.NO_CHANGE]))
         plots.peers(self.plots / "peers.svg", {case.name: results[case.name] for case in chosen})
 
-    def versions(self) -> None:
-        def row(case: Case, policy: str) -> list[str]:
-            pulls = np.array([*side_by_side(policy, case, self.runner.runs(60), self.runner.seed)], dtype=float)
-            first, latest = (Sample(each, 0, 0) for each in pulls.T)
-            return [case.name, f"`{policy}`", _pulls(first), _pulls(latest), _on_the_same_seeds(latest, first)]
-
-        rows = (row(case, policy) for policy in ("auto", "fixed") for case in cases.STEADY if _suits(case, policy))
-        report.table("Version 2 against version 1", ["Instance", "Policy", "Version 1", "Version 2", "Ratio"], rows)
-
     def periods(self) -> None:
         def row(case: Case) -> list[str]:
             plain = self.runner.measure(case, AUTO, 50)
@@ -153,11 +143,11 @@ class Bench:
     def alarm(self) -> None:
         def row(name: str) -> list[str]:
             tests = datasets.impressions(self.data / name)
-            caught = [_alarms(count, version) for version in (1, 2) for count in tests]
+            caught = [_alarms(count) for count in tests]
             caught += [chisquare(count).pvalue < 0.001 for count in tests]
-            return [name, f"{len(tests):,}", *(f"{share:.1%}" for share in np.reshape(caught, (3, -1)).mean(axis=1))]
+            return [name, f"{len(tests):,}", *(f"{share:.1%}" for share in np.reshape(caught, (2, -1)).mean(axis=1))]
 
-        headers = ["File", "Tests", "Version 1", "Version 2", "One chi-square test at 0.001"]
+        headers = ["File", "Tests", "The alarm", "One chi-square test at 0.001"]
         report.table("The sample-ratio alarm", headers, map(row, (datasets.FAULTY, datasets.UPWORTHY)))
 
     def forecast(self) -> None:
@@ -188,17 +178,12 @@ class Bench:
         report.table(f"The server, with {CALLERS} callers", headers, (row(*arguments) for arguments in chosen))
 
 
-def _alarms(count: Ints, version: int) -> bool:
+def _alarms(count: Ints) -> bool:
     """On one cohort at an even split."""
     design = Case("", (0.5,) * len(count), BestArm()).design()
-    alarm = create_policy(design, version=version).new_alarm()
+    alarm = create_policy(design).new_alarm()
     alarm.fold(np.full(len(count), 1 / len(count)), count)
     return bool(alarm.warnings(design.arms))
-
-
-def _suits(case: Case, policy: str) -> bool:
-    """Nobody splits traffic evenly among dozens of arms."""
-    return policy == "auto" or len(case.means) < 20
 
 
 def _on_the_same_seeds(sample: Sample, other: Sample) -> str:
@@ -237,7 +222,6 @@ PARTS = {
     "captions": (Bench.captions, datasets.CAPTIONS),
     "peers": (Bench.peers, None),
     "covariates": (Bench.covariates, None),
-    "versions": (Bench.versions, None),
     "periods": (Bench.periods, None),
     "guardrails": (Bench.guardrails, None),
     "alarm": (Bench.alarm, datasets.FAULTY),

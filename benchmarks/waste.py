@@ -1,4 +1,4 @@
-"""Large effects, steady bounded rewards and `Continuous` cohorts, under both versions of the evidence."""
+"""Large effects, steady bounded rewards and `Continuous` cohorts."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,14 +25,14 @@ NORMAL = Case("`Continuous`, 0 against 0.054, deviation 1", (0.0, 0.054), BeatsC
 SHIFTED = Case("`Continuous`, 5 against 5.054", (5.0, 5.054), BeatsControl(CONTROL), Continuous())
 
 
-def streamed(case: Case, version: int, rng: np.random.Generator) -> int:
-    [result] = results(case.design(), numbered(case.means), 1, int(rng.integers(2**32)), version=version)
+def streamed(case: Case, rng: np.random.Generator) -> int:
+    [result] = results(case.design(), numbered(case.means), 1, int(rng.integers(2**32)))
     return result.pulls
 
 
-def in_cohorts(case: Case, version: int, rng: np.random.Generator) -> int:
+def in_cohorts(case: Case, rng: np.random.Generator) -> int:
     design, arms = case.design("fixed"), len(case.means)
-    policy, world, pulls = create_policy(design, version=version), World(design, numbered(case.means)), 0
+    policy, world, pulls = create_policy(design), World(design, numbered(case.means)), 0
     while not policy.verdict():
         policy.fold(play(Plan(np.full(arms, 1 / arms), COHORT), world, rng))
         pulls += COHORT
@@ -42,13 +42,13 @@ def in_cohorts(case: Case, version: int, rng: np.random.Generator) -> int:
 def _rows(runner: Runner) -> Iterator[list[str]]:
     ways = [(case, streamed) for case in (LARGE, STEADY, SPIKY, NORMAL)] + [(NORMAL, in_cohorts), (SHIFTED, in_cohorts)]
     for case, way in ways:
-        name = case.name + f", in cohorts of {COHORT:,}" * (way is in_cohorts)
-        samples = (np.array(runner.repeat(name, partial(way, case, version), RUNS)) for version in (1, 2))
-        yield [name, *(f"{own.mean():,.0f} ± {own.std(ddof=1) / len(own) ** 0.5:,.0f}" for own in samples)]
+        name = f"{case.name}, in cohorts of {COHORT:,}" if way is in_cohorts else case.name
+        pulls = np.array(runner.repeat(name, partial(way, case), RUNS))
+        yield [name, f"{pulls.mean():,.0f} ± {pulls.std(ddof=1) / len(pulls) ** 0.5:,.0f}"]
 
 
 def waste(runner: Runner) -> None:
-    report.table("Where version 2 wastes less", ["Instance", "Version 1", "Version 2"], _rows(runner))
+    report.table("Steady rewards, cohorts and large effects", ["Instance", "Pulls"], _rows(runner))
 
 
 def _revenue(buyers: float, sigma: float) -> Resample:

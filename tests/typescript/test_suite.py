@@ -5,7 +5,6 @@ import re
 from datetime import timedelta
 
 from stoprule.client import Client
-from stoprule.server.api.features import FEATURES
 from tests.release.checks import thaw
 from tests.release.pins import FOLDER
 from tests.support.embedded import SETTINGS
@@ -29,7 +28,6 @@ def test_its_tests_pass(tmp_path, tokens):
             cwd=PACKAGE,
             STOPRULE_URL=f"http://{server.http_address}",
             STOPRULE_SHARED=json.dumps(assigned_by_python(server)),
-            STOPRULE_FEATURES=",".join(feature.name for feature in FEATURES),
         )
     assert re.findall(r"^# pass (\d+)", report, re.MULTILINE) == re.findall(
         r"^# tests ([1-9]\d+)", report, re.MULTILINE

@@ -104,7 +104,7 @@ export class Experiment {
   /** Say that two ids are one unit, as after a login. "conflict" means that each had a pull; they are joined anyway. */
   async alias(unit: Unit, other: Unit): Promise<Fate> {
     const request = { ...this.#target, units: [checkUnit(unit)], others: [checkUnit(other, "other")] };
-    return (await this.#transport.call("aliasUnits", request)).fates.map(fateOf)[0] ?? "unrecognized";
+    return fateOf((await this.#transport.call("aliasUnits", request)).fates[0]);
   }
 
   /** Where it stands. Look as often as you like. */

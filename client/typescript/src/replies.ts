@@ -2,6 +2,7 @@
 
 import { type DescMessage, type MessageJsonType, type MessageShape, toJson } from "@bufbuild/protobuf";
 
+import { invalid } from "./errors.js";
 import type { ExperimentJson } from "./gen/stoprule/v1/experiment_pb.js";
 import {
   Fate as FateNumber,
@@ -16,8 +17,8 @@ import { type ResultJson, ResultSchema } from "./gen/stoprule/v1/result_pb.js";
 export type Status = ExperimentJson;
 export type Result = ResultJson;
 export type Wait = WaitJson;
-/** What became of a reward. A later server may give a fate that is "unrecognized" here. */
-export type Fate = Lowercase<Exclude<keyof typeof FateNumber, "UNSPECIFIED">> | "unrecognized";
+/** What became of a reward. */
+export type Fate = Lowercase<Exclude<keyof typeof FateNumber, "UNSPECIFIED">>;
 
 export interface Pull {
   /** The arm to serve. It is always there, but counts only with an `id`. */
@@ -34,8 +35,11 @@ export function jsonOf<D extends DescMessage>(schema: D, message: MessageShape<D
   return toJson(schema, message, { alwaysEmitImplicit: true }) as MessageJsonType<D>;
 }
 
-export function fateOf(fate: FateNumber): Fate {
-  return (fate in FateNumber ? FateNumber[fate].toLowerCase() : "unrecognized") as Fate;
+export function fateOf(fate: FateNumber | undefined): Fate {
+  if (!fate || !(fate in FateNumber)) {
+    throw invalid("fate", `${String(fate)} is not a value that this release knows; upgrade stoprule`);
+  }
+  return FateNumber[fate].toLowerCase() as Fate;
 }
 
 export function pullOf({ arm, reply, standingResult }: NextResponse): Pull {

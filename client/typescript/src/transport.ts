@@ -19,13 +19,6 @@ import { ExperimentService } from "./gen/stoprule/v1/service_pb.js";
 import { jsonOf } from "./replies.js";
 import { sleep } from "./runtime.js";
 
-/** The features that this SDK handles. A server keeps from it the experiments that need any other. */
-export const UNDERSTOOD = [
-  ...["added_arms", "ratio", "clip", "retire_now", "holdout", "traffic", "overrides"],
-  // These need only that an export keeps their fields.
-  ...["period", "on_mismatch", "metrics", "covariates", "max_arms"],
-];
-
 const BINARY = "application/proto";
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, SHORTEST_ATTEMPT_MS, LONGEST_TIMER_MS] = [50, 1000, 1000, 2 ** 31 - 1];
 const QUIET_MS = 60_000;
@@ -97,7 +90,7 @@ export class Transport {
     this.#url = url.replace(/\/+$/, "");
     this.#timeoutMs = timeoutMs;
     this.#options = options;
-    this.#headers = { "Content-Type": BINARY, "Stoprule-Features": UNDERSTOOD.join(",") };
+    this.#headers = { "Content-Type": BINARY };
     if (token) this.#headers.Authorization = `Bearer ${token}`;
   }
 

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { Client, type Experiment, type Report, StopruleError } from "../src/index.js";
-import { UNDERSTOOD } from "../src/transport.js";
 import { finish, Line, range, SETTINGS, URL, WINDOW } from "./support.js";
 
 test("an experiment goes from its first pull to a result that is plain data", async () => {
@@ -136,12 +135,4 @@ test("a large batch goes in parts, and gives a pull for each unit in order", asy
   const place = pulls.findIndex(({ id }) => id);
   assert.equal(await experiment.alias(units[place] ?? "", "logged-in"), "accepted");
   assert.equal((await experiment.next({ unit: "logged-in" })).id, pulls[place]?.id);
-});
-
-test("it declares only features that the server has", () => {
-  const known = process.env.STOPRULE_FEATURES?.split(",");
-  assert.deepEqual(
-    UNDERSTOOD.filter((name) => !known?.includes(name)),
-    [],
-  );
 });

@@ -1,4 +1,4 @@
-"""The question, the answer and its grounds. Those of a later release are shown as far as they are known."""
+"""The question, the answer and its grounds."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,6 @@ from stoprule.policies.certificate import with_typed_names
 from stoprule.policies.core.names import as_typed, quoted
 from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals import Goal
 from stoprule.views import timing
 from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
@@ -27,12 +26,10 @@ class Headline:
 
 
 def question(design: Design) -> str:
-    if isinstance(design.goal, Goal) and design.goal.control in (None, *design.arms):
-        guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
-        asked = as_typed(claims.question(design))
-        lead = f"Of the arms that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}, "
-        return lead + asked[0].lower() + asked[1:] if guardrails else asked
-    return "Its goal is from a later release; upgrade stoprule to see it."
+    guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
+    asked = as_typed(claims.question(design))
+    lead = f"Of the arms that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}, "
+    return lead + asked[0].lower() + asked[1:] if guardrails else asked
 
 
 def control_of(design: Design) -> str | None:
@@ -47,7 +44,7 @@ def headline(status: Status) -> Headline:
         return Headline("No answer yet")
     if result.outcome is Outcome.ARM:
         return Headline("" if goal.threshold is None and goal.control is None else "Yes: ", result.arm)
-    return Headline(_WITH_NO_ARM.get(result.outcome, "It has ended"))
+    return Headline(_WITH_NO_ARM[result.outcome])
 
 
 def outcome(result: Result) -> str:

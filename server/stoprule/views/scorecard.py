@@ -106,8 +106,8 @@ def _card(
 
 
 def _bar(goal: Goal | None, means: Units, lifts: Units) -> str:
-    if not isinstance(goal, Goal):
-        return "only measured" if goal is None else "by a goal of a later release"
+    if goal is None:
+        return "only measured"
     side = "below" if goal.minimize else "above"
     if goal.threshold is not None:
         return f"the mean must be {side} {means.text(goal.threshold)}"

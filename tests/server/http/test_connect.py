@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import gzip
+import json
+import subprocess
 import threading
 
 import pytest
 from google.rpc import error_details_pb2
 
-from stoprule.client import Binary, Metric
+from stoprule.client import Client, Continuous, Metric, Ratio
 from stoprule.server.api import load
 from stoprule.server.http import gate
 from stoprule.server.http.connect import BINARY
@@ -84,13 +86,12 @@ async def test_failures_keep_their_code_and_reason(api):
         reply = await post(api, *arguments, **options)
         return reply.status, reply.body["code"], *(detail["debug"]["reason"] for detail in reply.body["details"][:1])
 
-    experiment = await api.admin.create("one", **SETTINGS, metrics={"refund": Metric(Binary())})
+    experiment = await api.admin.create("one", **SETTINGS)
     pull, one = await experiment.next(), {"name": "one"}
     await experiment.report(pull.id, 1)
     assert await failure("Report", one | {"pullId": pull.id, "reward": 0}) == (409, "already_exists", "CONFLICT")
     assert await failure("Next", {"name": "two"}) == (404, "not_found", "NOT_FOUND")
-    assert await failure("ExportExperiment", one) == (400, "failed_precondition", "FAILED_PRECONDITION")
-    assert (await post(api, "ExportExperiment", one, headers={"Stoprule-Features": "metrics"})).status == 200
+    assert await failure("PruneExperiment", one) == (400, "failed_precondition", "FAILED_PRECONDITION")
     for who in ("read", "shop"):
         assert await failure("Next", one, who) == (403, "permission_denied", "PERMISSION_DENIED")
     assert await failure("Nest", one) == (404, "unimplemented")
@@ -164,3 +165,20 @@ async def test_a_body_that_is_not_the_gzip_it_claims_is_refused_and_is_no_crash(
         assert field_of(await post(server, "Next", b"plain text", headers={"Content-Encoding": "gzip"})) == "request"
         assert (await post(server, "ListExperiments", {})).status == 200
         assert not server.crashes()
+
+
+def test_curl_reads_pulls_and_lists_an_experiment_on_a_ratio(tmp_path):
+    terms = {"revenue": Metric(Continuous()), "sessions": Metric(Continuous())}
+    with ServerProcess(tmp_path, "--http-api") as server, Client(server.address) as client:
+        client.create("rate", **SETTINGS | {"reward": Ratio("revenue", "sessions")}, metrics=terms)
+
+        def curl(method, **request):
+            url = f"http://{server.http_address}/stoprule.v1.ExperimentService/{method}"
+            command = ["curl", "-sS", "--noproxy", "*", "-H", "Content-Type: application/json", url]
+            return json.loads(subprocess.check_output([*command, "-d", json.dumps(request)]))
+
+        ratio = {"ratio": {"numerator": "revenue", "denominator": "sessions"}}
+        assert curl("GetExperiment", name="rate")["experiment"]["settings"]["reward"] == ratio
+        assert curl("Next", name="rate")["assigned"]["isNew"]
+        assert [listed["name"] for listed in curl("ListExperiments")["experiments"]] == ["rate"]
+        assert curl("ExportExperiment", name="rate")["record"]["settings"]["reward"] == ratio

@@ -72,7 +72,7 @@ def test_in_a_browser_only_the_listed_page_gets_through(tmp_path, server, chromi
     """The pages are the shared server's /healthz, under two names, and the API's own."""
     script = """
         const [url, done] = arguments, request = {method: "POST", body: "{}"};
-        const headers = {"Content-Type": "application/json", "Authorization": "Bearer x", "Stoprule-Features": "clip"};
+        const headers = {"Content-Type": "application/json", "Authorization": "Bearer x"};
         fetch(url, {...request, mode: "no-cors"})
             .finally(() => fetch(url, {...request, headers})
                 .then((reply) => done(reply.status), () => done("blocked")));

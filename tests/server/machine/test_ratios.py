@@ -19,7 +19,6 @@ from stoprule.policies import (
 )
 from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.monitoring.ratio_scores import RatioScores
-from stoprule.server.api.features import Use, lacking
 from stoprule.server.machine.early_rewards import early_tally
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from tests.support.driver import Driver
@@ -78,7 +77,6 @@ def test_a_ratio_guards_another_reward(minimize, answer):
     assert (driver.result.arm, driver.result.certificate.guarantee) == (answer, Guarantee.ASYMPTOTIC)
     assert driver.status().metrics["rate"].arms[1].lift.value == pytest.approx(0.1, abs=0.05)
     assert verify_record(driver.record()) == driver.result
-    assert lacking(driver.experiment, Use.READ) == ["ratio"]
 
 
 def test_a_measured_ratio_blocks_nothing_and_follows_its_terms():

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from stoprule.client.calls import batch_parts
 from stoprule.policies.core.results import Result
 from stoprule.v1 import result_pb2
-from stoprule.wire.codecs.result_codec import result_from_reply
+from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.codecs.status_codec import status_from_proto
 from stoprule.wire.types.settings import check_name
 from stoprule.wire.types.status import Status
@@ -54,7 +54,7 @@ class Target:
 
     def result_in(self, message: result_pb2.Result) -> Result:
         if not self.heard:
-            self.heard.append(result_from_reply(message))
+            self.heard.append(result_from_proto(message))
         return self.heard[0]
 
 

@@ -131,7 +131,7 @@ def report_batch(
         request.event_time_micros.append(0 if time is None else microseconds(arguments.moment("event_times", time)))
     if event_times is not None and (given := len(request.event_time_micros)) != count:
         raise InvalidArgumentError("event_times", f"holds {given:,} items for {count:,} rewards")
-    return Call("ReportBatch", request, lambda reply: FATES.all_from_reply(reply.fates), join=joined)
+    return Call("ReportBatch", request, lambda reply: FATES.all_from_proto(reply.fates), join=joined)
 
 
 def report_aggregate(
@@ -177,7 +177,7 @@ def alias(experiment: Target, unit: Unit, other: Unit) -> Call[Fate]:
     request = pulls_pb2.AliasUnitsRequest(
         **write_fields(experiment), units=[arguments.unit(unit)], others=[arguments.unit(other, "other")]
     )
-    return Call("AliasUnits", request, lambda reply: FATES.from_reply(reply.fates[0]))
+    return Call("AliasUnits", request, lambda reply: FATES.from_proto(reply.fates[0]))
 
 
 def release(experiment: Target, pull_id: SupportsIndex | None) -> Call[Fate]:
@@ -192,7 +192,7 @@ def expire(experiment: Target, pull_id: SupportsIndex | None) -> Call[Fate]:
 
 def _resolve(experiment: Target, pull_id: object, resolution: Any) -> Call[Fate]:
     def decode(reply: pulls_pb2.ResolvePullsResponse) -> Fate:
-        fate = FATES.from_reply(reply.fates[0])
+        fate = FATES.from_proto(reply.fates[0])
         if fate is Fate.UNKNOWN:
             raise NotFoundError(f"pull_id: experiment {experiment.name!r} never issued pull {pull_id}")
         if fate is Fate.CONFLICT:
@@ -235,4 +235,4 @@ def _fill_covariates(messages: Any, covariates: object) -> None:
 
 
 def _fate_in(reply: Any) -> Fate:
-    return FATES.from_reply(reply.fate)
+    return FATES.from_proto(reply.fate)

@@ -17,27 +17,12 @@ from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from stoprule.wire.transport.channel import FEATURES_HEADER, HEALTH_CHECK, TOKEN, client_options
+from stoprule.wire.transport.channel import HEALTH_CHECK, TOKEN, client_options
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import UnusableClientError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 DEFAULT_TIMEOUT = 30.0
-UNDERSTOOD: tuple[str, ...] = (
-    "clip",
-    "period",
-    "on_mismatch",
-    "metrics",
-    "covariates",
-    "ratio",
-    "max_arms",
-    "added_arms",
-    "retire_now",
-    "holdout",
-    "traffic",
-    "overrides",
-)
-"""The features that this client handles. A server keeps from it the experiments that need any other."""
 
 
 class Connection:
@@ -58,8 +43,7 @@ class Connection:
             raise InvalidArgumentError("token", "must be 1 to 1,024 ASCII characters, with no space or line break")
         if not isinstance(tls, Tls | None):
             raise InvalidArgumentError("tls", "must be a Tls, such as Tls() or Tls(ca='ca.pem')")
-        headers = {"authorization": token and f"Bearer {token}", FEATURES_HEADER: ",".join(UNDERSTOOD)}
-        self._metadata = tuple((name, value) for name, value in headers.items() if value)
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._pems = tls.read() if tls else None
         self._lock = threading.Lock()
         self._closed = False

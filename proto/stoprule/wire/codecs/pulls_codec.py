@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.results import Result
 from stoprule.v1 import local_pb2, pulls_pb2, result_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
-from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto
+from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
 from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
 from stoprule.wire.types.lease import BUCKETS, Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
@@ -29,7 +29,7 @@ def pull_to_proto(pull: Pull, encode: Encode = result_to_proto) -> pulls_pb2.Nex
     return pulls_pb2.NextResponse(arm=pull.arm, assigned=assigned, standing_result=standing)
 
 
-def pull_from_proto(message: pulls_pb2.NextResponse, decode: Decode = result_from_reply) -> Pull:
+def pull_from_proto(message: pulls_pb2.NextResponse, decode: Decode = result_from_proto) -> Pull:
     if message.HasField("assigned"):
         result = decode(message.standing_result) if message.HasField("standing_result") else None
         return Pull(message.arm, message.assigned.pull_id, message.assigned.is_new, result=result)
@@ -50,7 +50,7 @@ def batch_to_proto(batch: Batch, encode: Encode = result_to_proto) -> pulls_pb2.
     )
 
 
-def batch_from_proto(message: pulls_pb2.NextBatchResponse, decode: Decode = result_from_reply) -> Batch:
+def batch_from_proto(message: pulls_pb2.NextBatchResponse, decode: Decode = result_from_proto) -> Batch:
     names = list(message.arm_names)
     return Batch(
         ids=message.pull_ids[:],
@@ -135,11 +135,11 @@ def wait_to_proto(wait: Wait) -> pulls_pb2.Wait:
 def wait_from_proto(message: pulls_pb2.Wait) -> Wait:
     retry_after = duration_from_proto(message.retry_after, "retry_after")
     blocking = message.blocking_pull_id if message.HasField("blocking_pull_id") else None
-    return Wait(_REASONS.from_reply(message.reason), message.message, retry_after, blocking)
+    return Wait(_REASONS.from_proto(message.reason), message.message, retry_after, blocking)
 
 
 def _shortfall_to_proto(reply: Pull | Batch | Lease, encode: Encode, *, standing: bool = False) -> dict[str, Any]:
-    """A `standing` result is not the cause of a shortfall, so it goes in a field that the first release overlooks."""
+    """A `standing` result is not the cause of a shortfall, so it goes in a field of its own."""
     wait = {"wait": wait_to_proto(reply.wait)} if reply.wait else {}
     if not reply.result:
         return wait
@@ -148,7 +148,7 @@ def _shortfall_to_proto(reply: Pull | Batch | Lease, encode: Encode, *, standing
     return wait | {"standing_result": result} if standing else {"result": result}
 
 
-def _shortfall_from_proto(message: Any, decode: Decode = result_from_reply) -> dict[str, Any]:
+def _shortfall_from_proto(message: Any, decode: Decode = result_from_proto) -> dict[str, Any]:
     wait = {"wait": wait_from_proto(message.wait)} if message.HasField("wait") else {}
     for name in ("result", "standing_result"):
         if message.HasField(name):

@@ -32,23 +32,15 @@ def result_to_proto(result: Result) -> result_pb2.Result:
 
 
 def result_from_proto(message: result_pb2.Result) -> Result:
-    """For a result that is stored or audited, and so must be understood."""
-    _OUTCOMES.from_proto(message.outcome)
-    _GUARANTEES.from_proto(message.certificate.guarantee)
-    return result_from_reply(message)
-
-
-def result_from_reply(message: result_pb2.Result) -> Result:
-    """For a client, whose server may be of a later release."""
     certificate = message.certificate
     return Result(
-        outcome=_OUTCOMES.from_reply(message.outcome),
+        outcome=_OUTCOMES.from_proto(message.outcome),
         arm=message.arm if message.HasField("arm") else None,
         pulls=message.pulls,
         certificate=Certificate(
             claim=certificate.claim,
             delta=certificate.delta,
-            guarantee=_GUARANTEES.from_reply(certificate.guarantee),
+            guarantee=_GUARANTEES.from_proto(certificate.guarantee),
             evidence=tuple(Evidence(test.null, test.statistic, test.threshold) for test in certificate.evidence),
             counts=tuple(
                 ArmCount(count.arm, count.count, count.mean if count.HasField("mean") else None)
@@ -58,7 +50,7 @@ def result_from_reply(message: result_pb2.Result) -> Result:
             policy=certificate.policy,
             policy_version=certificate.policy_version,
             warnings=tuple(certificate.warnings),
-            warning_details=tuple(map(warning_from_reply, certificate.warning_details)),
+            warning_details=tuple(map(warning_from_proto, certificate.warning_details)),
         ),
     )
 
@@ -67,5 +59,5 @@ def warning_to_proto(warning: WarningDetail) -> result_pb2.WarningDetail:
     return result_pb2.WarningDetail(**vars(warning) | {"severity": _SEVERITIES.to_proto(warning.severity)})
 
 
-def warning_from_reply(message: result_pb2.WarningDetail) -> WarningDetail:
-    return WarningDetail(message.code, _SEVERITIES.from_reply(message.severity), message.message, message.remedy)
+def warning_from_proto(message: result_pb2.WarningDetail) -> WarningDetail:
+    return WarningDetail(message.code, _SEVERITIES.from_proto(message.severity), message.message, message.remedy)

@@ -1,11 +1,12 @@
 """Settings to messages and back."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, fields
+from dataclasses import asdict, fields
 from datetime import datetime
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import OnMismatch
@@ -16,9 +17,6 @@ from stoprule.v1 import settings_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.time_codec import duration_from_proto, timestamp_from_proto
 from stoprule.wire.types.settings import AfterResult, Settings
-from stoprule.wire.types.unrecognized import Unrecognized, UnrecognizedGoal, UnrecognizedReward
-
-T = TypeVar("T")
 
 # Each class has the same fields as the message that its key names.
 GOALS = {
@@ -75,7 +73,7 @@ def _track_to_proto(track: Settings | Metric) -> dict[str, Any]:
         "combine": _COMBINES.to_proto(track.combine),
     }
     if isinstance(missing := track.missing, str):
-        return given | {"missing_rule": _MISSING_RULES.get(missing) or cast(Any, missing).number}  # It is Unrecognized.
+        return given | {"missing_rule": _MISSING_RULES[missing]}
     return given if missing is None else given | {"missing_value": float(missing)}
 
 
@@ -103,36 +101,21 @@ def _kinds_from_proto(message: settings_pb2.Settings | settings_pb2.Metric) -> d
     return {"reward": kind_from_proto(message.reward, REWARDS, "reward"), "guardrail": guardrail}
 
 
-def settings_from_reply(message: settings_pb2.Settings) -> Settings:
-    """For a client. Nothing is checked: the server has accepted them, perhaps by the rules of a later release."""
-    goal = _kind_from_reply(message.goal, GOALS) or UnrecognizedGoal()
-    metrics = {name: _unchecked(Metric, _track_from_reply(part)) for name, part in sorted(message.metrics.items())}
-    return _unchecked(
-        Settings, _track_from_reply(message) | {"arms": tuple(message.arms), "goal": goal, "metrics": metrics}
-    )
-
-
-def _track_from_reply(message: settings_pb2.Settings | settings_pb2.Metric) -> dict[str, Any]:
-    reward = _kind_from_reply(message.reward, REWARDS) or UnrecognizedReward()
-    guardrail = _kind_from_reply(message.guardrail, GOALS) or UnrecognizedGoal()
-    return _given(message) | {"reward": reward, "guardrail": guardrail if message.HasField("guardrail") else None}
-
-
 def _given(message: settings_pb2.Settings | settings_pb2.Metric) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for field, value in message.ListFields():
         match name := field.name:
             case "combine":
-                given[name] = _COMBINES.from_reply(value)
+                given[name] = _COMBINES.from_proto(value)
             case "on_mismatch":
-                given[name] = _ON_MISMATCH.from_reply(value)
+                given[name] = _ON_MISMATCH.from_proto(value)
             case "after_result":
-                given[name] = _AFTER_RESULT.from_reply(value)
+                given[name] = _AFTER_RESULT.from_proto(value)
             case "missing_value":
                 given["missing"] = value
             case "missing_rule":
                 rules = {number: rule for rule, number in _MISSING_RULES.items()}
-                given["missing"] = rules.get(value) or Unrecognized.of(value)
+                given["missing"] = rules.get(value, f"rule {value}")
             case "deadline_time":
                 given["deadline"] = timestamp_from_proto(value, name)
             case "deadline_after":
@@ -150,6 +133,8 @@ def kind_to_proto(value: Any, kinds: dict[str, Any]) -> dict[str, Any]:
 
 def kind_from_proto(message: Message, kinds: dict[str, Any], field: str) -> Any:
     name = message.WhichOneof("kind")
+    if name is None and len(UnknownFieldSet(message)):
+        raise InvalidArgumentError(field, "is of a kind that this release does not know; upgrade stoprule")
     if name is None:
         raise InvalidArgumentError(field, f"is required: set one of {', '.join(kinds)}")
     chosen = getattr(message, name)
@@ -157,20 +142,3 @@ def kind_from_proto(message: Message, kinds: dict[str, Any], field: str) -> Any:
         if part.has_presence and not chosen.HasField(part.name):
             raise InvalidArgumentError(f"{field}.{part.name}", "is required")
     return kinds[name](**{part.name: getattr(chosen, part.name) for part in fields(kinds[name])})
-
-
-def _kind_from_reply(message: Message, kinds: dict[str, Any]) -> Any:
-    name = message.WhichOneof("kind")
-    if name is None:
-        return None
-    chosen = getattr(message, name)
-    return _unchecked(kinds[name], {part.name: getattr(chosen, part.name) for part in fields(kinds[name])})
-
-
-def _unchecked(kind: type[T], given: dict[str, Any]) -> T:
-    """A frozen dataclass, made without its `__post_init__`."""
-    record: Any = object.__new__(kind)
-    for field in fields(record):
-        default = field.default if field.default_factory is MISSING else field.default_factory()
-        object.__setattr__(record, field.name, given.get(field.name, default))
-    return cast(T, record)

@@ -8,8 +8,8 @@ from stoprule.policies.core.readings import Standing
 from stoprule.v1 import experiment_pb2, service_pb2
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.pulls_codec import wait_from_proto, wait_to_proto
-from stoprule.wire.codecs.result_codec import result_from_reply, result_to_proto, warning_from_reply, warning_to_proto
-from stoprule.wire.codecs.settings_codec import settings_from_reply, settings_to_proto
+from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto, warning_from_proto, warning_to_proto
+from stoprule.wire.codecs.settings_codec import settings_from_proto, settings_to_proto
 from stoprule.wire.codecs.time_codec import timestamp_from_proto, timestamp_to_proto
 from stoprule.wire.types.status import (
     Announcement,
@@ -71,10 +71,10 @@ def status_to_proto(status: Status) -> experiment_pb2.Experiment:
 
 def status_from_proto(message: experiment_pb2.Experiment) -> Status:
     return Status(
-        settings=settings_from_reply(message.settings),
-        state=STATES.from_reply(message.state),
+        settings=settings_from_proto(message.settings),
+        state=STATES.from_proto(message.state),
         create_time=timestamp_from_proto(message.create_time, "create_time"),
-        result=result_from_reply(message.result) if message.HasField("result") else None,
+        result=result_from_proto(message.result) if message.HasField("result") else None,
         wait=wait_from_proto(message.wait) if message.HasField("wait") else None,
         period_end=_time(message, "period_end"),
         last_activity_time=_time(message, "last_activity_time"),
@@ -88,7 +88,7 @@ def status_from_proto(message: experiment_pb2.Experiment) -> Status:
         if message.HasField("min_duration_end")
         else None,
         warnings=tuple(message.warnings),
-        warning_details=tuple(map(warning_from_reply, message.warning_details)),
+        warning_details=tuple(map(warning_from_proto, message.warning_details)),
         weights=dict(message.weights) or None,
         floors=dict(message.floors),
         caps=dict(message.caps),
@@ -109,7 +109,7 @@ def announcement_to_proto(announcement: Announcement) -> service_pb2.WatchRespon
 
 
 def announcement_from_proto(message: service_pb2.WatchResponse) -> Announcement:
-    return Announcement(message.name, message.uid, result_from_reply(message.result), message.resume_token)
+    return Announcement(message.name, message.uid, result_from_proto(message.result), message.resume_token)
 
 
 def _forecast_to_proto(forecast: Prognosis) -> experiment_pb2.Prognosis:
@@ -186,7 +186,7 @@ def _arm_from_proto(message: experiment_pb2.ArmStatus) -> ArmStatus:
         name: getattr(message, name) for name in ("arm", "count", "pending", "share", "retired", "provisional_count")
     }
     plain["provisional_mean"] = _optional(message, "provisional_mean")
-    plain["standing"] = _STANDINGS.from_reply(message.standing) if message.standing else None
+    plain["standing"] = _STANDINGS.from_proto(message.standing) if message.standing else None
     return ArmStatus(mean=mean, lift=lift, raw_mean=_optional(message, "raw_mean"), **plain)
 
 

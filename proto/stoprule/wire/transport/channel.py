@@ -6,8 +6,6 @@ from ipaddress import ip_address
 MAX_MESSAGE_BYTES = 64 * 2**20
 TOKEN = re.compile(r"[!-~]{1,1024}")
 """What a header can carry."""
-FEATURES_HEADER = "stoprule-features"
-"""Names the features that a caller knows, with commas between them."""
 HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 _BOTH = [

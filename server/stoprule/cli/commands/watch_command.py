@@ -54,7 +54,7 @@ def watch(
         print_message(result_to_proto(result))
     else:
         show_result(result, Printer())
-    raise Exit(EXIT_CODES.get(result.outcome, 1))  # An outcome from a later release must not pass for success.
+    raise Exit(EXIT_CODES[result.outcome])
 
 
 def _wait(experiment: Experiment, limit: timedelta | None) -> Result:

@@ -8,8 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import Message
@@ -17,7 +16,6 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2
 
 from stoprule.policies.core.errors import StopruleError
-from stoprule.server.api import features
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
@@ -26,7 +24,6 @@ from stoprule.server.auth.access import EVERYTHING, Grant, caller
 from stoprule.server.auth.tokens import Tokens, bearer
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.wire.codecs.failure_codec import failure_to_proto
-from stoprule.wire.transport.channel import FEATURES_HEADER
 from stoprule.wire.types.failures import UnauthenticatedError
 
 _SPELLINGS = {code: name.title().replace("_", "") for name, code in code_pb2.Code.items()} | {
@@ -34,13 +31,6 @@ _SPELLINGS = {code: name.title().replace("_", "") for name, code in code_pb2.Cod
     code_pb2.CANCELLED: "Canceled",
 }
 """Codes as Go spells them, which is what existing alert rules match."""
-
-
-class Peer(NamedTuple):
-    """What a call's headers say of its sender."""
-
-    grant: Grant
-    features: frozenset[str]
 
 
 class Dispatcher:
@@ -55,25 +45,18 @@ class Dispatcher:
             for method in service.methods
         }
 
-    def identify(self, path: str, headers: Iterable[tuple[str, Any]]) -> Peer:
+    def identify(self, path: str, headers: Iterable[tuple[str, Any]]) -> Grant:
         """It needs no body, so a stranger's is never read."""
-        token = declared = ""
+        token = ""
         for name, value in headers:
-            if (name := name.lower()) == "authorization":
+            if name.lower() == "authorization":
                 token = bearer(value)
-            elif name == FEATURES_HEADER:
-                declared += f",{value}"
         try:
-            return Peer(self._tokens.grant(token) if self._tokens else EVERYTHING, _names(declared))
+            return self._tokens.grant(token) if self._tokens else EVERYTHING
         except UnauthenticatedError:
             if endpoint := self.endpoints.get(path):
                 endpoint.count_stranger()
             raise
-
-
-@lru_cache(maxsize=64)
-def _names(header: str) -> frozenset[str]:
-    return frozenset(header.replace(",", " ").split())
 
 
 class Endpoint:
@@ -90,12 +73,12 @@ class Endpoint:
         self._seconds = metrics.call_seconds.labels(*labels)
         self._handled = {code: metrics.calls_handled.labels(*labels, name) for code, name in _SPELLINGS.items()}
 
-    async def call(self, peer: Peer, body: bytes, *, json: bool = False) -> Message:
+    async def call(self, grant: Grant, body: bytes, *, json: bool = False) -> Message:
         """The reply of a unary method."""
-        reply: Message = await self._guard(self._serve, peer, body, json)
+        reply: Message = await self._guard(self._serve, grant, body, json)
         return reply
 
-    async def stream(self, peer: Peer, body: bytes, send: Callable[[bytes], Awaitable[None]]) -> None:
+    async def stream(self, grant: Grant, body: bytes, send: Callable[[bytes], Awaitable[None]]) -> None:
         """Its replies come encoded, as many callers get the same."""
 
         async def forward(request: Message) -> None:
@@ -103,18 +86,18 @@ class Endpoint:
                 async for reply in replies:
                     await send(reply)
 
-        await self._guard(forward, peer, body, False)
+        await self._guard(forward, grant, body, False)
 
     def count_stranger(self) -> None:
         self._started.inc()
         self._handled[code_pb2.UNAUTHENTICATED].inc()
 
-    async def _guard(self, handle: Callable[[Message], Awaitable[Any]], peer: Peer, body: bytes, json: bool) -> Any:
+    async def _guard(self, handle: Callable[[Message], Awaitable[Any]], grant: Grant, body: bytes, json: bool) -> Any:
         self._started.inc()
         started, code, method = time.perf_counter(), int(code_pb2.UNKNOWN), self._method
         admitted = False
         try:
-            peer.grant.require(*method.scopes)
+            grant.require(*method.scopes)
             if not self.streams:
                 self._load.admit(len(body))
                 admitted = True
@@ -122,9 +105,8 @@ class Endpoint:
                 await asyncio.to_thread(check_items, self._request_type, body)
             request = decode(self._request_type, body, json=json, strict=method.strict)
             if (name := getattr(request, "name", "")) or not method.nameless:
-                peer.grant.require_name(name)
-            caller.set(peer.grant)
-            features.declared.set(peer.features)
+                grant.require_name(name)
+            caller.set(grant)
             reply = await handle(request)
             code = code_pb2.OK
             return reply

@@ -3,7 +3,6 @@
 import structlog
 
 from stoprule.policies.core.errors import check_integer
-from stoprule.server.api.features import Use, lacking
 from stoprule.server.auth.access import caller
 from stoprule.server.machine.description import describe
 from stoprule.server.runtime.repository import Repository
@@ -33,7 +32,7 @@ def page(repository: Repository, request: ListExperimentsRequest, after: int, no
             break
         after = key
         try:
-            if (experiment := repository.peek(key)) and not lacking(experiment, Use.READ):
+            if experiment := repository.peek(key):
                 reply.experiments.append(status_to_proto(describe(experiment, now, brief=True)))
                 filled += reply.experiments[-1].ByteSize()
         except DataLossError as error:  # It must not hide the others.

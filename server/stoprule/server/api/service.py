@@ -7,8 +7,7 @@ from typing import Any, TypeVar, get_type_hints
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.server.api import changes, exports, features, forgetting, listings, pull_pages
-from stoprule.server.api.features import Use
+from stoprule.server.api import changes, exports, forgetting, listings, pull_pages
 from stoprule.server.api.stand_ins import with_ids
 from stoprule.server.api.steps import Change
 from stoprule.server.machine.state import Experiment
@@ -25,10 +24,10 @@ M = TypeVar("M", bound=Message)
 
 
 def _method(
-    change: Callable[[Experiment, Any, int], M], use: Use = Use.READ, *, always_keep: bool = True
+    change: Callable[[Experiment, Any, int], M], *, always_keep: bool = True
 ) -> Callable[["ExperimentService", Any], Awaitable[M]]:
     """Applies a change to the experiment that the request names, once for each request id."""
-    steps = Change(change, get_type_hints(change)["return"], use, always_keep)
+    steps = Change(change, get_type_hints(change)["return"], always_keep)
     return lambda self, request: steps.make(self._writer, request)
 
 
@@ -39,13 +38,13 @@ class ExperimentService:
 
     Next = _method(changes.next_pull, always_keep=False)
     NextBatch = _method(changes.next_batch, always_keep=False)
-    Report = _method(changes.report, Use.REPORT)
-    ReportBatch = _method(changes.report_batch, Use.REPORT)
-    ResolvePulls = _method(changes.resolve, Use.REPORT)
-    AliasUnits = _method(changes.alias, Use.REPORT)
-    LeaseWeights = _method(changes.lease, Use.ASSIGN)
-    ExposeUnits = _method(changes.expose, Use.REPORT)
-    ReportAggregate = _method(changes.report_aggregate, Use.REPORT)
+    Report = _method(changes.report)
+    ReportBatch = _method(changes.report_batch)
+    ResolvePulls = _method(changes.resolve)
+    AliasUnits = _method(changes.alias)
+    LeaseWeights = _method(changes.lease)
+    ExposeUnits = _method(changes.expose)
+    ReportAggregate = _method(changes.report_aggregate)
     UpdateExperiment = _method(changes.update)
     PauseExperiment = _method(changes.pause)
     ResumeExperiment = _method(changes.resume)
@@ -73,8 +72,6 @@ class ExperimentService:
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
             if created:  # Its creator has just written all that there is to read.
                 set_overrides(experiment, dict(request.overrides))
-            else:
-                features.require(experiment, Use.READ)
             reply = service_pb2.CreateExperimentResponse(
                 experiment=changes.status(experiment, now), created=bool(created)
             )
@@ -86,7 +83,7 @@ class ExperimentService:
 
     async def GetExperiment(self, request: service_pb2.GetExperimentRequest) -> service_pb2.GetExperimentResponse:
         def get(repository: Repository, now: int) -> service_pb2.GetExperimentResponse:
-            experiment = _open(repository, request, Use.READ)
+            experiment = repository.open(request.name, request.uid)
             reply = service_pb2.GetExperimentResponse(experiment=changes.status(experiment, now))
             return with_ids(reply, request, experiment)
 
@@ -100,9 +97,11 @@ class ExperimentService:
         self, request: record_pb2.ExportExperimentRequest
     ) -> record_pb2.ExportExperimentResponse:
         start = _read_token("page_token", request.page_token)
-        return await self._writer.read(
-            request.name, lambda repository, _: exports.page(repository, _open(repository, request, Use.EXPORT), start)
-        )
+
+        def page(repository: Repository, _: int) -> record_pb2.ExportExperimentResponse:
+            return exports.page(repository, repository.open(request.name, request.uid), start)
+
+        return await self._writer.read(request.name, page)
 
     async def ExportPulls(self, request: units_pb2.ExportPullsRequest) -> units_pb2.ExportPullsResponse:
         def page(repository: Repository, _: int) -> units_pb2.ExportPullsResponse:
@@ -121,30 +120,9 @@ class ExperimentService:
 
     async def Watch(self, request: service_pb2.WatchRequest) -> AsyncIterator[bytes]:
         after = _read_token("resume_token", request.resume_token)
-        if request.name and features.undeclared(Use.READ):
-            await self._writer.read(request.name, lambda repository, _: _open(repository, request, Use.READ))
         async with aclosing(self._watchers.watch(request.name, request.uid, after)) as announcements:
             async for announcement in announcements:
-                if await self._may_hear(announcement.name, asked=bool(request.name)):
-                    yield announcement.message
-
-    async def _may_hear(self, name: str, *, asked: bool) -> bool:
-        """Whether the caller can read this experiment's result. One who asked for it by name is told why not."""
-
-        def look(repository: Repository, _: int) -> bool:
-            experiment = repository.find(name)
-            if experiment and asked:
-                features.require(experiment, Use.READ)
-            return not (experiment and features.lacking(experiment, Use.READ))
-
-        return not features.undeclared(Use.READ) or await self._writer.read(name, look)
-
-
-def _open(repository: Repository, request: Any, use: Use) -> Experiment:
-    """The experiment that the request names, if the caller knows all that this use of it needs."""
-    experiment = repository.open(request.name, request.uid)
-    features.require(experiment, use)
-    return experiment
+                yield announcement.message
 
 
 def _read_token(field: str, token: str) -> int:

@@ -15,8 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import StopruleError
-from stoprule.server.api import batches, features
-from stoprule.server.api.features import Use
+from stoprule.server.api import batches
 from stoprule.server.api.stand_ins import with_ids
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.schedule import RETRY_AFTER
@@ -48,7 +47,6 @@ class Change(Generic[M]):
 
     apply: Callable[[Experiment, Any, int], M]
     reply_type: type[M]
-    use: Use
     always_keep: bool
     """Whether it needs a receipt even if it wrote no row: its retry could undo a later call, or be counted again."""
 
@@ -73,7 +71,6 @@ class Change(Generic[M]):
         self, request: Any, total: int, receipt: Receipt, place: "_Place", repository: Repository, now: int
     ) -> tuple[M, "_Place"]:
         experiment = repository.open(request.name, place.uid)
-        features.require(experiment, self.use)
         ledger, progress, start = repository.ledger(experiment), experiment.progress, place.start
         if first := receipt.first_reply(ledger, self.reply_type):
             reply, place = first[0], place._replace(start=first[1] or total)

@@ -9,7 +9,8 @@ from google.protobuf.message import Message
 from grpc_health.v1 import health
 
 from stoprule.policies.core.errors import StopruleError
-from stoprule.server.api.dispatcher import Dispatcher, Endpoint, Peer
+from stoprule.server.api.dispatcher import Dispatcher, Endpoint
+from stoprule.server.auth.access import Grant
 from stoprule.wire.transport.rpc_status import to_status
 
 _HEALTH = f"/{health.SERVICE_NAME}/"
@@ -27,18 +28,20 @@ class Router(grpc.aio.ServerInterceptor):
     ) -> Any:
         if not details.method.startswith(_HEALTH):
             try:
-                peer = self._dispatcher.identify(details.method, details.invocation_metadata)
+                grant = self._dispatcher.identify(details.method, details.invocation_metadata)
             except StopruleError as error:
                 return _refusing(to_status(error))
             if endpoint := self._dispatcher.endpoints.get(details.method):
-                return self._serving(endpoint, peer)
+                return self._serving(endpoint, grant)
         return await continuation(details)
 
 
-def _serving(endpoint: Endpoint, peer: Peer) -> "grpc.RpcMethodHandler[Any, Any]":
+def _serving(endpoint: Endpoint, grant: Grant) -> "grpc.RpcMethodHandler[Any, Any]":
     async def serve(body: bytes, context: Any) -> Any:
         try:
-            return await (endpoint.stream(peer, body, context.write) if endpoint.streams else endpoint.call(peer, body))
+            return await (
+                endpoint.stream(grant, body, context.write) if endpoint.streams else endpoint.call(grant, body)
+            )
         except StopruleError as error:
             status = to_status(error)
         del body  # gRPC keeps what the abort raises in a cycle, and with it this frame.

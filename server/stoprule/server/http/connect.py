@@ -14,9 +14,10 @@ from google.rpc import code_pb2, status_pb2
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api.decoding import decode
-from stoprule.server.api.dispatcher import Dispatcher, Endpoint, Peer
+from stoprule.server.api.dispatcher import Dispatcher, Endpoint
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
+from stoprule.server.auth.access import Grant
 from stoprule.server.http.gate import JSON, Gate, UnservedError, read_body
 from stoprule.wire.types.failures import DeadlineExceededError
 
@@ -30,7 +31,7 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[we
     """`parsing` limits the large requests in JSON that are on their way to the dispatcher."""
 
     async def serve(request: web.Request) -> web.Response:
-        peer = dispatcher.identify(request.path, request.headers.items())
+        grant = dispatcher.identify(request.path, request.headers.items())
         if not (endpoint := dispatcher.endpoints.get(request.path)):
             raise UnservedError(404, f"there is no method {request.path!a:.100}")
         if endpoint.streams:
@@ -39,7 +40,7 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[we
             raise InvalidArgumentError("Connect-Protocol-Version", "must be 1, or left out")
         try:
             async with asyncio.timeout(_seconds_allowed(request)):
-                reply = await _call(request, endpoint, peer, parsing)
+                reply = await _call(request, endpoint, grant, parsing)
         except TimeoutError:
             raise DeadlineExceededError("the call took longer than its Connect-Timeout-Ms") from None
         if request.content_type == BINARY:
@@ -50,17 +51,17 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[we
     return [gate.route(PREFIX + "{method:.*}", serve, _explain)]
 
 
-async def _call(request: web.Request, endpoint: Endpoint, peer: Peer, parsing: Load) -> Message:
+async def _call(request: web.Request, endpoint: Endpoint, grant: Grant, parsing: Load) -> Message:
     body, json = await read_body(request, JSON, BINARY), request.content_type == JSON
     if json and (size := len(body)) > LARGE_BYTES:
         method = descriptor_pool.Default().FindMethodByName(request.path[1:].replace("/", "."))
-        peer.grant.require(*METHODS[method.name].scopes)
+        grant.require(*METHODS[method.name].scopes)
         parsing.admit(size)
         try:
             body, json = await asyncio.to_thread(_to_binary, method, body), False
         finally:
             parsing.release(size)
-    return await endpoint.call(peer, body, json=json)
+    return await endpoint.call(grant, body, json=json)
 
 
 def _to_binary(method: MethodDescriptor, body: bytes) -> bytes:

@@ -10,8 +10,7 @@ from google.rpc import code_pb2, status_pb2
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.api.dispatcher import Dispatcher, Peer
-from stoprule.server.api.features import FEATURES
+from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.http.gate import JSON, Gate, json_reply, read_body
 from stoprule.v1.experiment_pb2 import STATE_FINISHED
@@ -30,23 +29,23 @@ class _Evaluation(msgspec.Struct):
 
 
 def ofrep_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
-    async def identify(request: web.Request, method: str) -> tuple[Peer, dict[str, Any]]:
-        """The caller and its context. Only this file reads the replies, so it is what knows the features."""
-        peer = dispatcher.identify(_SERVICE + method, request.headers.items())
+    async def identify(request: web.Request, method: str) -> tuple[Grant, dict[str, Any]]:
+        """What the caller may do, and the context that it sent."""
+        grant = dispatcher.identify(_SERVICE + method, request.headers.items())
         try:
             context = msgspec.json.decode(await read_body(request, JSON) or b"{}", type=_Evaluation).context
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise InvalidArgumentError("request", str(error)) from None
-        return peer._replace(features=frozenset(feature.name for feature in FEATURES)), context or {}
+        return grant, context or {}
 
-    async def call(peer: Peer, method: str, request: Message) -> Any:
-        return await dispatcher.endpoints[_SERVICE + method].call(peer, request.SerializeToString())
+    async def call(grant: Grant, method: str, request: Message) -> Any:
+        return await dispatcher.endpoints[_SERVICE + method].call(grant, request.SerializeToString())
 
     async def single(request: web.Request) -> web.Response:
         """It needs no request id, as a unit has one pull however often it asks."""
-        peer, context = await identify(request, "Next")
+        grant, context = await identify(request, "Next")
         name = request.match_info["key"]
-        pull = await call(peer, "Next", _next_request(name, context))
+        pull = await call(grant, "Next", _next_request(name, context))
         return json_reply(_flag(name, pull.arm, _reason(pull)))
 
     async def bulk(request: web.Request) -> web.Response:
@@ -55,9 +54,9 @@ def ofrep_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
         A provider asks for all flags before it needs any. To enrol the unit then would count users who never saw
         their arm, in every experiment at once.
         """
-        peer, _ = await identify(request, "ListExperiments")
-        peer.grant.require(Scope.REPORT)
-        reader = peer._replace(grant=Grant(frozenset({Scope.READ}), peer.grant.prefix))
+        grant, _ = await identify(request, "ListExperiments")
+        grant.require(Scope.REPORT)
+        reader = Grant(frozenset({Scope.READ}), grant.prefix)
         flags, asked = [], ListExperimentsRequest(state=STATE_FINISHED)
         while True:
             page = await call(reader, "ListExperiments", asked)
