@@ -24,10 +24,9 @@ def sample_ratio(status: Status) -> str:
 
 
 def warnings(status: Status) -> list[WarningDetail]:
-    """The gravest first. A server of the first release gives only texts."""
-    given = status.warning_details or [WarningDetail("", Severity.WARNING, text, "") for text in status.warnings]
+    """The gravest first."""
     ranks = {Severity.CRITICAL: 0, Severity.WARNING: 1}
-    return sorted(given, key=lambda warning: ranks.get(warning.severity, 2))
+    return sorted(status.warning_details, key=lambda warning: ranks.get(warning.severity, 2))
 
 
 def label(severity: Severity) -> str:

@@ -11,11 +11,9 @@ import pytest
 from stoprule.client import AsyncClient, InvalidArgumentError, NotFoundError, PermissionDeniedError
 from stoprule.server.store import catalog, erasure, schema
 from stoprule.server.store.copies import back_up
-from stoprule.v1.pulls_pb2 import NextBatchRequest, NextBatchResponse
+from stoprule.v1.pulls_pb2 import NextBatchRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
-from tests.release.checks import thaw, verified
-from tests.release.freezing import FROZEN_AT
-from tests.release.pins import FOLDER
+from tests.release.checks import verified
 from tests.server.store.test_formats import direct
 from tests.support.embedded import SETTINGS, finish, serving
 
@@ -78,28 +76,6 @@ async def test_a_retry_still_gets_its_first_reply(tmp_path):
         assert (first[1].units, first[1].overrides) == ([ANN, "new", ANN], {"qa": "a"})
         assert (await experiment.status()).pulls == 2_503
         assert (first[2].units, first[2].overrides) == ([*many, ANN], {"qa": "a"})
-
-
-async def test_the_first_releases_rows_are_exported_and_its_receipts_scrubbed(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(erasure, "_RECEIPTS_AT_ONCE", 2)
-    thaw(FOLDER / "format-1.db.xz", db, tmp_path)
-    async with serving(db, lambda: FROZEN_AT + 10**9) as server:
-        experiment = await server.client.experiment("fixed")
-        before = [row async for row in experiment.export_pulls()]
-        assert len(before) == (await experiment.status()).pulls
-        assert ([row.unit for row in before[-2:]], all(row.probability for row in before)) == (["u", "v"], True)
-
-        def batches():
-            sql = "SELECT reply FROM old_receipts ORDER BY experiment, request_id"
-            replies = [reply for (reply,) in direct(db, sql)]
-            return len(replies), [NextBatchResponse.FromString(reply) for reply in replies if b"\x3a\x01v" in reply]
-
-        count, named = batches()
-        assert {tuple(reply.units) for reply in named} == {("u", "v")}
-        assert "fixed" in await server.client.forget("u")
-        for reply in named:
-            reply.units[0] = ""
-        assert batches() == (count, named)
 
 
 async def test_rows_that_wait_to_be_cleared_and_unreadable_experiments_lose_it_too(tmp_path, monkeypatch):

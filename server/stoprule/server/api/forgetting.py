@@ -24,29 +24,16 @@ async def forget(writer: Writer, unit: str) -> list[str]:
         found, after = await writer.read(_LANE, partial(_holders, unit, after))
         names |= found
     for key, name in names.items():
-        await _forget_in(writer, key, name, unit)
+        await writer.run(name, partial(_erase, key, name, unit))
     # Rows in the trash are of no more use to anyone, so they go whatever the token's prefix.
     for key in await writer.read(_LANE, lambda repository, _: erasure.in_trash(repository.database)):
-        await _forget_in(writer, key, _LANE, unit)
+        await writer.run(_LANE, partial(_erase, key, _LANE, unit))
     await writer.run(_LANE, lambda repository, _: repository.database.leave_no_trace())
     return list(names.values())
 
 
-async def _forget_in(writer: Writer, key: int, name: str, unit: str) -> None:
-    """The receipts go first: if the call is cut off, the unit's rows lead its retry back to them."""
-    for each in await writer.read(name, lambda repository, _: erasure.all_ids(repository.database, key, unit)):
-        after: str | None = ""
-        while after is not None:
-            after = await writer.run(name, partial(_scrub, key, each, after))
-    await writer.run(name, partial(_erase, key, name, unit))
-
-
 def _holders(unit: str, after: int, repository: Repository, _: int) -> tuple[dict[int, str], int | None]:
     return erasure.holders(repository.database, unit, caller.get().prefix, after)
-
-
-def _scrub(key: int, unit: str, after: str, repository: Repository, _: int) -> str | None:
-    return erasure.scrub_old_receipts(repository.database, key, unit, after)
 
 
 def _erase(key: int, name: str, unit: str, repository: Repository, _: int) -> None:

@@ -58,14 +58,5 @@ def _columns(experiment: Experiment, pulls: PullRecords) -> PullColumns:
 
 
 def _probabilities(experiment: Experiment, pulls: PullRecords) -> Floats:
-    """A pull of format 1 has only its epoch's, which a withdrawal or a rollout may have written over."""
-    progress, epochs = experiment.progress, experiment.ledger.epochs
-    if experiment.policy.reads_tapes:
-        return np.full(len(pulls), np.nan)
-    shares: Floats = pulls["share"].copy()
-    for number in [] if progress.steering.withdrawn else np.unique(pulls["epoch"][np.isnan(shares)]).tolist():
-        if number < progress.evidence_epochs or not progress.rollout:
-            epoch = epochs.summary(number) if number < progress.folded else epochs.plan(number)
-            theirs = pulls["epoch"] == number
-            shares[theirs] = epoch.shares[pulls["arm"][theirs]]
-    return shares
+    """A policy that picks its pulls itself draws none, so they have no probability."""
+    return np.full(len(pulls), np.nan) if experiment.policy.reads_tapes else pulls["share"]

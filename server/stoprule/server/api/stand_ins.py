@@ -42,7 +42,6 @@ def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> 
 
 
 def _restore(reply: NextBatchResponse, asked: Sequence[str], start: int) -> None:
-    """A receipt of format 1 has no stand-ins."""
     if reply.pull_ids and (run := -reply.pull_ids[0]) > 0:
         reply.pull_ids[:] = list(range(run, run + len(reply.arm_indexes)))
     first = reply.units[0] if reply.units else ""

@@ -111,7 +111,7 @@ class Watchers:
 
 @lru_cache(maxsize=_PAGE)
 def _message(name: str, uid: str, stored: bytes, number: int) -> Encoded:
-    """All watchers share it. Going by way of the record fills in what an earlier release did not store."""
+    """All watchers share it. Going by way of the record checks that the stored result can be read."""
     with readable(name):
         result = result_from_proto(Result.FromString(stored))
     message = announcement_to_proto(Announcement(name, uid, result, str(number)))

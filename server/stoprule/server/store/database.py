@@ -62,8 +62,6 @@ class Database(ABC):
     """Appended to a SELECT, it holds the row until the transaction ends."""
     lock_free_row = ""
     """The same, but it passes over a row that another transaction holds."""
-    holds_bytes: ClassVar[str]
-    """Whether the column that is put in for `{}` has a parameter's bytes within it."""
     one_of: ClassVar[str]
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
@@ -117,6 +115,12 @@ class Database(ABC):
         if len(values) == 1:
             return self.run(f"{select} = ?", experiment, values[0])
         return self.run(f"{select} {self.one_of}", experiment, self.listed(values))
+
+    @abstractmethod
+    def find_spans(
+        self, table: str, columns: Sequence[str], experiment: int, key: str, starts: Sequence[int], width: int
+    ) -> list[Row]:
+        """As `find`, for the rows whose `key` is among the `width` numbers from any of the starts."""
 
     @abstractmethod
     def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:

@@ -62,7 +62,6 @@ class Postgres(Database):
     }
     lock_row = "FOR UPDATE"
     lock_free_row = "FOR UPDATE SKIP LOCKED"
-    holds_bytes = "position(?::bytea IN {}) > 0"
     one_of = "= ANY(?)"
 
     def __init__(self, url: str) -> None:
@@ -171,10 +170,7 @@ class Postgres(Database):
     def find(
         self, table: str, columns: Sequence[str], experiment: int, key: str, values: Sequence[int] | Sequence[str]
     ) -> list[Row]:
-        if any(
-            each.table == table and any(row[0] == experiment for row in rows) for each, rows in self._unsent.items()
-        ):
-            self._send()
+        self._send_rows_of(table, experiment)
         select = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key} ="
         if len(values) == 1:
             return self._execute(f"{select} ?", (experiment, values[0]))
@@ -184,6 +180,16 @@ class Postgres(Database):
             f"SELECT found.* FROM unnest(?::{self._type(table, key)}[]) AS given (value),"
             f" LATERAL ({select} given.value OFFSET 0) found",
             (self.listed(list[Any](dict.fromkeys(values))), experiment),
+        )
+
+    def find_spans(
+        self, table: str, columns: Sequence[str], experiment: int, key: str, starts: Sequence[int], width: int
+    ) -> list[Row]:
+        self._send_rows_of(table, experiment)
+        return self._execute(
+            f"SELECT found.* FROM unnest(?::bigint[]) AS given (start), LATERAL (SELECT {', '.join(columns)}"
+            f" FROM {table} WHERE experiment = ? AND {key} BETWEEN start AND start + {width - 1} OFFSET 0) found",
+            (self.listed(starts), experiment),
         )
 
     def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
@@ -264,6 +270,12 @@ class Postgres(Database):
 
     def _send_before(self, sql: str) -> None:
         if self._unsent and any(upsert.table in sql for upsert in self._unsent):
+            self._send()
+
+    def _send_rows_of(self, table: str, experiment: int) -> None:
+        if any(
+            each.table == table and any(row[0] == experiment for row in rows) for each, rows in self._unsent.items()
+        ):
             self._send()
 
     def _send(self) -> None:

@@ -1,6 +1,7 @@
 """One experiment's pulls, packed. A row holds a block: up to BLOCK pulls that were issued together.
 
-A block is small enough to rewrite for one reward, and its key follows from the id of any of its pulls.
+A block is small enough to rewrite for one reward. Its key is the id of its first pull, and its ids lie in one span,
+which runs from a multiple of BLOCK to just before the next. So any pull's id says where to look for its block.
 """
 
 import struct
@@ -35,6 +36,8 @@ class PullRows:
         self._head = struct.Struct(f"<{len(_SHARED)}q{unstored}x")
         """The start of a record. Only a lease gives a use to the next field, which is otherwise 0 and left out."""
         self._size = self._type.itemsize - self._head.size
+        self._from_id = f"{_SELECT} AND id >= ? AND id + length(packed) / {self._size} > ?"
+        """Given the start of an id's span and the id, it selects the blocks from the one that holds that id."""
         formats = [("<i8", len(_SHARED)), f"V{self._size}"]
         self._halves = np.dtype({"names": ["shared", "packed"], "formats": formats, "offsets": [0, self._head.size]})
         """A record, seen as what its row holds once and what is packed."""
@@ -75,18 +78,19 @@ class PullRows:
             self._write(changed)
 
     def starting_at(self, first_id: int, limit: int) -> PullRecords:
-        sql, full = f"{_SELECT} AND id >= ? ORDER BY id LIMIT ?", limit // BLOCK + 2
-        rows = self._database.run(sql, self._key, first_id & -BLOCK, full)
+        sql, full = f"{self._from_id} ORDER BY id LIMIT ?", limit // BLOCK + 2
+        rows = self._database.run(sql, self._key, first_id & -BLOCK, first_id, full)
         pulls = self._unpack(rows)
         pulls = pulls[pulls["id"].searchsorted(first_id) :]
         if len(rows) == full and len(pulls) < limit:  # The blocks were not full ones.
-            pulls = join([pulls, self._unpack(self._database.run(sql, self._key, rows[-1][0] + 1, limit - len(pulls)))])
+            rows = self._database.run(sql, self._key, rows[-1][0] + 1, first_id, limit - len(pulls))
+            pulls = join([pulls, self._unpack(rows)])
         return pulls[:limit]
 
     def first_pending(self, from_id: int) -> PullRecords:
         # In the first block, all that are pending may come before the id.
-        sql = f"{_SELECT} AND id >= ? AND pending > 0 ORDER BY id LIMIT 2"
-        pulls = self._unpack(self._database.run(sql, self._key, from_id & -BLOCK))
+        sql = f"{self._from_id} AND pending > 0 ORDER BY id LIMIT 2"
+        pulls = self._unpack(self._database.run(sql, self._key, from_id & -BLOCK, from_id))
         return pulls.compress((pulls["state"] == PullState.PENDING) & (pulls["id"] >= from_id))[:1]
 
     def of_epoch(self, epoch: OpenEpoch) -> PullRecords:
@@ -99,10 +103,10 @@ class PullRows:
         else:
             firsts = ids & -BLOCK
             keys = {*firsts[:1].tolist(), *firsts[1:][firsts[1:] != firsts[:-1]].tolist()}  # Ids mostly come in runs.
-        recent = self._recent.blocks
+        recent = self._recent.blocks  # It holds only blocks that `add` wrote, and each has its span to itself.
         rows = [recent[key] for key in keys if key in recent]
         if others := sorted(key for key in keys if key not in recent):
-            rows += self._database.find("blocks", _COLUMNS, self._key, "id", others)
+            rows += self._database.find_spans("blocks", _COLUMNS, self._key, "id", others, BLOCK)
         return sorted(rows)
 
     def _write(self, blocks: Sequence[tuple[Row, int]], *, new: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from stoprule.server.store.data_steps.steps import Step
+from stoprule.server.store.data_steps import old_certificates, old_pulls, old_receipts
+from stoprule.server.store.data_steps.steps import Step, execute, rewrite
 from stoprule.server.store.database import Database, StoreError
 
 
@@ -91,8 +92,15 @@ MIGRATIONS = (
             PRIMARY KEY (experiment, request_id)
         ) {wide}
     """),
-    # A step that converts one column is a line such as `rewrite("experiments", "progress", convert)`.
-    Migration("", steps=()),
+    Migration(
+        "",
+        steps=(
+            old_pulls.pack,  # It reads format 2's progress, so it comes before any step that rewrites that.
+            old_receipts.move,
+            execute("DROP TABLE old_pulls; DROP TABLE old_receipts"),
+            rewrite("results", "result", old_certificates.with_warning_details),
+        ),
+    ),
 )
 
 SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results")
@@ -103,8 +111,6 @@ PULL_TABLES = {
     "held": "arrival",
     "blocks": "id",
     "receipts": "request_id",
-    "old_pulls": "id",
-    "old_receipts": "request_id",
 }
 """The tables that grow with an experiment's pulls, each with the rest of its key. No certificate needs them."""
 LARGE_TABLES = PULL_TABLES | {"epochs": "number", "versions": "version", "cohorts": "cohort"}

@@ -8,7 +8,6 @@ from stoprule.server.machine.ledger import Pulls
 from stoprule.server.store import catalog
 from stoprule.server.store.database import Database, Upsert
 from stoprule.server.store.epoch_rows import EpochRows
-from stoprule.server.store.first_format import OldRows
 from stoprule.server.store.pull_rows import PullRows
 from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
@@ -30,7 +29,6 @@ class SqlLedger:
         self._database = database
         self.key = key
         self._settings = identity.settings
-        self._old = OldRows(database, key)
         self.recent = recent or RecentRows()
         self.units = UnitRows(database, key, self.recent)
         self.epochs = EpochRows(database, key, identity)
@@ -42,12 +40,12 @@ class SqlLedger:
         if database is self._database:
             return self
         other = SqlLedger(database, self.key, identity, self.recent)
-        other._old, other.epochs.learned_bytes = self._old.through(database), self.epochs.learned_bytes
+        other.epochs.learned_bytes = self.epochs.learned_bytes
         return other
 
     @cached_property
     def pulls(self) -> Pulls:
-        return self._old.before(PullRows(self._database, self.key, self._settings, self.recent))
+        return PullRows(self._database, self.key, self._settings, self.recent)
 
     @property
     def writes(self) -> int:
@@ -61,9 +59,9 @@ class SqlLedger:
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:
         """The digest of the request that first came with this id, and its reply."""
         if (self.key, request_id) in self.foreseen:
-            return self.foreseen.pop((self.key, request_id)) or self._old.receipt(request_id)
+            return self.foreseen.pop((self.key, request_id))
         rows = self._database.find("receipts", _RECEIPTS.fixed, self.key, "request_id", [request_id])
-        return next(iter(rows), None) or self._old.receipt(request_id)
+        return next(iter(rows), None)
 
     def add_receipt(self, request_id: str, digest: bytes, reply: bytes) -> None:
         self._database.put(_RECEIPTS, [(self.key, request_id, digest, reply)])

@@ -33,7 +33,6 @@ class Sqlite(Database):
         "clustered": "WITHOUT ROWID",
         "wide": "",
     }
-    holds_bytes = "instr({}, ?) > 0"
     one_of = "IN (SELECT value FROM json_each(?))"
     _traces: int | None = None
     """While the write-ahead log may hold erased data: the milliseconds to wait for readers before emptying it."""
@@ -123,6 +122,15 @@ class Sqlite(Database):
             _check_damage(error)
             raise
         self.changes = self._connection.total_changes
+
+    def find_spans(
+        self, table: str, columns: Sequence[str], experiment: int, key: str, starts: Sequence[int], width: int
+    ) -> list[Row]:
+        return self.run(
+            f"SELECT {', '.join(columns)} FROM (SELECT value AS start FROM json_each(?)) CROSS JOIN {table}"
+            f" WHERE experiment = ? AND {key} BETWEEN start AND start + {width - 1}",
+            *(self.listed(starts), experiment),
+        )
 
     def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
         [(places, numbers)] = self.run(
