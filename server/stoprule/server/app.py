@@ -30,7 +30,7 @@ from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import migrator
 from stoprule.server.store.addresses import connect
 from stoprule.server.store.database import Database
-from stoprule.server.webhooks.courier import Courier
+from stoprule.server.webhooks.sender import Sender
 from stoprule.v1 import service_pb2
 from stoprule.wire.transport.channel import SERVER_OPTIONS
 
@@ -54,7 +54,7 @@ class Server:
         self._config = config
         self._clock = clock
         self._tokens = Tokens(config.tokens) if config.tokens else None
-        self._courier = Courier(config)
+        self._sender = Sender(config)
 
     async def __aenter__(self) -> Self:
         config = self._config
@@ -65,8 +65,8 @@ class Server:
             writer = Writer(database, metrics, self._clock, config.hold_expiry)
             stack.push_async_callback(writer.close)
             watchers = Watchers(writer, config.max_watchers)
-            writer.listeners += [metrics.count, log_event, watchers.notice, self._courier.notice]
-            self._courier.attach(writer, metrics.registry)
+            writer.listeners += [metrics.count, log_event, watchers.notice, self._sender.notice]
+            self._sender.attach(writer, metrics.registry)
             planner = PlannerService()
             stack.push_async_callback(planner.close)
             servicers = {SERVICE: ExperimentService(writer, watchers), PLANNER: planner}
@@ -76,10 +76,10 @@ class Server:
             checks = await self._start_grpc(stack, dispatcher, watchers)
             # A server that cannot listen has changed nothing. One that can answers its liveness check from here on.
             await _migrate(database)
-            await writer.open(self._courier.register if config.webhooks else None)
+            await writer.open(self._sender.register if config.webhooks else None)
             await _set_readiness(checks, ready=True)
             _start_task(stack, _follow_health(checks, writer))
-            await stack.enter_async_context(self._courier.delivering(self.http_address))
+            await stack.enter_async_context(self._sender.delivering(self.http_address))
             _start_task(stack, sweep(writer))
             _start_task(stack, watchers.poll())
             self._stack = stack.pop_all()

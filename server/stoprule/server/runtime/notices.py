@@ -21,7 +21,7 @@ from stoprule.views.figures import Units
 from stoprule.wire.types.status import ArmStatus, Status
 
 PATIENCE = 7 * DAY
-"""How long a letter is tried, and how long letters are written to a receiver that no replica names any more."""
+"""How long a delivery is tried, and how long deliveries are queued for a receiver that no replica names any more."""
 
 
 def post(database: Database, experiment: Experiment, event: Finished | Warned) -> None:
@@ -40,7 +40,7 @@ def post(database: Database, experiment: Experiment, event: Finished | Warned) -
         "mrkdwn": False,
     }
     message, encoded = f"msg_{uuid.uuid4().hex}", msgspec.json.encode(body)
-    outbox_rows.add(database, [outbox_rows.Letter(receiver, message, now, 0, encoded) for receiver in receivers])
+    outbox_rows.add(database, [outbox_rows.Delivery(receiver, message, now, 0, encoded) for receiver in receivers])
 
 
 def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from stoprule.server.store.database import Database
 
 
-class Letter(NamedTuple):
+class Delivery(NamedTuple):
     """One message to one receiver."""
 
     receiver: str
@@ -31,34 +31,34 @@ def receivers_since(database: Database, time: int) -> list[str]:
     return [receiver for (receiver,) in database.run("SELECT receiver FROM receivers WHERE seen >= ?", time)]
 
 
-def add(database: Database, letters: Sequence[Letter]) -> None:
-    database.insert("outbox", (*Letter._fields, "due"), [(*letter, letter.created) for letter in letters])
+def add(database: Database, deliveries: Sequence[Delivery]) -> None:
+    database.insert("outbox", (*Delivery._fields, "due"), [(*delivery, delivery.created) for delivery in deliveries])
 
 
-def claim(database: Database, receiver: str, now: int, until: int) -> Letter | None:
-    """The letter that is longest overdue. No replica takes it again before `until`."""
+def claim(database: Database, receiver: str, now: int, until: int) -> Delivery | None:
+    """The delivery that is longest overdue. No replica takes it again before `until`."""
     rows = database.run(
-        f"SELECT {', '.join(Letter._fields)} FROM outbox WHERE receiver = ? AND due <= ? ORDER BY due LIMIT 1"
+        f"SELECT {', '.join(Delivery._fields)} FROM outbox WHERE receiver = ? AND due <= ? ORDER BY due LIMIT 1"
         f" {database.lock_free_row}",
         *(receiver, now),
     )
     if not rows:
         return None
-    letter = Letter(*rows[0])
-    letter = letter._replace(attempts=letter.attempts + 1)
-    postpone(database, letter, until)
-    return letter
+    delivery = Delivery(*rows[0])
+    delivery = delivery._replace(attempts=delivery.attempts + 1)
+    postpone(database, delivery, until)
+    return delivery
 
 
-def postpone(database: Database, letter: Letter, until: int) -> None:
+def postpone(database: Database, delivery: Delivery, until: int) -> None:
     sql = "UPDATE outbox SET due = ?, attempts = ? WHERE receiver = ? AND message = ?"
-    database.run(sql, until, letter.attempts, letter.receiver, letter.message)
+    database.run(sql, until, delivery.attempts, delivery.receiver, delivery.message)
 
 
-def remove(database: Database, letter: Letter) -> None:
-    database.run("DELETE FROM outbox WHERE receiver = ? AND message = ?", letter.receiver, letter.message)
+def remove(database: Database, delivery: Delivery) -> None:
+    database.run("DELETE FROM outbox WHERE receiver = ? AND message = ?", delivery.receiver, delivery.message)
 
 
 def backlog(database: Database, receiver: str) -> tuple[int, int | None, int | None]:
-    """How many letters wait, when the oldest was written, and when the next is due."""
+    """How many deliveries wait, when the oldest was written, and when the next is due."""
     return database.run("SELECT count(*), min(created), min(due) FROM outbox WHERE receiver = ?", receiver)[0]

@@ -1,4 +1,4 @@
-"""Sending each receiver its letters, at least once. No transaction is open while a receiver is waited for."""
+"""Sending each delivery to its receiver, at least once. No transaction is open while a receiver is waited for."""
 
 import asyncio
 import random
@@ -21,14 +21,14 @@ from stoprule.server.runtime.notices import PATIENCE
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import outbox_rows
-from stoprule.server.store.outbox_rows import Letter
+from stoprule.server.store.outbox_rows import Delivery
 from stoprule.server.webhooks.receivers import Receiver, Signer, receivers_of, web_address
 from stoprule.wire.transport.channel import is_loopback
 
 POLL_SECONDS = 1.0
-"""How soon another replica's letters are found. It is also the rest after a failure."""
+"""How soon another replica's deliveries are found. It is also the rest after a failure."""
 TIMEOUT_SECONDS, CLAIM_SECONDS = 10.0, 15
-"""A letter whose sender dies is taken up again when its claim ends."""
+"""A delivery whose sender dies is taken up again when its claim ends."""
 LONGEST_BACKOFF_SECONDS = 600
 _REGISTER_SECONDS = 3_600
 _LANE = "\0webhooks"
@@ -36,7 +36,7 @@ _OUTCOMES = ("delivered", "failed", "dropped")
 log = structlog.get_logger()
 
 
-class Courier:
+class Sender:
     def __init__(self, config: Config) -> None:
         """It checks the configuration, and starts nothing."""
         self._alarms = {receiver: asyncio.Event() for receiver in receivers_of(config.webhooks)}
@@ -92,23 +92,23 @@ class Courier:
             while True:
                 alarm.clear()
                 try:
-                    if not (letter := await self._claim(receiver)):
+                    if not (delivery := await self._claim(receiver)):
                         with suppress(TimeoutError):
                             async with asyncio.timeout(POLL_SECONDS):
                                 await alarm.wait()
-                    elif not await self._deliver(session, receiver, letter):
+                    elif not await self._deliver(session, receiver, delivery):
                         await asyncio.sleep(POLL_SECONDS)
                 except StopruleError:  # The writer has logged it, and any claim lapses.
                     await asyncio.sleep(POLL_SECONDS)
 
-    async def _claim(self, receiver: Receiver) -> Letter | None:
+    async def _claim(self, receiver: Receiver) -> Delivery | None:
         """While nothing is due it only reads, so it takes no turn from the calls."""
 
         def look(repository: Repository, now: int) -> tuple[int, int, bool]:
             count, oldest, due = outbox_rows.backlog(repository.database, receiver.key)
             return count, max(0, now - (oldest or now)), due is not None and due <= now
 
-        def claim(repository: Repository, now: int) -> Letter | None:
+        def claim(repository: Repository, now: int) -> Delivery | None:
             return outbox_rows.claim(repository.database, receiver.key, now, now + CLAIM_SECONDS * 10**9)
 
         count, age, is_due = await self._writer.read(_LANE, look)
@@ -116,29 +116,31 @@ class Courier:
         self._age.labels(receiver.name).set(age / 1e9)
         return await self._writer.run(_LANE, claim) if is_due else None
 
-    async def _deliver(self, session: aiohttp.ClientSession, receiver: Receiver, letter: Letter) -> bool:
-        problem, asked = await self._send(session, receiver, letter)
-        backoff = min(LONGEST_BACKOFF_SECONDS, max(asked, 2 ** min(letter.attempts - 1, 20) * random.uniform(0.8, 1.2)))
-        outcome = await self._writer.run(_LANE, partial(_settle, letter, backoff if problem else None))
+    async def _deliver(self, session: aiohttp.ClientSession, receiver: Receiver, delivery: Delivery) -> bool:
+        problem, asked = await self._send(session, receiver, delivery)
+        doubling = 2 ** min(delivery.attempts - 1, 20) * random.uniform(0.8, 1.2)
+        backoff = min(LONGEST_BACKOFF_SECONDS, max(asked, doubling))
+        outcome = await self._writer.run(_LANE, partial(_settle, delivery, backoff if problem else None))
         self._attempts.labels(receiver.name, outcome).inc()
-        fields = {"receiver": receiver.name, "id": letter.message, "attempt": letter.attempts}
+        fields = {"receiver": receiver.name, "id": delivery.message, "attempt": delivery.attempts}
         if problem:
             (log.error if outcome == "dropped" else log.warning)(f"webhook {outcome}", **fields, problem=problem)
         else:
             log.info("webhook delivered", **fields)
         return not problem
 
-    async def _send(self, session: aiohttp.ClientSession, receiver: Receiver, letter: Letter) -> tuple[str, int]:
+    async def _send(self, session: aiohttp.ClientSession, receiver: Receiver, delivery: Delivery) -> tuple[str, int]:
         """What went wrong, if anything, and the seconds that the receiver asks to be left alone."""
         try:
-            body = self._addressed(letter.body)
-            headers = self._signer.headers(letter.message, body) | {"content-type": "application/json"}
+            body = self._addressed(delivery.body)
+            headers = self._signer.headers(delivery.message, body) | {"content-type": "application/json"}
             async with (
                 asyncio.timeout(TIMEOUT_SECONDS),
                 session.post(receiver.url, data=body, headers=headers, allow_redirects=False) as reply,
             ):
                 asked = reply.headers.get("retry-after", "")[:9]
-                return f"HTTP {reply.status}" * (reply.status // 100 != 2), int(asked) if asked.isdecimal() else 0
+                problem = "" if reply.status // 100 == 2 else f"HTTP {reply.status}"
+                return problem, int(asked) if asked.isdecimal() else 0
         except Exception as error:  # Only its kind is told, as its text may quote the URL.
             return type(error).__name__, 0
 
@@ -150,9 +152,9 @@ class Courier:
         return msgspec.json.encode(body)
 
 
-def _settle(letter: Letter, backoff: float | None, repository: Repository, now: int) -> str:
-    if backoff is not None and now < letter.created + PATIENCE:
-        outbox_rows.postpone(repository.database, letter, now + round(backoff * 1e9))
+def _settle(delivery: Delivery, backoff: float | None, repository: Repository, now: int) -> str:
+    if backoff is not None and now < delivery.created + PATIENCE:
+        outbox_rows.postpone(repository.database, delivery, now + round(backoff * 1e9))
         return "failed"
-    outbox_rows.remove(repository.database, letter)
+    outbox_rows.remove(repository.database, delivery)
     return "delivered" if backoff is None else "dropped"

@@ -11,7 +11,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from stoprule.client import AsyncClient, BeatsControl, Binary, InvalidArgumentError, Metric, NoWorseThan, StopruleError
 from stoprule.server.app import Config, Server
-from stoprule.server.webhooks import courier
+from stoprule.server.webhooks import sender
 from tests.support.docs import code_blocks
 from tests.support.embedded import SETTINGS, Clock, fetch, finish, serving, soon
 from tests.support.receivers import HANG, SECRET, receiving
@@ -25,7 +25,7 @@ DAY = 86_400
 
 @pytest.fixture(autouse=True)
 def prompt(monkeypatch):
-    monkeypatch.setattr(courier, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(sender, "POLL_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ async def test_a_dead_receiver_holds_up_nobody_and_shows_with_no_secret(file, de
 
 
 async def test_a_receiver_that_never_answers_is_tried_again(file, monkeypatch):
-    monkeypatch.setattr(courier, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(sender, "TIMEOUT_SECONDS", 0.2)
     async with receiving(HANG) as receiver, serving(file, **receiver.config) as server:
         await cancel(server.client)
         await soon(lambda: len(receiver.posts) > 1)
