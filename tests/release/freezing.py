@@ -26,7 +26,7 @@ from stoprule.server.store import schema
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.policies.published.scripts import fitting
 from tests.release.pins import FOLDER
-from tests.release.scenarios import expose
+from tests.release.scenarios.traffic import expose
 from tests.support.embedded import serving
 
 FROZEN_AT = 1_800_000_000 * 10**9

@@ -1,21 +1,72 @@
-"""Writes the files of `pins`. It runs under the release, and `python -m tests.release.pins` sees to that."""
+"""Has the releases make a pin's files: `python -m tests.release.maker NAME`. Each step runs under its own release."""
 
 import asyncio
 import json
 import lzma
+import shutil
+import sqlite3
+import sys
+import warnings
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import stoprule
-from tests.release import pins, scenarios
+from tests.release.running import Run
+from tests.release.scenarios import basics, receipts
 
 
-async def make():
-    store = Path("stoprule.db")
-    await scenarios.begin(store)
-    pins.HALF_RUN.write_bytes(lzma.compress(store.read_bytes()))
-    pins.EXPORTS.write_bytes(lzma.compress(json.dumps(await scenarios.finish(store)).encode()))
+async def begin_in_format_1(store):
+    scenarios = {name: basics.SCENARIOS[name] for name in basics.UPGRADED}
+    async with Run(store, scenarios, 0).serving() as run:
+        await run.create()
+        await run.play()
+        store.with_suffix(".json").write_text(json.dumps(await receipts.leave(run.client, run.stub, "0")))
+
+
+async def make(store, name):
+    from tests.release.pins import PINS  # The first release could not import it.
+
+    pin, is_upgraded = PINS[name], store.exists()
+    calls, label = (json.loads(store.with_suffix(".json").read_text()), "again") if is_upgraded else ([], None)
+    async with Run(store, pin.scenarios, 0).serving() as run:
+        if not is_upgraded:
+            await run.create()
+        await run.play(label)
+        while run.day < pin.frozen_after:
+            await run.sleep()
+            await run.play()
+        calls += await receipts.leave(run.client, run.stub, label or "0")
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute("VACUUM")
+    frozen = shutil.copy(store, store.with_name("frozen.db"))
+    async with run.serving():
+        before = await run.readings()
+        exports = await run.finish(pin.days)
+        after = await run.readings()
+    pin.store.parent.mkdir(exist_ok=True)
+    pin.store.write_bytes(lzma.compress(frozen.read_bytes()))
+    pin.write("exports", exports)
+    pin.write("readings", {"frozen": before, "finished": after, "calls": calls})
+
+
+def main(name):
+    from tests.support.release import FIRST_RELEASE, SECOND_RELEASE, Release  # A release has a file of this name too.
+
+    if name == "first":
+        sys.exit("The first release's files are never made again.")
+    steps = [(FIRST_RELEASE, "begin_in_format_1")] if name == "upgraded" else []
+    with TemporaryDirectory() as folder:
+        store = Path(folder) / "stoprule.db"
+        for commit, step, *arguments in [*steps, (SECOND_RELEASE, "make", name)]:
+            release = Release.install(Path(folder) / commit, commit)
+            if (done := release.python("-m", "tests.release.maker", step, store, *arguments)).returncode:
+                sys.exit(done.stderr)
 
 
 if __name__ == "__main__":
-    assert list(stoprule.__path__) == [str(Path.cwd() / "stoprule")], "run `python -m tests.release.pins`"
-    asyncio.run(make())
+    warnings.simplefilter("ignore")
+    match sys.argv[1:]:
+        case [name]:
+            main(name)
+        case [step, store, *arguments]:
+            asyncio.run(globals()[step](Path(store), *arguments))

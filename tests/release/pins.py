@@ -1,23 +1,48 @@
-"""The files in frozen/ that the release made. `python -m tests.release.pins` has the release make them again."""
+"""What the releases stored and exported, in frozen/, and the scenarios that they ran for it.
+
+A release created a pin's experiments and ran their first days. Its store was then frozen, and it ran the other days on
+a copy. Today's code never creates these experiments: it only verifies the exports, and runs the other days too.
+So the scenarios use only the client and gRPC, and a change to one needs new files from `tests.release.maker`.
+"""
 
 import json
 import lzma
-import sys
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+from tests.release.scenarios import basics, features
 
 FOLDER = Path(__file__).parent / "frozen"
-HALF_RUN, EXPORTS = FOLDER / "half-run.db.xz", FOLDER / "exports.json.xz"
 
 
-def exports():
-    """The text of each scenario's export, once the release had run it to its end."""
-    return json.loads(lzma.decompress(EXPORTS.read_bytes()))
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    scenarios: dict
+    frozen_after: int
+    days: int
+
+    @property
+    def store(self):
+        return FOLDER / self.name / "half-run.db.xz"
+
+    @cached_property
+    def exports(self):
+        """The text of each scenario's export, once the release had run it to its end."""
+        return self.read("exports")
+
+    def read(self, part):
+        return json.loads(lzma.decompress((FOLDER / self.name / f"{part}.json.xz").read_bytes()))
+
+    def write(self, part, content):
+        (FOLDER / self.name / f"{part}.json.xz").write_bytes(lzma.compress(json.dumps(content).encode()))
 
 
-if __name__ == "__main__":
-    from tests.support.release import Release
-
-    with TemporaryDirectory() as folder:
-        made = Release.install(Path(folder)).python("-m", "tests.release.maker")
-    sys.exit(made.stderr if made.returncode else 0)
+FIRST = Pin("first", basics.SCENARIOS | basics.ALARMS, 0, basics.DAYS)
+"""The first release's, in format 1. It has no readings, and no receipts that can be asked for."""
+UPGRADED = Pin("upgraded", {name: basics.SCENARIOS[name] for name in basics.UPGRADED}, 0, basics.DAYS)
+"""Both releases ran day 0, one after the other. So this store of format 2 holds pulls and receipts of format 1."""
+SECOND = Pin("second", basics.UNDER_VERSION_2, 0, basics.DAYS)
+FEATURES = Pin("features", features.SCENARIOS, features.FROZEN_AFTER, features.DAYS)
+PINS = {pin.name: pin for pin in (FIRST, UPGRADED, SECOND, FEATURES)}

@@ -1,38 +1,89 @@
-"""An experiment that the release began ends as it would have under the release."""
+"""An experiment that a release began reads as it did, and ends as it would have under that release."""
 
 import json
-import sqlite3
-from contextlib import closing
-from functools import partial
 
-import psycopg
 import pytest
+from google.protobuf.json_format import MessageToDict
 
-from tests.release import pins, scenarios
-from tests.release.checks import thaw, verified, within
+from tests.release.checks import thaw, verified
+from tests.release.pins import FIRST, PINS
+from tests.release.running import Run
+from tests.release.scenarios import receipts
 
-
-def up_to_rounding(value):
-    if isinstance(value, dict):
-        return {key: up_to_rounding(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(up_to_rounding, value))
-    return pytest.approx(value, rel=1e-9, abs=1e-9) if isinstance(value, float) else value
+FORECAST = ("forecast", "pulls_left", "pulls_left_low", "pulls_left_high", "wait")
+"""No answer rests on these parts of a status, and they may change."""
 
 
-def nothing_is_due(db, now):
-    with closing((psycopg if str(db).startswith("postgresql") else sqlite3).connect(str(db))) as connection:
-        return not connection.execute(f"SELECT 1 FROM experiments WHERE due <= {now}").fetchall()
+def differences(now, then, path):
+    """Where `now` lacks or contradicts what `then` holds, beyond rounding. It may hold more."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return [found for key in then for found in differences(now.get(key), then[key], f"{path}.{key}")]
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return [found for at, item in enumerate(then) for found in differences(now[at], item, f"{path}[{at}]")]
+    expected = pytest.approx(then, rel=1e-9, abs=1e-9) if isinstance(then, float) else then
+    return [] if now == expected else [f"{path} is {now!r}, and was {then!r}"]
+
+
+def codes(holder):
+    return {detail["code"] for detail in holder.get("warning_details", [])}
+
+
+def without(holder, *keys):
+    return {key: value for key, value in holder.items() if key not in keys}
+
+
+def assert_same_result(now, then, name):
+    """A certificate may gain warnings, and keeps the words of those that it had."""
+    assert now, name
+    own, given = now["certificate"], then["certificate"]
+    assert set(given.get("warnings", [])) <= set(own.get("warnings", [])), name
+    assert codes(given) <= codes(own), name
+    then = then | {"certificate": without(given, "warnings", "warning_details")}
+    assert differences(now, then, name) == []
+
+
+def assert_same_status(now, then, name):
+    """A status may gain warnings, and may word them anew."""
+    assert codes(then) <= codes(now), name
+    assert ("result" in now) == ("result" in then), name
+    if "result" in then:
+        assert_same_result(now["result"], then["result"], name)
+    then = without(then, "result", "warnings", "warning_details", *FORECAST)
+    assert differences(now, then, name) == []
+
+
+async def assert_same_readings(run, then, *ignored):
+    now = await run.readings()
+    assert now.keys() == then.keys()
+    for name in then:
+        assert_same_status(now[name], without(then[name], *ignored), name)
+
+
+async def assert_same_replies(run, calls):
+    for call in calls:
+        replies = await receipts.repeat(run.stub, *call)
+        now, then = (MessageToDict(reply, preserving_proto_field_name=True) for reply in replies)
+        if "experiment" in then:
+            assert_same_status(now["experiment"], then["experiment"], call[0])
+        else:
+            assert differences(now, then, call[0]) == []
 
 
 @pytest.mark.parametrize("db", ["sqlite", pytest.param("postgres", marks=pytest.mark.faults)], indirect=True)
-async def test_half_run_experiments_end_with_the_certificates_that_the_release_gave(db, tmp_path):
-    thaw(pins.HALF_RUN, db, tmp_path)
-    exports = await scenarios.finish(db, partial(nothing_is_due, db))
-    for name, export in pins.exports().items():
-        then, now = json.loads(export)["result"], json.loads(exports[name]).get("result")
-        assert now, name
-        warnings = then["certificate"].pop("warnings", [])
-        assert within(now, then) == up_to_rounding(then), name
-        assert set(warnings) <= set(now["certificate"].get("warnings", [])), name
-        assert verified(exports[name], tmp_path)["outcome"] == then["outcome"]
+@pytest.mark.parametrize("pin", PINS.values(), ids=PINS)
+async def test_half_run_experiments_end_with_the_certificates_that_the_release_gave(pin, db, tmp_path):
+    thaw(pin.store, db, tmp_path)
+    readings = None if pin is FIRST else pin.read("readings")
+    async with Run(db, pin.scenarios, pin.frozen_after).serving() as run:
+        if readings:
+            # The retries come first, so the readings show that none of them counted again.
+            await assert_same_replies(run, readings["calls"])
+            await assert_same_readings(run, readings["frozen"])
+        exports = await run.finish(pin.days)
+        for name, export in pin.exports.items():
+            then = json.loads(export)["result"]
+            assert_same_result(json.loads(exports[name]).get("result"), then, name)
+            assert verified(exports[name], tmp_path)["outcome"] == then["outcome"]
+        if readings:
+            # New pulls' ids depend on where the server cuts a batch, and that depends on its speed.
+            await assert_same_readings(run, readings["finished"], "pull_digest")

@@ -9,7 +9,7 @@ from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.release.checks import thaw, verified, within
 from tests.release.freezing import FROZEN_AT, facts, play, rewards
 from tests.release.pins import FOLDER
-from tests.release.scenarios import expose
+from tests.release.scenarios.traffic import expose
 from tests.support.embedded import serving
 
 NEWEST_RELEASED = 2

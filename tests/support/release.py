@@ -11,6 +11,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 COMMIT = (ROOT / ".ci" / "release").read_text().strip()
+"""The latest release."""
+FIRST_RELEASE = "bd33c9fa40ebe5871bfc38fdbc6750e87771f480"
+SECOND_RELEASE = "1303376d67dff86e0de387d6b7b48efc7fead75f"
 _PARTS = ("proto", "server", "client", "policies")
 
 
@@ -25,8 +28,8 @@ class Release:
     folder: Path
 
     @classmethod
-    def install(cls, folder):
-        command = ["git", "archive", COMMIT, *_PARTS, "tests/support", "pyproject.toml"]
+    def install(cls, folder, commit=COMMIT):
+        command = ["git", "archive", commit, *_PARTS, "tests/support", "pyproject.toml"]
         with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(command, cwd=ROOT))) as archive:
             archive.extractall(folder, filter="data")
         for part in _PARTS:

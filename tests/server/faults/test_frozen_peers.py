@@ -18,7 +18,7 @@ from tests.server.faults.traffic import Traffic
 from tests.server.faults.wires import Wire, pgbouncer
 from tests.support.embedded import SETTINGS, health_is, serving, soon
 from tests.support.postgres import sql
-from tests.support.release import Release, is_in_history
+from tests.support.release import FIRST_RELEASE, Release, is_in_history
 from tests.support.scraping import scrape
 from tests.support.servers import ServerProcess
 
@@ -153,14 +153,14 @@ async def test_callers_move_to_a_new_replica_and_lose_nothing(postgres, monkeypa
 
 @pytest.mark.skipif(not is_in_history(), reason="the release is not in this clone's history")
 async def test_the_releases_replica_stops_at_the_upgrade_and_its_callers_lose_nothing(postgres, tmp_path):
-    url, release = postgres.new_store(), Release.install(tmp_path / "release")
+    url, release = postgres.new_store(), Release.install(tmp_path / "release", FIRST_RELEASE)
     with ServerProcess(tmp_path, db=url, environment=release.environment) as old:
         async with AsyncClient(old.address, timeout=1) as client:
             experiment = await client.create("x", **SETTINGS)
             ids = (await experiment.next_batch(10)).ids
             await experiment.report_batch(ids[:5], [1] * 5)
             async with serving(url) as new:
-                with pytest.raises(UnavailableError, match="has format 2"):
+                with pytest.raises(UnavailableError, match=r"has format \d"):
                     await experiment.report(ids[5], 1)
                 await soon(lambda: health_is(old, False))
                 fates = await (await new.client.experiment("x")).report_batch(ids, [1] * 10)
