@@ -3,11 +3,13 @@
 import dataclasses
 import inspect
 import pydoc
+from typing import get_type_hints
 
 import pytest
 
 from stoprule import policies
 from stoprule.client import Assigner, AsyncAssigner, AsyncClient, AsyncExperiment, Client, Experiment, Pull, Settings
+from stoprule.client.calls.create_call import OptionalSettings
 
 
 def arguments(method):
@@ -44,3 +46,14 @@ def test_a_client_shows_its_address_and_not_its_token(client):
 @pytest.mark.parametrize("client", [Client, AsyncClient])
 def test_plan_takes_what_the_planner_does(client):
     assert arguments(client.plan) == dict(inspect.signature(policies.plan).parameters)
+
+
+def test_create_takes_every_setting_with_its_type():
+    declared = get_type_hints(Settings)
+    for name, hint in get_type_hints(OptionalSettings).items():
+        assert hint in (declared[name], declared[name] | None), name
+
+
+def test_a_misspelt_setting_is_refused_by_name():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'max_pull'"):
+        Client("127.0.0.1:1").create("one", ["a", "b"], policies.BestArm(), policies.Binary(), max_pull=5)

@@ -7,7 +7,7 @@ import typer
 
 from stoprule.cli.commands.watch_command import EXIT_CODES, TIMED_OUT
 from stoprule.cli.main import app
-from stoprule.cli.options.drafts import Draft
+from stoprule.cli.options.experiment_options import ExperimentFlags
 from tests.cli.running import Cli
 from tests.support.docs import ROOT, code_blocks, command_lines
 
@@ -28,7 +28,7 @@ def test_its_commands_run(server, client, tmp_path, monkeypatch):
 def test_every_command_key_variable_and_exit_code_is_listed():
     commands = typer.main.get_command(app).commands
     variables = [option.envvar for option in commands["show"].params if option.envvar]
-    names = [*commands, *Draft.__struct_fields__, *variables]
+    names = [*commands, *ExperimentFlags.__struct_fields__, *variables]
     assert [name for name in names if not re.search(f"`{name}[ `]", PAGE)] == []
     assert all(f"\n| {code} |" in PAGE for code in (*EXIT_CODES.values(), TIMED_OUT))
 

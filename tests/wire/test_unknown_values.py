@@ -41,12 +41,12 @@ def server():
 @pytest.mark.parametrize(
     ("field", "message"),
     [
-        ("goal", of_an_unknown_kind("goal")),
-        ("reward", of_an_unknown_kind("reward")),
-        ("guardrail", of_an_unknown_kind("guardrail")),
-        ("combine", experiment(combine=6)),
+        ("settings.goal", of_an_unknown_kind("goal")),
+        ("settings.reward", of_an_unknown_kind("reward")),
+        ("settings.guardrail", of_an_unknown_kind("guardrail")),
+        ("settings.combine", experiment(combine=6)),
         ("state", experiment(state=7)),
-        ("outcome", experiment(result={"outcome": 9, "certificate": {"guarantee": 1}})),
+        ("result.outcome", experiment(result={"outcome": 9, "certificate": {"guarantee": 1}})),
     ],
 )
 def test_the_sdk_and_the_command_line_say_to_upgrade(server, field, message):

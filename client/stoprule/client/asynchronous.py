@@ -6,7 +6,7 @@ from contextlib import aclosing, closing
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from stoprule.client.calls import catalog_calls, control_calls, plan_call, pull_calls
+from stoprule.client.calls import catalog_calls, control_calls, create_call, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
 from stoprule.client.calls.pull_export import PullExport, PullRow
 from stoprule.client.handles import Handle, present, warn_creator
@@ -139,7 +139,7 @@ class AsyncClient:
     ) -> None:
         self._transport = AsyncTransport(address, timeout, token, tls)
 
-    create = _creator(catalog_calls.create)
+    create = _creator(create_call.create)
     plan = _client_method(plan_call.plan)
     forget = _client_method(catalog_calls.forget)
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stoprule.cli.commands.create_command import create
-from stoprule.cli.options.drafts import Draft, read_draft
+from stoprule.cli.options.experiment_options import ExperimentFlags, read_experiment
 from stoprule.client import AboveThreshold, Binary, Bounded, Metric, NoWorseThan, Settings
 
 FLAGS = """--arms 'old, new,"a,b"' --control old --no-worse-by 0.1 --tolerance 0.05 --relative --minimize
@@ -92,8 +92,8 @@ def test_flags_and_a_file_give_the_same_settings(cli, client, name, file):
 
 def test_every_setting_is_a_key_and_a_flag(file):
     file.write_text(f'name = "x"\ntraffic = 1\nmax_backlog = 5\noptions = {{ h = 1 }}{FILE}')
-    assert read_draft(file).arguments().keys() == {"name", *(field.name for field in fields(Settings))}
-    assert set(Draft.__struct_fields__) <= inspect.signature(create).parameters.keys()
+    assert read_experiment(file).arguments().keys() == {"name", "exist_ok", *(field.name for field in fields(Settings))}
+    assert set(ExperimentFlags.__struct_fields__) <= inspect.signature(create).parameters.keys()
 
 
 def test_only_flags_that_are_typed_override_the_file(cli, client, name, file):

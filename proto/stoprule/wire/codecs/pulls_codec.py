@@ -1,4 +1,4 @@
-"""Pulls, leases and fates to messages and back."""
+"""Pulls, leases and fates to messages and back. Pulls and batches change shape on the way, so they go by hand."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -7,18 +7,22 @@ from google.protobuf.message import Message
 
 from stoprule.policies.core.results import Result
 from stoprule.v1 import local_pb2, pulls_pb2, result_pb2
+from stoprule.wire.codecs.converter import Converter
 from stoprule.wire.codecs.enum_codec import EnumCodec
 from stoprule.wire.codecs.result_codec import result_from_proto, result_to_proto
-from stoprule.wire.codecs.time_codec import duration_from_proto, duration_to_proto
-from stoprule.wire.types.lease import BUCKETS, Lease
+from stoprule.wire.types.lease import Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 
 M = TypeVar("M", bound=Message)
 Encode = Callable[[Result], result_pb2.Result]
 Decode = Callable[[result_pb2.Result], Result]
 """A result is as large as its arms are many and never changes, so a caller may have a quicker way with it."""
-FATES = EnumCodec(Fate, pulls_pb2.Fate, "fate")
-_REASONS = EnumCodec(WaitReason, pulls_pb2.WaitReason, "reason")
+FATES = EnumCodec(Fate, pulls_pb2.Fate.DESCRIPTOR, "fate")
+_WAITS = Converter(Wait, pulls_pb2.Wait)
+wait_to_proto, wait_from_proto = _WAITS.to_proto, _WAITS.from_proto
+_LEASES = Converter(
+    Lease, local_pb2.LeaseWeightsResponse, by_hand=("wait", "result", "standing_result", "is_measuring")
+)
 
 
 def pull_to_proto(pull: Pull, encode: Encode = result_to_proto) -> pulls_pb2.NextResponse:
@@ -89,53 +93,12 @@ def items_of(request: M, start: int, stop: int) -> M:
 
 
 def lease_to_proto(lease: Lease, encode: Encode = result_to_proto) -> local_pb2.LeaseWeightsResponse:
-    return local_pb2.LeaseWeightsResponse(
-        version=lease.version,
-        salt=lease.salt,
-        arms=lease.arms,
-        bounds=lease.bounds,
-        duration=duration_to_proto(lease.duration),
-        fallback_arm=lease.fallback_arm,
-        retired_arms=lease.retired_arms,
-        withdrawn_arms=lease.withdrawn_arms,
-        first_version=lease.first_version,
-        traffic_bound=lease.traffic_bound if lease.traffic_bound < BUCKETS else None,
-        overrides=lease.overrides,
-        **_shortfall_to_proto(lease, encode, standing=lease.is_measuring),
-    )
+    return _LEASES.to_proto(lease, **_shortfall_to_proto(lease, encode, standing=lease.is_measuring))
 
 
 def lease_from_proto(message: local_pb2.LeaseWeightsResponse) -> Lease:
-    return Lease(
-        version=message.version,
-        salt=message.salt,
-        arms=tuple(message.arms),
-        bounds=tuple(message.bounds),
-        duration=duration_from_proto(message.duration, "duration"),
-        fallback_arm=message.fallback_arm,
-        retired_arms=tuple(message.retired_arms),
-        is_measuring=message.HasField("standing_result"),
-        withdrawn_arms=tuple(message.withdrawn_arms),
-        first_version=message.first_version,
-        traffic_bound=message.traffic_bound if message.HasField("traffic_bound") else BUCKETS,
-        overrides=dict(message.overrides),
-        **_shortfall_from_proto(message),
-    )
-
-
-def wait_to_proto(wait: Wait) -> pulls_pb2.Wait:
-    return pulls_pb2.Wait(
-        reason=_REASONS.to_proto(wait.reason),
-        message=wait.message,
-        retry_after=duration_to_proto(wait.retry_after),
-        blocking_pull_id=wait.blocking_pull_id,
-    )
-
-
-def wait_from_proto(message: pulls_pb2.Wait) -> Wait:
-    retry_after = duration_from_proto(message.retry_after, "retry_after")
-    blocking = message.blocking_pull_id if message.HasField("blocking_pull_id") else None
-    return Wait(_REASONS.from_proto(message.reason), message.message, retry_after, blocking)
+    is_measuring = message.HasField("standing_result")
+    return _LEASES.from_proto(message, is_measuring=is_measuring, **_shortfall_from_proto(message))
 
 
 def _shortfall_to_proto(reply: Pull | Batch | Lease, encode: Encode, *, standing: bool = False) -> dict[str, Any]:

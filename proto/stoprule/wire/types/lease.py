@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from stoprule.policies.core.results import Result
+from stoprule.wire.types.presence import OMIT_DEFAULT
 from stoprule.wire.types.replies import Wait
 
 BUCKETS = 2**32
@@ -32,7 +33,7 @@ class Lease:
     """Those of the retired arms that their units must leave at once."""
     first_version: int = 0
     """A unit that was assigned under an earlier version gets the fallback arm."""
-    traffic_bound: int = BUCKETS
+    traffic_bound: int = field(default=BUCKETS, metadata=OMIT_DEFAULT)
     overrides: Mapping[str, str] = field(default_factory=dict)
 
 

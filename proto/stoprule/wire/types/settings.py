@@ -10,6 +10,7 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_integer, c
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, Metric, Track, check_combine
 from stoprule.policies.design.share_limits import Limits
+from stoprule.wire.types.presence import OMIT_DEFAULT
 
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000
@@ -35,18 +36,18 @@ class Settings(Design):
     """With no window: how many pulls may queue behind an unresolved one before callers are told to wait."""
     window: timedelta | None = None
     """How long after a pull its reward may happen. It goes with `missing`."""
-    grace: timedelta = timedelta(0)
+    grace: timedelta = field(default=timedelta(0), metadata=OMIT_DEFAULT)
     """How long after its window a pull still waits for word of a reward."""
     combine: Combine | str = Combine.FIRST
     floors: Mapping[str, float] = field(default_factory=dict)
     caps: Mapping[str, float] = field(default_factory=dict)
-    min_duration: timedelta = timedelta(0)
+    min_duration: timedelta = field(default=timedelta(0), metadata=OMIT_DEFAULT)
     deadline: datetime | timedelta | None = None
     """When to stop issuing pulls: a moment, or a time after creation."""
     lease: timedelta | None = None
     """Turns on local assignment: how long callers may use one set of weights."""
-    after_result: AfterResult | str = AfterResult.SWITCH
-    traffic: float = 1.0
+    after_result: AfterResult | str = field(default=AfterResult.SWITCH, metadata=OMIT_DEFAULT)
+    traffic: float = field(default=1.0, metadata=OMIT_DEFAULT)
     """The share of the units that enter."""
 
     @cached_property

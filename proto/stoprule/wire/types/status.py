@@ -8,6 +8,7 @@ from enum import StrEnum
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.wire.types.presence import OMIT_DEFAULT
 from stoprule.wire.types.replies import Wait
 from stoprule.wire.types.settings import Settings
 
@@ -162,7 +163,7 @@ class Status:
     rollout: Rollout | None = None
     measuring: bool = False
     """Whether it has its result and still issues pulls: under `after_result="keep"`, or for a holdout."""
-    traffic: float = 1.0
+    traffic: float = field(default=1.0, metadata=OMIT_DEFAULT)
     """The share of the units that enter now."""
     overrides: Mapping[str, str] = field(default_factory=dict)
     """Each overridden unit's arm. Empty in a list of experiments, and without the scope `admin`."""

@@ -12,6 +12,7 @@ from stoprule.cli.csv_logs.log_options import Combine, Conflicts, Options
 from stoprule.cli.csv_logs.table import read_table
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.options import parsers
+from stoprule.cli.options.flag_groups import with_flags
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.metrics import Missing
@@ -23,7 +24,7 @@ def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any
     return Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
-@flags.designed
+@with_flags
 def analyze(
     file: Annotated[Path, Argument(help="A CSV file in UTF-8.")],
     weights: Annotated[

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
+from stoprule.cli.options.flag_groups import with_flags
 from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
@@ -22,7 +23,7 @@ def _guess(text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel="Your guess: --means, or --baseline and --lift")
 
 
-@flags.designed
+@with_flags
 def plan(
     means: Annotated[str | None, _guess("Each arm's mean.", "ARM=MEAN,...")] = None,
     baseline: Annotated[float | None, _guess("The mean of all arms but one.")] = None,

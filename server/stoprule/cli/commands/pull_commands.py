@@ -15,7 +15,7 @@ from stoprule.v1.pulls_pb2 import AliasUnitsResponse, ReportBatchResponse, Resol
 from stoprule.views import answers
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
 
-Units: TypeAlias = Annotated[
+UnitFlags: TypeAlias = Annotated[
     list[str] | None, Option("--unit", help="A user or other unit; repeat for more.", metavar="UNIT")
 ]
 PullId: TypeAlias = Annotated[int, Argument(help="The pull's id.")]
@@ -27,7 +27,7 @@ def next_(
     client: Client,
     name: Name,
     count: Annotated[int | None, Option(help="Ask for this many pulls.")] = None,
-    units: Units = None,
+    units: UnitFlags = None,
     covariate: Annotated[
         list[str] | None,
         Option(help='Known already, and predicts the reward; one for each pull, or "".', metavar="NUMBER"),
@@ -72,7 +72,7 @@ def report(
     values: Annotated[
         list[str], Argument(help="Each pull's id and reward; with --unit, only its reward.", metavar="PULL REWARD")
     ],
-    units: Units = None,
+    units: UnitFlags = None,
     event_time: Annotated[str | None, Option(help="When the rewards happened, if not now.", metavar="TIME")] = None,
     metric: Annotated[str | None, Option(help="They are values of this further metric.", metavar="NAME")] = None,
     json: Json = False,

@@ -12,6 +12,7 @@ from rich.progress import track
 from typer import Option
 
 from stoprule.cli.options import design_options as flags
+from stoprule.cli.options.flag_groups import with_flags
 from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
@@ -53,7 +54,7 @@ class Comparison:
     policies: Sequence[Performance]
 
 
-@flags.designed
+@with_flags
 def simulate(
     means: Annotated[str, Option(help="Each arm's true mean.", metavar="ARM=MEAN,...")],
     deviation: Annotated[float | None, Option(help="The rewards' standard deviation. Continuous ones need it.")] = None,

@@ -1,17 +1,17 @@
 """The flags for an experiment's goal, reward model and delta, which every command that takes them shares.
 
-A field of `DesignFlags` is a flag of each command that is `@designed`, and a key of `stoprule create`'s TOML file.
+A field of `DesignFlags` is a flag of each command that takes it, and a key of `stoprule create`'s TOML file.
 """
 
 import csv
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeVar, get_type_hints
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-from typer import Option
 
 from stoprule.cli.options import parsers
+from stoprule.cli.options.flag_groups import Flag
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
@@ -28,20 +28,17 @@ _REWARDS: dict[tuple[str, int], Callable[..., RewardModel]] = {
 }
 
 
-def _flag(name: str, text: str, metavar: str | None = None) -> Any:
-    return Option(name, help=text, metavar=metavar, rich_help_panel="Question (by default: which arm is best?)")
+_flag = partial(Flag, "Question (by default: which arm is best?)")
 
 
 class GoalFlags(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    threshold: Annotated[float | None, _flag("--threshold", "Ask if any arm's mean is above this number.")] = None
-    control: Annotated[str | None, _flag("--control", "Ask if any arm beats this one.", "ARM")] = None
-    margin: Annotated[float | None, _flag("--margin", "With --control: how much better an arm must be.")] = None
-    no_worse_by: Annotated[
-        float | None, _flag("--no-worse-by", "With --control: ask if any arm is worse by less than this.")
-    ] = None
-    tolerance: Annotated[float, _flag("--tolerance", "A difference too small to matter. It lets a tie end.")] = 0
-    relative: Annotated[bool, _flag("--relative", "Differences are fractions of a mean: 0.05 is 5%.")] = False
-    minimize: Annotated[bool, _flag("--minimize", "Lower rewards are better.")] = False
+    threshold: Annotated[float | None, _flag("Ask if any arm's mean is above this number.")] = None
+    control: Annotated[str | None, _flag("Ask if any arm beats this one.", "ARM")] = None
+    margin: Annotated[float | None, _flag("With --control: how much better an arm must be.")] = None
+    no_worse_by: Annotated[float | None, _flag("With --control: ask if any arm is worse by less than this.")] = None
+    tolerance: Annotated[float, _flag("A difference too small to matter. It lets a tie end.")] = 0
+    relative: Annotated[bool, _flag("Differences are fractions of a mean: 0.05 is 5%.")] = False
+    minimize: Annotated[bool, _flag("Lower rewards are better.")] = False
 
     def goal(self) -> Goal:
         """A flag that the goal would not use is refused."""
@@ -85,30 +82,6 @@ class MetricFlags(GoalFlags, frozen=True, kw_only=True):
         return Metric(reward_of(self.reward), guardrail, self.combine, missing_of(self.missing))
 
 
-class DesignFlags(GoalFlags, frozen=True, kw_only=True):
-    period: Annotated[
-        str | None, _flag("--period", "Ask about the average over whole periods, such as 7d.", "DURATION")
-    ] = None
-    reward: Annotated[str, _flag("--reward", f"What rewards are like: {REWARD_FORMS}.", "MODEL")] = "binary"
-    delta: Annotated[float, _flag("--delta", "The greatest chance of a wrong answer.")] = Design.delta
-    metrics: dict[str, MetricFlags] | None = None
-    guardrail: GoalFlags | None = None
-
-    def settings(self) -> dict[str, Any]:
-        """The fields of `Design` that these flags give."""
-        period = None if self.period is None else parsers.duration("--period", self.period)
-        metrics = {}
-        for name, flags in sorted((self.metrics or {}).items()):
-            try:
-                metrics[name] = flags.metric(self.control)
-            except InvalidArgumentError as error:
-                field = error.field.removeprefix("--").replace("goal", "guardrail")
-                raise InvalidArgumentError(f"metrics[{name!r}].{field}", error.problem) from None
-        guardrail = self.guardrail.guard(self.control) if self.guardrail else None
-        further = {"period": period, "metrics": metrics, "guardrail": guardrail}
-        return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta} | further
-
-
 def read_metrics(flag: str, items: Sequence[str]) -> dict[str, MetricFlags]:
     """Read `refund=binary,no-worse-by=0.01,minimize`, once for each metric."""
     return {name: _read_keys(flag, f"reward={text}", MetricFlags) for name, text in parsers.pairs(flag, items).items()}
@@ -130,32 +103,30 @@ def _read_keys(flag: str, text: str, kind: type[F]) -> F:
 
 _METRIC = "A further metric, such as refund=binary,no-worse-by=0.01,minimize. With a bar, it is a guardrail."
 _GUARDRAIL = "A guardrail on the main reward, such as control=old."
-_WRITTEN_OUT = {
-    "metrics": Annotated[list[str] | None, _flag("--metric", _METRIC, "NAME=MODEL,KEY=VALUE")],
-    "guardrail": Annotated[str | None, _flag("--guardrail", _GUARDRAIL, "KEY=VALUE,...")],
-}
-"""The fields that are tables in a file, and text in a flag."""
 
 
-def designed(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags in place of its keyword `design`, and pass them to it as one value."""
-    hints = get_type_hints(DesignFlags, include_extras=True) | _WRITTEN_OUT
-    flags = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=hints[name])
-        for name, default in msgspec.structs.asdict(DesignFlags()).items()
-    ]
+class DesignFlags(GoalFlags, frozen=True, kw_only=True):
+    period: Annotated[str | None, _flag("Ask about the average over whole periods, such as 7d.", "DURATION")] = None
+    reward: Annotated[str, _flag(f"What rewards are like: {REWARD_FORMS}.", "MODEL")] = "binary"
+    delta: Annotated[float, _flag("The greatest chance of a wrong answer.")] = Design.delta
+    metrics: Annotated[
+        dict[str, MetricFlags] | None, _flag(_METRIC, "NAME=MODEL,KEY=VALUE", read_metrics, each="--metric")
+    ] = None
+    guardrail: Annotated[GoalFlags | None, _flag(_GUARDRAIL, "KEY=VALUE,...", read_guardrail)] = None
 
-    def run(*given: Any, **values: Any) -> None:
-        own = {flag.name: values.pop(flag.name) for flag in flags}
-        own["metrics"] = read_metrics("--metric", own["metrics"] or [])
-        own["guardrail"] = None if own["guardrail"] is None else read_guardrail("--guardrail", own["guardrail"])
-        command(*given, design=DesignFlags(**own), **values)
-
-    own = inspect.signature(command).parameters.values()
-    parameters = [each for parameter in own for each in (flags if parameter.name == "design" else [parameter])]
-    run.__doc__, run.__annotations__ = command.__doc__, {}  # Typer would prefer annotations to the signature.
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return run
+    def settings(self) -> dict[str, Any]:
+        """The fields of `Design` that these flags give."""
+        period = None if self.period is None else parsers.duration("--period", self.period)
+        metrics = {}
+        for name, flags in sorted((self.metrics or {}).items()):
+            try:
+                metrics[name] = flags.metric(self.control)
+            except InvalidArgumentError as error:
+                field = error.field.removeprefix("--").replace("goal", "guardrail")
+                raise InvalidArgumentError(f"metrics[{name!r}].{field}", error.problem) from None
+        guardrail = self.guardrail.guard(self.control) if self.guardrail else None
+        further = {"period": period, "metrics": metrics, "guardrail": guardrail}
+        return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta} | further
 
 
 def reward_of(text: str) -> RewardModel:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.sums import Sums
-from stoprule.server.api.stand_ins import without_ids
+from stoprule.server.api.receipt_ids import without_ids
 from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
 from stoprule.server.machine.description import describe
 from stoprule.server.machine.lifecycle import advance

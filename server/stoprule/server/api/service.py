@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, forgetting, listings, pull_pages
-from stoprule.server.api.stand_ins import with_ids
+from stoprule.server.api.receipt_ids import with_ids
 from stoprule.server.api.steps import Change
 from stoprule.server.machine.state import Experiment
 from stoprule.server.machine.targeting import check_overrides, set_overrides

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import batches
-from stoprule.server.api.stand_ins import with_ids
+from stoprule.server.api.receipt_ids import with_ids
 from stoprule.server.machine.lifecycle import advance
 from stoprule.server.machine.schedule import RETRY_AFTER
 from stoprule.server.machine.state import Experiment

@@ -16,11 +16,15 @@ from stoprule.wire.types.replies import Batch
 
 M = TypeVar("M", bound=Message)
 _PLACE, _FIRST = "\0", "\0\0"
-"""They start stand-ins, as no id can: for the unit at a position in the request, and for its first so many."""
+"""No unit's id starts with these. In a receipt, `_PLACE` and a number refer to the unit at that position in the
+request, and `_FIRST` and a number refer to that many of its first units."""
 
 
 def without_ids(batch: Batch, asked: list[str]) -> Batch:
-    """A retry comes with the same request, so the reply need only point into that. A run is minus its first id."""
+    """A retry comes with the same request, so the reply need only refer to the units in that.
+
+    Consecutive pull ids are stored as one number: the first of them, made negative.
+    """
     if (ids := batch.ids) and ids == list(range(ids[0], ids[0] + len(ids))):
         batch = replace(batch, ids=[-ids[0]])
     if not asked:
