@@ -42,7 +42,7 @@ spec:
               containerPort: 50051
             - name: http
               containerPort: 9464
-          # A migration runs before the ports open.
+          # The ports open before a migration, and "liveness" answers throughout it.
           startupProbe:
             grpc:
               port: 50051

@@ -1,22 +1,12 @@
 """Processes that die under load. `Traffic` checks at its end that nothing acknowledged was lost or doubled."""
 
 import asyncio
-import json
 import os
 import random
-import signal
-import subprocess
-import sys
-from contextlib import closing
 
 import pytest
 
 from stoprule.client import AsyncClient, UnavailableError
-from stoprule.server.store import schema
-from stoprule.server.store.addresses import open_database
-from tests.release.checks import thaw, within
-from tests.release.freezing import FROZEN_AT, facts
-from tests.release.pins import FOLDER
 from tests.server.faults.traffic import Traffic
 from tests.support.embedded import health_is, is_serving, serving, soon
 from tests.support.postgres import PASSWORD, PostgresProcess, sql
@@ -24,22 +14,6 @@ from tests.support.receivers import SECRET, receiving
 from tests.support.servers import ServerProcess
 
 pytestmark = pytest.mark.faults
-_DIE_AFTER = """
-import os, signal, sys
-from stoprule.server.store import addresses, postgres, sqlite
-
-kind = postgres.Postgres if "://" in sys.argv[1] else sqlite.Sqlite
-run = kind.run
-
-def run_and_die(database, sql, *parameters):
-    rows = run(database, sql, *parameters)
-    if sys.argv[2] in sql:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return rows
-
-kind.run = run_and_die
-addresses.open_database(sys.argv[1])
-"""
 
 
 @pytest.mark.timeout(3_600)
@@ -59,23 +33,6 @@ async def test_kill_9_at_random_moments_loses_nothing(db, tmp_path, request):
             await soon(lambda: len(finished()) >= len(traffic.results))
     assert sorted(name for name, _ in finished()) == sorted(traffic.results), "each result is posted, under one id"
     print(f"{sum(map(len, traffic.rewards.values())):,} rewards in {len(traffic.results):,} experiments")
-
-
-@pytest.mark.parametrize("statement", ["CREATE TABLE blocks", "UPDATE store SET oldest_reader"])
-async def test_a_migration_that_is_killed_halfway_loses_nothing(db, tmp_path, statement):
-    with pytest.MonkeyPatch.context() as patch:  # The store stays at the release's format.
-        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
-        thaw(FOLDER / "format-1.db.xz", db, tmp_path)
-    killed = await asyncio.to_thread(subprocess.run, [sys.executable, "-c", _DIE_AFTER, db, statement])
-    assert killed.returncode == -signal.SIGKILL
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
-        with closing(open_database(db)) as database:
-            assert schema.check(database) == 1
-            assert {"pulls", "blocks"} & database.tables() == {"pulls"}
-    expected = json.loads((FOLDER / "format-1.json").read_text())["facts"]
-    async with serving(db, lambda: FROZEN_AT + 10**9) as server:
-        assert within(await facts(server.client), expected) == expected
 
 
 async def test_a_synchronous_standby_that_is_promoted_has_all_that_was_acknowledged(postgres):

@@ -29,9 +29,9 @@ class Repository:
     If its database only reads, it locks nothing and saves nothing.
     """
 
-    def __init__(self, database: Database, cache: Cache, expiry_held_until: int = 0) -> None:
+    def __init__(self, database: Database, cache: Cache) -> None:
         self.database = database
-        self.expiry_held_until = expiry_held_until
+        self.expiry_held_until = 0
         self._rows = ExperimentRows(database)
         self._cache, self._era = cache, cache.era
         self._heads: dict[str, Head] = {}

@@ -31,10 +31,13 @@ class Writer:
         """Until `open`, the store may be half migrated, and all work is refused."""
         self._caches = Cache(WRITERS_CACHE_BYTES), Cache(READERS_CACHE_BYTES)
         self._health = StoreHealth(metrics, self._forget)
-        held_until = clock() + database.skew + round(hold_expiry * 1e9) if hold_expiry else 0
+        self._clock, self._hold_expiry = clock, hold_expiry
+        self._database = database
+        self._repositories: list[Repository] = []
 
         def scheduler(workers: int, cache: Cache, *, reading: bool) -> Scheduler:
-            repositories = [Repository(database.another(reading=reading), cache, held_until) for _ in range(workers)]
+            repositories = [Repository(database.another(reading=reading), cache) for _ in range(workers)]
+            self._repositories += repositories
             return Scheduler(repositories, self._health, clock, self._announce)
 
         self._writes = scheduler(database.writers, self._caches[0], reading=False)
@@ -53,6 +56,10 @@ class Writer:
 
     async def open(self, first: Work[object] | None = None) -> None:
         """Start to take work, once the store is migrated. `first` is durable before any other work starts."""
+        if self._hold_expiry:  # It counts from now, as no reward could be reported during the migration.
+            until = self._clock() + self._database.skew + round(self._hold_expiry * 1e9)
+            for repository in self._repositories:
+                repository.expiry_held_until = until
         if first:
             await self._writes.submit("", first, "", slow=False)
         self.is_open = True
