@@ -43,10 +43,20 @@ async def make(store, name):
         before = await run.readings()
         exports = await run.finish(pin.days)
         after = await run.readings()
-    pin.store.parent.mkdir(exist_ok=True)
-    pin.store.write_bytes(lzma.compress(frozen.read_bytes()))
     pin.write("exports", exports)
+    pin.store.write_bytes(lzma.compress(frozen.read_bytes()))
     pin.write("readings", {"frozen": before, "finished": after, "calls": calls})
+
+
+async def make_edges(store):
+    from tests.release.pins import EDGES
+    from tests.release.scenarios import edges
+
+    exports = {}
+    async with Run(store, {}, 0).serving() as run:
+        for name, edge in edges.EDGES.items():
+            exports |= {f"{name}-{side}": export for side, export in enumerate(await edge.exports(run.client))}
+    EDGES.write("exports", exports)
 
 
 def main(name):
@@ -54,10 +64,12 @@ def main(name):
 
     if name == "first":
         sys.exit("The first release's files are never made again.")
-    steps = [(FIRST_RELEASE, "begin_in_format_1")] if name == "upgraded" else []
+    steps = [(SECOND_RELEASE, "make_edges") if name == "edges" else (SECOND_RELEASE, "make", name)]
+    if name == "upgraded":
+        steps.insert(0, (FIRST_RELEASE, "begin_in_format_1"))
     with TemporaryDirectory() as folder:
         store = Path(folder) / "stoprule.db"
-        for commit, step, *arguments in [*steps, (SECOND_RELEASE, "make", name)]:
+        for commit, step, *arguments in steps:
             release = Release.install(Path(folder) / commit, commit)
             if (done := release.python("-m", "tests.release.maker", step, store, *arguments)).returncode:
                 sys.exit(done.stderr)

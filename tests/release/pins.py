@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tests.release.scenarios import basics, features
+from tests.release.scenarios import basics, features, troubles
 
 FOLDER = Path(__file__).parent / "frozen"
 
@@ -36,6 +36,7 @@ class Pin:
         return json.loads(lzma.decompress((FOLDER / self.name / f"{part}.json.xz").read_bytes()))
 
     def write(self, part, content):
+        (FOLDER / self.name).mkdir(exist_ok=True)
         (FOLDER / self.name / f"{part}.json.xz").write_bytes(lzma.compress(json.dumps(content).encode()))
 
 
@@ -45,4 +46,7 @@ UPGRADED = Pin("upgraded", {name: basics.SCENARIOS[name] for name in basics.UPGR
 """Both releases ran day 0, one after the other. So this store of format 2 holds pulls and receipts of format 1."""
 SECOND = Pin("second", basics.UNDER_VERSION_2, 0, basics.DAYS)
 FEATURES = Pin("features", features.SCENARIOS, features.FROZEN_AFTER, features.DAYS)
-PINS = {pin.name: pin for pin in (FIRST, UPGRADED, SECOND, FEATURES)}
+TROUBLES = Pin("troubles", troubles.SCENARIOS, features.FROZEN_AFTER, features.DAYS)
+PINS = {pin.name: pin for pin in (FIRST, UPGRADED, SECOND, FEATURES, TROUBLES)}
+EDGES = Pin("edges", {}, 0, 0)
+"""It has only the exports of `scenarios.edges`."""

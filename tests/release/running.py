@@ -83,6 +83,8 @@ class Run:
         return found
 
     async def _pull_digest(self, name):
+        if getattr(self.scenarios.get(name), "is_pruned", False):
+            return None
         digest = hashlib.sha256()
         async for pull in (await self.client.experiment(name)).export_pulls():
             values = [*(getattr(pull, column) for column in PULL_COLUMNS), *sorted(pull.metrics.items())]

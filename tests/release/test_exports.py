@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.release.checks import offline, verified, within
-from tests.release.pins import FIRST, PINS
+from tests.release.pins import EDGES, FIRST, PINS
 
 CASES = [pytest.param(pin, name, id=f"{pin.name}-{name}") for pin in PINS.values() for name in pin.scenarios]
 
@@ -16,6 +16,12 @@ def test_an_export_of_a_release_verifies(pin, name, tmp_path):
     assert result["outcome"] == f"OUTCOME_{scenario.outcome.upper()}"
     assert scenario.words in json.dumps(result["certificate"])
     assert within(verified(pin.exports[name], tmp_path), result) == result
+
+
+@pytest.mark.parametrize("name", EDGES.exports)
+def test_an_export_close_to_a_limit_of_the_evidence_verifies(name, tmp_path):
+    result = json.loads(EDGES.exports[name])["result"]
+    assert within(verified(EDGES.exports[name], tmp_path), result) == result
 
 
 @pytest.mark.parametrize("name", [name for name in FIRST.scenarios if name.startswith(("alarm", "mismatch", "faded"))])

@@ -83,7 +83,8 @@ async def test_half_run_experiments_end_with_the_certificates_that_the_release_g
         for name, export in pin.exports.items():
             then = json.loads(export)["result"]
             assert_same_result(json.loads(exports[name]).get("result"), then, name)
-            assert verified(exports[name], tmp_path)["outcome"] == then["outcome"]
+            if exports[name] != export:  # The release's own is verified in test_exports.
+                assert verified(exports[name], tmp_path)["outcome"] == then["outcome"]
         if readings:
             # New pulls' ids depend on where the server cuts a batch, and that depends on its speed.
             await assert_same_readings(run, readings["finished"], "pull_digest")
