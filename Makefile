@@ -7,7 +7,7 @@ DATA ?= data
 JOBS ?= 1
 RELEASE = $(shell cat .ci/release)
 
-.PHONY: bench audit speed demo test test-faults test-long test-lowest test-typescript lint install-check proto lock
+.PHONY: bench audit speed demo test test-faults test-error-rates test-long test-lowest test-typescript lint install-check proto lock
 
 demo: .venv/installed ## Drive four experiments through a real server
 	$(BIN)/stoprule demo
@@ -18,11 +18,14 @@ test: .venv/with-test ## Run the quick tests
 test-faults: .venv/with-test ## Run the slow tests: faults, restarts and whole programs
 	$(BIN)/pytest -n auto -m faults
 
-test-long: .venv/with-test ## Kill the server 1,000 times, run its tests on PostgreSQL, and judge error rates at full power
+test-error-rates: .venv/with-test ## Count wrong answers in enough runs to catch a doubled error rate nine times in ten
+	$(BIN)/pytest -n auto --dist worksteal -m error_rate --power 0.9 --timeout 1200
+
+test-long: .venv/with-test ## Kill the server 1,000 times, run its tests on PostgreSQL, and judge error rates with a power of 99%
 	$(BIN)/pytest -rP tests/server/faults/test_crashes.py -k kill_9 --kills 500
 	$(BIN)/pytest tests/server/metrics/test_series.py -k leave_no_series --churn 10000
 	$(BIN)/pytest -n auto tests/server tests/client --postgres
-	$(BIN)/pytest -n auto tests/policies -m error_rate --full-power
+	$(BIN)/pytest -n auto --dist worksteal -m error_rate --power 0.99 --timeout 2400
 
 test-lowest: | $(BIN)/python ## Run the demo and a few tests on the lowest versions that pyproject.toml allows
 	$(BIN)/pip install --quiet --constraint requirements.lock uv

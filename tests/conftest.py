@@ -15,14 +15,15 @@ def pytest_addoption(parser):
     parser.addoption("--sequences", type=int, default=3, help="how many arbitrary call sequences to send")
     parser.addoption("--churn", type=int, default=200, help="how many experiments the test of leftover series deletes")
     parser.addoption("--postgres", action="store_true", help="run the shared server on PostgreSQL")
-    parser.addoption("--full-power", action="store_true", help="make enough runs to catch an error rate of twice delta")
+    parser.addoption("--power", type=float, help="make enough runs to catch a doubled error rate with this chance")
 
 
 @pytest.fixture
 def runs(request):
     """How many runs a test that is marked `error_rate` makes."""
     mark = request.node.get_closest_marker("error_rate").kwargs
-    return runs_for_power(mark["delta"]) if request.config.getoption("--full-power") else mark["quick"]
+    power = request.config.getoption("--power")
+    return runs_for_power(mark["delta"], power) if power else mark["quick"]
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """On instances at the boundary, where an answer is only just wrong, wrong answers stay within delta.
 
 In `make test` these catch only gross faults, and the guard is the exact tests of each wealth factor and of the levels.
-In `make test-long` each fails a true error rate of twice delta with a chance of 99%.
+In `make test-error-rates` each fails a true error rate of twice delta nine times in ten.
 """
 
 import pytest
@@ -58,8 +58,10 @@ def test_the_check_fails_when_the_level_is_loosened():
     assert not within(count_errors("best by just the tolerance", "binary", 0.8, runs=150), 150, DELTA)
 
 
-@pytest.mark.parametrize("delta", [0.05, DELTA])
-def test_at_full_power_the_check_fails_twice_delta_99_times_in_100(delta):
-    runs = runs_for_power(delta)
+@pytest.mark.parametrize("power", [0.9, 0.99])
+@pytest.mark.parametrize("delta", [0.05, 0.1, DELTA])
+def test_with_enough_runs_the_check_fails_twice_delta_and_passes_delta(delta, power):
+    runs = runs_for_power(delta, power)
     fewest_refused = next(errors for errors in range(runs) if not within(errors, runs, delta))
-    assert binom.sf(fewest_refused - 1, runs, 2 * delta) >= 0.99
+    assert binom.sf(fewest_refused - 1, runs, 2 * delta) >= power
+    assert binom.sf(fewest_refused - 1, runs, delta) <= 0.001

@@ -1,7 +1,7 @@
 """Judging error rates, and driving a policy by hand.
 
 A test that is marked `error_rate` makes so few runs in `make test` that it catches only gross faults. The guard there
-is the exact tests of each wealth factor and of the levels. `make test-long` gives it `runs_for_power`.
+is the exact tests of each wealth factor and of the levels. `make test-error-rates` gives it `runs_for_power`.
 """
 
 from itertools import count
@@ -14,8 +14,6 @@ from stoprule.policies.simulation.distributions import World
 
 FALSE_ALARM = 0.001
 """The chance that a true error rate of delta fails."""
-POWER = 0.99
-"""The chance that a true error rate of twice delta fails, with `runs_for_power`."""
 
 
 def within(errors, runs, delta):
@@ -23,9 +21,9 @@ def within(errors, runs, delta):
     return binomtest(errors, runs, delta, alternative="greater").pvalue > FALSE_ALARM
 
 
-def runs_for_power(delta):
-    """The fewest runs in which `within` refuses an error rate of twice delta with a chance of POWER."""
-    return next(runs for runs in count(1) if binom.sf(binom.isf(FALSE_ALARM, runs, delta), runs, 2 * delta) >= POWER)
+def runs_for_power(delta, power):
+    """The fewest runs in which `within` refuses an error rate of twice delta with the chance `power`."""
+    return next(runs for runs in count(1) if binom.sf(binom.isf(FALSE_ALARM, runs, delta), runs, 2 * delta) >= power)
 
 
 def named(means):
