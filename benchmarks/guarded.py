@@ -115,7 +115,7 @@ def add_arms_when_it_looks_poor(rng: np.random.Generator) -> Ending:
         if len(arms) < 8 and driver.experiment.monitor.totals.mean[len(arms) - 1] <= 0.4:
             arms.append(str(len(arms)))
             driver.add_arm(arms[-1])
-    return Ending(driver.progress.pulls, bool(driver.result and driver.result.arm))
+    return Ending(driver.progress.pulls.issued, bool(driver.result and driver.result.arm))
 
 
 def growthbook(case: Guarded, rng: np.random.Generator) -> Ending:

@@ -60,7 +60,7 @@ class Run(NamedTuple):
 
 def run(delayed: Delayed, rng: np.random.Generator) -> Run:
     if not delayed.steered:
-        with patch("stoprule.server.machine.schedule.early_tally", return_value=None):
+        with patch("stoprule.server.machine.epochs.planning.Planner.early_tally", return_value=None):
             return run(replace(delayed, steered=True), rng)
     case, design, often = delayed.case, delayed.case.design(delayed.policy), delayed.steps_a_day
     driver = Driver(

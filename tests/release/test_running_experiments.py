@@ -33,10 +33,11 @@ def without(holder, *keys):
 
 
 def assert_same_result(now, then, name):
-    """A certificate may gain warnings, and keeps the words of those that it had."""
+    """A certificate may gain warnings, and keeps the words of those that it had. A text may gain its remedy."""
     assert now, name
     own, given = now["certificate"], then["certificate"]
-    assert set(given.get("warnings", [])) <= set(own.get("warnings", [])), name
+    messages = [detail["message"] for detail in own.get("warning_details", [])]
+    assert set(given.get("warnings", [])) <= {*own.get("warnings", []), *messages}, name
     assert codes(given) <= codes(own), name
     then = then | {"certificate": without(given, "warnings", "warning_details")}
     assert differences(now, then, name) == []

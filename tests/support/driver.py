@@ -11,12 +11,9 @@ Times are in microseconds since 1970, as in the API's batches. The same settings
 from datetime import timedelta
 
 from stoprule.policies.core import codec
-from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
-from stoprule.server.machine.creation import Draft
-from stoprule.server.machine.description import describe
-from stoprule.server.machine.lifecycle import advance, attend
+from stoprule.server.machine.engine import Cohort, Experiment, Exposed, Rewards, Update
+from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.progress import Progress
-from stoprule.server.machine.state import Experiment
 from stoprule.v1.record_pb2 import Record
 from stoprule.wire.codecs.record_codec import epoch_to_proto
 from stoprule.wire.codecs.result_codec import result_to_proto
@@ -34,9 +31,9 @@ class Driver:
         """`new_ledger` makes a ledger from the experiment's identity. The other arguments are its `Settings`."""
         self.now = START
         self.events = []
-        draft = Draft(name, Settings(**settings), uid="1" * 32, spare_seed=0, now=self.now)
-        draft.check()
-        self.experiment = draft.start(new_ledger(draft.identity), self.events.append)
+        identity = Identity.new(name, Settings(**settings), uid="1" * 32, spare_seed=0, now=self.now)
+        identity.check()
+        self.experiment = Experiment.start(identity, new_ledger(identity), self.events.append)
 
     @property
     def micros(self):
@@ -53,9 +50,9 @@ class Driver:
     def wait(self, span=timedelta(0)):
         """Let time pass, and do each thing that falls due at its own moment, as a prompt sweeper would."""
         until = self.now + nanoseconds(span)
-        while (due := self.progress.due) is not None and due <= until:
+        while (due := self.progress.clock.due) is not None and due <= until:
             self.now = max(self.now, due)
-            attend(self.experiment, self.now)
+            self.experiment.attend(self.now)
         self.now = until
 
     def jump(self, span):
@@ -70,7 +67,7 @@ class Driver:
         self.experiment.adopt(codec.decode(codec.encode(old.progress), Progress), old.result)
 
     def status(self, *, brief=False):
-        return describe(self.experiment, self.now, brief=brief)
+        return self.experiment.status(self.now, brief=brief)
 
     def record(self):
         """As an export would have it."""
@@ -80,81 +77,74 @@ class Driver:
             seed=identity.seed,
             policy_version=identity.policy_version,
             added_arms=self.progress.steering.added,
-            epochs=[epoch_to_proto(epochs.summary(number)) for number in range(self.progress.evidence_epochs)],
+            epochs=[epoch_to_proto(epochs.summary(number)) for number in range(self.progress.epochs.in_evidence)],
             result=result_to_proto(self.result),
         )
 
     def next(self, unit=None, covariate=None):
-        return pulls.next_pull(self.experiment, unit, self.now, covariate)
+        return self.experiment.next(unit, self.now, covariate)
 
     def next_batch(self, count, covariates=None):
-        return pulls.next_batch(self.experiment, count, self.now, covariates)
+        return self.experiment.next_batch(count, self.now, covariates)
 
     def next_for_units(self, units, covariates=None):
-        return pulls.next_for_units(self.experiment, units, self.now, covariates)
+        return self.experiment.next_for_units(units, self.now, covariates)
 
     def report(self, pull_id=0, reward=None, *, unit=None, time=0, metric=None):
-        return intake.report(self.experiment, pull_id, unit, reward, time, self.now, metric)
+        return self.experiment.report(pull_id, unit, reward, time, self.now, metric)
 
     def report_batch(self, ids, rewards, times=(), metric=None):
         """Each column is a list, and not an array."""
-        return intake.report_batch(self.experiment, ids, [], {metric: rewards}, times, self.now)
+        return self.experiment.report_batch(Rewards(ids, [], {metric: rewards}, times), self.now)
 
     def report_units(self, units, rewards, times=(), metric=None):
-        return intake.report_batch(self.experiment, [], units, {metric: rewards}, times, self.now)
+        return self.experiment.report_batch(Rewards([], units, {metric: rewards}, times), self.now)
 
     def report_columns(self, ids, columns, units=()):
-        return intake.report_batch(self.experiment, ids, units, columns, (), self.now)
+        return self.experiment.report_batch(Rewards(ids, units, columns), self.now)
 
     def report_cohort(self, cohort, weights, sums, time=None, metrics=None, covariates=None):
-        began = time and time * 1_000
-        return cohorts.report_cohort(self.experiment, cohort, weights, sums, self.now, began, metrics, covariates)
+        given = Cohort(cohort, weights, sums, time and time * 1_000, metrics or {}, covariates or {})
+        return self.experiment.report_cohort(given, self.now)
 
     def alias(self, units, others):
-        return aliases.alias(self.experiment, units, others, self.now)
+        return self.experiment.alias(units, others, self.now)
 
     def release(self, ids):
-        return self._resolve(expiry.release, ids)
+        return self.experiment.release(ids, self.now)
 
     def expire(self, ids):
-        return self._resolve(expiry.expire, ids)
+        return self.experiment.expire(ids, self.now)
 
     def lease(self):
-        return leases.lease(self.experiment, self.now)
+        return self.experiment.lease(self.now)
 
     def expose(self, lease, units, times=(), covariates=None):
         """Assign the units as a caller with this lease would, and report that. Gives their arms and their fates."""
         arms = [assign(lease.salt, unit, lease.bounds) for unit in units]
-        fates = exposures.expose(
-            self.experiment, units, [lease.version] * len(units), arms, times, self.now, covariates
-        )
+        fates = self.experiment.expose(Exposed(units, [lease.version] * len(units), arms, times, covariates), self.now)
         return [lease.arms[arm] for arm in arms], fates
 
-    def update(self, *, weights=None, floors=None, caps=None, hold_expiry=None, traffic=None, overrides=None):
-        controls.update(self.experiment, weights or {}, floors, caps, hold_expiry, self.now, traffic, overrides)
+    def update(self, **changes):
+        self.experiment.update(Update(**changes), self.now)
 
     def pause(self):
-        controls.set_paused(self.experiment, True, self.now)
+        self.experiment.set_paused(True, self.now)
 
     def resume(self):
-        controls.set_paused(self.experiment, False, self.now)
+        self.experiment.set_paused(False, self.now)
 
     def retire(self, arm, *, now=False):
-        controls.retire(self.experiment, arm, self.now, at_once=now)
+        self.experiment.retire(arm, self.now, at_once=now)
 
     def add_arm(self, arm):
-        controls.add_arm(self.experiment, arm, self.now)
+        self.experiment.add_arm(arm, self.now)
 
     def rollout(self, arm, holdout=0):
-        controls.roll_out(self.experiment, arm, holdout, self.now)
+        self.experiment.roll_out(arm, holdout, self.now)
 
     def cancel(self):
-        controls.cancel(self.experiment)
+        self.experiment.cancel()
 
     def prune(self):
-        controls.prune(self.experiment)
-
-    def _resolve(self, way, ids):
-        fates = way(self.experiment, ids)
-        advance(self.experiment, self.now)
-        return fates
+        self.experiment.prune()

@@ -77,6 +77,12 @@ class Policy(ABC):
     """Whether the user sets the split."""
     reads_tapes: ClassVar[bool] = False
     """Whether it picks its pulls exactly and reads their rewards one by one, so that nobody else may steer them."""
+    uses_early_rewards: ClassVar[bool] = False
+    """Whether the server follows the rewards of epochs that are still open, to steer, warn and show them."""
+    folds_min_duration: ClassVar[bool] = False
+    """Whether a minimum duration counts from the first pull, and the answer waits for all its pulls to fold."""
+    states_cohort_timing: ClassVar[bool] = False
+    """Whether its certificates assume that the sending of a cohort did not depend on the cohort's rewards."""
     scope: ClassVar[Scope] = Scope()
     source: ClassVar[str] = "stoprule"
     """Who published it."""
@@ -126,7 +132,7 @@ class Policy(ABC):
         """What the guarantee rests on, in plain sentences for the certificate."""
 
     def cautions(self) -> tuple[str, ...]:
-        """What whoever creates the experiment should know about this policy's cost, in plain sentences."""
+        """What whoever creates the experiment should know about this policy's cost, in sentences with no remedy."""
         return ()
 
     @abstractmethod

@@ -77,4 +77,4 @@ def test_a_loss_that_starts_late_is_found_soon_and_blamed_on_its_arm():
     for _ in range(200):
         check.fold(shares, rng.multinomial(5_000, shares))
     check.fold(shares, rng.binomial(rng.multinomial(10_000, shares), [1, 1, 0.8, 1]))
-    assert "'c' has fewer" in check.warnings(tuple("abcd"))[0]
+    assert "'c' has fewer" in check.warnings(tuple("abcd"))[0].message

@@ -32,7 +32,7 @@ def test_keep_goes_on_measuring_the_safe_arms(more):
     with pytest.raises(FailedPreconditionError, match="still measures"):
         driver.prune()
     driver.cancel()
-    assert (driver.result, visitors.come(), driver.progress.due) == (result, {}, None)
+    assert (driver.result, visitors.come(), driver.progress.clock.due) == (result, {}, None)
 
 
 def test_pulls_in_flight_resolve_under_keep_and_the_budget_ends_it():
@@ -72,7 +72,7 @@ def test_units_from_before_a_rollout_get_its_arm_and_count_no_more():
     assert {(pull.arm, pull.id) for pull in map(driver.next, units)} == {("bold", None)}
     assert set(driver.report_units(units, [1.0] * 20)) == {"late"}
     driver.wait(2 * HOUR)
-    assert (driver.progress.pending, sum(arm.count for arm in driver.status().rollout.arms)) == (0, 0)
+    assert (driver.progress.pulls.pending, sum(arm.count for arm in driver.status().rollout.arms)) == (0, 0)
     driver.rollout("old")
     assert (driver.next("newcomer").arm, driver.status().measuring, driver.status().rollout.arms) == ("old", False, ())
 

@@ -33,7 +33,7 @@ def test_with_no_window_a_withdrawn_arms_pulls_hold_nothing_up():
     driver.retire("bold")
     assert driver.result is None
     driver.retire("bold", now=True)
-    assert (driver.result.arm, driver.progress.released) == ("new", 0)
+    assert (driver.result.arm, driver.progress.rewards.released) == ("new", 0)
     assert any("Retired at once: 'bold'" in note for note in driver.result.certificate.assumptions)
 
 
@@ -47,7 +47,7 @@ def test_with_a_period_the_epochs_that_lose_a_withdrawn_arm_keep_their_weight_in
         driver.report_batch(batch.ids, [float(arm == converts) for arm in batch.arms])
         driver.jump(2 * HOUR)
     status = driver.status()
-    assert (driver.progress.calendar.closed, status.result, status.sample_ratio_alarm) == (1, None, False)
+    assert (driver.progress.clock.calendar.closed, status.result, status.sample_ratio_alarm) == (1, None, False)
     assert status.arms[1].lift.value == pytest.approx(0, abs=0.03)
 
 
@@ -99,9 +99,9 @@ def test_none_covers_the_arms_so_far_and_waits_for_one_that_is_added():
     driver = Driver(**PLAIN, max_arms=5, min_duration=24 * HOUR)
     visitors = Visitors(driver, {None: RATES[None] | {"old": 0.9, "new": 0, "bold": 0, "wild": 0}})
     visitors.come(300)
-    assert driver.progress.answered
+    assert driver.progress.standing.answered
     driver.add_arm("wild")
-    assert not driver.progress.answered
+    assert not driver.progress.standing.answered
     assert len(visitors.decide().certificate.evidence) == 3
 
 

@@ -27,7 +27,7 @@ def test_a_batch_keeps_its_covariates_across_epochs():
     driver.next_batch(100, covariates)
     driver.next()
     driver.next(covariate=-2.5)
-    assert len(driver.progress.open) > 1
+    assert len(driver.progress.epochs.open) > 1
     assert_array_equal(stored(driver), [*covariates, np.nan, -2.5])
 
 

@@ -77,7 +77,7 @@ def test_an_arm_that_converts_late_gets_its_traffic_back_before_its_epochs_fold(
     assert shop.run(8) < 0.05
     shop.run(2)
     assert shop.run(8) > 0.3
-    assert not shop.driver.progress.folded
+    assert not shop.driver.progress.epochs.folded
 
 
 def test_a_plain_winner_waits_for_its_windows_and_keeps_its_traffic_meanwhile():
@@ -154,7 +154,7 @@ def test_there_is_a_forecast_before_the_first_window_closes():
 def test_what_is_kept_does_not_grow_with_the_pulls():
     shop = Shop(0.3)
     shop.run(10)
-    assert len(codec.encode(shop.driver.progress.early)) < 200
+    assert len(codec.encode(shop.driver.progress.rewards.early)) < 200
 
 
 def test_rewards_that_come_one_by_one_count_as_in_a_batch():
@@ -162,6 +162,6 @@ def test_rewards_that_come_one_by_one_count_as_in_a_batch():
     for pull_id in singly.next_batch(300).ids[::3]:
         singly.report(pull_id, 1)
     together.report_batch(together.next_batch(300).ids[::3], [1.0] * 100)
-    assert singly.progress.early.bets == together.progress.early.bets == 100
+    assert singly.progress.rewards.early.bets == together.progress.rewards.early.bets == 100
     assert singly.status().arms == together.status().arms
     assert all(arm.provisional_mean for arm in singly.status().arms)

@@ -72,9 +72,9 @@ def test_with_no_window_a_pull_waits_for_its_guardrails_and_for_no_other_metric(
     driver = Driver(**SHOP)
     ids = driver.next_batch(50).ids
     driver.report_batch(ids, [0.0] * 50)
-    assert (driver.progress.pending, driver.release(ids[:1])) == (50, ["conflict"])
+    assert (driver.progress.pulls.pending, driver.release(ids[:1])) == (50, ["conflict"])
     driver.report_batch(ids, [0.0] * 50, metric="refund")
-    assert (driver.progress.pending, driver.progress.folded > 0) == (0, True)
+    assert (driver.progress.pulls.pending, driver.progress.epochs.folded > 0) == (0, True)
     assert driver.report_batch(ids, [99.0] * 50, metric="spend") == ["accepted"] * 50
     assert driver.report_batch(ids[:2], [99.0, 1.0], metric="spend") == ["duplicate", "conflict"]
     status = driver.status()

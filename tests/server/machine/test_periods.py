@@ -84,7 +84,7 @@ def test_an_exposure_counts_in_the_period_in_which_it_was_shown_until_that_stops
     driver.wait(DAY + HOUR / 2)
     assert driver.expose(lease, ["straggler"], [shown])[1] == ["accepted"]
     driver.wait(2 * HOUR)
-    assert (driver.progress.calendar.closed, sum(arm.count for arm in driver.status().arms)) == (1, 2)
+    assert (driver.progress.clock.calendar.closed, sum(arm.count for arm in driver.status().arms)) == (1, 2)
     assert driver.expose(lease, ["too late"], [shown])[1] == ["late"]
     assert driver.expose(driver.lease(), ["too late"], [driver.micros])[1] == ["duplicate"]
     assert "late_exposures" in [warning.code for warning in driver.status().warning_details]
@@ -103,7 +103,7 @@ def test_cohorts_need_their_dates_in_order_and_with_no_gap():
         driver.report_cohort("lopsided", {"old": 1, "new": 0.001}, sums, driver.micros)
     with pytest.raises(FailedPreconditionError, match="made of cohorts"):
         driver.next()
-    assert driver.progress.pulls == 40_000
+    assert driver.progress.pulls.issued == 40_000
 
 
 async def test_dated_aggregates_give_an_answer_that_verifies(client, tmp_path):
@@ -145,11 +145,11 @@ def test_no_answer_rests_on_evidence_that_faded_within_the_minimum_duration(runs
 
 def test_the_experiment_goes_on_once_the_evidence_has_faded():
     driver, rng = Driver(**USUAL | {"goal": BeatsControl("old")}, min_duration=4 * WEEK), np.random.default_rng(0)
-    while not driver.progress.answered:
+    while not driver.progress.standing.answered:
         live_a_day(driver, BETTER, rng, users=20)
     live_a_day(driver, WORSE, rng, users=40)
     driver.wait(WEEK * 4)
-    assert (driver.result, driver.progress.answered, driver.next().is_new) == (None, False, True)
+    assert (driver.result, driver.progress.standing.answered, driver.next().is_new) == (None, False, True)
 
 
 def test_the_minimum_duration_waits_for_its_pulls_to_fold():

@@ -19,7 +19,6 @@ from stoprule.policies import (
 )
 from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.monitoring.ratio_scores import RatioScores
-from stoprule.server.machine.early_rewards import early_tally
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from tests.support.driver import Driver
 
@@ -147,7 +146,7 @@ def test_one_price_is_no_sign_that_a_large_order_cannot_come(price, cohorts):
         else:
             driver.report_columns(driver.next_batch(500).ids, {"clicks": spent.tolist(), "views": orders.tolist()})
     assert not driver.result
-    assert driver.experiment.policy.rule.past.totals.squares == [0]
+    assert driver.experiment.monitor.policy.rule.past.totals.squares == [0]
     assert driver.status().arms[0].mean.value == pytest.approx(price)
 
 
@@ -194,8 +193,8 @@ def test_a_ratio_has_no_early_rewards_to_show_or_steer_by():
     ids = driver.next_batch(200).ids
     driver.jump(HOUR / 2)
     driver.report_batch(ids, [1.0] * 200, metric="views")
-    assert driver.experiment.baseline is None
-    assert early_tally(driver.experiment) is None
+    assert driver.experiment.identity.baseline is None
+    assert driver.progress.rewards.early is None
 
 
 def test_a_ratio_itself_is_never_reported():

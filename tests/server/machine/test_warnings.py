@@ -187,6 +187,6 @@ async def test_clipped_rewards_over_grpc(client):
 
 def test_the_manual_lists_every_code():
     source = "".join(path.read_text() for part in ("server", "policies") for path in (ROOT / part).rglob("*.py"))
-    codes = set(re.findall(r'(?:WarningDetail|\b_split)\(\s*(?:code=)?"(\w+)"', source))
+    codes = set(re.findall(r'(?:WarningDetail|@[A-Z]+\.add)\(\s*(?:code=)?"(\w+)"', source))
     table = (ROOT / "docs/monitoring.md").read_text().partition("\n## Warnings")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == codes

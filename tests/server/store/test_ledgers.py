@@ -7,8 +7,7 @@ import pytest
 
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.readings import Outlook
-from stoprule.server.machine.ledger import Held
-from stoprule.server.machine.progress_parts import OpenEpoch
+from stoprule.server.machine.ledger import Held, OpenEpoch
 from stoprule.server.machine.pull_records import PullState, new_pulls
 from stoprule.server.store import catalog
 from stoprule.server.store.addresses import open_database
@@ -149,4 +148,4 @@ def test_untidy_calls_get_the_same_replies_from_memory_and_from_sql(db, kind):
         memory, sql = Driver(**KINDS[kind]), Driver(new_ledger=sql_ledgers(database), **KINDS[kind])
         assert list(untidy_calls(memory, 1, 120)) == list(untidy_calls(sql, 1, 120))
         assert (memory.progress, memory.status(), memory.events) == (sql.progress, sql.status(), sql.events)
-        assert memory.progress.folded
+        assert memory.progress.epochs.folded

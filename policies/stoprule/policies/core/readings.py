@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.warning_details import WarningDetail
 
 
 @dataclass(frozen=True)
@@ -87,5 +88,5 @@ class Alarm(Protocol):
 
     def fold(self, shares: Floats, count: Ints) -> None: ...
 
-    def warnings(self, arms: tuple[str, ...]) -> tuple[str, ...]:
+    def warnings(self, arms: tuple[str, ...]) -> tuple[WarningDetail, ...]:
         """What it has found, in plain words."""

@@ -11,6 +11,7 @@ from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Alarm, CovariateUse, Curves, Intervals
+from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.monitoring.drift_check import DriftCheck
 from stoprule.policies.monitoring.gauges import metric_gauge, rollout_gauge
 from stoprule.policies.monitoring.mean_intervals import mean_intervals
@@ -166,13 +167,13 @@ class Monitor:
         measured = {name: use for name, own in self.measured.items() if (use := own.policy.covariate_use())}
         return self.policy.covariate_uses() | measured
 
-    def alarms(self) -> tuple[str, ...]:
+    def alarms(self) -> tuple[WarningDetail, ...]:
         """The sample-ratio alarm of the main reward, or else of a guardrail whose missing values are left out."""
         arms = self.policy.design.arms
         return self.sample_ratio.warnings(arms) or tuple(
-            f"On {quoted(name)}: {text}"
+            replace(alarm, message=f"On {quoted(name)}: {alarm.message}")
             for name, monitor in self.guardrails.items()
-            for text in monitor.sample_ratio.warnings(arms)
+            for alarm in monitor.sample_ratio.warnings(arms)
             if name is not None
         )
 

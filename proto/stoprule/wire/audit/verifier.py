@@ -67,7 +67,8 @@ def verify_record(record: Record) -> Result:
     if stated.pulls < (folded := int(monitor.totals.count.sum() + monitor.missing.sum())):
         raise VerificationError(f"result.pulls is {stated.pulls:,}, but the epochs alone hold {folded:,}")
     verdict = policy.verdict() if stated.outcome is not Outcome.CANCELLED else None
-    if verdict and settings.min_duration and policy.has_faded(verdict) and FADED not in given.warnings:
+    says_faded = any(warning.startswith(FADED) for warning in given.warnings)
+    if verdict and settings.min_duration and policy.has_faded(verdict) and not says_faded:
         raise VerificationError("result.certificate.warnings does not say that the evidence faded, and it did")
     return stated
 
@@ -97,7 +98,7 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, 
 
 def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor, closed: Periods) -> Result:
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
-    warnings = monitor.alarms()
+    warnings = tuple(alarm.text for alarm in monitor.alarms())
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
         result = certify(policy, verdict, monitor.totals, stated.pulls, mismatch=bool(warnings))

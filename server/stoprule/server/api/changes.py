@@ -7,10 +7,7 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.sums import Sums
 from stoprule.server.api.receipt_ids import without_ids
-from stoprule.server.machine import aliases, cohorts, controls, expiry, exposures, intake, leases, pulls
-from stoprule.server.machine.description import describe
-from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.engine import Cohort, Experiment, Exposed, Rewards, Update
 from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, result_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, covariates_in
 from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto, pull_to_proto
@@ -25,18 +22,16 @@ _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
     unit = request.unit if request.HasField("unit") else None
     covariate = request.covariate if request.HasField("covariate") else None
-    return pull_to_proto(
-        pulls.next_pull(experiment, unit, now, covariate), _encoder(experiment, has_result=request.has_result)
-    )
+    return pull_to_proto(experiment.next(unit, now, covariate), _encoder(experiment, has_result=request.has_result))
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
     if not (units := request.units[:]):
-        batch = pulls.next_batch(experiment, request.count, now, covariates_in(request))
+        batch = experiment.next_batch(request.count, now, covariates_in(request))
     elif request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
     else:
-        batch = pulls.next_for_units(experiment, units, now, covariates_in(request))
+        batch = experiment.next_for_units(units, now, covariates_in(request))
     return batch_to_proto(without_ids(batch, units), _encoder(experiment, has_result=request.has_result))
 
 
@@ -44,7 +39,7 @@ def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -
     unit = request.unit if request.HasField("unit") else None
     reward = request.reward if request.HasField("reward") else None
     time = microseconds(timestamp_from_proto(request.event_time, "event_time")) if request.HasField("event_time") else 0
-    fate = intake.report(experiment, request.pull_id, unit, reward, time, now, _metric(request))
+    fate = experiment.report(request.pull_id, unit, reward, time, now, _metric(request))
     return pulls_pb2.ReportResponse(fate=FATES.to_proto(fate))
 
 
@@ -59,31 +54,30 @@ def report_batch(
     if request.rewards or not columns:
         columns[_metric(request)] = request.rewards[:]
     ids, units, times = request.pull_ids[:], request.units[:], request.event_time_micros[:]
-    fates = intake.report_batch(experiment, ids, units, columns, times, now, request.exposed[:])
+    fates = experiment.report_batch(Rewards(ids, units, columns, times, request.exposed[:]), now)
     return pulls_pb2.ReportBatchResponse(fates=FATES.all_to_proto(fates))
 
 
 def resolve(experiment: Experiment, request: pulls_pb2.ResolvePullsRequest, now: int) -> pulls_pb2.ResolvePullsResponse:
-    ways = {pulls_pb2.RESOLUTION_RELEASE: expiry.release, pulls_pb2.RESOLUTION_EXPIRE: expiry.expire}
+    ways = {pulls_pb2.RESOLUTION_RELEASE: experiment.release, pulls_pb2.RESOLUTION_EXPIRE: experiment.expire}
     if request.resolution not in ways:
         raise InvalidArgumentError("resolution", "must be RESOLUTION_RELEASE or RESOLUTION_EXPIRE")
-    fates = ways[request.resolution](experiment, request.pull_ids[:])
-    advance(experiment, now)
+    fates = ways[request.resolution](request.pull_ids[:], now)
     return pulls_pb2.ResolvePullsResponse(fates=FATES.all_to_proto(fates))
 
 
 def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int) -> pulls_pb2.AliasUnitsResponse:
-    fates = aliases.alias(experiment, request.units[:], request.others[:], now)
+    fates = experiment.alias(request.units[:], request.others[:], now)
     return pulls_pb2.AliasUnitsResponse(fates=FATES.all_to_proto(fates))
 
 
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
-    return lease_to_proto(leases.lease(experiment, now), _encoder(experiment))
+    return lease_to_proto(experiment.lease(now), _encoder(experiment))
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
     columns = request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:]
-    fates = exposures.expose(experiment, *columns, now, covariates_in(request))
+    fates = experiment.expose(Exposed(*columns, covariates_in(request)), now)
     return local_pb2.ExposeUnitsResponse(fates=FATES.all_to_proto(fates))
 
 
@@ -94,9 +88,7 @@ def report_aggregate(
     metrics = {name: _sums(own.sums, f"metrics[{name[:100]!r}]") for name, own in request.metrics.items()}
     time = microseconds(timestamp_from_proto(request.time, "time")) * 1_000 if request.HasField("time") else None
     covariates = covariate_sums_from_proto(request.covariates)
-    fate = cohorts.report_cohort(
-        experiment, request.cohort, dict(request.weights), sums, now, time, metrics, covariates
-    )
+    fate = experiment.report_cohort(Cohort(request.cohort, dict(request.weights), sums, time, metrics, covariates), now)
     return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
 
 
@@ -108,49 +100,49 @@ def update(
     hold = request.hold_expiry if request.HasField("hold_expiry") else None
     traffic = request.traffic if request.HasField("traffic") else None
     overrides = dict(request.overrides.arms) if request.HasField("overrides") else None
-    controls.update(experiment, dict(request.weights), floors, caps, hold, now, traffic, overrides)
+    experiment.update(Update(dict(request.weights), floors, caps, hold, traffic, overrides), now)
     return steering_pb2.UpdateExperimentResponse(experiment=status(experiment, now))
 
 
 def pause(experiment: Experiment, _: object, now: int) -> steering_pb2.PauseExperimentResponse:
-    controls.set_paused(experiment, True, now)
+    experiment.set_paused(True, now)
     return steering_pb2.PauseExperimentResponse(experiment=status(experiment, now))
 
 
 def resume(experiment: Experiment, _: object, now: int) -> steering_pb2.ResumeExperimentResponse:
-    controls.set_paused(experiment, False, now)
+    experiment.set_paused(False, now)
     return steering_pb2.ResumeExperimentResponse(experiment=status(experiment, now))
 
 
 def cancel(experiment: Experiment, _: object, now: int) -> steering_pb2.CancelExperimentResponse:
-    controls.cancel(experiment)
+    experiment.cancel()
     return steering_pb2.CancelExperimentResponse(experiment=status(experiment, now))
 
 
 def retire(experiment: Experiment, request: steering_pb2.RetireArmRequest, now: int) -> steering_pb2.RetireArmResponse:
-    controls.retire(experiment, request.arm, now, at_once=request.now)
+    experiment.retire(request.arm, now, at_once=request.now)
     return steering_pb2.RetireArmResponse(experiment=status(experiment, now))
 
 
 def add_arm(experiment: Experiment, request: steering_pb2.AddArmRequest, now: int) -> steering_pb2.AddArmResponse:
-    controls.add_arm(experiment, request.arm, now)
+    experiment.add_arm(request.arm, now)
     return steering_pb2.AddArmResponse(experiment=status(experiment, now))
 
 
 def roll_out(
     experiment: Experiment, request: steering_pb2.RollOutArmRequest, now: int
 ) -> steering_pb2.RollOutArmResponse:
-    controls.roll_out(experiment, request.arm, request.holdout, now)
+    experiment.roll_out(request.arm, request.holdout, now)
     return steering_pb2.RollOutArmResponse(experiment=status(experiment, now))
 
 
 def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExperimentResponse:
-    controls.prune(experiment)
+    experiment.prune()
     return service_pb2.PruneExperimentResponse()
 
 
 def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
-    return status_to_proto(describe(experiment, now))
+    return status_to_proto(experiment.status(now))
 
 
 def _encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:

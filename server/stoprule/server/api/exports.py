@@ -1,7 +1,7 @@
 """Pages of an experiment's record."""
 
 from stoprule.server.api.listings import PAGE_BYTES
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.engine import Experiment
 from stoprule.server.runtime.repository import Repository
 from stoprule.v1.record_pb2 import ExportExperimentResponse, Record
 from stoprule.wire.codecs.result_codec import result_to_proto
@@ -21,7 +21,7 @@ def page(repository: Repository, experiment: Experiment, start: int) -> ExportEx
             added_arms=experiment.progress.steering.added,
         )
     filled = 0
-    for number in range(start, experiment.progress.evidence_epochs):
+    for number in range(start, experiment.progress.epochs.in_evidence):
         if filled > PAGE_BYTES:
             return ExportExperimentResponse(record=record, next_page_token=str(number))
         record.epochs.extend(repository.ledger(experiment).epochs.folded(number, number + 1))

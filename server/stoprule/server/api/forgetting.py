@@ -46,4 +46,4 @@ def _erase(key: int, name: str, unit: str, repository: Repository, _: int) -> No
         if exists and (experiment := repository.find(name)):
             repository.ledger(experiment).recent.drop(everywhere=True)
             if overridden:
-                experiment.progress.steering.note_overrides(len(experiment.ledger.units.overrides()))
+                experiment.recount_overrides()

@@ -4,7 +4,6 @@ import structlog
 
 from stoprule.policies.core.errors import check_integer
 from stoprule.server.auth.access import caller
-from stoprule.server.machine.description import describe
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.store import catalog
 from stoprule.v1.service_pb2 import ListExperimentsRequest, ListExperimentsResponse
@@ -33,7 +32,7 @@ def page(repository: Repository, request: ListExperimentsRequest, after: int, no
         after = key
         try:
             if experiment := repository.peek(key):
-                reply.experiments.append(status_to_proto(describe(experiment, now, brief=True)))
+                reply.experiments.append(status_to_proto(experiment.status(now, brief=True)))
                 filled += reply.experiments[-1].ByteSize()
         except DataLossError as error:  # It must not hide the others.
             log.error("unreadable state", error=str(error))

@@ -10,8 +10,8 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.pull_records import PullRecords, PullState
-from stoprule.server.machine.state import Experiment
 from stoprule.server.runtime.repository import Repository
 from stoprule.v1.units_pb2 import ExportPullsResponse, PullColumns, ValueColumn
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -24,10 +24,10 @@ _TOKEN = re.compile(r"([0-9]{1,19}):(?:units:([^\0]*)|pulls:([0-9]{1,19}))")
 
 
 def page(repository: Repository, experiment: Experiment, token: str) -> ExportPullsResponse:
-    if experiment.progress.pruned:
+    if experiment.progress.pulls.pruned:
         raise FailedPreconditionError(f"name: experiment {experiment.identity.name!r} is pruned, so it has no pulls")
-    parts = _TOKEN.fullmatch(token or f"{experiment.progress.last_id}:units:")
-    if not parts or max(int(parts[1]), int(parts[3] or 0)) > experiment.progress.last_id:
+    parts = _TOKEN.fullmatch(token or f"{experiment.progress.pulls.last_id}:units:")
+    if not parts or max(int(parts[1]), int(parts[3] or 0)) > experiment.progress.pulls.last_id:
         raise InvalidArgumentError("page_token", "is not one that this service gave")
     last = int(parts[1])
     if parts[2] is not None:
@@ -53,10 +53,12 @@ def _columns(experiment: Experiment, pulls: PullRecords) -> PullColumns:
         states=map(_STATES.__getitem__, pulls["state"].tolist()),
         covariates=pulls["covariate"].tolist(),
         rewards=rewards.tolist(),
-        metrics={name: ValueColumn(values=pulls[own].tolist()) for name, own in experiment.columns.items() if name},
+        metrics={
+            name: ValueColumn(values=pulls[own].tolist()) for name, own in experiment.identity.columns.items() if name
+        },
     )
 
 
 def _probabilities(experiment: Experiment, pulls: PullRecords) -> Floats:
     """A policy that picks its pulls itself draws none, so they have no probability."""
-    return np.full(len(pulls), np.nan) if experiment.policy.reads_tapes else pulls["share"]
+    return np.full(len(pulls), np.nan) if experiment.identity.policy_class.reads_tapes else pulls["share"]

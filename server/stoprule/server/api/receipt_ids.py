@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from stoprule.server.auth.access import Scope, caller
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.engine import Experiment
 from stoprule.v1.pulls_pb2 import NextBatchResponse
 from stoprule.wire.types.replies import Batch
 

@@ -10,8 +10,8 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, forgetting, listings, pull_pages
 from stoprule.server.api.receipt_ids import with_ids
 from stoprule.server.api.steps import Change
-from stoprule.server.machine.state import Experiment
-from stoprule.server.machine.targeting import check_overrides, set_overrides
+from stoprule.server.machine.engine import Experiment
+from stoprule.server.machine.inputs import check_overrides
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.watchers import Watchers
@@ -71,7 +71,7 @@ class ExperimentService:
                 why += " with other settings" * (experiment.identity.settings != settings)
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
             if created:  # Its creator has just written all that there is to read.
-                set_overrides(experiment, dict(request.overrides))
+                experiment.set_first_overrides(dict(request.overrides))
             reply = service_pb2.CreateExperimentResponse(
                 experiment=changes.status(experiment, now), created=bool(created)
             )

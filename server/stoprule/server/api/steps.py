@@ -17,9 +17,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import batches
 from stoprule.server.api.receipt_ids import with_ids
-from stoprule.server.machine.lifecycle import advance
-from stoprule.server.machine.schedule import RETRY_AFTER
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.engine import RETRY_AFTER, Experiment
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import TURN_SECONDS, Repository
 from stoprule.server.runtime.writer import Writer
@@ -80,9 +78,9 @@ class Change(Generic[M]):
                 reply, place = self._apply_part(experiment, request, total, place, now)
             else:
                 reply, place = self.apply(experiment, request, now), _DONE
-            if (self.always_keep or is_part or ledger.writes != writes) and not progress.pruned:
+            if (self.always_keep or is_part or ledger.writes != writes) and not progress.pulls.pruned:
                 receipt.keep(ledger, reply, place.start if is_part else 0)
-        opened = progress.folded + len(progress.open) if progress.can_fold else 0
+        opened = progress.epochs.opened if progress.epochs.can_fold else 0
         return with_ids(reply, request, experiment, start), _Place(experiment.identity.uid, *place[1:-1], opened)
 
     def _apply_part(
@@ -92,7 +90,7 @@ class Change(Generic[M]):
         serial, started = _is_serial(experiment, request), time.thread_time()
         size = max(place.size, SMALLEST_SERIAL_PART if serial else SMALLEST_PART)
         if (stop := min(place.start + size, total)) < total:
-            experiment.folds_held_until = now + _FOLDS_WAIT
+            experiment.hold_folds(until=now + _FOLDS_WAIT)
         reply: Any = self.apply(experiment, batches.part(request, place.start, stop), now)
         seconds = time.thread_time() - started
         if batches.is_last(request, reply):
@@ -125,11 +123,15 @@ def _needs_parts(experiment: Experiment, request: Any, total: int) -> bool:
 
 
 def _is_serial(experiment: Experiment, request: Any) -> bool:
-    return isinstance(request, NextBatchRequest) and not experiment.is_closed and experiment.policy.reads_tapes
+    return (
+        isinstance(request, NextBatchRequest)
+        and not experiment.is_closed
+        and experiment.identity.policy_class.reads_tapes
+    )
 
 
 def _fold(name: str, place: _Place, repository: Repository, now: int) -> bool:
     """Whether more is left of the folds that the call made possible. Its caller's next call must find them done."""
     experiment = repository.open(name, place.uid)
-    advance(experiment, now)
-    return experiment.progress.can_fold and experiment.progress.folded < place.opened
+    experiment.advance(now)
+    return experiment.progress.epochs.can_fold and experiment.progress.epochs.folded < place.opened

@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Self
 
+from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.registry import create_policy
+from stoprule.policies.policy import Policy
+from stoprule.policies.registry import VERSIONS, create_policy
+from stoprule.server.machine.pull_records import reward_column
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
-from stoprule.wire.types.settings import Settings
+from stoprule.wire.types.failures import FailedPreconditionError
+from stoprule.wire.types.settings import AfterResult, Settings, check_name
 
 NEVER = 2**63 - 1
+DAY = 86_400 * 10**9
+MOST_EARLY_ARMS = 100
+"""The sums of early rewards are written with every call, so an experiment with more arms does without them."""
+_UNSTEERABLE = 'the policy {!r} must pick every pull itself; use "auto" or "fixed"'
 BLOCK = 64
 """The ids of pulls that are issued together start at a multiple of this, so a ledger can pack them by their ids."""
 _NANOSECONDS_AN_ID = 250
@@ -25,6 +34,56 @@ class Identity:
     seed: int
     policy_version: int
     settings: Settings
+
+    @classmethod
+    def new(cls, name: str, settings: Settings, *, uid: str, spare_seed: int, now: int) -> Self:
+        """`uid` is 32 hexadecimal digits. `spare_seed` serves if the settings have no seed."""
+        check_name(name)
+        seed = spare_seed if settings.seed is None else settings.seed
+        return cls(name, uid, now, seed, create_policy(settings.with_places(), seed).version, settings)
+
+    def check(self) -> None:
+        """Refuse steering that could not be honoured. A repeated create skips this, as its deadline may have passed."""
+        settings, timetable = self.settings, Timetable.of(self)
+        steering = {name: getattr(settings, name) for name in ("floors", "caps", "lease", "min_duration")}
+        for name, asked in (steering | {"after_result": settings.after_result == AfterResult.KEEP}).items():
+            if asked and self.policy_class.reads_tapes:
+                raise InvalidArgumentError(name, _UNSTEERABLE.format(settings.policy))
+        if timetable.deadline <= max(self.created, timetable.earliest_answer):
+            raise InvalidArgumentError("deadline", "must be in the future, and later than `min_duration`")
+        if period := timetable.period:
+            periods = max(1, -(-timetable.stretch // period))
+            if timetable.deadline <= self.created + periods * period:
+                needed = f"{periods:,} whole periods" if periods > 1 else "1 whole period"
+                raise InvalidArgumentError("deadline", f"must leave time for {needed} after the first pull")
+
+    def check_steerable(self, field: str) -> None:
+        if self.policy_class.reads_tapes:
+            raise FailedPreconditionError(f"{field}: {_UNSTEERABLE.format(self.settings.policy)}")
+
+    @cached_property
+    def policy_class(self) -> type[Policy]:
+        """For what is true of the policy whatever its state. One that this release lacks fails when that is loaded."""
+        return VERSIONS.get((self.settings.policy, self.policy_version), Policy)
+
+    @cached_property
+    def columns(self) -> dict[str | None, str]:
+        """Where a pull holds the main reward, which goes by None, and each further metric."""
+        return {name: reward_column(place) for place, name in enumerate(self.settings.tracks)}
+
+    @cached_property
+    def baseline(self) -> float | None:
+        """What a pull counts as until its main reward comes. None if early rewards are not followed."""
+        settings = self.settings
+        if not settings.window or not self.policy_class.uses_early_rewards or self.places > MOST_EARLY_ARMS:
+            return None
+        if settings.reward.terms:  # No main reward ever comes.
+            return None
+        if not isinstance(settings.missing, str | None):
+            return float(settings.missing)
+        if settings.missing == "discard" or not settings.reward.is_bounded:
+            return None
+        return settings.reward.high if settings.goal.minimize else settings.reward.low
 
     def paced_id(self, now: int) -> int:
         """The least id to issue now. It is below 2^53, where JavaScript's numbers are exact.
@@ -61,7 +120,7 @@ class Timetable:
     stragglers: int
     """How long after its end a period waits for exposures."""
     stretch: int
-    """The minimum duration, if the answer waits for its pulls to fold. Version 1 waits only for `earliest_answer`."""
+    """The minimum duration, if the answer waits for its pulls to fold. Otherwise it waits for `earliest_answer`."""
 
     @classmethod
     def of(cls, identity: Identity) -> Self:
@@ -73,7 +132,7 @@ class Timetable:
         window = nanoseconds(settings.window)
         earliest = created + nanoseconds(settings.min_duration) if settings.min_duration else 0
         lease, grace, period = nanoseconds(settings.lease), nanoseconds(settings.grace), nanoseconds(settings.period)
-        stretch = nanoseconds(settings.min_duration) if identity.policy_version > 1 else 0
+        stretch = nanoseconds(settings.min_duration) if identity.policy_class.folds_min_duration else 0
         return cls(window, window + grace, earliest, deadline, lease, period, lease + grace, stretch)
 
 

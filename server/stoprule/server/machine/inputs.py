@@ -1,16 +1,18 @@
 """Checks of what callers send, which several calls share."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Ints
-from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.server.machine.identity import NEVER
+from stoprule.server.machine.identity import DAY, NEVER
 from stoprule.wire.types.replies import MAX_BATCH
+from stoprule.wire.types.settings import Settings
 
-DAY = 86_400 * 10**9
+MAX_OVERRIDES = 1_000
+"""Every lease carries them all."""
 _YEAR_2001 = 10**15
 """In microseconds. An earlier time was sent in seconds or milliseconds."""
 
@@ -43,3 +45,17 @@ def check_columns(name: str, first: Sized, **others: Sized | None) -> None:
     for other, column in others.items():
         if column is not None and len(column) != len(first):
             raise InvalidArgumentError(other, f"holds {len(column):,} items for {len(first):,} {name}")
+
+
+def checked_ids(ids: Sequence[int]) -> Ints:
+    check_columns("pull_ids", ids)
+    return np.array(ids, dtype=np.int64)
+
+
+def check_overrides(settings: Settings, overrides: Mapping[str, str]) -> None:
+    if len(overrides) > MAX_OVERRIDES:
+        raise InvalidArgumentError("overrides", f"names {len(overrides):,} units, and the limit is {MAX_OVERRIDES:,}")
+    for unit, arm in overrides.items():
+        check_text("overrides", unit, longest=MAX_NAME)
+        if arm not in settings.named_arms:
+            raise InvalidArgumentError("overrides", f"{arm!r:.100} is not one of the arms")

@@ -7,12 +7,28 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.server.machine.progress_parts import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords
+
+
+class OpenEpoch(Struct, array_like=True):
+    """An epoch that is planned and not yet folded."""
+
+    number: int
+    length: int
+    drawn: int = 0
+    pending: int = 0
+    first_id: int = 0
+    """0 for a cohort, whose sums were given."""
+    last_id: int = 0
+    whole: bool = True
+    closes: int = 0
+    """The periods that it closes. Such an epoch has no pulls."""
 
 
 class Held(NamedTuple):

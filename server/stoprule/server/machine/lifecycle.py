@@ -1,82 +1,127 @@
 """What follows from any change, and from time passing: epochs close and fold, and the experiment may end."""
 
-from stoprule.policies.certificate import DEADLINE_PASSED, RETIRED_IN_THE_WAY, budget_spent
-from stoprule.policies.core.results import Outcome
-from stoprule.server.machine.cautions import announce_critical
-from stoprule.server.machine.conclusion import end_with_answer, end_without_answer, stop_measuring
-from stoprule.server.machine.expiry import expire_overdue
-from stoprule.server.machine.folds import fold_complete, measure_lagging
+from dataclasses import dataclass, replace
+
+from stoprule.policies import certificate
+from stoprule.policies.core.results import Outcome, Result
+from stoprule.server.machine.assumptions import assumptions
+from stoprule.server.machine.context import Context
+from stoprule.server.machine.epochs.evidence import Evidence
+from stoprule.server.machine.epochs.folding import Folding
+from stoprule.server.machine.epochs.periods import Timekeeper
+from stoprule.server.machine.epochs.planning import Planner
+from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import NEVER
-from stoprule.server.machine.periods import keep_time, may_answer, next_split
-from stoprule.server.machine.schedule import next_plan
-from stoprule.server.machine.state import Experiment
+from stoprule.wire.types.settings import AfterResult
 
 
-def attend(experiment: Experiment, now: int) -> None:
-    """Do what has fallen due."""
-    if not experiment.is_closed:
-        expire_overdue(experiment, now)
-        advance(experiment, now)
+@dataclass(frozen=True)
+class Lifecycle:
+    context: Context
+    evidence: Evidence
+    planner: Planner
+    timekeeper: Timekeeper
+    folding: Folding
+    health: Health
 
+    def advance(self, now: int) -> None:
+        context, progress, epochs = self.context, self.context.progress, self.context.progress.epochs
+        if context.is_closed:
+            return
+        if progress.clock.calendar or progress.clock.stretch:
+            self.timekeeper.keep_time(now)
+        if not (enrolling := context.is_enrolling(now)):
+            epochs.stop_filling(whole=context.budget_left == 0)
+        if context.timetable.lease:  # Only the epochs of leased weights have an end.
+            epochs.close_lapsed(now, held=context.expiry_is_held(now))
+        if (foldable := epochs.can_fold) and now >= context.folds_held_until:
+            self.folding.fold_complete(now)
+            self.health.examine(folded=True)
+            if progress.steering.retired or progress.standing.blocked:
+                self.planner.check_blocked()
+            foldable = epochs.can_fold
+        if epochs.unmeasured:
+            self.folding.measure_lagging()
+        if progress.standing.answered or progress.standing.blocked or not enrolling:
+            self._conclude(now)
+            foldable = epochs.can_fold
+        if not context.is_closed:
+            progress.clock.set_due(self._next_due(now, foldable=foldable))
+            self.health.announce()
 
-def advance(experiment: Experiment, now: int) -> None:
-    progress = experiment.progress
-    if experiment.is_closed:
-        return
-    _close_epochs(experiment, now)
-    if progress.can_fold and now >= experiment.folds_held_until:
-        fold_complete(experiment, now)
-        if progress.steering.retired or progress.blocked:
-            check_blocked(experiment)
-    if progress.unmeasured:
-        measure_lagging(experiment)
-    if not experiment.result:
-        _conclude(experiment, now)
-    if progress.measuring and not progress.open and _reason_to_end(experiment, now):
-        stop_measuring(experiment)
-    if not experiment.is_closed:
-        progress.set_due(_next_due(experiment, now))
-        announce_critical(experiment)
+    def cancel(self) -> None:
+        if self.context.progress.steering.measuring:
+            self.stop_measuring()
+        elif not self.context.result or self.context.result.outcome is not Outcome.CANCELLED:
+            self.context.check_running()
+            self._end_without_answer(Outcome.CANCELLED, certificate.CANCELLED)
 
+    def stop_measuring(self) -> None:
+        self.folding.measure_lagging(everything=True)
+        self.context.close()
+        self.planner.forget_all()
 
-def check_blocked(experiment: Experiment) -> None:
-    """See whether retired arms have left the policy nothing to plan."""
-    if not next_plan(experiment):
-        experiment.progress.stop_filling(whole=False)
+    def _conclude(self, now: int) -> None:
+        context, progress, answered = self.context, self.context.progress, self.context.progress.standing.answered
+        if not context.result:
+            # An answer that still lacks some periods cannot get them once the pulls have ended.
+            only_waits = answered and not progress.clock.calendar
+            if answered and progress.clock.may_answer(context.timetable, progress.epochs.folded, now):
+                self._end_with_answer()
+            elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
+                self._end_without_answer(Outcome.INCONCLUSIVE, reason)
+        if progress.steering.measuring and not progress.epochs.open and self._reason_to_end(now):
+            self.stop_measuring()
 
+    def _reason_to_end(self, now: int) -> str | None:
+        if (budget := self.context.settings.max_pulls) and not self.context.budget_left:
+            return certificate.budget_spent(budget)
+        if now >= self.context.timetable.deadline:
+            return certificate.DEADLINE_PASSED
+        return certificate.RETIRED_IN_THE_WAY if self.context.progress.standing.blocked else None
 
-def _conclude(experiment: Experiment, now: int) -> None:
-    progress = experiment.progress
-    # An answer that still lacks some periods cannot get them once the pulls have ended.
-    only_waits = progress.answered and not progress.calendar
-    if progress.answered and may_answer(experiment, now):
-        end_with_answer(experiment)
-    elif not only_waits and not progress.open and (reason := _reason_to_end(experiment, now)):
-        end_without_answer(experiment, Outcome.INCONCLUSIVE, reason)
+    def _end_with_answer(self) -> None:
+        settings, progress, policy = self.context.settings, self.context.progress, self.evidence.policy
+        if not (verdict := policy.verdict()):
+            return
+        if verdict.arm in progress.steering.withdrawn:
+            reason = certificate.answer_withdrawn(settings.arms[verdict.arm or 0])
+            self._end_without_answer(Outcome.INCONCLUSIVE, reason)
+            return
+        totals, withheld = self.evidence.monitor.totals, self.health.withholds_answer()
+        result = certificate.certify(policy, verdict, totals, progress.pulls.issued, mismatch=withheld)
+        faded = bool(settings.min_duration) and policy.has_faded(verdict)
+        self._finish(result, faded=faded, keep=settings.after_result == AfterResult.KEEP)
 
+    def _end_without_answer(self, outcome: Outcome, reason: str) -> None:
+        totals, pulls = self.evidence.monitor.totals, self.context.progress.pulls.issued
+        self._finish(certificate.abandon(self.evidence.policy, outcome, reason, totals, pulls))
 
-def _close_epochs(experiment: Experiment, now: int) -> None:
-    keep_time(experiment, now)
-    if not experiment.is_enrolling(now):
-        experiment.progress.stop_filling(whole=experiment.budget_left == 0)
-    experiment.progress.close_lapsed(now, held=experiment.expiry_is_held(now))
+    def _finish(self, result: Result, *, faded: bool = False, keep: bool = False) -> None:
+        """The certificate gains what the policy could not know: how the service was used."""
+        self.folding.measure_lagging(everything=not keep)
+        warnings = self.health.for_certificate(faded=faded)
+        completed = replace(
+            result.certificate,
+            assumptions=(*result.certificate.assumptions, *assumptions(self.context, self.evidence.policy)),
+            warnings=tuple(warning.text for warning in warnings),
+            warning_details=warnings,
+        )
+        self.context.finish(replace(result, certificate=completed), keep=keep)
+        if not keep:
+            self.planner.forget_all()
+        self.health.announce()
 
-
-def _reason_to_end(experiment: Experiment, now: int) -> str | None:
-    if (budget := experiment.settings.max_pulls) and not experiment.budget_left:
-        return budget_spent(budget)
-    if now >= experiment.timetable.deadline:
-        return DEADLINE_PASSED
-    return RETIRED_IN_THE_WAY if experiment.progress.blocked else None
-
-
-def _next_due(experiment: Experiment, now: int) -> int | None:
-    progress, timetable = experiment.progress, experiment.timetable
-    held_until = NEVER if progress.steering.hold_expiry else experiment.expiry_held_until
-    times = [max(epoch.closes or NEVER, held_until if epoch.stragglers else 0) for epoch in progress.filling.values()]
-    times.append(max(now, experiment.folds_held_until) if progress.can_fold else NEVER)
-    times.append(next_split(experiment))
-    times.append(timetable.deadline if now < timetable.deadline else NEVER)
-    if timetable.window and progress.pending and not progress.steering.hold_expiry:
-        times.append(max((progress.oldest_issued or 0) + timetable.patience, experiment.expiry_held_until))
-    return None if min(times) == NEVER else min(times)
+    def _next_due(self, now: int, *, foldable: bool) -> int | None:
+        context, progress, timetable = self.context, self.context.progress, self.context.timetable
+        held_until = NEVER if progress.steering.hold_expiry else context.expiry_held_until
+        fillings = progress.epochs.filling.values()
+        times = [max(epoch.closes or NEVER, held_until if epoch.stragglers else 0) for epoch in fillings]
+        times.append(timetable.deadline if now < timetable.deadline else NEVER)
+        if progress.clock.calendar or progress.clock.stretch or progress.standing.answered:
+            times.append(self.timekeeper.next_split())
+        if foldable:
+            times.append(max(now, context.folds_held_until))
+        if timetable.window and progress.pulls.pending:
+            times.append(max((progress.pulls.oldest_issued or 0) + timetable.patience, held_until))
+        return None if (due := min(times)) == NEVER else due

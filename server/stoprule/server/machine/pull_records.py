@@ -10,6 +10,8 @@ from stoprule.policies.core.arrays import Ints
 
 PullRecords: TypeAlias = NDArray[np.void]
 """Of a `pull_type`, in the order of issue. `take` and `compress` copy records many times faster than indexing does."""
+Counts: TypeAlias = list[tuple[int, int]]
+"""Values, such as arms, each with how often it comes."""
 
 
 class PullState:
@@ -66,6 +68,13 @@ def locate(known: Ints, ids: Ints) -> Ints:
     places = known.searchsorted(ids)
     places[known.take(places, mode="clip") != ids] = -1
     return places
+
+
+def counts_of(values: Ints) -> Counts:
+    if len(values) <= 1:  # Most calls are about one pull, for which NumPy is slow.
+        return [(value, 1) for value in values.tolist()]
+    counts = np.bincount(values - (least := values.min()))
+    return list(zip((counts.nonzero()[0] + least).tolist(), counts[counts > 0].tolist(), strict=True))
 
 
 @cache

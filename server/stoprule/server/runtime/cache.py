@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.engine import Experiment
 from stoprule.server.store.sql_ledger import SqlLedger
 
 _BYTES_A_METRIC, _BYTES_AN_ARM, _BYTES_AN_EPOCH = 25_000, 500, 1_000
@@ -27,11 +27,11 @@ class Cached:
         """An estimate, in bytes."""
         experiment, arms = self.experiment, len(self.experiment.settings.arms)
         return (
-            len(experiment.columns) * (_BYTES_A_METRIC + arms * _BYTES_AN_ARM)
+            len(experiment.identity.columns) * (_BYTES_A_METRIC + arms * _BYTES_AN_ARM)
             + self.ledger.epochs.learned_bytes * _UNPACKED
             + self.ledger.recent.size
-            + len(experiment.progress.open) * (_BYTES_AN_EPOCH + arms * 8)
-            + sum(drawn.nbytes for _, drawn in experiment.draws.values())
+            + len(experiment.progress.epochs.open) * (_BYTES_AN_EPOCH + arms * 8)
+            + experiment.bytes_of_draws
         )
 
 

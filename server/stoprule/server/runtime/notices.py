@@ -9,11 +9,9 @@ import msgspec
 from stoprule.policies.core.names import quoted, visible
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
-from stoprule.server.machine.description import describe
+from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.events import Finished, Warned
-from stoprule.server.machine.identity import moment_of
-from stoprule.server.machine.inputs import DAY
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.database import Database
 from stoprule.views import answers
@@ -29,7 +27,7 @@ def post(database: Database, experiment: Experiment, event: Finished | Warned) -
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
     if isinstance(event, Finished):
-        kind, (data, lines) = "experiment.finished", _of_result(describe(experiment, now), event.result)
+        kind, (data, lines) = "experiment.finished", _of_result(experiment.status(now), event.result)
     else:
         kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
     body = {

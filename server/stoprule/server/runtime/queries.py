@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from stoprule.server.machine.description import describe
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.wire.types.failures import DataLossError
@@ -22,7 +21,7 @@ async def brief_statuses(writer: Writer, keys: Sequence[int]) -> list[Status | N
 
 
 async def full_status(writer: Writer, name: str, uid: str) -> Status:
-    return await writer.read(name, lambda repository, now: describe(repository.open(name, uid), now))
+    return await writer.read(name, lambda repository, now: repository.open(name, uid).status(now))
 
 
 def _first_few(keys: Sequence[int], repository: Repository, now: int) -> list[Status | None]:
@@ -31,7 +30,7 @@ def _first_few(keys: Sequence[int], repository: Repository, now: int) -> list[St
     for key in keys:
         try:
             experiment = repository.peek(key)
-            statuses.append(describe(experiment, now, brief=True) if experiment else None)
+            statuses.append(experiment.status(now, brief=True) if experiment else None)
         except DataLossError:  # It must not hide the others.
             statuses.append(None)
         if time.perf_counter() > until:

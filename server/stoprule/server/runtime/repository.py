@@ -6,10 +6,9 @@ import uuid
 from collections.abc import Sequence
 
 from stoprule.policies.core import codec
-from stoprule.server.machine import creation
-from stoprule.server.machine.description import state_of
+from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.events import Deleted, Event, Finished, Warned
-from stoprule.server.machine.state import Experiment
+from stoprule.server.machine.identity import Identity
 from stoprule.server.runtime import notices
 from stoprule.server.runtime.cache import Cache, Cached
 from stoprule.server.store.database import Database
@@ -86,11 +85,8 @@ class Repository:
         experiment = self.find(name)
         if experiment is None or uid not in ("", experiment.identity.uid):
             raise not_found(name, replaced=experiment is not None)
-        experiment.expiry_held_until, experiment.folds_held_until = self.expiry_held_until, 0
         until = time.perf_counter() + TURN_SECONDS
-        experiment.must_yield = lambda: time.perf_counter() > until
-        if not experiment.is_closed:
-            _ = experiment.policy  # Unreadable state stops it now, not at its next fold.
+        experiment.begin_turn(self.expiry_held_until, must_yield=lambda: time.perf_counter() > until)
         return experiment
 
     def ledger(self, experiment: Experiment) -> SqlLedger:
@@ -110,14 +106,14 @@ class Repository:
 
     def create(self, name: str, settings: Settings, now: int) -> Experiment | None:
         """A new experiment, or None if the name is taken."""
-        draft = creation.Draft(name, settings, uid=uuid.uuid4().hex, spare_seed=secrets.randbits(63), now=now)
+        identity = Identity.new(name, settings, uid=uuid.uuid4().hex, spare_seed=secrets.randbits(63), now=now)
         if self.find(name):
             return None
-        draft.check()
-        if (key := self._rows.add(draft.identity)) is None:
+        identity.check()
+        if (key := self._rows.add(identity)) is None:
             return None
-        ledger = SqlLedger(self.database, key, draft.identity)
-        experiment = draft.start(ledger, self._announce)
+        ledger = SqlLedger(self.database, key, identity)
+        experiment = Experiment.start(identity, ledger, self._announce)
         self._held[name] = Cached(experiment, ledger, revision=0)
         return experiment
 
@@ -149,8 +145,9 @@ class Repository:
     def _load(self, head: Head) -> Cached:
         cached = self._cache.take(head.key) or self._construct(head)
         experiment = cached.experiment
-        experiment.ledger = cached.ledger = cached.ledger.through(self.database, experiment.identity)
-        experiment.announce, cached.ledger.foreseen = self._announce, self._receipts
+        cached.ledger = cached.ledger.through(self.database, experiment.identity)
+        cached.ledger.foreseen = self._receipts
+        experiment.attach(cached.ledger, self._announce)
         if cached.revision != head.revision or cached.progress != head.progress:
             cached.ledger.recent.drop(everywhere=False)
             cached.experiment.adopt(*self._rows.progress_and_result(head))
@@ -173,8 +170,8 @@ class Repository:
             return
         cached.revision += 1
         cached.progress, cached.ledger.recent.changed = progress, False
-        head = Head(key, experiment.identity.name, cached.revision, state_of(experiment).value, progress)
-        self._rows.save(head, experiment.progress.due)
+        head = Head(key, experiment.identity.name, cached.revision, experiment.state.value, progress)
+        self._rows.save(head, experiment.progress.clock.due)
 
 
 def not_found(name: str, *, replaced: bool) -> NotFoundError:

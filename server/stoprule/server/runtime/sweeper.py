@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 
 from stoprule.policies.core.errors import StopruleError
-from stoprule.server.machine.lifecycle import attend
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import catalog
@@ -64,7 +63,7 @@ def _survey(repository: Repository, now: int) -> tuple[int, list[str], bool]:
 
 async def _attend(writer: Writer, name: str) -> None:
     try:
-        await writer.run(name, lambda repository, now: attend(repository.open(name), now))
+        await writer.run(name, lambda repository, now: repository.open(name).attend(now))
     except (NotFoundError, UnavailableError):
         raise
     except StopruleError:  # A broken experiment must not keep the others waiting.
@@ -84,8 +83,7 @@ async def _drop_held(writer: Writer) -> None:
 
     def drop(name: str, repository: Repository, now: int) -> bool:
         experiment, before = repository.open(name), repository.database.changes
-        if not experiment.expiry_is_held(now):
-            experiment.ledger.units.drop_held(before=now - experiment.timetable.patience)
+        experiment.drop_held_rewards(now)
         return repository.database.changes != before
 
     for name in await writer.read(_HELD, lambda repository, _: catalog.holding_rewards(repository.database)):

@@ -13,7 +13,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.identity import BLOCK
-from stoprule.server.machine.progress_parts import OpenEpoch
+from stoprule.server.machine.ledger import OpenEpoch
 from stoprule.server.machine.pull_records import PullRecords, PullState, join, locate, pull_type
 from stoprule.server.store.database import Database, Row, Upsert
 from stoprule.server.store.recent_rows import RecentRows

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stoprule.server.store.data_steps import old_certificates, old_pulls, old_receipts
+from stoprule.server.store.data_steps import old_certificates, old_progress, old_pulls, old_receipts
 from stoprule.server.store.data_steps.steps import Step, execute, rewrite
 from stoprule.server.store.database import Database, StoreError
 
@@ -99,6 +99,7 @@ MIGRATIONS = (
             old_receipts.move,
             execute("DROP TABLE old_pulls; DROP TABLE old_receipts"),
             rewrite("results", "result", old_certificates.with_warning_details),
+            rewrite("experiments", "progress", old_progress.regrouped),
         ),
     ),
 )

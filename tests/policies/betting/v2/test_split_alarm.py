@@ -16,7 +16,7 @@ def rings(kind, epochs):
     alarm = kind.start(4)
     for count in epochs:
         alarm.fold(EVEN, np.asarray(count))
-    return alarm.warnings(ARMS)
+    return [warning.message for warning in alarm.warnings(ARMS)]
 
 
 def test_each_factor_has_the_expectation_1_after_any_past():

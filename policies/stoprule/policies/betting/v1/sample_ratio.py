@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 
 LEVEL = 0.001
 _TILTS = np.array([-1.5, -0.4, -0.15, -0.05, -0.015, 0.015, 0.05, 0.15, 0.5])
@@ -45,11 +46,10 @@ class SampleRatio:
             arm, tilt = np.unravel_index(np.argmax(blame), blame.shape)
             self.suspect, self.too_few = int(arm), bool(_TILTS[tilt] < 0)
 
-    def warnings(self, arms: tuple[str, ...]) -> tuple[str, ...]:
+    def warnings(self, arms: tuple[str, ...]) -> tuple[WarningDetail, ...]:
         if self.suspect is None:
             return ()
         more = "fewer" if self.too_few else "more"
-        return (
-            f"Sample-ratio mismatch: {arms[self.suspect]!r} has {more} pulls counted than its weights explain."
-            " Look for exposures or rewards that go missing by arm, as they bias the answer.",
-        )
+        message = f"Sample-ratio mismatch: {arms[self.suspect]!r} has {more} pulls counted than its weights explain."
+        remedy = "Look for exposures or rewards that go missing by arm, as they bias the answer."
+        return (WarningDetail("sample_ratio_mismatch", Severity.CRITICAL, message, remedy),)

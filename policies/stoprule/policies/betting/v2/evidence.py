@@ -47,6 +47,7 @@ class _Saved(Generic[N]):
 
 class StandingBettor(AdjustedBettor):
     version = 2
+    uses_early_rewards = folds_min_duration = states_cohort_timing = True
     scope = Scope(period=True, metrics=True, added_arms=True)
     tests: StandingTests
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from stoprule.policies.betting.v1.sample_ratio import LEVEL, SampleRatio
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.warning_details import WarningDetail
 
 SKEWS = np.array([0.002, 0.01, 0.04, 0.2])
 """How far, as a fraction, each part of the wealth expects a faulty arm's count to be off."""
@@ -80,5 +81,5 @@ class SplitAlarm:
         chance = (gammaln(forecast + count) - gammaln(forecast)).sum(axis=1) - gammaln(total + count.sum())
         return np.asarray(chance + gammaln(total) - count @ np.log(shares))
 
-    def warnings(self, arms: tuple[str, ...]) -> tuple[str, ...]:
+    def warnings(self, arms: tuple[str, ...]) -> tuple[WarningDetail, ...]:
         return self.single.warnings(arms)

@@ -155,7 +155,7 @@ class Serial(Policy, Generic[State]):
         if fewest <= min(REAL_TRAFFIC, budget or REAL_TRAFFIC):
             return ()
         why = "real traffic will not finish it" if fewest > REAL_TRAFFIC else f"the budget is {budget:,}"
-        return (f'Policy {self.name!r} needs at least {fewest:,} pulls here, and {why}. Use "auto".',)
+        return (f"Policy {self.name!r} needs at least {fewest:,} pulls here, and {why}.",)
 
     def passes(self, arm: int, statistic: float, threshold: float) -> Verdict:
         """The answer that this arm is above the threshold."""

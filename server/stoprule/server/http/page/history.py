@@ -15,7 +15,7 @@ _ARMS_IN_ALL, _ARMS_AT_ONCE, _EPOCHS_AT_ONCE = 8_000, 500, 16
 async def history(writer: Writer, status: Status) -> list[Epoch]:
     """Evenly spaced epochs, and the latest."""
     folded = await writer.read(
-        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.evidence_epochs
+        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.epochs.in_evidence
     )
     # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
     arms = len(status.arms) + 4

@@ -1,0 +1,302 @@
+"""The calls of one experiment. Nothing outside the machine reaches its parts in any other way.
+
+A call hands its input to the parts that it concerns, and then has the lifecycle do what follows from the change. A
+caller's times are in microseconds, or 0 if none was given. A covariate of NaN is absent.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
+from stoprule.policies.core.results import Result
+from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.server.machine.context import Context
+from stoprule.server.machine.enrolment.aliases import Aliases
+from stoprule.server.machine.enrolment.exposures import Exposed, Exposures
+from stoprule.server.machine.enrolment.leases import Leases
+from stoprule.server.machine.enrolment.pulls import Issuer
+from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
+from stoprule.server.machine.enrolment.units import Audience
+from stoprule.server.machine.epochs.evidence import Evidence
+from stoprule.server.machine.epochs.folding import Folding
+from stoprule.server.machine.epochs.periods import Timekeeper
+from stoprule.server.machine.epochs.planning import Planner
+from stoprule.server.machine.events import Created, Event, Steered
+from stoprule.server.machine.health.health import Health
+from stoprule.server.machine.identity import Identity
+from stoprule.server.machine.ledger import Ledger
+from stoprule.server.machine.lifecycle import Lifecycle
+from stoprule.server.machine.progress import Progress
+from stoprule.server.machine.rewards.cohorts import Cohort, Cohorts
+from stoprule.server.machine.rewards.early import EarlyRewards
+from stoprule.server.machine.rewards.expiry import Expiry
+from stoprule.server.machine.rewards.intake import Intake, Rewards
+from stoprule.server.machine.status.description import Describer
+from stoprule.server.machine.status.forecast import Forecaster
+from stoprule.server.machine.steering.controls import Controls, Update
+from stoprule.wire.types.failures import ConflictError, NotFoundError
+from stoprule.wire.types.lease import Lease
+from stoprule.wire.types.replies import Batch, Fate, Pull
+from stoprule.wire.types.settings import Settings
+from stoprule.wire.types.status import State, Status
+
+__all__ = ["RETRY_AFTER", "Cohort", "Experiment", "Exposed", "Rewards", "Update"]
+
+
+class Experiment:
+    """One thread has it at a time. Its pulls stay in the ledger, so its size does not grow with them."""
+
+    def __init__(self, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> None:
+        """It has no progress until it is started, or adopts what was stored."""
+        self.identity = identity
+        self._context = context = Context(identity, ledger, announce)
+        self._evidence = evidence = Evidence(context)
+        self._planner = planner = Planner(context, evidence)
+        self._timekeeper = timekeeper = Timekeeper(context, planner)
+        self._register = register = Register(context, planner)
+        self._audience = audience = Audience(context)
+        self._issuer = Issuer(context, planner, timekeeper, register, audience)
+        self._aliases = Aliases(context, audience)
+        self._leases = Leases(context, planner, register, audience)
+        self._exposures = Exposures(context, planner, timekeeper, register, audience, self._leases)
+        self._intake = Intake(context, audience, EarlyRewards(context, planner))
+        self._expiry = Expiry(context, register)
+        self._cohorts = Cohorts(context, planner, timekeeper)
+        self._health = health = Health(context, evidence)
+        self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, Folding(context, evidence, planner), health)
+        self._controls = Controls(context, evidence, planner, timekeeper, register, audience, self._lifecycle)
+        self._describer = Describer(
+            context, evidence, planner, register, health, Forecaster(context, evidence, planner)
+        )
+
+    # Creating, loading and saving
+
+    @classmethod
+    def start(cls, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> Self:
+        experiment = cls(identity, ledger, announce)
+        experiment._evidence.start()
+        experiment._health.examine()
+        experiment.advance(identity.created)
+        announce(Created(identity.name))
+        return experiment
+
+    def adopt(self, progress: Progress, result: Result | None) -> None:
+        """Take over stored progress, which another replica may have made."""
+        known = self._context.progress
+        self._context.adopt(progress, result)
+        if (progress.standing.saves, progress.epochs.folded) != (known.standing.saves, known.epochs.folded):
+            self._evidence.unload()
+            self._planner.forget_folded(since=known.epochs.folded)
+        if (progress.steering.added, progress.steering.rollout) != (known.steering.added, known.steering.rollout):
+            self._context.refresh()
+            self._planner.forget_all()
+
+    def attach(self, ledger: Ledger, announce: Callable[[Event], None]) -> None:
+        """Go on in another transaction."""
+        self._context.ledger, self._context.announce = ledger, announce
+
+    def begin_turn(self, expiry_held_until: int, must_yield: Callable[[], bool]) -> None:
+        """State that cannot be read stops the experiment here, and not at its next fold."""
+        context = self._context
+        context.expiry_held_until, context.folds_held_until, context.must_yield = expiry_held_until, 0, must_yield
+        if not context.is_closed:
+            _ = self._evidence.monitor
+
+    def hold_folds(self, until: int) -> None:
+        self._context.folds_held_until = until
+
+    # What callers may read, and never change
+
+    @property
+    def progress(self) -> Progress:
+        return self._context.progress
+
+    @property
+    def result(self) -> Result | None:
+        return self._context.result
+
+    @property
+    def settings(self) -> Settings:
+        """Those in force, with the arms that were added."""
+        return self._context.settings
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._context.ledger
+
+    @property
+    def monitor(self) -> Monitor:
+        return self._evidence.monitor
+
+    @property
+    def state(self) -> State:
+        return self._context.state
+
+    @property
+    def is_closed(self) -> bool:
+        return self._context.is_closed
+
+    @property
+    def fallback_arm(self) -> str:
+        return self._context.fallback_arm
+
+    @property
+    def overrides(self) -> Mapping[str, str]:
+        return self._audience.overrides
+
+    @property
+    def bytes_of_draws(self) -> int:
+        return self._planner.bytes_of_draws
+
+    def status(self, now: int, *, brief: bool = False) -> Status:
+        """A brief status leaves out the arms and the forecast, which need the policy's state."""
+        return self._describer.status(now, brief=brief)
+
+    # Enrolment
+
+    def next(self, unit: str | None, now: int, covariate: float | None = None) -> Pull:
+        if unit is not None:
+            check_text("unit", unit, longest=MAX_NAME)
+        if covariate is not None:
+            check_number("covariate", covariate)
+        column = None if covariate is None else np.array([covariate])
+        batch = self.next_batch(1, now, column) if unit is None else self.next_for_units([unit], now, column)
+        if batch.ids:
+            return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0], result=batch.result)
+        return Pull(batch.overrides.get(unit or "", self.fallback_arm), wait=batch.wait, result=batch.result)
+
+    def next_batch(self, count: int, now: int, covariates: Floats | None = None) -> Batch:
+        drawn = self._issuer.anonymous(count, now, covariates)
+        self._lifecycle.advance(now)
+        return self._issuer.reply(drawn, count, now)
+
+    def next_for_units(self, units: Sequence[str], now: int, covariates: Floats | None = None) -> Batch:
+        drawn = self._issuer.for_units(units, now, covariates)
+        self._lifecycle.advance(now)
+        return self._issuer.reply(drawn, len(units), now)
+
+    def alias(self, units: Sequence[str], others: Sequence[str], now: int) -> list[Fate]:
+        fates, enrolled = self._aliases.join(units, others)
+        if enrolled is not None:
+            if self.settings.lease:
+                self._intake.take_held(enrolled, now)
+            self._lifecycle.advance(now)
+        return fates
+
+    def lease(self, now: int) -> Lease:
+        self._leases.duration()
+        self._intake.drop_held(now)
+        self._timekeeper.keep_time(now)
+        self._leases.renew(now)
+        self._lifecycle.advance(now)
+        self._leases.renew(now)  # The result may just have come, with the split going on.
+        return self._leases.current(now)
+
+    def expose(self, exposures: Exposed, now: int) -> list[Fate]:
+        fates, enrolled = self._exposures.take(exposures, now)
+        if enrolled:
+            self._aliases.note_exposed(enrolled)
+            self._intake.take_held(enrolled, now)
+        self._lifecycle.advance(now)
+        return fates
+
+    def release(self, ids: Sequence[int], now: int) -> list[Fate]:
+        fates = self._register.release(ids)
+        self._lifecycle.advance(now)
+        return fates
+
+    # Rewards
+
+    def report(
+        self, pull_id: int, unit: str | None, reward: float | None, time: int, now: int, metric: str | None = None
+    ) -> Fate:
+        try:
+            fate = self._intake.take_one(pull_id, unit, reward, time, now, metric)
+        except InvalidArgumentError:
+            if not self._context.is_closed:  # The count of refusals may have become critical.
+                self._health.announce()
+            raise
+        self._lifecycle.advance(now)
+        if fate is Fate.UNKNOWN and unit:
+            raise NotFoundError(f"unit: experiment {self.identity.name!r} never enrolled {unit!r}")
+        if fate is Fate.UNKNOWN:
+            raise NotFoundError(f"pull_id: experiment {self.identity.name!r} never issued pull {pull_id}")
+        if fate is Fate.CONFLICT:
+            raise ConflictError(f"reward: pull {pull_id} already has another reward, which stands")
+        if fate is Fate.INVALID:
+            raise InvalidArgumentError("event_time", "is before the pull was issued, or out of range")
+        return fate
+
+    def report_batch(self, rewards: Rewards, now: int) -> list[Fate]:
+        fates = self._intake.take(rewards, now)
+        self._lifecycle.advance(now)
+        return fates
+
+    def report_cohort(self, cohort: Cohort, now: int) -> Fate:
+        if (fate := self._cohorts.take(cohort, now)) is Fate.ACCEPTED:
+            self._lifecycle.advance(now)
+        return fate
+
+    def expire(self, ids: Sequence[int], now: int) -> list[Fate]:
+        fates = self._expiry.expire(ids)
+        self._lifecycle.advance(now)
+        return fates
+
+    # The clock
+
+    def attend(self, now: int) -> None:
+        """Do what has fallen due."""
+        if not self._context.is_closed:
+            self._expiry.expire_overdue(now)
+            self._lifecycle.advance(now)
+
+    def advance(self, now: int) -> None:
+        """Go on folding, and expire nothing."""
+        self._lifecycle.advance(now)
+
+    def drop_held_rewards(self, now: int) -> None:
+        self._intake.drop_held(now)
+
+    # Steering
+
+    def update(self, update: Update, now: int) -> None:
+        self._controls.update(update, now)
+        self._steered("updated", now)
+
+    def set_paused(self, paused: bool, now: int) -> None:
+        self._controls.set_paused(paused, now)
+        self._steered("paused" if paused else "resumed", now)
+
+    def retire(self, arm: str, now: int, *, at_once: bool = False) -> None:
+        if self._controls.retire(arm, now, at_once=at_once):
+            self._steered("arm retired", now)
+
+    def add_arm(self, arm: str, now: int) -> None:
+        if self._controls.add_arm(arm, now):
+            self._steered("arm added", now)
+
+    def roll_out(self, arm: str, holdout: float, now: int) -> None:
+        if self._controls.roll_out(arm, holdout, now):
+            self._steered("rolled out", now)
+
+    def set_first_overrides(self, overrides: Mapping[str, str]) -> None:
+        self._controls.set_overrides(overrides)
+
+    def recount_overrides(self) -> None:
+        """Some have been erased from the ledger."""
+        self.progress.steering.note_overrides(len(self.ledger.units.overrides()))
+
+    def cancel(self) -> None:
+        self._lifecycle.cancel()
+
+    def prune(self) -> None:
+        self._controls.prune()
+
+    def _steered(self, change: str, now: int) -> None:
+        self._health.examine()
+        self._context.announce(Steered(self.identity.name, change))
+        self._lifecycle.advance(now)

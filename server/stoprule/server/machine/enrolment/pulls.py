@@ -1,0 +1,142 @@
+"""Handing out pulls whose arms the server draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.errors import check_integer, check_text
+from stoprule.policies.design.design import MAX_NAME
+from stoprule.server.machine.context import ENTERING, Context
+from stoprule.server.machine.enrolment.records import SERVER_DRAWN
+from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
+from stoprule.server.machine.enrolment.units import Audience
+from stoprule.server.machine.epochs.periods import Timekeeper
+from stoprule.server.machine.epochs.planning import Planner
+from stoprule.server.machine.inputs import are_units, check_columns
+from stoprule.server.machine.pull_records import PullState, locate
+from stoprule.wire.types.failures import FailedPreconditionError
+from stoprule.wire.types.replies import MAX_BATCH, Batch, Wait, WaitReason
+
+_EXCLUDED = Wait(WaitReason.EXCLUDED, "Only a share of the traffic enters this experiment.", RETRY_AFTER)
+_OVERRIDDEN = Wait(WaitReason.OVERRIDDEN, "The unit has an override.", RETRY_AFTER)
+Drawn = tuple[Batch, Wait | None]
+"""The pulls, and why they are too few if every pull that could enter was issued."""
+
+
+@dataclass(frozen=True)
+class Issuer:
+    context: Context
+    planner: Planner
+    timekeeper: Timekeeper
+    register: Register
+    audience: Audience
+
+    def anonymous(self, count: int, now: int, covariates: Floats | None) -> Drawn:
+        """These pulls have no unit to hash, so each enters the traffic by chance."""
+        check_integer("count", count, at_least=1, at_most=MAX_BATCH)
+        check_columns("pulls", range(count), covariates=covariates)
+        if (traffic := self.context.traffic) < 1:
+            count = int(self.context.rng(ENTERING, now, self.context.progress.pulls.issued).binomial(count, traffic))
+        ids, names = self._issue(count, now, covariates, stream=0)
+        return Batch(ids, names), _EXCLUDED if len(ids) == count else None
+
+    def for_units(self, units: Sequence[str], now: int, covariates: Floats | None) -> Drawn:
+        """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
+        check_columns("units", units, covariates=covariates)
+        for place in (~are_units(units)).nonzero()[0].tolist():
+            check_text("units", units[place], longest=MAX_NAME)
+        if not (overrides := self.audience.overridden_arms(units)):
+            return self._for_counted(units, now, covariates)
+        counted = [unit not in overrides for unit in units]
+        covariates = None if covariates is None else covariates[counted]
+        batch, targeted = self._for_counted(list(compress(units, counted)), now, covariates)
+        return replace(batch, overrides=overrides), targeted if len(batch) < sum(counted) else _OVERRIDDEN
+
+    def reply(self, drawn: Drawn, wanted: int, now: int) -> Batch:
+        """The batch with the result, if there is one by now, and with what to serve and why if it is short."""
+        context, (batch, targeted) = self.context, drawn
+        if len(batch) == wanted:
+            return replace(batch, result=context.result) if context.result else batch
+        wait = targeted if targeted and not context.is_closed else self.register.reason_to_wait(now)
+        return replace(batch, fallback_arm=context.fallback_arm, wait=wait, result=context.result)
+
+    def _for_counted(self, units: Sequence[str], now: int, covariates: Floats | None) -> Drawn:
+        context, roots = self.context, self.audience.roots(units)
+        known = {} if context.is_closed else self._enrolled(roots)
+        strangers, excluded = [root for root in dict.fromkeys(roots) if root not in known], 0
+        if context.traffic < 1:
+            inside = self.audience.are_inside(strangers).tolist()
+            strangers, excluded = list(compress(strangers, inside)), inside.count(False)
+        if last := context.last_abandoned:  # Those from before a rollout get its arm, uncounted.
+            known = {unit: pull for unit, pull in known.items() if pull[0] > last}
+        if covariates is not None and len(strangers) < len(units):
+            firsts = dict(zip(reversed(roots), covariates[::-1].tolist(), strict=True))
+            covariates = np.array([firsts[unit] for unit in strangers])
+        # Units that pass through several experiments must be split independently, even if those share a seed.
+        ids, names = self._issue(len(strangers), now, covariates, stream=int(context.salt[:8], 16) + 1)
+        new = strangers[: len(ids)]
+        context.ledger.units.add(new, ids)
+        if len(new) == len(units):  # As is usual, each was new and came once.
+            return Batch(ids, names, units=list(units), is_new=[True] * len(new)), None
+        known.update(zip(new, zip(ids, names, strict=True), strict=True))
+        served, unseen = [root for root in roots if root in known], dict.fromkeys(new, True)
+        batch = Batch(
+            ids=[known[unit][0] for unit in served],
+            arms=[known[unit][1] for unit in served],
+            units=[unit for unit, root in zip(units, roots, strict=True) if root in known],
+            is_new=[unseen.pop(unit, False) for unit in served],
+        )
+        return batch, _EXCLUDED if excluded and len(new) == len(strangers) else None
+
+    def _enrolled(self, units: Sequence[str]) -> dict[str, tuple[int, str]]:
+        """The id of each enrolled unit's pull, and the arm to serve.
+
+        A unit leaves a retired arm only once its pull is resolved: until then another arm would taint its reward. A
+        withdrawn arm's pulls are left out, so its units leave at once.
+        """
+        context, steering = self.context, self.context.progress.steering
+        if not (ids := context.ledger.units.ids(units)).any():
+            return {}
+        pulls = context.ledger.pulls.find(ids)
+        names = [context.settings.arms[arm] for arm in pulls["arm"].tolist()]
+        if steering.retired:
+            resolved = np.isin(pulls["arm"], steering.retired) & (pulls["state"] != PullState.PENDING)
+            fallback = context.fallback_arm
+            for place in (resolved | np.isin(pulls["arm"], steering.withdrawn)).nonzero()[0]:
+                names[place] = fallback
+        found = zip(units, ids.tolist(), locate(pulls["id"], ids).tolist(), strict=True)
+        return {unit: (pull_id, names[place]) for unit, pull_id, place in found if place >= 0}
+
+    def _issue(self, count: int, now: int, covariates: Floats | None, stream: int) -> tuple[list[int], list[str]]:
+        context, epochs = self.context, self.context.progress.epochs
+        if context.settings.lease:
+            raise FailedPreconditionError(
+                f"name: experiment {context.identity.name!r} has a lease, so its units are assigned locally"
+            )
+        if context.timetable.period or context.timetable.stretch:
+            self._keep_time(count, now)
+        ids, arms, count = list[int](), list[int](), self.register.room(count, now)
+        while len(ids) < count:
+            if SERVER_DRAWN not in epochs.filling:  # A new epoch opens at once, however many older ones are pending.
+                if not (plan := self.planner.next_plan()):
+                    break
+                epochs.start_filling(SERVER_DRAWN, self.planner.open(plan))
+            epoch = epochs.filled_by(SERVER_DRAWN)
+            drawn = self.planner.draws(epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)]
+            columns = {} if covariates is None else {"covariate": covariates[len(ids) : len(ids) + len(drawn)]}
+            ids += self.register.enrol(SERVER_DRAWN, drawn, now, **columns)
+            arms += drawn.tolist()
+        return ids, list(map(context.settings.arms.__getitem__, arms))
+
+    def _keep_time(self, count: int, now: int) -> None:
+        context, calendar = self.context, self.context.progress.clock.calendar
+        if calendar and calendar.cohorts is not None and not context.is_closed:
+            raise FailedPreconditionError(
+                f"name: the periods of {context.identity.name!r} are made of cohorts, so it issues no pulls"
+            )
+        if not context.progress.pulls.issued and self.register.room(count, now):
+            self.timekeeper.start(now)
+        self.timekeeper.keep_time(now)

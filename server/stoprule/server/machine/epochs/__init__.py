@@ -1,0 +1,1 @@
+"""Planning epochs, splitting them by the calendar, and folding them into the evidence."""

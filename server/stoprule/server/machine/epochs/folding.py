@@ -1,0 +1,99 @@
+"""Folding complete epochs into the evidence.
+
+Epochs fold in the order they opened, and only when complete. Successes tend to arrive before failures, so counting
+rewards as they arrive would certify false answers.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stoprule.policies.core.epochs import Epoch, Periods
+from stoprule.server.machine.context import Context
+from stoprule.server.machine.epochs.evidence import Evidence
+from stoprule.server.machine.epochs.planning import Planner
+from stoprule.server.machine.epochs.sums import EpochPulls, without_withdrawn
+from stoprule.server.machine.identity import moment_of
+from stoprule.server.machine.ledger import OpenEpoch
+from stoprule.server.machine.pull_records import new_pulls
+
+PULLS_AT_ONCE = 50_000
+"""After folding this many pulls, the experiment lets other calls through before it goes on."""
+_PULLS_A_FOLD_IS_WORTH = 500
+_MOST_UNMEASURED = 200
+"""The epochs that may wait for lagging metrics. They are part of the progress, which every call writes."""
+
+
+@dataclass(frozen=True)
+class Folding:
+    context: Context
+    evidence: Evidence
+    planner: Planner
+
+    def fold_complete(self, now: int) -> None:
+        """It stops at an answer, or when other calls have waited long enough."""
+        context, progress, monitor = self.context, self.context.progress, self.evidence.learner
+        epochs, work, first = progress.epochs, 0, progress.epochs.folded
+        while epochs.can_fold and work < PULLS_AT_ONCE:
+            work += _PULLS_A_FOLD_IS_WORTH + epochs.open[0].drawn + len(context.settings.arms)
+            self._fold(epochs.open[0], now)
+            answered = progress.standing.answered and not context.result
+            if (answered and progress.clock.may_answer(context.timetable, epochs.folded, now)) or context.must_yield():
+                break
+        self.planner.forget_folded(since=first)
+        scores = np.where(monitor.totals.count > 0, context.settings.goal.sign * monitor.means(), -np.inf)
+        scores[self.evidence.unsafe_arms()] = -np.inf
+        self.evidence.save(leader=int(np.argmax(scores)))
+
+    def measure_lagging(self, *, everything: bool = False) -> None:
+        """Take in the metrics of folded epochs, once they are all there or the backlog has passed them."""
+        context, settings, epochs = self.context, self.context.settings, self.context.progress.epochs
+        waiting, overdue = epochs.unmeasured, context.progress.pulls.issued - settings.max_backlog
+        before = len(waiting)
+        while waiting and (
+            everything or waiting[0].lacking <= 0 or waiting[0].pulls < overdue or len(waiting) > _MOST_UNMEASURED
+        ):
+            learner, lagging = self.evidence.learner, epochs.stop_awaiting_values()
+            epoch = self._pulls_of(lagging).add_sums(
+                context.ledger.epochs.summary(lagging.number), settings.measured, learner
+            )
+            learner.measure(without_withdrawn(epoch, context.progress.steering.withdrawn, settings))
+        if len(waiting) < before:
+            self.evidence.save()
+
+    def _fold(self, oldest: OpenEpoch, now: int) -> None:
+        context, progress, policy = self.context, self.context.progress, self.evidence.policy
+        epoch, lacking = self._summarise(oldest)
+        epoch = without_withdrawn(epoch, progress.steering.withdrawn, context.settings)
+        self.evidence.learner.fold(epoch)
+        if not context.result:
+            progress.standing.note_verdict(policy.outlook(epoch.shares), answered=policy.verdict() is not None)
+        context.ledger.epochs.save_folded(oldest.number, epoch, progress.standing.outlook, now)
+        if progress.rewards.early and oldest.first_id and context.baseline is not None:
+            progress.rewards.early.fold(epoch, context.baseline, others=len(progress.epochs.open) > 1)
+        if progress.clock.calendar:
+            progress.clock.calendar.close_periods(oldest.closes)
+        progress.epochs.fold_oldest(lacking=lacking, pulls=progress.pulls.issued)
+
+    def _summarise(self, epoch: OpenEpoch) -> tuple[Epoch, int]:
+        """With no window, metrics that decide nothing may lag. Those are left out, and their lacking values counted."""
+        settings, learner = self.context.settings, self.evidence.learner
+        if epoch.drawn and not epoch.first_id:
+            return learner.scored(self.context.ledger.epochs.summary(epoch.number)), 0
+        pulls, measured = self._pulls_of(epoch), () if settings.window else settings.measured
+        lacking = pulls.lacking(settings.reported(measured))
+        names = [name for name in settings.metrics if not (lacking and name in measured)]
+        blank = Epoch.empty(self.planner.plan_of(epoch.number).shares)
+        blank = replace(blank, whole=epoch.whole, closes=self._closed_by(epoch))
+        return pulls.add_sums(blank, [None, *names], learner), lacking
+
+    def _pulls_of(self, epoch: OpenEpoch) -> EpochPulls:
+        context = self.context
+        pulls = context.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, len(context.settings.metrics))
+        return EpochPulls(context.settings, context.identity.columns, pulls)
+
+    def _closed_by(self, epoch: OpenEpoch) -> Periods | None:
+        if not epoch.closes or not (calendar := self.context.progress.clock.calendar):
+            return None
+        start, end = (calendar.end_of(calendar.closed + count, self.context.timetable) for count in (0, epoch.closes))
+        return Periods(epoch.closes, moment_of(start), moment_of(end))

@@ -1,0 +1,58 @@
+"""How a warning is declared: one function holds its trigger, severity, words and remedy, and its decorator the rest."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, ParamSpec, TypeAlias
+
+from stoprule.policies.core.warning_details import Severity, WarningDetail
+
+P = ParamSpec("P")
+Found: TypeAlias = Iterable[tuple[Severity, str, str]]
+"""What a check yields for each problem that it finds: the severity, the message and the remedy."""
+INFO, WARNING, CRITICAL = Severity.INFO, Severity.WARNING, Severity.CRITICAL
+_MOST_NAMED = 10
+
+
+class Checks(Generic[P]):
+    """Those that read the same things, and so run at the same moments. They run in the order of their declaration."""
+
+    def __init__(self) -> None:
+        self._checks: list[tuple[str, Callable[P, Found]]] = []
+        self._withholding: list[Callable[P, bool]] = []
+        self.passing: set[str] = set()
+        self.urgent: set[str] = set()
+
+    def add(
+        self, code: str, *, withholds: Callable[P, bool] | None = None, passing: bool = False, urgent: bool = False
+    ) -> Callable[[Callable[P, Found]], Callable[P, Found]]:
+        """`withholds` says when the problem is reason to give no answer.
+
+        A `passing` warning is about the wait for an answer, and stays off the certificate. An `urgent` one is
+        announced even though it is not critical.
+        """
+        if withholds:
+            self._withholding.append(withholds)
+        if passing:
+            self.passing.add(code)
+        if urgent:
+            self.urgent.add(code)
+
+        def declare(check: Callable[P, Found]) -> Callable[P, Found]:
+            self._checks.append((code, check))
+            return check
+
+        return declare
+
+    def run(self, *args: P.args, **kwargs: P.kwargs) -> list[WarningDetail]:
+        return [WarningDetail(code, *found) for code, check in self._checks for found in check(*args, **kwargs)]
+
+    def withhold(self, *args: P.args, **kwargs: P.kwargs) -> bool:
+        return any(withholds(*args, **kwargs) for withholds in self._withholding)
+
+
+def critical_if(condition: bool) -> Severity:
+    return CRITICAL if condition else WARNING
+
+
+def first_few(names: Sequence[str]) -> str:
+    listed = ", ".join(names[:_MOST_NAMED])
+    return f"{listed} and more" if len(names) > _MOST_NAMED else listed

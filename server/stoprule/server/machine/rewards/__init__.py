@@ -1,0 +1,1 @@
+"""What resolves a pull: its rewards, or their absence. Cohorts bring both at once."""

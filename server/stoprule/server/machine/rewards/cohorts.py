@@ -1,0 +1,154 @@
+"""Taking the sums of a cohort that was randomised elsewhere. It becomes an epoch of its own."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.details import NO_DETAIL
+from stoprule.policies.core.epochs import Epoch, Plan, Tally
+from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.design.sums import CovariateSums, Sums, centred
+from stoprule.policies.summaries import with_covariate_sums, with_ratio_sums
+from stoprule.server.machine.context import Context
+from stoprule.server.machine.epochs.cohort_dates import SLACK, check_next, cohorts_a_period
+from stoprule.server.machine.epochs.periods import Timekeeper
+from stoprule.server.machine.epochs.planning import Planner
+from stoprule.server.machine.events import Issued, Reported
+from stoprule.wire.types.failures import ConflictError, FailedPreconditionError
+from stoprule.wire.types.replies import Fate
+from stoprule.wire.types.settings import Settings
+
+
+class Cohort(NamedTuple):
+    name: str
+    weights: Mapping[str, float]
+    sums: Mapping[str, Sums]
+    time: int | None
+    """When it began. Only a period needs it."""
+    metrics: Mapping[str, Mapping[str, Sums]]
+    covariates: Mapping[str, CovariateSums]
+
+    def digest(self, *, dated: bool) -> bytes:
+        further = [(name, _listed(own)) for name, own in sorted(self.metrics.items())]
+        known_before = [(arm, own[:5], own.products) for arm, own in sorted(self.covariates.items())]
+        content = _listed(self.sums), sorted(self.weights.items()), *further, *known_before
+        return hashlib.blake2b(repr((content, self.time) if dated else content).encode(), digest_size=8).digest()
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    context: Context
+    planner: Planner
+    timekeeper: Timekeeper
+
+    def take(self, cohort: Cohort, now: int) -> Fate:
+        context, progress, stored = self.context, self.context.progress, self.context.ledger.epochs
+        check_text("cohort", cohort.name, longest=MAX_NAME)
+        context.identity.check_steerable("cohort")
+        epoch = _epoch(context.settings, cohort, progress.steering.retired)
+        units, dated = int(epoch.tally.count.sum()), bool(context.identity.settings.period)
+        digest = cohort.digest(dated=dated)
+        if known := stored.cohort(cohort.name):
+            if known != digest:
+                other = "other numbers or another time" if dated else "other numbers"
+                raise ConflictError(f"cohort: {cohort.name!r} was already reported with {other}, which stand")
+            return Fate.DUPLICATE
+        if not context.is_enrolling(now):
+            stored.add_cohort(cohort.name, digest)
+            progress.rewards.count(late=units)
+            context.announce(Reported(Counter({Fate.LATE: units})))
+            return Fate.LATE
+        if context.timetable.period:
+            self._place(cohort.time, epoch.shares, now)
+        elif not progress.pulls.issued:  # Cohorts trail their traffic, so the minimum duration starts on arrival.
+            self.timekeeper.start(now)
+        stored.add_cohort(cohort.name, digest)
+        self.timekeeper.keep_time(now)
+        stored.save_cohort(self.planner.open(Plan(epoch.shares, units), cohort=True).number, epoch)
+        progress.pulls.add_cohort(units)
+        progress.activity.note_pulls(now, progress.pulls.issued)
+        progress.rewards.count(observed=units)
+        for name, (tally, _) in epoch.metrics.items():
+            progress.rewards.count_values(name, int(tally.count.sum()))
+        if (calendar := progress.clock.calendar) and calendar.count_cohort():  # A period's last closes it at once.
+            self.timekeeper.queue_closing(calendar, 1)
+        context.announce(Issued(units))
+        context.announce(Reported(Counter({Fate.ACCEPTED: units})))
+        return Fate.ACCEPTED
+
+    def _place(self, time: int | None, shares: Floats, now: int) -> None:
+        """Bring the calendar up to the cohort, or refuse one that is not the next of these periods."""
+        context, settings, calendar = self.context, self.context.settings, self.context.progress.clock.calendar
+        if settings.lease or (calendar and calendar.cohorts is None):
+            name = context.identity.name
+            raise FailedPreconditionError(f"cohort: the periods of {name!r} are made of pulls, so it takes no cohorts")
+        if time is None:
+            raise InvalidArgumentError("time", "is required with a period: say when the cohort began")
+        if not 0 <= time <= now + SLACK:
+            problem = "must be when the cohort began, so neither in the future nor before 1970"
+            raise InvalidArgumentError("time", problem)
+        if not calendar:
+            self.timekeeper.start(time, cohorts=True)
+            return
+        for arm in context.progress.steering.retired:
+            if shares[arm] and self.planner.latest_shares[arm] < settings.least_share:
+                raise InvalidArgumentError("weights", f"{settings.arms[arm]!r} is retired, and cannot return")
+        check_next(settings, context.timetable.period, calendar, time)
+        if not calendar.cohorts_a_period:  # Only now is it known whether the first was a whole period.
+            count = cohorts_a_period(settings, context.timetable.period, time - calendar.start)
+            calendar.set_cohorts_a_period(count)
+            if count == 1:
+                self.timekeeper.queue_closing(calendar, 1)
+
+
+def _listed(sums: Mapping[str, Sums]) -> list[tuple[object, ...]]:
+    return [(arm, *given) for arm, given in sorted(sums.items()) if given.count]
+
+
+def _epoch(settings: Settings, cohort: Cohort, retired: list[int]) -> Epoch:
+    shares, sums, metrics = settings.shares(cohort.weights, retired), cohort.sums, cohort.metrics
+    for needed in settings.deciding[1:]:
+        if needed not in metrics:
+            why = "has a guardrail" if settings.tracks[needed].guardrail else "is part of a Ratio"
+            raise InvalidArgumentError("metrics", f"{needed!r} {why}, so every cohort needs its sums")
+    for metric in metrics:
+        settings.check_metric(metric, "metrics")
+    epoch, given = Epoch.empty(shares), {None: sums} | dict(sorted(metrics.items()))
+    fields = {name: "sums" if name is None else f"metrics[{name!r}]" for name in given}
+    for name in sorted(given, key=lambda name: bool(settings.tracks[name].reward.terms)):  # A ratio needs its terms.
+        if (model := settings.tracks[name].reward).terms:
+            epoch = with_ratio_sums(settings, epoch, name, given[name], fields[name])
+        else:
+            tally = _tally(settings, model, shares, given[name], fields[name])
+            epoch = epoch.with_metric(name, tally, epoch.missing, NO_DETAIL)
+    if not (count := epoch.tally.count).any() and not settings.period:  # A period needs its days with no traffic too.
+        raise InvalidArgumentError("sums", "hold no units")
+    for name, (own, _) in epoch.metrics.items():
+        if (track := settings.tracks[name]).guardrail and "discard" not in (track.missing, settings.missing):
+            for arm in np.flatnonzero(own.count != count):
+                problem = f"must be {count[arm]:,}, as for the main reward; count the units with no event too"
+                raise InvalidArgumentError(f"{fields[name]}[{settings.arms[arm]!r}].count", problem)
+    return with_covariate_sums(settings, epoch, cohort.covariates) if cohort.covariates else epoch
+
+
+def _tally(settings: Settings, model: RewardModel, shares: Floats, sums: Mapping[str, Sums], field: str) -> Tally:
+    tally = Tally.empty(len(settings.arms))
+    if unknown := sums.keys() - set(settings.named_arms):
+        raise InvalidArgumentError(field, f"{min(unknown)!r} is not an arm")
+    for arm, name in enumerate(settings.named_arms):
+        if given := sums.get(name):
+            tally.mean[arm], tally.squares[arm] = centred(model, *given, field=f"{field}[{name!r}]")
+            tally.count[arm] = given.count
+        elif shares[arm]:
+            problem = f"arm {name!r} has a weight and no sums; give a count of 0 if it had none"
+            raise InvalidArgumentError(field, problem)
+        if tally.count[arm] and not shares[arm]:
+            raise InvalidArgumentError("weights", f"arm {name!r} has units, so its weight cannot have been 0")
+    return tally

@@ -1,0 +1,1 @@
+"""Saying where an experiment stands, and what is to come."""

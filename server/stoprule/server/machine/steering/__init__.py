@@ -1,0 +1,1 @@
+"""What the user changes while an experiment runs, and after its result."""
