@@ -1,6 +1,5 @@
 """Traffic, overrides, aliases and `exist_ok`, from both clients and the command line."""
 
-import grpc
 import pytest
 
 from stoprule.client import AlreadyExistsError, InvalidArgumentError
@@ -87,11 +86,10 @@ def test_an_assigners_alias_keeps_the_arm_and_makes_no_second_pull(client, name,
     assert (status.pulls, status.observations, status.aliases, status.warnings) == (20, 20, 20, ())
 
 
-@pytest.mark.parametrize("change", [{"traffic": 0.5}, {"overrides": {"qa": "a"}}])
-def test_an_assigner_that_would_ignore_them_gets_no_lease(client, stub, name, leased, change):
-    client.create(name, **leased).update(**change)
-    with pytest.raises(grpc.RpcError, match=f"uses {next(iter(change))}"):
-        stub.LeaseWeights(LeaseWeightsRequest(name=name), timeout=60)
+def test_a_generated_stub_gets_them_in_its_lease(client, stub, name, leased):
+    client.create(name, **leased).update(traffic=0.5, overrides={"qa": "a"})
+    lease = stub.LeaseWeights(LeaseWeightsRequest(name=name), timeout=60)
+    assert (lease.traffic_bound, dict(lease.overrides)) == (2**31, {"qa": "a"})
 
 
 def test_the_command_line_sets_them_from_a_file_and_from_flags(server, name, tmp_path):
