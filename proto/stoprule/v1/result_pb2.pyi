@@ -185,7 +185,7 @@ class Certificate(_message.Message):
 
     @_builtins.property
     def warning_details(self) -> _containers.RepeatedCompositeFieldContainer[Global___WarningDetail]:
-        """The same warnings, for programs. A certificate of the first release has none."""
+        """The same warnings, for programs."""
 
     def __init__(
         self,
