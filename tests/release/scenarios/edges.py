@@ -65,8 +65,11 @@ class Edge:
 
 
 def ending(export):
+    """The outcome, the arm, and each warning's code. That of a mismatch is followed by its words, which name an arm."""
     result = json.loads(export)["result"]
-    return result["outcome"], [detail["code"] for detail in result["certificate"].get("warning_details", [])]
+    details = result["certificate"].get("warning_details", [])
+    mismatches = [detail["message"] for detail in details if detail["code"] == "sample_ratio_mismatch"]
+    return result["outcome"], result.get("arm"), [detail["code"] for detail in details], mismatches
 
 
 def by_arm(values):
@@ -101,13 +104,14 @@ def with_covariate(counts, means, variance, correlation, *, centres=0, deviation
 
 def ratio_cohort(counts, ratios, visits):
     """The visits have variance 1, and each unit spends its visits times the ratio, give or take 1."""
-    counts, spends = each(counts, len(ratios)), [ratio * visits for ratio in ratios]
+    counts, visits = each(counts, len(ratios)), each(visits, len(ratios))
+    spends = [ratio * own for ratio, own in zip(ratios, visits, strict=True)]
     return {
         "weights": by_arm(counts),
-        "sums": by_arm((n, n * ratio * (visits**2 + 1)) for n, ratio in zip(counts, ratios, strict=True)),
+        "sums": by_arm((n, n * ratio * (own**2 + 1)) for n, ratio, own in zip(counts, ratios, visits, strict=True)),
         "metrics": {
             "spend": sums(counts, spends, [ratio**2 + 1 for ratio in ratios]),
-            "visits": sums(counts, [visits] * len(ratios)),
+            "visits": sums(counts, visits),
         },
     }
 
@@ -160,13 +164,19 @@ def ratios(*cohorts):
 TINY, EVEN = cohort(1, (0, 0, 0)), cohort(300, (0, 0, 0))
 EDGES = {
     **{f"split-{size}": Edge(split(size, TINY), (1, 5), bisect=True) for size in (60, 2_000, 60_000, 3_000_000)},
+    "split-huge": Edge(split(100_000_000, TINY), (1, 1.01), bisect=True),
+    "split-blame": Edge(
+        lambda loss: design(NORMAL, cohort((5_000 - round(loss), 6_500, 3_500 + round(loss)), (0, 9, 0))),
+        (750, 1_400),
+        bisect=True,
+    ),
     "split-first-cohort": Edge(split(1_000), (1, 2), bisect=True),
     "split-after-first-cohort": Edge(split(1_000, EVEN), (1, 2), bisect=True),
     "split-small-first-cohort": Edge(
         lambda count: design(NORMAL, cohort((count - 46, count + 23, count + 23), (0, 9, 0))), (199, 200)
     ),
     "split-suspect": Edge(
-        lambda loss: design(NORMAL, cohort((5_000 - loss, 5_600, 4_400 + loss), (0, 9, 0))), (399, 401)
+        lambda loss: design(NORMAL, cohort((5_000 - loss, 5_240, 4_760 + loss), (0, 9, 0))), (159, 161)
     ),
     "leeway": Edge(lapse, (-1, 2), bisect=True),
     "thin-past": Edge(
@@ -178,10 +188,19 @@ EDGES = {
     "fewest-alike": Edge(lambda count: skewed(count, 30, ratio=1.1), (999, 1_000)),
     "own-variance": Edge(lambda count: skewed(count, 2, ratio=0.7), (399, 401)),
     "longest-warm-up": Edge(lambda count: skewed(count, 300), (24_999, 25_000)),
-    "steady": Edge(lambda variance: design(UNIT, *[cohort(30, (0.5, 0.55), variance)] * 60), (1e-6, 1e-3)),
+    "steady": Edge(lambda variance: design(UNIT, *[cohort(30, (0.5, 0.51), variance)] * 60), (5e-5, 1e-3)),
+    "steady-near-the-top": Edge(lambda _: design(UNIT, *[cohort(30, [0.95], 1e-3)] * 60, goal=AboveThreshold(0.92))),
+    "leader": Edge(
+        lambda mean: design(NORMAL, cohort((100, 400, 900), (mean, 0.05, 0), weights=(1, 4, 9)), goal=BestArm(3)),
+        (0, 0.2),
+        bisect=True,
+    ),
     "stray": Edge(lambda _: design(UNIT, cohort(150, (0.2, 0.2), 0.1), *[cohort((300, 330), (0.6, 0.7), 0.1)] * 9)),
     "fewest-to-fit": Edge(lambda count: adjusted(UNIT, with_covariate((15, count), (0.4, 0.4), 0.04, 0.7)), (14, 15)),
     "near-perfect-covariate": Edge(lambda _: design(UNIT, *[with_covariate(150, (0.4, 0.402), 0.04, 0.999)] * 99)),
+    "covariate-stops-telling": Edge(
+        lambda _: adjusted(Continuous(), *[with_covariate(2_000, (0.4, 0.4), 0.04, 0.9)] * 3)
+    ),
     "far-covariate": Edge(lambda _: design(UNIT, *[with_covariate(150, (0.4, 0.45), 0.04, 0.9, reach=11)] * 30)),
     "balance": Edge(
         lambda lead: adjusted(
@@ -196,6 +215,13 @@ EDGES = {
         lambda visits: ratios(ratio_cohort(300, (2, 2), 5), ratio_cohort(300, (2, 2.02), visits)), (5.244, 5.246)
     ),
     "ratio-fewest": Edge(lambda n: ratios(ratio_cohort(n, (2, 2), 3), ratio_cohort(300, (2, 2.02), 5)), (19, 20)),
+    "ratio-follows": Edge(lambda _: ratios(ratio_cohort(300, (2, 2), 5), ratio_cohort(300, (2, 2.02), (3, 6)))),
+    "ratio-collapses": Edge(
+        lambda visits: ratios(ratio_cohort(300, (2, 2), 5), ratio_cohort(300, (2, 2.02), visits)), (0.00248, 0.00252)
+    ),
+    "tiny-rewards": Edge(
+        lambda unit: design(Continuous(), *[cohort(2_000, (unit, 1.2 * unit), unit**2)] * 6), (1e-60, 1e-110)
+    ),
     "search": Edge(many(12, AboveThreshold(0.5))),
     "search-few": Edge(many(4, AboveThreshold(0.5, 0.05))),
     "best-of-12": Edge(many(12, BestArm(0.05))),
