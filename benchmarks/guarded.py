@@ -11,7 +11,8 @@ import numpy as np
 
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Goal, Metric, NoWorseThan
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.epochs import Epoch, Situation, Tally
+from stoprule.policies.core.epochs import Epoch, Situation, Tally, TrackSums
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.sums import Sums
 from stoprule.policies.design.truth import is_false
@@ -98,8 +99,8 @@ def run_policy(name: str, case: Guarded, rng: np.random.Generator) -> Ending:
         hits = case.hits(count, rng)
         means = hits / np.maximum(count, 1)
         main, *further = (Tally(count, mean, (count - own) * mean) for mean, own in zip(means, hits, strict=True))
-        metrics = {str(place): (tally, nothing) for place, tally in enumerate(further)}
-        policy.fold(Epoch(plan.shares, main, nothing, metrics=metrics))
+        tracks = {Track(str(place)): TrackSums(tally, nothing) for place, tally in enumerate(further)}
+        policy.fold(Epoch(plan.shares, main, nothing, tracks=tracks))
         pulls += int(count.sum())
     return case.ending(pulls, verdict.arm)
 

@@ -11,8 +11,9 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.details import Detail, Observed
 from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally
 from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.design.design import Design
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 from stoprule.policies.registry import create_policy
 from stoprule.policies.summaries import with_observed
 
@@ -58,15 +59,15 @@ class Arrivals:
 def run_design(design: Design, arrivals: Arrivals, budget: int, cohort: int = 0) -> Ending:
     """With a `cohort`, the pulls come so many at a time, and only as sums."""
     arms, rng = len(design.arms), np.random.default_rng(0)
-    monitor = Monitor(policy := create_policy(design), lifts=False, main=False)
+    monitor = Monitor(policy := create_policy(design))
     weights = design.shares(design.weights) if design.weights else None
     while not (verdict := policy.verdict()) and (left := budget - arrivals.pulls) > 0:
         limit = min(left, PERIOD - arrivals.pulls % PERIOD) if design.period else left
         plan = policy.plan(Situation(rng, np.zeros(arms), limit, np.zeros(arms, dtype=bool), weights))
         assert plan is not None  # No arm is retired.
         (observed, denominators), terms = arrivals.take(cohort or plan.length, plan.shares), None
-        if monitor.ratio:
-            scores, terms = monitor.ratio.of_pulls(observed.arms, observed.rewards, denominators)
+        if monitor.main.ratio:
+            scores, terms = monitor.main.ratio.of_pulls(observed.arms, observed.rewards, denominators)
             observed = observed._replace(rewards=scores)
         epoch = Epoch.empty(plan.shares)
         if cohort:
@@ -74,7 +75,7 @@ def run_design(design: Design, arrivals: Arrivals, budget: int, cohort: int = 0)
             tally = Tally.of(arms, observed.arms, observed.rewards)
             epoch = replace(epoch, tally=tally, detail=Detail(cohort=sums, terms=terms))
         else:
-            epoch = with_observed(epoch, None, observed, policy, terms)
+            epoch = with_observed(epoch, MAIN, observed, replace(monitor.main.detail(observed), terms=terms))
         monitor.fold(replace(epoch, closes=Periods()) if design.period and not arrivals.pulls % PERIOD else epoch)
     return Ending(
         arrivals.pulls, bool(verdict), design.arms[verdict.arm] if verdict and verdict.arm is not None else None

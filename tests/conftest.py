@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from stoprule.client import Client
-from stoprule.policies.registry import POLICIES, VERSIONS
+from stoprule.policies.betting.policy import Betting
 from tests.support.ports import reserved_port
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.servers import ServerProcess
@@ -29,8 +29,7 @@ def runs(request):
 @pytest.fixture
 def first_version(monkeypatch):
     """Experiments that this process creates run version 1, as those of the first release do."""
-    for name in ("auto", "fixed"):
-        monkeypatch.setitem(POLICIES, name, VERSIONS[name, 1])
+    monkeypatch.setattr(Betting, "version", 1)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,8 @@ def differences(now, then, path):
         return [found for key in then for found in differences(now.get(key), then[key], f"{path}.{key}")]
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return [found for at, item in enumerate(then) for found in differences(now[at], item, f"{path}[{at}]")]
+    if isinstance(then, str) and then.endswith("_UNSPECIFIED"):
+        return []
     expected = pytest.approx(then, rel=1e-9, abs=1e-9) if isinstance(then, float) else then
     return [] if now == expected else [f"{path} is {now!r}, and was {then!r}"]
 

@@ -24,7 +24,7 @@ def untidy_calls(driver, seed, steps):
     """Makes one call for each step, and yields its reply."""
     rng, ids, leases = random.Random(seed), [0], []
 
-    metrics = list(driver.experiment.settings.tracks)
+    metrics = list(driver.experiment.settings.rules)
 
     def units():
         return [f"unit {rng.randrange(600)}" for _ in range(rng.randrange(1, 40))]

@@ -1,18 +1,15 @@
 """The interface between an algorithm and whatever drives it: the server or the simulator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, get_args
 
-import numpy as np
-
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.details import NO_DETAIL, Detail, Observed
-from stoprule.policies.core.epochs import Epoch, Plan, Situation, Tally
-from stoprule.policies.core.readings import Alarm, CovariateUse, Curves, Intervals, Outlook, Prospects, Standing
-from stoprule.policies.core.results import Evidence, Guarantee
-from stoprule.policies.design.design import Design
+from stoprule.policies.core.epochs import Epoch, Plan, Situation
+from stoprule.policies.core.readings import Outlook, Prospects
+from stoprule.policies.core.results import Guarantee
+from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 
@@ -53,14 +50,23 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The stopping rule has fired."""
+class Traits:
+    """What the service must know of one version of a policy, whatever its state."""
 
-    arm: int | None
-    """The position of the certified arm, or None for the answer "none"."""
-    evidence: tuple[Evidence, ...]
-    refutation: str | None = None
-    """Why the answer would mislead, if the policy has seen that it would."""
+    scope: Scope = Scope()
+    joint_alarm: bool = False
+    """Whether the sample-ratio alarm bets on all arms at once, and not only on each."""
+    withholds_on_mismatch: bool = False
+    """Whether that alarm withholds the answer unless `on_mismatch` says otherwise."""
+    uses_early_rewards: bool = False
+    """Whether the rewards of epochs that are still open steer, warn and are shown."""
+    folds_min_duration: bool = False
+    """Whether a minimum duration counts from the first pull, and the answer waits for all its pulls to fold."""
+    states_cohort_timing: bool = False
+    """Whether its certificates assume that the sending of a cohort did not depend on the cohort's rewards."""
+
+    def heeds_mismatch(self, design: Design) -> bool:
+        return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else self.withholds_on_mismatch
 
 
 class Policy(ABC):
@@ -71,34 +77,42 @@ class Policy(ABC):
     """
 
     name: ClassVar[str]
-    version: ClassVar[int]
-    """Raised whenever saved state would be read differently or the stopping rule changes."""
+    version: int
+    """That of the class is the latest. It rises when saved state would be read differently or the rule changes."""
     follows_weights: ClassVar[bool] = False
     """Whether the user sets the split."""
     reads_tapes: ClassVar[bool] = False
     """Whether it picks its pulls exactly and reads their rewards one by one, so that nobody else may steer them."""
-    uses_early_rewards: ClassVar[bool] = False
-    """Whether the server follows the rewards of epochs that are still open, to steer, warn and show them."""
-    folds_min_duration: ClassVar[bool] = False
-    """Whether a minimum duration counts from the first pull, and the answer waits for all its pulls to fold."""
-    states_cohort_timing: ClassVar[bool] = False
-    """Whether its certificates assume that the sending of a cohort did not depend on the cohort's rewards."""
     scope: ClassVar[Scope] = Scope()
+    """That of the latest version."""
     source: ClassVar[str] = "stoprule"
     """Who published it."""
     assumes: ClassVar[str] = "Only the reward model. Means may drift."
     """`assumptions`, in short and for any design."""
     advice: ClassVar[str] = ""
     """When to choose it."""
+    guarantee = Guarantee.EXACT
+    needs_whole_epochs = False
+    """Whether the evidence relies on each epoch running to its planned length.
+
+    If so, new weights wait for the next epoch. Leaving out a shortened epoch and going on would not be safe: whoever
+    shortened it may have done so because it looked bad.
+    """
 
     def __init__(self, design: Design) -> None:
         """Start with no data. Raises InvalidArgumentError if the policy does not fit the design."""
         self.design = design
+        self.traits = self.traits_of(self.version) or Traits()
 
     @classmethod
-    def create(cls, design: Design, seed: int) -> "Policy":
+    @abstractmethod
+    def create(cls, design: Design, seed: int, version: int) -> "Policy":
         """The policy with no data. One with randomness of its own takes it from `seed`."""
-        return cls(design)
+
+    @classmethod
+    def traits_of(cls, version: int) -> Traits | None:
+        """None if there is no such version. Running experiments and exports name theirs, so none is ever removed."""
+        return Traits(cls.scope) if version == cls.version else None
 
     @abstractmethod
     def plan(self, situation: Situation) -> Plan | None:
@@ -124,20 +138,12 @@ class Policy(ABC):
         """Take over what `save` gave. Raises ValueError if it cannot be read."""
 
     @abstractmethod
-    def claim(self, arm: int | None) -> str:
-        """What the answer `arm`, or None for "none", asserts. A record is verified against these words."""
-
-    @abstractmethod
     def assumptions(self) -> tuple[str, ...]:
         """What the guarantee rests on, in plain sentences for the certificate."""
 
     def cautions(self) -> tuple[str, ...]:
         """What whoever creates the experiment should know about this policy's cost, in sentences with no remedy."""
         return ()
-
-    @abstractmethod
-    def new_alarm(self) -> Alarm:
-        """This version's check of the sample ratio, with no data."""
 
     def outlook(self, shares: Floats) -> Outlook:
         """How near an answer is. `shares` are those of the latest epoch."""
@@ -146,59 +152,3 @@ class Policy(ABC):
     def prospects(self, situation: Situation) -> Prospects | None:
         """How the experiment may end, if the policy can tell. It takes milliseconds, and changes no state."""
         return None
-
-    def has_faded(self, verdict: Verdict) -> bool:
-        """Whether a test behind the verdict has since lost all that it won."""
-        return False
-
-    def new_curves(self) -> Curves | None:
-        """Room for what `intervals` needs beyond the policy's own state, if anything."""
-        return None
-
-    def trace(self, curves: Curves, epoch: Epoch) -> None:  # noqa: B027
-        """Add the epoch to the curves, just before it is folded."""
-
-    def intervals(self, curves: Curves | None) -> Intervals:
-        return Intervals(np.full(len(self.design.arms), np.inf))
-
-    def standings(self) -> tuple[Standing, ...] | None:
-        """Where each arm stands against the goal's bar, if it has one."""
-        return None
-
-    def evidence_on(self, metric: str | None) -> "Policy":
-        """The evidence that knows the covariate for the main reward, or for a metric with a guardrail."""
-        return self
-
-    def detail(self, observed: Observed) -> Detail:
-        """What it needs to know of these pulls beyond their tally. They must be those of the next epoch to fold."""
-        return NO_DETAIL
-
-    def adjusted(self, epoch: Epoch) -> Tally:
-        """The next epoch's tally, less what the covariates explain of the differences between its arms."""
-        return epoch.tally
-
-    def covariate_use(self) -> CovariateUse | None:
-        """None until it has learned from a covariate."""
-        return None
-
-    def covariate_uses(self) -> dict[str | None, CovariateUse]:
-        """That of the main reward and of each guardrail, as far as they have one."""
-        names = (None, *self.design.guardrails)
-        return {name: use for name in names if (use := self.evidence_on(name).covariate_use())}
-
-    def guardrail_evidence(self) -> Mapping[str | None, "Policy"]:
-        """The evidence on each guardrail, by its metric, to trace and to ask for intervals. This policy folds them."""
-        return {}
-
-    @property
-    def guarantee(self) -> Guarantee:
-        return Guarantee.EXACT
-
-    @property
-    def needs_whole_epochs(self) -> bool:
-        """Whether the evidence relies on each epoch running to its planned length.
-
-        If so, new weights wait for the next epoch. Leaving out a shortened epoch and going on would not be safe:
-        whoever shortened it may have done so because it looked bad.
-        """
-        return False

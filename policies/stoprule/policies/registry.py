@@ -1,7 +1,6 @@
 """The policies, by name and version."""
 
-from stoprule.policies.betting.auto import Auto, FirstAuto
-from stoprule.policies.betting.fixed import FirstFixed, Fixed
+from stoprule.policies.betting.policy import Auto, Fixed
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
@@ -21,9 +20,7 @@ from stoprule.policies.published.sticky_tas import StickyTas
 from stoprule.policies.published.track_and_stop import TrackAndStop
 
 _KINDS: tuple[type[Policy], ...] = (
-    FirstAuto,
     Auto,
-    FirstFixed,
     Fixed,
     Pseeb,
     See,
@@ -40,10 +37,7 @@ _KINDS: tuple[type[Policy], ...] = (
     LilUcb,
     Lucb,
 )
-"""Every version that was ever released stays here, since running experiments and exported records name it."""
-VERSIONS = {(kind.name, kind.version): kind for kind in _KINDS}
-POLICIES = {name: VERSIONS[max(key for key in VERSIONS if key[0] == name)] for name, _ in VERSIONS}
-"""The latest version of each, which new experiments get."""
+POLICIES = {kind.name: kind for kind in _KINDS}
 
 
 def available() -> list[str]:
@@ -59,18 +53,19 @@ def create_policy(design: Design, seed: int = 0, *, version: int | None = None, 
     """
     if design.policy not in POLICIES:
         raise InvalidArgumentError("policy", f"{design.policy!r} is not one of {', '.join(POLICIES)}")
-    kind = POLICIES[design.policy] if version is None else VERSIONS.get((design.policy, version))
-    if kind is None:
+    kind = POLICIES[design.policy]
+    version = kind.version if version is None else version
+    if not (traits := kind.traits_of(version)):
         problem = f"this release has no version {version} of the policy {design.policy!r}; use the release that ran it"
         raise InvalidArgumentError("policy_version", problem)
     if design.weights is not None and not kind.follows_weights:
         raise InvalidArgumentError("weights", f'go with policy "fixed"; {design.policy!r} chooses its own')
-    for field, asked in kind.scope.lacks(design).items():
+    for field, asked in traits.scope.lacks(design).items():
         raise InvalidArgumentError(field, f"{kind.name!r} does not support {asked}; {_instead(design, field)}")
-    for name in kind.scope.unproven:
+    for name in traits.scope.unproven:
         if name in design.options and not simulated:
             raise InvalidArgumentError(f"options.{name}", "gives up the guarantee, so only a simulation may use it")
-    return kind.create(design, seed)
+    return kind.create(design, seed, version)
 
 
 def _instead(design: Design, field: str) -> str:

@@ -9,38 +9,38 @@ from stoprule.policies.core.details import Detail, Observed
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.sums import CovariateSums, Sums, centred_covariate, centred_products
-from stoprule.policies.policy import Policy
 
 
-def with_observed(
-    epoch: Epoch, metric: str | None, observed: Observed, evidence: Policy, terms: Pairs | None = None
-) -> Epoch:
-    """The epoch with one metric's sums. They draw on its evidence as it stands, so no other epoch may fold first."""
+def with_observed(epoch: Epoch, track: Track, observed: Observed, detail: Detail, *, tape: bool = False) -> Epoch:
+    """The epoch with one track's sums. The detail draws on the evidence as it stands, so no other epoch may fold first.
+
+    A policy that reads tapes also gets the `tape` of the rewards.
+    """
     arms, pulled, rewards = len(epoch.shares), observed.arms, observed.rewards
     worst = np.isnan(rewards)
     missing = np.bincount(pulled[worst], minlength=arms)
     if missing.any():
         pulled, rewards = pulled[~worst], rewards[~worst]
-    if evidence.reads_tapes:
+    if tape:
         epoch = replace(epoch, pulled=pulled, rewards=rewards)
     if observed.times is None:
         tally = Tally.of(arms, pulled, rewards)
     else:
         tally = Tally.of_pairs(arms, Pairs.of(pulled, rewards, rewards, observed.times))
-    detail = evidence.detail(observed)
-    return epoch.with_metric(metric, tally, missing, replace(detail, terms=terms) if terms else detail)
+    return epoch.with_sums(track, tally, missing, detail)
 
 
 def with_ratio_sums(design: Design, epoch: Epoch, metric: str | None, sums: Mapping[str, Sums], field: str) -> Epoch:
     """A cohort's epoch that has a ratio's two metrics, with the ratio's terms. `Monitor.scored` gives its tally."""
     model = design.reward if metric is None else design.metrics[metric].reward
-    if lacking := [term for term in model.terms if term not in epoch.metrics]:
+    if lacking := [term for term in model.terms if Track(term) not in epoch.tracks]:
         raise InvalidArgumentError("metrics", f"{lacking[0]!r} is part of a Ratio, so the cohort needs its sums")
     if unknown := sums.keys() - set(design.named_arms):
         raise InvalidArgumentError(field, f"{min(unknown)!r} is not an arm")
-    (above, _), (below, _) = (epoch.metrics[term] for term in model.terms)
+    above, below = (epoch.tracks[Track(term)].tally for term in model.terms)
     cross = np.zeros(len(design.arms))
     for arm, name in enumerate(design.named_arms):
         count, products, squares = sums.get(name, Sums(0, 0))
@@ -57,7 +57,9 @@ def with_ratio_sums(design: Design, epoch: Epoch, metric: str | None, sums: Mapp
     far = np.sqrt(below.squares)  # No denominator is further than that from their mean.
     columns = below.mean, below.squares, below.mean - far, below.mean + far, above.mean, above.squares, cross
     terms = Pairs(np.arange(len(far)), below.count, *columns).rows(below.count > 0)
-    return epoch.with_metric(metric, Tally(below.count, 0 * far, 0 * far), epoch.missing, Detail(terms=terms or None))
+    return epoch.with_sums(
+        Track(metric), Tally(below.count, 0 * far, 0 * far), epoch.missing, Detail(terms=terms or None)
+    )
 
 
 def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, CovariateSums]) -> Epoch:
@@ -72,9 +74,9 @@ def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, Covaria
     if lacking := [name for name in names if name not in sums]:
         raise InvalidArgumentError("covariates", f"arm {lacking[0]!r} has none; give them for every arm, or for none")
     for metric in dict.fromkeys(metric for name in names for metric in sums[name].products):
-        if metric is not None and metric not in epoch.metrics:
+        if metric is not None and Track(metric) not in epoch.tracks:
             raise InvalidArgumentError("covariates", f"has products with {metric!r:.100}, whose sums are not given")
-        own = epoch.of_metric(metric)
+        own = epoch.of(Track(metric))
         if own.detail.terms:
             raise InvalidArgumentError(
                 "covariates", "has products with a Ratio; give those with its two metrics instead"
@@ -90,5 +92,5 @@ def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, Covaria
         ]
         mean, spread, least, greatest, cross = np.array(rows, dtype=float).T
         cohort = Pairs(arms, count, mean, spread, least, greatest, means, squares, cross)
-        epoch = epoch.with_metric(metric, own.tally, own.missing, replace(own.detail, cohort=cohort))
+        epoch = epoch.with_sums(Track(metric), own.tally, own.missing, replace(own.detail, cohort=cohort))
     return epoch

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
@@ -157,6 +158,7 @@ class Certificate(_message.Message):
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     WARNING_DETAILS_FIELD_NUMBER: _builtins.int
+    CLAIM_PARTS_FIELD_NUMBER: _builtins.int
     claim: _builtins.str
     """What is certified, in plain words."""
     delta: _builtins.float
@@ -187,6 +189,10 @@ class Certificate(_message.Message):
     def warning_details(self) -> _containers.RepeatedCompositeFieldContainer[Global___WarningDetail]:
         """The same warnings, for programs."""
 
+    @_builtins.property
+    def claim_parts(self) -> Global___Claim:
+        """What `claim` says, for programs. A stored certificate may have only the words."""
+
     def __init__(
         self,
         *,
@@ -200,14 +206,134 @@ class Certificate(_message.Message):
         policy_version: _builtins.int = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         warning_details: _abc.Iterable[Global___WarningDetail] | None = ...,
+        claim_parts: Global___Claim | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claim_parts", b"claim_parts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "claim_parts", b"claim_parts", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
+
+@_typing.final
+class Claim(_message.Message):
+    """The parts of a claim. With the settings and the result's arm, they say all that its sentence says."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERIODS_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    SHORTER_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    periods: _builtins.int
+    """How many whole periods it is the average of, if the experiment has a period."""
+    reason: _builtins.str
+    """Why nothing is certified, such as "budget" or "deadline"."""
+    subject: _builtins.str
+    """The arm or the metric that the reason is about."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When the first of them began."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When the last of them ended."""
+
+    @_builtins.property
+    def shorter(self) -> _containers.RepeatedCompositeFieldContainer[Global___Coverage]:
+        """The tests that cover fewer than all those periods."""
+
+    @_builtins.property
+    def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmFailure]:
+        """With guardrails and the answer "none": what put each arm out."""
+
+    def __init__(
+        self,
+        *,
+        periods: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        shorter: _abc.Iterable[Global___Coverage] | None = ...,
+        failures: _abc.Iterable[Global___ArmFailure] | None = ...,
+        reason: _builtins.str | None = ...,
+        subject: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "periods", b"periods", "reason", b"reason", "shorter", b"shorter", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
+    _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
+    _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
+    _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
+
+Global___Claim: _TypeAlias = Claim  # noqa: Y015
+
+@_typing.final
+class Coverage(_message.Message):
+    """The arms whose tests of one question cover fewer than all the periods."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARMS_FIELD_NUMBER: _builtins.int
+    PERIODS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those arms."""
+
+    @_builtins.property
+    def periods(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many periods each covers."""
+
+    def __init__(
+        self,
+        *,
+        arms: _abc.Iterable[_builtins.str] | None = ...,
+        periods: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "periods", b"periods"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
+class ArmFailure(_message.Message):
+    """The question that put an arm out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    arm: _builtins.str
+    """The arm."""
+    metric: _builtins.str
+    """The further metric that it failed on. It is absent for the main reward."""
+    def __init__(
+        self,
+        *,
+        arm: _builtins.str = ...,
+        metric: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "arm", b"arm", "metric", b"metric"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
+
+Global___ArmFailure: _TypeAlias = ArmFailure  # noqa: Y015
 
 @_typing.final
 class WarningDetail(_message.Message):

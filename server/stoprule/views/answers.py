@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.certificate import with_typed_names
-from stoprule.policies.core.names import as_typed, quoted
-from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
+from stoprule.policies.core.names import quoted
+from stoprule.policies.core.results import Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
+from stoprule.policies.wording import claims
 from stoprule.views import timing
 from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
@@ -27,7 +26,7 @@ class Headline:
 
 def question(design: Design) -> str:
     guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
-    asked = as_typed(claims.question(design))
+    asked = claims.question(design)
     lead = f"Of the arms that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}, "
     return lead + asked[0].lower() + asked[1:] if guardrails else asked
 
@@ -56,18 +55,12 @@ def ending(result: Result) -> str:
     return f"{outcome(result)}, after {some(result.pulls, 'pull')}."
 
 
-def certificate_of(result: Result) -> Certificate:
-    """The certificate as it is shown. One of version 1 is stored with Python's escapes in its names."""
-    certificate = result.certificate
-    return with_typed_names(certificate) if certificate.policy_version == 1 else certificate
-
-
 def grounds(result: Result) -> list[str]:
     """The claim and, if it certifies anything, the chance that it is wrong."""
-    certificate = certificate_of(result)
+    certificate = result.certificate
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
         return [certificate.claim]
-    proviso = ", as far as a normal approximation holds" * (certificate.guarantee is Guarantee.ASYMPTOTIC)
+    proviso = ", as far as a normal approximation holds" if certificate.guarantee is Guarantee.ASYMPTOTIC else ""
     risk = f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}){proviso}."
     return [certificate.claim, risk]
 

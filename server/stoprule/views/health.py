@@ -1,6 +1,5 @@
 """What became of an experiment's pulls, and whether its data can be trusted."""
 
-from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.wire.types.status import Status
 
@@ -34,4 +33,4 @@ def label(severity: Severity) -> str:
 
 
 def sentence(warning: WarningDetail) -> str:
-    return f"{label(warning.severity)}: {as_typed(warning.text)}"
+    return f"{label(warning.severity)}: {warning.text}"

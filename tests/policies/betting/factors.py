@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from stoprule.policies.betting.v1.nulls import Nulls
-from stoprule.policies.betting.v1.past import Past
+from stoprule.policies.betting.bets.nulls import Nulls
+from stoprule.policies.betting.bets.past import Past
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
@@ -19,10 +19,16 @@ seeded = settings(max_examples=25, derandomize=True, deadline=None, database=Non
 seeds = st.integers(0, 2**32)
 
 
-def rule_after(rewards, reward, goal, rng, version=1, **design):
-    rule = create_policy(Design(arms=("a", "b"), goal=goal, reward=reward, **design), version=version).rule
-    rule.learn(Past.empty(2).plus(Tally.of(2, rng.integers(2, size=len(rewards)), rewards)))
-    return rule
+def bets_after(*arguments, **design):
+    return warmed_tests(*arguments, **design).bets
+
+
+def warmed_tests(rewards, reward, goal, rng, version=1, **design):
+    tests = create_policy(
+        Design(arms=("a", "b"), goal=goal, reward=reward, **design), version=version
+    ).evidence.main.tests
+    tests.bets.learn(Past.empty(2).plus(Tally.of(2, rng.integers(2, size=len(rewards)), rewards)))
+    return tests
 
 
 def tight_nulls(legs, means, rng):
@@ -31,12 +37,12 @@ def tight_nulls(legs, means, rng):
     return Nulls(weights, (weights * means[:legs, None, None]).sum(axis=0))
 
 
-def expected_factor(rule, nulls, arms, shares, pulls):
+def expected_factor(bets, nulls, arms, shares, pulls):
     """Exactly, over every way that the pulls can go. Each pull is a list of (arm, reward or None, chance)."""
     total = 0
     for outcome in itertools.product(*pulls):
         seen = np.array([(arm, reward) for arm, reward, _ in outcome if reward is not None]).reshape(-1, 2)
         missing = np.bincount([arm for arm, reward, _ in outcome if reward is None], minlength=2)
         epoch = Epoch(shares, Tally.of(2, seen[:, 0].astype(int), seen[:, 1]), missing)
-        total += math.prod(chance for *_, chance in outcome) * np.exp(rule.gains(nulls, arms, epoch))
+        total += math.prod(chance for *_, chance in outcome) * np.exp(bets.gains(nulls, arms, epoch))
     return total

@@ -119,8 +119,8 @@ def test_the_state_holds_only_the_arms_that_were_opened():
     drive(policy, means, np.random.default_rng(0), epochs=10)
     restored.restore(policy.save())
     assert len(policy.save()) < 50_000
-    assert np.array_equal(restored.tests.wealths.parts, policy.tests.wealths.parts)
-    assert np.array_equal(restored.rule.centre, policy.rule.centre)
+    assert np.array_equal(restored.evidence.main.tests.wealths.parts, policy.evidence.main.tests.wealths.parts)
+    assert np.array_equal(restored.evidence.main.bets.known.centre, policy.evidence.main.bets.known.centre)
 
 
 def test_an_arm_that_is_barely_good_gives_way_to_the_search_for_a_better_one():

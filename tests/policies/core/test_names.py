@@ -1,15 +1,4 @@
-from hypothesis import given
-from hypothesis.strategies import characters, sampled_from, text
-
-from stoprule.policies.core.names import as_typed, quoted
-
-NAMES = text(sampled_from("'\"\\nx \n\u00a0\u202e") | characters())
-
-
-@given(NAMES, NAMES)
-def test_only_the_names_in_a_sentence_change(first, second):
-    sentence = """No arm's mean, nor "none", beats {} by the arms' margin over {}."""
-    assert as_typed(sentence.format(repr(first), repr(second))) == sentence.format(quoted(first), quoted(second))
+from stoprule.policies.core.names import quoted
 
 
 def test_what_could_forge_a_line_or_turn_it_round_stays_spelled_out():

@@ -41,7 +41,7 @@ class Visitors:
         else:
             lease = driver.lease()
             arms = dict(zip(units, driver.expose(lease, units)[0], strict=True)) if lease.version else {}
-        for metric in settings.tracks:
+        for metric in settings.rules:
             values = {unit: float(self._rng.random() < self.rates[metric][arm]) for unit, arm in arms.items()}
             values = {unit: value for unit, value in values.items() if value or not settings.window}
             driver.report_units(list(values), list(values.values()), metric=metric)

@@ -14,8 +14,8 @@ from stoprule.policies import (
     Metric,
     NoWorseThan,
 )
-from stoprule.policies.betting.v2.wording import COVARIATE
 from stoprule.policies.design.sums import CovariateSums, Sums
+from stoprule.policies.wording.assumptions import COVARIATE
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from stoprule.wire.types.failures import ConflictError
 from tests.support.driver import Driver
@@ -38,7 +38,7 @@ def run(driver, lift=0.03, covariate=lambda known: known, batches=40):
         else:
             arms = driver.next_for_units(units, covariate(known)).arms
         rewards = (0.6 * known + 0.3 * noise + lift * (np.array(arms) == "b")).tolist()
-        for metric in settings.tracks:
+        for metric in settings.rules:
             sent = 150 - (bool(settings.window) and number % 2)
             driver.report_units(units[:sent], rewards[:sent], metric=metric)
         driver.jump(HOUR)

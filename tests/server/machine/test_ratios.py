@@ -18,7 +18,7 @@ from stoprule.policies import (
     Ratio,
 )
 from stoprule.policies.design.sums import CovariateSums, Sums
-from stoprule.policies.monitoring.ratio_scores import RatioScores
+from stoprule.policies.estimation.ratio_scores import RatioScores
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from tests.support.driver import Driver
 
@@ -146,7 +146,7 @@ def test_one_price_is_no_sign_that_a_large_order_cannot_come(price, cohorts):
         else:
             driver.report_columns(driver.next_batch(500).ids, {"clicks": spent.tolist(), "views": orders.tolist()})
     assert not driver.result
-    assert driver.experiment.monitor.policy.rule.past.totals.squares == [0]
+    assert driver.experiment.monitor.policy.evidence.main.bets.known.past.totals.squares == [0]
     assert driver.status().arms[0].mean.value == pytest.approx(price)
 
 

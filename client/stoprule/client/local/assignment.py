@@ -131,7 +131,7 @@ class Assigning:
         """Refuse now what the server would refuse later, when the caller has gone."""
         number = arguments.number("reward", value)
         self._settings.check_reported(arguments.metric(metric))
-        self._settings.tracks[metric].event_model.check(number)
+        self._settings.rules[metric].event_model.check(number)
         if event_time is None:
             return Reward(arguments.unit(unit), number, time.time_ns() // 1_000, metric)
         if not _EARLIEST <= arguments.moment("event_time", event_time) <= LATEST:

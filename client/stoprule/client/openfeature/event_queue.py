@@ -108,7 +108,7 @@ class EventQueue:
 
     def _rewards(self, experiment: Experiment, events: list[Reward]) -> list[Reward]:
         settings = experiment._settings
-        binary = {metric for metric, track in settings.tracks.items() if isinstance(track.reward, Binary)}
+        binary = {metric for metric, rules in settings.rules.items() if isinstance(rules.reward, Binary)}
         # A purchase's value is its price, which for a conversion rate says only that there was one.
         rewards = [each._replace(value=1) if each.metric in binary and each.value > 0 else each for each in events]
         if settings.lease:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.details import MISSING_SLOT, NO_DETAIL, SLOTS, Detail
 from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.core.tracks import MAIN, Track
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,14 @@ class Periods:
         return Periods(self.count + later.count, self.start or later.start, later.end)
 
 
+class TrackSums(NamedTuple):
+    """As in `Epoch`."""
+
+    tally: Tally
+    missing: Ints
+    detail: Detail = NO_DETAIL
+
+
 @dataclass(frozen=True)
 class Epoch:
     """A complete epoch, as it is folded into a policy."""
@@ -111,34 +120,27 @@ class Epoch:
     """Those rewards."""
     closes: Periods | None = None
     """If the design has a period: the one whose last epoch this is. An epoch may hold no pulls, and only close it."""
-    metrics: Mapping[str, tuple[Tally, Ints]] = field(default_factory=dict)
-    """The `tally` and `missing` of further metrics, by name. Every metric with a guardrail is there."""
     detail: Detail = NO_DETAIL
-    metric_details: Mapping[str, Detail] = field(default_factory=dict)
-    """The `detail` of those further metrics that have any."""
+    tracks: Mapping[Track, TrackSums] = field(default_factory=dict)
+    """The sums of the tracks other than the main one. Every track with a guardrail is there."""
 
     @classmethod
     def empty(cls, shares: Floats) -> Self:
         return cls(shares, Tally.empty(len(shares)), np.zeros(len(shares), dtype=np.int64))
 
-    def of_metric(self, name: str | None) -> "Epoch":
-        """The epoch as if that metric were the main reward, which itself goes by None."""
-        if name is None:
-            return self
-        tally, missing = self.metrics[name]
-        detail = self.metric_details.get(name, NO_DETAIL)
-        return replace(self, tally=tally, missing=missing, metrics={}, detail=detail, metric_details={})
+    def of(self, track: Track) -> "Epoch":
+        """The epoch as if that track were the main one."""
+        return self if track == MAIN else replace(self, **self.tracks[track]._asdict(), tracks={})
 
-    def with_metric(self, name: str | None, tally: Tally, missing: Ints, detail: Detail) -> "Epoch":
-        if name is None:
+    def with_sums(self, track: Track, tally: Tally, missing: Ints, detail: Detail = NO_DETAIL) -> "Epoch":
+        if track == MAIN:
             return replace(self, tally=tally, missing=missing, detail=detail)
-        details = {key: own for key, own in {**self.metric_details, name: detail}.items() if own}
-        return replace(self, metrics={**self.metrics, name: (tally, missing)}, metric_details=details)
+        return replace(self, tracks={**self.tracks, track: TrackSums(tally, missing, detail)})
 
-    def without(self, arms: Bools, metric: str | None) -> "Epoch":
-        """As if these arms had no pulls on that metric."""
-        own, kept = self.of_metric(metric), ~arms
-        return self.with_metric(metric, own.tally.of_arms(kept), own.missing * kept, own.detail.of_arms(kept))
+    def without(self, arms: Bools, track: Track) -> "Epoch":
+        """As if these arms had no pulls on that track."""
+        own, kept = self.of(track), ~arms
+        return self.with_sums(track, own.tally.of_arms(kept), own.missing * kept, own.detail.of_arms(kept))
 
     @cached_property
     def residual_tally(self) -> Tally:

@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.warning_details import WarningDetail
 
 
 @dataclass(frozen=True)
@@ -49,26 +47,12 @@ class Standing(StrEnum):
 class Curves:
     """How each wealth would move with its null, by kind of test, arm and stake. It is stored.
 
-    Only intervals need it, so a monitor keeps it for the policy, and a simulation does without.
+    Only intervals need it, so an estimator keeps it for the evidence, and a simulation does without.
     """
 
     slope: Floats
     bend: Floats
     reach: Floats
-
-
-@dataclass(frozen=True)
-class Intervals:
-    """What the evidence knows of each arm, beyond its totals. More is better here, also with `minimize`."""
-
-    variance: Floats
-    """Infinite while it is unknown."""
-    edge: Floats | None = None
-    """The means, up to a level that they share. Drift does not move them."""
-    short: Floats | None = None
-    """How far an arm may be short of the bar, in the rewards' units. It is negative once the arm has passed."""
-    beyond: Floats | None = None
-    """How far an arm may be beyond the bar plus the tolerance."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +65,3 @@ class CovariateUse:
     """Those that it has adjusted."""
     uneven: tuple[str, ...]
     """The arms that fail the balance test. If there are any, the covariate is no longer used."""
-
-
-class Alarm(Protocol):
-    """A check that the arms' counts fit the shares that they were drawn with. It is stored, and once on it stays on."""
-
-    def fold(self, shares: Floats, count: Ints) -> None: ...
-
-    def warnings(self, arms: tuple[str, ...]) -> tuple[WarningDetail, ...]:
-        """What it has found, in plain words."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from stoprule.policies.core.claims import Claim
 from stoprule.policies.core.warning_details import WarningDetail
 
 
@@ -56,7 +57,9 @@ class Certificate:
     warnings: tuple[str, ...] = ()
     """Checks of the data that failed. They put the assumptions in doubt."""
     warning_details: tuple[WarningDetail, ...] = ()
-    """The same warnings, each with its code, severity and remedy. A certificate of the first release has none."""
+    """The same warnings, each with its code, severity and remedy."""
+    claim_parts: Claim | None = None
+    """What `claim` says, for programs. A stored certificate may have only the words."""
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
+from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.design.goals import AboveThreshold, Contest, Goal
 from stoprule.policies.design.metrics import MAX_METRICS, Metric, Missing, check_guardrail, check_model
 from stoprule.policies.design.rewards import RewardModel, Tails
@@ -30,6 +31,13 @@ class OnMismatch(StrEnum):
 
     INCONCLUSIVE = "inconclusive"
     WARN = "warn"
+
+
+class Question(NamedTuple):
+    """The goal or a guardrail, as a design that asks it of one track and nothing else."""
+
+    track: Track
+    design: "Design"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,10 +119,26 @@ class Design:
         return self.arms[: len(self.arms) - int(self.vacant.sum())]
 
     @cached_property
-    def guardrails(self) -> Mapping[str | None, "Design"]:
-        """Each guardrail as a question of its own, by the name of its metric. That of the main reward is under None."""
+    def candidates(self) -> Bools:
+        """The arms that can be the answer."""
+        return np.asarray((np.arange(len(self.arms)) != self.control) & ~self.vacant)
+
+    @property
+    def conditions_on_counts(self) -> bool:
+        """Whether bets on it are made given each arm's count, so that no reward may have a say in those."""
+        return not self.reward.is_bounded and self.goal.threshold is None
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        """The goal, and then each guardrail."""
+        goal = Question(MAIN, self.alone(None, self.goal) if self.guardrails else self)
+        return goal, *(Question(track, own) for track, own in self.guardrails.items())
+
+    @cached_property
+    def guardrails(self) -> Mapping[Track, "Design"]:
+        """Each guardrail as a design of its own."""
         goals = {None: self.guardrail} | {name: metric.guardrail for name, metric in self.metrics.items()}
-        return {name: self.alone(name, goal) for name, goal in goals.items() if goal}
+        return {Track(name): self.alone(name, goal) for name, goal in goals.items() if goal}
 
     @cached_property
     def shared_control(self) -> int | None:
@@ -212,10 +236,10 @@ class Design:
         for name, metric in self.metrics.items():
             self.alone(name, AboveThreshold(metric.reward.low))  # It refuses a `missing` that the model does not admit.
         for guarded, own in self.guardrails.items():
-            self._check_size(_field(guarded, "guardrail"))
+            self._check_size(_field(guarded.metric, "guardrail"))
             if own.control not in (None, self.shared_control):
                 problem = f"must be {self.arms[self.shared_control or 0]!r}, since an experiment has one control"
-                raise InvalidArgumentError(_field(guarded, "guardrail.control"), problem)
+                raise InvalidArgumentError(_field(guarded.metric, "guardrail.control"), problem)
 
     def _check_missing(self) -> None:
         if self.missing is None or self.missing == "discard":

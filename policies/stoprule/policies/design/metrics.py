@@ -43,8 +43,8 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class Track:
-    """The main reward or a further metric, with the `missing` that applies to it."""
+class MetricRules:
+    """How the main reward or a further metric is reported, with the `missing` that applies to it."""
 
     reward: RewardModel
     guardrail: Goal | None

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats
-from stoprule.policies.design.design import Design
+from stoprule.policies.design.design import Design, Question
 from stoprule.policies.design.goals import Contest
 
 
-def bars_of(design: Design) -> list[tuple[str | None, Design]]:
-    """The questions that an arm must pass, each with its metric, which is None for the main reward."""
-    return [(None, design)] * (design.goal.contest is Contest.BAR) + list(design.guardrails.items())
+def bars_of(design: Design) -> list[Question]:
+    """The questions that an arm must pass."""
+    return [asked for asked in design.questions if asked.design.goal.contest is Contest.BAR]
 
 
 def gaps_of(bar: Design, means: Floats, *, tolerant: bool = False) -> Floats:
@@ -28,7 +28,7 @@ def is_false(design: Design, means: Mapping[str | None, Floats], answer: str | N
         return design.is_wrong(means[None], answer)
 
     def passing(*, tolerant: bool) -> Bools:
-        gaps = [gaps_of(bar, means[name], tolerant=tolerant) for name, bar in bars_of(design)]
+        gaps = [gaps_of(bar, means[track.metric], tolerant=tolerant) for track, bar in bars_of(design)]
         return np.asarray((np.min(gaps, axis=0) > 0) & (np.arange(len(design.arms)) != design.control))
 
     if answer is None:

@@ -12,8 +12,8 @@ from stoprule.policies.planner.proposal import Proposal
 def slowest_metric(proposal: Proposal) -> tuple[str | None, bool]:
     """That of the last test to pass on the quickest way to an answer, and whether there is any way."""
     design, bars = proposal.design, bars_of(proposal.design)
-    names, candidates = [name for name, _ in bars], np.arange(len(design.arms)) != design.control
-    above, below = np.array([_costs(proposal.of_metric(name), bar) for name, bar in bars]).swapaxes(0, 1)
+    names, candidates = [track.metric for track, _ in bars], np.arange(len(design.arms)) != design.control
+    above, below = np.array([_costs(proposal.of_metric(track.metric), bar) for track, bar in bars]).swapaxes(0, 1)
     out = below.min(axis=0)
     ways = []
     for arm in np.flatnonzero(candidates).tolist():

@@ -6,9 +6,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.betting.v2.covariates import can_use_covariate
-from stoprule.policies.core.names import as_typed, quoted
+from stoprule.policies.betting.bets.covariate.learned import can_use_covariate
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
@@ -20,6 +19,7 @@ from stoprule.policies.planner.measures import measures_of, sigma
 from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
 from stoprule.policies.simulation.simulator import results
+from stoprule.policies.wording import claims
 
 
 def plan(
@@ -86,7 +86,7 @@ def forecast(proposal: Proposal) -> Forecast:
     if endless and proposal.policies:
         notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")
     return Forecast(
-        question=as_typed(claims.question(design)),
+        question=claims.question(design),
         means=dict(zip(design.arms, proposal.centres.tolist(), strict=True)),
         bound=bound,
         measures=measures,

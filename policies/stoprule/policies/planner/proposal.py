@@ -10,6 +10,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_integer, check_number
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import MAX_ARMS, Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
@@ -135,7 +136,7 @@ class Proposal:
         """A further metric's guardrail as a question of its own. The main reward goes by None."""
         if name is None:
             return self
-        own, means = self.design.guardrails[name], self.metric_means[name]
+        own, means = self.design.guardrails[Track(name)], self.metric_means[name]
         return Proposal(means={arm: means[arm] for arm in own.arms}, goal=own.goal, reward=own.reward)
 
     def days(self, pulls: float) -> float | None:
@@ -144,7 +145,7 @@ class Proposal:
     def _check_metric_means(self) -> None:
         if not isinstance(self.metric_means, Mapping) or self.metric_means.keys() - self.metrics.keys():
             raise InvalidArgumentError("metric_means", "must map names of the metrics to their arms' means")
-        for name in filter(None, self.design.guardrails):
+        for name in filter(None, (track.metric for track in self.design.guardrails)):
             means = self.metric_means.get(name)
             if not isinstance(means, Mapping) or means.keys() != self.guesses.keys():
                 arms = ", ".join(map(repr, self.design.arms[:10]))

@@ -7,7 +7,7 @@ score is below -sqrt(2 c). There 2 c is the w >= 1 with w - log w = 2 log(K / de
 import heapq
 from math import log, sqrt
 
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
 from stoprule.policies.published.tapes.sources import Source

@@ -11,7 +11,7 @@ from math import inf, log
 from msgspec import Struct
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.parts.radii import doubling_radius
 from stoprule.policies.published.tapes.serial import THRESHOLD, Serial

@@ -7,7 +7,7 @@ answer. The others then get the pulls that they would have had by that time, whi
 
 from msgspec import Struct
 
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.guesses import Guessing
 from stoprule.policies.published.parts.rounds import UnitGaps
 from stoprule.policies.published.tapes.sources import Request, Source

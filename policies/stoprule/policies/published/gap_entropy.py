@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.tapes.serial import BEST, Serial
 from stoprule.policies.published.tapes.sources import Request, Source
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
-from stoprule.policies.policy import Verdict
 from stoprule.policies.published.parts.rounds import Round, UnitGaps
 from stoprule.policies.published.tapes.serial import BEST
 from stoprule.policies.published.tapes.sources import Source

@@ -7,7 +7,7 @@ together. docs/policies.md shows that these constants keep the error rate.
 import heapq
 from math import log, sqrt
 
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.parts.radii import lil_factor, lil_radius
 from stoprule.policies.published.tapes.serial import BEST, Serial

@@ -10,7 +10,7 @@ from math import inf, log, sqrt
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.tapes.serial import BEST, Serial
 from stoprule.policies.published.tapes.sources import Source

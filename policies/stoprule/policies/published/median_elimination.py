@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.blocks import MedElim
 from stoprule.policies.published.tapes.serial import BEST, Serial
 from stoprule.policies.published.tapes.sources import Source

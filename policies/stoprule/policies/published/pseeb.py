@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from stoprule.policies.policy import Verdict
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.published.parts.see_copy import DEFAULTS, Copy, CopyState, Schedule
 from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
 from stoprule.policies.published.tapes.sources import Source

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.policy import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
 from stoprule.policies.published.tapes.sources import Source

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.rewards import Binary
-from stoprule.policies.policy import Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.parts.optimum import EDGE, bernoulli_best_arm, bernoulli_divergences
 from stoprule.policies.published.tapes.serial import BEST, Serial

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import Tails
 from stoprule.policies.replay.findings import Cohort, Ends, Finding, Stop
-from stoprule.policies.replay.judgement import LOG_ENDED, NO_WHOLE_PERIOD, Judgement, lacks_variance, missing_variance
+from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
 from stoprule.policies.replay.replayer import Replay
 from stoprule.policies.replay.split_checks import steady_stretch
 
@@ -22,20 +23,20 @@ _CLOSED = "Each period holds other users, and their rewards are final."
 
 def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, ends: Ends | None = None) -> Finding:
     """Fold the cohorts in order, up to the first whose variance is missing or whose split is another."""
-    rng, judgement, reason = np.random.default_rng(seed), Judgement(design), LOG_ENDED
+    rng, judgement, reason = np.random.default_rng(seed), Judgement(design), Reason.LOG_ENDED
     usable = steady_stretch(design, np.array([cohort.tally.count for cohort in cohorts]))
     if usable < len(cohorts):
         judgement.leave_out("periods", cohorts[usable].time, split_changed=True)
     missing = [place for place, cohort in enumerate(cohorts) if lacks_variance(design, cohort)]
     if missing:  # Why it is missing may have to do with the rewards, so it is not safe to go on without the cohort.
-        usable, reason = min(usable, missing[0]), "a variance is missing"
+        usable, reason = min(usable, missing[0]), Reason.MISSING_VARIANCE
         problem = f"A variance is missing in {len(missing)} of {len(cohorts)} periods. The log is used up to the first."
         judgement.warnings.append(missing_variance(problem))
     elif len(cohorts) == 1 and design.reward.tails is Tails.UNKNOWN:
-        reason = f"{LOG_ENDED}, and one period may only show the variances; --cumulative judges it as a snapshot"
+        reason = Reason.ONE_COHORT
     if ends is not None and (closed := max((rank + 1 for rank in ends if rank < usable), default=0)) < usable:
         judgement.leave_out("rows", cohorts[closed].time, split_changed=False)
-        usable, reason = closed, reason if closed else NO_WHOLE_PERIOD
+        usable, reason = closed, reason if closed else Reason.NO_WHOLE_PERIOD
 
     replay, rule = Replay(design, rng), "The evidence of the policy fixed, with each period as a cohort."
     if binary := all(own.reward.is_binary for own in (design, *design.guardrails.values())):
@@ -58,7 +59,7 @@ def _parts(design: Design, cohort: Cohort, replay: Replay, rng: np.random.Genera
     Which metrics a user had together is unknown, and need not be known: no test reads two of them.
     """
     left = cohort.tally.count.copy()
-    ones = {name: np.rint(left * cohort.of(name).mean).astype(np.int64) for name in [None, *design.guardrails]}
+    ones = {track.metric: np.rint(left * cohort.of(track).mean).astype(np.int64) for track, _ in design.questions}
     while left.any():
         length = max(_FIRST_PART * len(left), _GROWTH * replay.pulls)
         if length < left.sum() < _LARGEST_URN:

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Periods, Tally
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.warning_details import WarningDetail
 
 Ends: TypeAlias = Mapping[int, Periods]
@@ -37,9 +38,8 @@ class Cohort:
     tally: Tally
     metrics: Mapping[str, Tally] = field(default_factory=dict)
 
-    def of(self, metric: str | None) -> Tally:
-        """The main reward goes by None."""
-        return self.tally if metric is None else self.metrics[metric]
+    def of(self, track: Track) -> Tally:
+        return self.tally if track.metric is None else self.metrics[track.metric]
 
     def __add__(self, later: Self) -> "Cohort":
         metrics = {name: tally + later.metrics[name] for name, tally in self.metrics.items()}

@@ -5,18 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from stoprule.policies.certificate import MISMATCHED
+from stoprule.policies.core.claims import Claim, Reason
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.policy import Verdict
 from stoprule.policies.replay.findings import Cohort, Stop
 from stoprule.policies.replay.split_checks import split_warnings
+from stoprule.policies.wording.claims import no_claim
 
-LOG_ENDED = "the log ends before the evidence is enough"
-NO_WHOLE_PERIOD = "the log holds no whole period"
-FADED = "the effect faded, so the answer does not stand at the log's end"
 _ALIKE = 200
 """Fewer equal rewards than this are never tested anyway."""
 
@@ -53,11 +52,11 @@ class Judgement:
         faded = self._faded(result, used)
         # With a period, the claim is about the average, which may well differ from an earlier one.
         if faded and not (answered and design.period):
-            result = _withheld(result, FADED)
+            result = _withheld(design, result, Reason.FADED)
         elif answered and (mismatch or self.split_changed) and design.on_mismatch != OnMismatch.WARN:
-            result = _withheld(result, MISMATCHED)
+            result = _withheld(design, result, Reason.MISMATCH)
         elif not answered and constant:
-            result = _withheld(result, "an arm's rewards never vary, so their variance is unknown")
+            result = _withheld(design, result, Reason.CONSTANT_ARM)
         stop = None if result.outcome is Outcome.INCONCLUSIVE else self._reached.get(result.arm)
         return annotated(result, warnings=[*mismatch, *self.warnings, *faded, *constant]), stop
 
@@ -68,7 +67,7 @@ class Judgement:
             # The main reward's means say nothing against a guardrail's part in an answer.
             belied = (not design.guardrails or answer != result.arm) and design.is_wrong(used.tally.mean, answer)
             if belied or result.outcome is Outcome.INCONCLUSIVE:
-                name = '"none"' if answer is None else repr(answer)
+                name = '"none"' if answer is None else quoted(answer)
                 when = f"at {stop.time}" if stop.time else f"after {stop.pulls:,} pulls"
                 message = f"The evidence for {name} was enough {when}, and has faded by the log's end."
                 advice = "Run it for longer." if design.period else "Give --period to judge the average."
@@ -89,28 +88,31 @@ def annotated(result: Result, *, assumptions: Iterable[str] = (), warnings: Sequ
 
 def lacks_variance(design: Design, cohort: Cohort) -> bool:
     """Of a metric that takes part in the decision."""
-    return any(np.isnan(cohort.of(name).squares).any() for name in {None, *design.guardrails})
+    return any(np.isnan(cohort.of(track).squares).any() for track, _ in design.questions)
 
 
 def missing_variance(message: str) -> WarningDetail:
     return WarningDetail("missing_variance", Severity.WARNING, message, "Export the variance of every row.")
 
 
-def _withheld(result: Result, reason: str) -> Result:
-    certificate = replace(result.certificate, claim=f"Nothing is certified: {reason}.", evidence=())
+def _withheld(design: Design, result: Result, reason: Reason) -> Result:
+    parts = Claim(reason=reason)
+    certificate = replace(
+        result.certificate, claim=no_claim(design, parts, result.pulls), claim_parts=parts, evidence=()
+    )
     return Result(Outcome.INCONCLUSIVE, None, result.pulls, certificate)
 
 
 def _constant_arms(design: Design, whole: Cohort) -> Iterator[WarningDetail]:
-    for name, own in ({None: design} | dict(design.guardrails)).items():
-        totals, what = whole.of(name), "rewards" if name is None else f"values of {name!r}"
+    for track, own in dict(design.questions).items():
+        totals, what = whole.of(track), "rewards" if track.metric is None else f"values of {quoted(track.metric)}"
         flat = (totals.squares <= 1e-12 * totals.count * totals.mean**2) & (totals.count >= _ALIKE)
         if own.reward.tails is Tails.UNKNOWN and flat.any():
             arm = int(flat.argmax())
             yield WarningDetail(
                 "constant_arm",
                 Severity.WARNING,
-                f"All {totals.count[arm]:,} {what} in {design.arms[arm]!r} are {totals.mean[arm]:g}, and `Continuous`"
-                " learns an arm's variance only from rewards that vary.",
+                f"All {totals.count[arm]:,} {what} in {quoted(design.arms[arm])} are {totals.mean[arm]:g}, and"
+                " `Continuous` learns an arm's variance only from rewards that vary.",
                 "Check the export. If it is right, use `Bounded`, as in --reward bounded:LOW:HIGH.",
             )

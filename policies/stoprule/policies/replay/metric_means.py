@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stoprule.policies.betting.v2.first_cohort import rewards_for_own_variance
+from stoprule.policies.betting.bets.first_cohort import rewards_for_own_variance
 from stoprule.policies.certificate import arm_counts
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold
-from stoprule.policies.monitoring.mean_intervals import mean_intervals
+from stoprule.policies.estimation.mean_intervals import mean_intervals
 from stoprule.policies.replay.findings import Cohort
 
 

@@ -3,12 +3,13 @@
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.findings import Cohort, Ends, Finding, Pulls, Stop
-from stoprule.policies.replay.judgement import LOG_ENDED, NO_WHOLE_PERIOD, Judgement
+from stoprule.policies.replay.judgement import Judgement
 from stoprule.policies.replay.replayer import Replay
 from stoprule.policies.replay.split_checks import is_sorted, steady_stretch
 
@@ -37,17 +38,17 @@ def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = No
     if timed is None and ends is None:
         while replay.pulls < len(order):
             _fold(replay, pulls, order[replay.pulls :][: replay.epoch_length(GROWTH)])
-        result, _ = judgement.conclude(replay.result(_SHUFFLED, LOG_ENDED), replay.adjusted, whole)
+        result, _ = judgement.conclude(replay.result(_SHUFFLED, Reason.LOG_ENDED), replay.adjusted, whole)
         rule = f"The evidence of the policy fixed, on the pulls shuffled with seed {seed}, so with no stopping time."
         return Finding(result, rule, None, whole, variance_removed=replay.variance_removed)
 
-    reason = LOG_ENDED
+    reason = Reason.LOG_ENDED
     if timed is None:
-        reason = "a period needs each pull's time of assignment"
+        reason = Reason.NO_TIMES
     elif ends is None:
         _fold_all(replay, judgement, pulls, timed)
     elif not _fold_periods(replay, judgement, pulls, timed, ends):
-        reason = NO_WHOLE_PERIOD
+        reason = Reason.NO_WHOLE_PERIOD
     result, stop = judgement.conclude(replay.result(_ORDERED, reason), replay.adjusted, whole)
     rule = "The evidence of the policy fixed, on the pulls in order of assignment."
     return Finding(result, rule, stop, whole, variance_removed=replay.variance_removed)
@@ -100,10 +101,10 @@ def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Int
 def _fold(replay: Replay, pulls: Pulls, some: Ints, *, whole: bool = True) -> None:
     design, observed = replay.policy.design, {}
     if pulls.covariates is not None:
-        for name in {None, *design.guardrails}:
-            values = pulls.rewards if name is None else pulls.metrics[name]
+        for track, _ in design.questions:
+            values = pulls.rewards if track.metric is None else pulls.metrics[track.metric]
             known = some[~np.isnan(values[some])]
-            observed[name] = Observed(pulls.arms[known], values[known], pulls.covariates[known])
+            observed[track] = Observed(pulls.arms[known], values[known], pulls.covariates[known])
     replay.fold(_cohort(design, pulls, some), whole=whole, observed=observed)
 
 

@@ -6,22 +6,21 @@ last one holds even if the log was ended because of how it looked.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.betting.v2 import wording
-from stoprule.policies.certificate import arm_counts, clipping, refutation
+from stoprule.policies.certificate import Grounds
+from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Periods
-from stoprule.policies.core.results import Certificate, Guarantee, Outcome, Result
+from stoprule.policies.core.results import Guarantee, Outcome
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.policy import Verdict
 from stoprule.policies.replay.findings import Cohort, Ends, Finding, Stop
-from stoprule.policies.replay.joint_z_tests import JointTests
-from stoprule.policies.replay.judgement import LOG_ENDED, NO_WHOLE_PERIOD, Judgement, lacks_variance, missing_variance
+from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
 from stoprule.policies.replay.split_checks import steady_stretch
 from stoprule.policies.replay.z_tests import verdict_on
+from stoprule.policies.wording.assumptions import beyond_the_main, clipping, reward_assumptions
 
 RULE = "Delta spent across cumulative snapshots: z-tests of snapshot k at delta / (k (k+1)). Asymptotic."
 _ASSUMPTIONS = (
@@ -45,15 +44,19 @@ def judge_snapshots(design: Design, snapshots: Sequence[Cohort], ends: Ends | No
         judgement.warnings.append(missing_variance(problem))
 
     used, periods = snapshots[-1], Periods(0)
-    reason = "every snapshot lacks a variance" if ranks else LOG_ENDED if ends is None else NO_WHOLE_PERIOD
-    result = _result(design, used, None, f"Nothing is certified: {reason}.")
+    reason = Reason.NO_VARIANCES if ranks else Reason.LOG_ENDED if ends is None else Reason.NO_WHOLE_PERIOD
+    result = _grounds(design, used).abandon(reason)
     for k, rank in enumerate(ranks, 1):
         periods += ends[rank] if ends else Periods(0)
         if not lacks_variance(design, snapshots[rank]):
             used = snapshots[rank]
-            verdict, claim = _judge(design, used, design.delta / (k * (k + 1)), periods)
-            result = _result(design, used, verdict, claim)
-            judgement.note(verdict, Stop(result.pulls, used.time))
+            grounds, verdict = _grounds(design, used), verdict_on(design, used, design.delta / (k * (k + 1)))
+            if verdict:
+                claim = replace(verdict.claim, periods=periods.count, start_time=periods.start, end_time=periods.end)
+                result = grounds.certify(replace(verdict, claim=claim))
+            else:
+                result = grounds.abandon(Reason.LOG_ENDED)
+            judgement.note(None if result.outcome is Outcome.INCONCLUSIVE else verdict, Stop(result.pulls, used.time))
     result, stop = judgement.conclude(result, used, snapshots[-1])
     return Finding(result, RULE, stop if stop and stop.time else None, snapshots[-1], missing)
 
@@ -70,35 +73,8 @@ def _usable(judgement: Judgement, snapshots: Sequence[Cohort]) -> int:
     return usable
 
 
-def _judge(design: Design, snapshot: Cohort, level: float, periods: Periods) -> tuple[Verdict | None, str]:
-    """The answer and its claim."""
-    joint = JointTests(design, snapshot, level) if design.guardrails else None
-    if not (verdict := joint.verdict() if joint else verdict_on(design, snapshot.tally, level)):
-        return None, f"Nothing is certified: {LOG_ENDED}."
-    if reason := verdict.refutation or refutation(design, verdict, snapshot.tally):
-        return None, f"Nothing is certified: {reason}."
-    first, *rest = joint.claim(verdict.arm) if joint else [claims.claim(design, verdict.arm)]
-    return verdict, " ".join([wording.on_average(first, periods) if design.period else first, *rest])
-
-
-def _result(design: Design, snapshot: Cohort, verdict: Verdict | None, claim: str) -> Result:
-    arm = design.arms[verdict.arm] if verdict and verdict.arm is not None else None
-    outcome = Outcome.INCONCLUSIVE if not verdict else Outcome.NONE if arm is None else Outcome.ARM
-    main = (*claims.reward_assumptions(design), *clipping(design))
-    further = (
-        wording.on_metric(name, sentence)
-        for name, own in design.guardrails.items()
-        for sentence in (*claims.reward_assumptions(own), *clipping(own))
-        if sentence not in main
-    )
-    certificate = Certificate(
-        claim=claim,
-        delta=design.delta,
-        guarantee=Guarantee.ASYMPTOTIC,
-        evidence=verdict.evidence if verdict else (),
-        counts=arm_counts(design, snapshot.tally),
-        assumptions=(*main, *further, *_ASSUMPTIONS),
-        policy="snapshots",
-        policy_version=2,
-    )
-    return Result(outcome, arm, int(snapshot.tally.count.sum()), certificate)
+def _grounds(design: Design, snapshot: Cohort) -> Grounds:
+    main, *others = ([*reward_assumptions(own), *clipping(own)] for own in (design, *design.guardrails.values()))
+    assumptions = (*main, *beyond_the_main(design, main, others), *_ASSUMPTIONS)
+    pulls = int(snapshot.tally.count.sum())
+    return Grounds(design, snapshot.tally, pulls, Guarantee.ASYMPTOTIC, assumptions, "snapshots", 2)

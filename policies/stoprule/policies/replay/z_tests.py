@@ -4,15 +4,17 @@ from statistics import NormalDist
 
 import numpy as np
 
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.betting.v1.normal_bets import LONGEST_WARM_UP, SHORTEST_WARM_UP
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.betting.bets.variances import LONGEST_WARM_UP, SHORTEST_WARM_UP
+from stoprule.policies.betting.decision import decide
+from stoprule.policies.betting.tests.levels import Levels, joint_levels
+from stoprule.policies.betting.tests.table import BarRows, FieldRows, Table
+from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Tally
-from stoprule.policies.core.results import Evidence
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Bar, Contest
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.policy import Verdict
+from stoprule.policies.replay.findings import Cohort
 
 SKEWED = 2.5
 """Against a threshold, the factor on the standard error of `Continuous` rewards whose deviation exceeds their mean.
@@ -22,45 +24,39 @@ mean. A higher factor withstands more skew, and needs a wider gap.
 """
 
 
-def verdict_on(design: Design, tally: Tally, level: float) -> Verdict | None:
-    match design.goal.contest:
+def verdict_on(design: Design, snapshot: Cohort, level: float) -> Verdict | None:
+    levels = joint_levels(design, level) if design.guardrails else _levels(design, level)
+    rows = [_rows(design, own, snapshot.of(track), levels) for track, own in design.questions]
+    by_mean = design.guardrails or design.goal.contest is Contest.FIELD
+    table = Table(design, rows, design.goal.sign * snapshot.tally.mean if by_mean else None)
+    return decide(table, lambda track: snapshot.of(track).mean)
+
+
+def _levels(design: Design, level: float) -> Levels:
+    """With a good arm, a wrong answer is one of the other K - 1 or "none". Without one, it is one of all K.
+
+    A wrong best arm needs one of the other arms to pass its test against the best.
+    """
+    others = int(design.candidates.sum())
+    return Levels(level / max(2 * (others - 1), 1), level / min(others, 2), level / max(others - 1, 1))
+
+
+def _rows(design: Design, own: Design, tally: Tally, levels: Levels) -> BarRows | FieldRows:
+    goal, arms = own.goal, np.arange(len(own.arms))
+    tolerant = goal.bar(tolerant=True)
+    match goal.contest:
         case Contest.BAR:
-            return _bar_verdict(design, tally, level)
-        case Contest.FIELD:
-            return _best_verdict(design, tally, level)
+            above, below = _quantile(float(levels.above)), _quantile(levels.below)
+            passes = _scores(own, tally, own.control, goal.bar(), above)
+            fails = -_scores(own, tally, own.control, tolerant, below)
+            return BarRows(np.array([passes, fails]), np.repeat([[above], [below]], len(arms), axis=1))
+        case Contest.FIELD:  # The leader may be unsafe, and then any arm may be the answer.
+            answers = arms if design.guardrails else arms[[(goal.sign * tally.mean).argmax()]]
+            needed = _quantile(levels.beaten)
+            return FieldRows(answers, -np.array([_scores(own, tally, a, tolerant, needed) for a in answers]), needed)
 
 
-def _best_verdict(design: Design, tally: Tally, level: float) -> Verdict | None:
-    goal, arms = design.goal, np.arange(len(design.arms))
-    # A wrong answer needs one of the other arms to pass its test against the best.
-    leader, needed = int((goal.sign * tally.mean).argmax()), quantile(level / (len(arms) - 1))
-    others = arms[arms != leader]
-    below = -scores(design, tally, others, leader, goal.bar(tolerant=True), needed)
-    if (below < needed).any():
-        return None
-    nulls = (claims.best(design, arm, leader) for arm in others)
-    return Verdict(leader, tuple(Evidence(null, z, needed) for null, z in zip(nulls, below.tolist(), strict=True)))
-
-
-def _bar_verdict(design: Design, tally: Tally, level: float) -> Verdict | None:
-    goal, arms = design.goal, np.arange(len(design.arms))
-    bar, tolerant = goal.bar(), goal.bar(tolerant=True)
-    # With a good arm, a wrong answer is one of the other K - 1 or "none". Without one, it is one of all K.
-    others, margin = arms[arms != design.control], goal.margin
-    needed = quantile(level / max(2 * (len(others) - 1), 1))
-    above = scores(design, tally, others, design.control, bar, needed)
-    if above.max() >= needed:
-        arm = int(others[above.argmax()])
-        return Verdict(arm, (Evidence(claims.no_better(design, arm, margin), float(above.max()), needed),))
-    needed = quantile(level / min(len(others), 2))
-    below = -scores(design, tally, others, design.control, tolerant, needed)
-    if (below < needed).any():
-        return None
-    nulls = (claims.better(design, arm, margin + goal.tolerance) for arm in others)
-    return Verdict(None, tuple(Evidence(null, z, needed) for null, z in zip(nulls, below.tolist(), strict=True)))
-
-
-def scores(design: Design, tally: Tally, arms: Ints, base: int | None, bar: Bar, needed: float) -> Floats:
+def _scores(design: Design, tally: Tally, base: int | None, bar: Bar, needed: float) -> Floats:
     """By how many standard errors each arm is better than the bar. It is 0 where that cannot be judged."""
     noise = _variances(design, tally, needed) / np.maximum(tally.count, 1)
     noise[(tally.count < _fewest_rewards(design, tally)) | (noise <= 0)] = np.inf
@@ -70,7 +66,7 @@ def scores(design: Design, tally: Tally, arms: Ints, base: int | None, bar: Bar,
             noise[tally.squares > tally.count * tally.mean**2] *= SKEWED**2
     else:
         mean, base_noise = float(tally.mean[base]), bar.ratio**2 * float(noise[base])
-    return np.asarray(bar.sign * (tally.mean[arms] - bar.over(mean)) / np.sqrt(noise[arms] + base_noise))
+    return np.asarray(bar.sign * (tally.mean - bar.over(mean)) / np.sqrt(noise + base_noise))
 
 
 def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:
@@ -101,5 +97,5 @@ def _variances(design: Design, tally: Tally, z: float) -> Floats:
             return np.asarray((unseen + np.sqrt(unseen**2 + own)) ** 2)
 
 
-def quantile(level: float) -> float:
+def _quantile(level: float) -> float:
     return -NormalDist().inv_cdf(level)

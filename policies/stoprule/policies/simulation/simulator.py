@@ -9,11 +9,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from stoprule.policies.certificate import abandon, budget_spent, certify
+from stoprule.policies.betting.policy import Betting
+from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.epochs import Epoch, Periods, Plan, Situation, Tally
+from stoprule.policies.core.claims import Reason
+from stoprule.policies.core.epochs import Epoch, Periods, Plan, Situation, Tally, TrackSums
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
-from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.results import Result
+from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
@@ -152,7 +155,7 @@ def results(
 def _run(
     policy: Policy,
     world_at: Worlds,
-    guarded: Mapping[str, Worlds],
+    guarded: Mapping[Track, Worlds],
     rng: np.random.Generator,
     lag: int,
     period: int,
@@ -178,13 +181,13 @@ def _run(
         if queue:
             plan = queue.popleft()
             middle = folded + plan.length // 2
-            if users and plan.order is None:
+            if users and isinstance(policy, Betting):
                 epoch = _play_with_covariates(plan, users(world_at(middle)), policy, rng)
             else:
                 epoch = play(plan, world_at(middle), rng)
             if guarded:
-                tallies = {name: worlds(middle).tally(epoch.tally.count, rng) for name, worlds in guarded.items()}
-                epoch = replace(epoch, metrics={name: (tally, epoch.missing) for name, tally in tallies.items()})
+                tallies = {track: worlds(middle).tally(epoch.tally.count, rng) for track, worlds in guarded.items()}
+                epoch = replace(epoch, tracks={track: TrackSums(own, epoch.missing) for track, own in tallies.items()})
             totals, folded = totals + epoch.tally, folded + plan.length
             policy.fold(epoch if folded % period else replace(epoch, closes=Periods()))
         elif isinstance(policy, Serial):
@@ -194,8 +197,8 @@ def _run(
         else:
             break
     if verdict:
-        return certify(policy, verdict, totals, min(folded + lag, planned))
-    return abandon(policy, Outcome.INCONCLUSIVE, budget_spent(planned), totals, planned)
+        return Grounds.of(policy, totals, min(folded + lag, planned)).certify(verdict)
+    return Grounds.of(policy, totals, planned).abandon(Reason.BUDGET)
 
 
 def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
@@ -210,9 +213,9 @@ def play(plan: Plan, world: World, rng: np.random.Generator) -> Epoch:
     return Epoch(plan.shares, Tally.of(arms, plan.order, rewards), missing, pulled=plan.order, rewards=rewards)
 
 
-def _play_with_covariates(plan: Plan, world: CovariateWorld, policy: Policy, rng: np.random.Generator) -> Epoch:
+def _play_with_covariates(plan: Plan, world: CovariateWorld, policy: Betting, rng: np.random.Generator) -> Epoch:
     observed = world.observe(rng.multinomial(plan.length, plan.shares), rng)
-    return with_observed(Epoch.empty(plan.shares), None, observed, policy.evidence_on(None))
+    return with_observed(Epoch.empty(plan.shares), MAIN, observed, policy.evidence.detail(MAIN, observed))
 
 
 def _worlds(design: Design, means: Means) -> Worlds:
@@ -222,19 +225,19 @@ def _worlds(design: Design, means: Means) -> Worlds:
     return lambda _: steady
 
 
-def _guarded_worlds(design: Design, metric_means: Mapping[str, Means]) -> dict[str, Worlds]:
+def _guarded_worlds(design: Design, metric_means: Mapping[str, Means]) -> dict[Track, Worlds]:
     """A metric with no guardrail decides nothing, so it is not drawn."""
     if unknown := metric_means.keys() - design.metrics.keys():
         raise InvalidArgumentError("metric_means", f"{min(unknown)!r} is not one of the metrics")
     worlds = {}
-    for name, own in design.guardrails.items():
-        if name is None:
+    for track, own in design.guardrails.items():
+        if (name := track.metric) is None:
             continue
         means = metric_means.get(name, {})
         first = means(0) if callable(means) else means
         if not isinstance(first, Mapping) or first.keys() != set(design.arms):
             raise InvalidArgumentError("metric_means", f"must give {name!r} a mean or distribution for each arm")
-        worlds[name] = _worlds(own, means)
+        worlds[track] = _worlds(own, means)
     return worlds
 
 

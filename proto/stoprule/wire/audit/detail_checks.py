@@ -7,7 +7,7 @@ import numpy as np
 from stoprule.policies.core.details import MISSING_SLOT, SLOTS
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.pairs import Pairs
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 
 _SLACK = 1e-7
 """Relative rounding. It is wide, since the bins are added up again here."""
@@ -38,9 +38,9 @@ def check_detail(epoch: Epoch) -> None:
 
 def check_scores(epoch: Epoch, monitor: Monitor) -> None:
     """Raises ValueError unless each tested ratio has the scores that follow from its terms and the earlier epochs'."""
-    for name in (None, *monitor.guardrails):
-        if ratio := monitor.ratio_of(name):
-            own = epoch.of_metric(name)
+    for track, _ in monitor.design.questions:
+        if ratio := monitor.on(track).ratio:
+            own = epoch.of(track)
             _check_same(
                 ratio.tally(own.detail.terms) if own.detail.terms else Tally.empty(ratio.arms), own.tally, "terms"
             )

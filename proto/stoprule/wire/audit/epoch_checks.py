@@ -4,6 +4,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Bools
 from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.sums import MOST_UNITS, mean_fits, squares_fit, sum_fits
 from stoprule.policies.policy import Policy
@@ -28,19 +29,19 @@ def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
         _check_pulls(design, epoch)
         _check_rewards(design, epoch.tally)
         _check_metrics(design, epoch)
-        for name in (None, *epoch.metric_details):
-            check_detail(epoch.of_metric(name))
+        for track in (MAIN, *epoch.tracks):
+            check_detail(epoch.of(track))
     _check_tape(design, epoch)
     return epoch
 
 
 def _check_metrics(design: Design, epoch: Epoch) -> None:
-    if unknown := epoch.metrics.keys() - design.metrics.keys():
+    if unknown := {track.metric or "" for track in epoch.tracks} - design.metrics.keys():
         raise ValueError(f"it has the metric {min(unknown)!r}, which the settings do not")
-    for name, own in design.guardrails.items():
-        if name is not None and name not in epoch.metrics:
-            raise ValueError(f"it lacks the metric {name!r}, which has a guardrail")
-        part = epoch.of_metric(name)
+    for track, own in design.guardrails.items():
+        if track != MAIN and track not in epoch.tracks:
+            raise ValueError(f"it lacks the metric {track.metric!r}, which has a guardrail")
+        part = epoch.of(track)
         _check_pulls(own, part)
         _check_rewards(own, part.tally)
         if "discard" not in (design.missing, own.missing):

@@ -1,25 +1,18 @@
 """Recomputing a record's result from its settings and epochs alone."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass, replace
 from itertools import islice
 from typing import Any
 
-from stoprule.policies.certificate import (
-    CANCELLED,
-    DEADLINE_PASSED,
-    FADED,
-    RETIRED_IN_THE_WAY,
-    abandon,
-    answer_withdrawn,
-    budget_spent,
-    certify,
-)
+from stoprule.policies.certificate import EVIDENCE_FADED, Grounds
+from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.v1.record_pb2 import Record
@@ -53,22 +46,21 @@ def verify_record(record: Record) -> Result:
     except InvalidArgumentError as error:
         raise VerificationError(str(error)) from None
     monitor, closed = _fold(record, settings, policy)
-    recomputed = _conclude(stated, settings, policy, monitor, closed)
-    # The server adds assumptions and warnings on how it was used, which no epoch records.
-    given, own = stated.certificate, recomputed.certificate
-    assumptions, warnings = given.assumptions[: len(own.assumptions)], given.warnings[: len(own.warnings)]
-    trimmed = replace(given, assumptions=assumptions, warnings=warnings, warning_details=own.warning_details)
-    comparable = replace(stated, certificate=trimmed)
-    if differences := list(islice(_differences("result", comparable, recomputed), _MOST_DIFFERENCES)):
+    given = stated.certificate
+    found = [
+        list(islice(_compare(stated, end, settings), _MOST_DIFFERENCES))
+        for end in _ends(stated, monitor, closed, settings)
+    ]
+    if differences := min(found, key=len):
         raise VerificationError("; ".join(differences))
     messages = [detail.message for detail in given.warning_details]
     if messages and (len(messages) != len(given.warnings) or not all(map(str.startswith, given.warnings, messages))):
         raise VerificationError("result.certificate.warning_details are not those of its warnings")
-    if stated.pulls < (folded := int(monitor.totals.count.sum() + monitor.missing.sum())):
+    if stated.pulls < (folded := int(monitor.totals.count.sum() + monitor.main.missing.sum())):
         raise VerificationError(f"result.pulls is {stated.pulls:,}, but the epochs alone hold {folded:,}")
     verdict = policy.verdict() if stated.outcome is not Outcome.CANCELLED else None
-    says_faded = any(warning.startswith(FADED) for warning in given.warnings)
-    if verdict and settings.min_duration and policy.has_faded(verdict) and not says_faded:
+    says_faded = any(warning.startswith(EVIDENCE_FADED.message) for warning in given.warnings)
+    if verdict and settings.min_duration and verdict.faded and not says_faded:
         raise VerificationError("result.certificate.warnings does not say that the evidence faded, and it did")
     return stated
 
@@ -96,51 +88,70 @@ def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, 
     return monitor, closed
 
 
-def _conclude(stated: Result, settings: Settings, policy: Policy, monitor: Monitor, closed: Periods) -> Result:
+def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings) -> list[Result]:
+    """Every result that a server could have given after these epochs."""
+    policy, grounds = monitor.policy, Grounds.of(monitor.policy, monitor.totals, stated.pulls)
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
-    warnings = tuple(alarm.text for alarm in monitor.alarms())
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
-        result = certify(policy, verdict, monitor.totals, stated.pulls, mismatch=bool(warnings))
+        withheld = monitor.alarms() and policy.traits.heeds_mismatch(settings)
+        ends = [grounds.abandon(Reason.MISMATCH) if withheld else grounds.certify(verdict)]
         if verdict.arm is not None:  # No epoch shows that its arm was withdrawn, and withholding an answer is safe.
-            reason = answer_withdrawn(settings.arms[verdict.arm])
-            withheld = abandon(policy, Outcome.INCONCLUSIVE, reason, monitor.totals, stated.pulls)
-            result = withheld if withheld.certificate.claim == stated.certificate.claim else result
+            ends.append(grounds.abandon(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm]))
     elif stated.outcome in (Outcome.ARM, Outcome.NONE):
         raise VerificationError(f"result.outcome is '{stated.outcome}', but the epochs and settings certify nothing")
-    else:
-        reasons = _reasons(stated, settings, policy)
-        ends = [abandon(policy, stated.outcome, reason, monitor.totals, stated.pulls) for reason in reasons]
-        if not ends:
-            raise VerificationError("result.outcome is 'inconclusive', but no budget ran out and there is no deadline")
-        result = next((end for end in ends if end.certificate.claim == stated.certificate.claim), ends[0])
-    return replace(result, certificate=replace(result.certificate, warnings=warnings))
+    elif not (ends := [grounds.abandon(reason) for reason in _reasons(stated, settings, policy)]):
+        raise VerificationError("result.outcome is 'inconclusive', but no budget ran out and there is no deadline")
+    warnings = tuple(alarm.text for alarm in monitor.alarms())
+    return [replace(end, certificate=replace(end.certificate, warnings=warnings)) for end in ends]
 
 
-def _reasons(stated: Result, settings: Settings, policy: Policy) -> Iterator[str]:
+def _reasons(stated: Result, settings: Settings, policy: Policy) -> Iterator[Reason]:
     """What a server could have given as its reason to end with no answer."""
     if stated.outcome is Outcome.CANCELLED:
-        yield CANCELLED
+        yield Reason.CANCELLED
         return
     if settings.max_pulls and stated.pulls >= settings.max_pulls:
-        yield budget_spent(settings.max_pulls)
+        yield Reason.BUDGET
     if settings.deadline:
-        yield DEADLINE_PASSED
+        yield Reason.DEADLINE
     if not policy.reads_tapes:
-        yield RETIRED_IN_THE_WAY
+        yield Reason.RETIRED_IN_THE_WAY
 
 
-def _differences(path: str, stated: Any, recomputed: Any) -> Iterator[str]:
+def _compare(stated: Result, recomputed: Result, settings: Settings) -> Iterator[str]:
+    """The parts of the claim must agree, and so must its words, since those are what people read."""
+    given, own = stated.certificate, recomputed.certificate
+    # The server adds assumptions and warnings on how it was used, which no epoch records.
+    trimmed = replace(
+        given,
+        assumptions=given.assumptions[: len(own.assumptions)],
+        warnings=given.warnings[: len(own.warnings)],
+        warning_details=own.warning_details,
+        claim_parts=given.claim_parts or own.claim_parts,
+    )
+    # A stored certificate may spell an unusual name with Python's escapes.
+    escaped = {repr(name): quoted(name) for name in settings.arms if repr(name) != quoted(name)}
+    return _differences("result", replace(stated, certificate=trimmed), recomputed, escaped)
+
+
+def _differences(path: str, stated: Any, recomputed: Any, spellings: Mapping[str, str]) -> Iterator[str]:
     if is_dataclass(stated):
         for name, value in vars(stated).items():
-            yield from _differences(f"{path}.{name}", value, getattr(recomputed, name))
+            yield from _differences(f"{path}.{name}", value, getattr(recomputed, name), spellings)
     elif isinstance(stated, tuple):
         if len(stated) != len(recomputed):
             yield f"{path} has {len(stated):,} items, but recomputing gives {len(recomputed):,}"
-        for place, pair in enumerate(zip(stated, recomputed, strict=False)):
-            yield from _differences(f"{path}[{place}]", *pair)
-    elif not _agree(path, stated, recomputed):
+        for place, (one, other) in enumerate(zip(stated, recomputed, strict=False)):
+            yield from _differences(f"{path}[{place}]", one, other, spellings)
+    elif not _agree(path, stated, recomputed) and _respelled(stated, spellings) != recomputed:
         yield f"{path} is {_text(stated)}, but recomputing gives {_text(recomputed)}"
+
+
+def _respelled(value: Any, spellings: Mapping[str, str]) -> Any:
+    for old, new in spellings.items() if isinstance(value, str) else ():
+        value = value.replace(old, new)
+    return value
 
 
 def _agree(path: str, stated: Any, recomputed: Any) -> bool:

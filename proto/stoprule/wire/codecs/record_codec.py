@@ -9,8 +9,9 @@ import numpy as np
 from google.protobuf import json_format
 
 from stoprule.policies.core.details import NO_DETAIL, Detail
-from stoprule.policies.core.epochs import Epoch, Periods, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, Tally, TrackSums
 from stoprule.policies.core.pairs import Pairs
+from stoprule.policies.core.tracks import Track
 from stoprule.v1 import record_pb2
 from stoprule.wire.codecs.time_codec import timestamp_to_proto
 
@@ -32,8 +33,8 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
     for name, pairs in vars(epoch.detail).items():
         if pairs:
             getattr(message, name).CopyFrom(record_pb2.Pairs(**{key: own.tolist() for key, own in vars(pairs).items()}))
-    for name in epoch.metrics:
-        message.metrics[name].CopyFrom(epoch_to_proto(replace(epoch.of_metric(name), closes=None)))
+    for track in epoch.tracks:
+        message.metrics[track.metric or ""].CopyFrom(epoch_to_proto(replace(epoch.of(track), closes=None)))
     return message
 
 
@@ -52,13 +53,10 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
     further = {name: epoch_from_proto(part, arms) for name, part in sorted(message.metrics.items())}
     if any((part.shares != shares).any() for part in further.values()):
         raise ValueError("a metric has other shares than the epoch")
-    metrics = {name: (part.tally, part.missing) for name, part in further.items()}
+    tracks = {Track(name): TrackSums(part.tally, part.missing, part.detail) for name, part in further.items()}
     tally = Tally(count, mean, squares)
     detail = Detail(**{name: _pairs(getattr(message, name)) for name in vars(NO_DETAIL) if message.HasField(name)})  # type: ignore[arg-type]
-    details = {name: part.detail for name, part in further.items() if part.detail}
-    return Epoch(
-        shares, tally, missing, not message.cut_short, order, rewards, _closes(message), metrics, detail, details
-    )
+    return Epoch(shares, tally, missing, not message.cut_short, order, rewards, _closes(message), detail, tracks)
 
 
 def _pairs(message: record_pb2.Pairs) -> Pairs:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
-from stoprule.policies.design.metrics import Combine, Metric, Track, check_combine
+from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine
 from stoprule.policies.design.share_limits import Limits
 from stoprule.wire.types.presence import OMIT_DEFAULT
 
@@ -51,27 +51,28 @@ class Settings(Design):
     """The share of the units that enter."""
 
     @cached_property
-    def tracks(self) -> Mapping[str | None, Track]:
+    def rules(self) -> Mapping[str | None, MetricRules]:
         """The main reward under None, and then each further metric."""
         given: dict[str | None, Settings | Metric] = {None: self}
         given.update(self.metrics.items())
         return {
-            name: Track(own.reward, own.guardrail, own.combine, self.missing_of(name)) for name, own in given.items()
+            name: MetricRules(own.reward, own.guardrail, own.combine, self.missing_of(name))
+            for name, own in given.items()
         }
 
     @cached_property
     def deciding(self) -> tuple[str | None, ...]:
-        """The tracks that the answer rests on: the main reward, the guardrails, and the terms of any of them."""
+        """The metrics that the answer rests on: the main reward, the guardrails, and the terms of any of them."""
         tested = (None, *(name for name, metric in self.metrics.items() if metric.guardrail))
-        return tuple(dict.fromkeys((*tested, *(term for name in tested for term in self.tracks[name].reward.terms))))
+        return tuple(dict.fromkeys((*tested, *(term for name in tested for term in self.rules[name].reward.terms))))
 
     def reported(self, metrics: Iterable[str | None]) -> list[str | None]:
         """Those of them that callers send, which are all but the ratios."""
-        return [name for name in metrics if not self.tracks[name].reward.terms]
+        return [name for name in metrics if not self.rules[name].reward.terms]
 
     def witness(self, metric: str | None) -> str | None:
-        """The track whose value shows that a pull has been observed on a metric. For a ratio it is the denominator."""
-        return (metric, *self.tracks[metric].reward.terms)[-1]
+        """The metric whose value shows that a pull has been observed on a metric. For a ratio it is the denominator."""
+        return (metric, *self.rules[metric].reward.terms)[-1]
 
     @cached_property
     def measured(self) -> tuple[str, ...]:
@@ -86,7 +87,7 @@ class Settings(Design):
     def check_reported(self, metric: str | None, field: str = "metric") -> None:
         """Refuse a metric that takes no single values."""
         self.check_metric(metric, field)
-        if terms := self.tracks[metric].reward.terms:
+        if terms := self.rules[metric].reward.terms:
             what = "the main reward" if metric is None else repr(metric)
             raise InvalidArgumentError(field, f"{what} is a Ratio, so report {terms[0]!r} and {terms[1]!r} instead")
 
@@ -124,15 +125,15 @@ class Settings(Design):
             check_span("deadline", self.deadline)
 
     def _check_ratios(self) -> None:
-        for name, track in self.tracks.items():
-            for role, term in zip(("numerator", "denominator"), track.reward.terms, strict=False):
+        for name, rules in self.rules.items():
+            for role, term in zip(("numerator", "denominator"), rules.reward.terms, strict=False):
                 field = f"reward.{role}" if name is None else f"metrics[{name!r}].reward.{role}"
                 self.check_metric(term, field)
-                if (own := self.tracks[term]).reward.terms:
+                if (own := self.rules[term]).reward.terms:
                     raise InvalidArgumentError(field, f"{term!r} is a Ratio itself")
                 if own.missing == "worst":
                     raise InvalidArgumentError(field, f'a Ratio has no "worst" value; give {term!r} another `missing`')
-                if (own.missing == "discard") != (track.missing == "discard"):
+                if (own.missing == "discard") != (rules.missing == "discard"):
                     whose = "its other term" if name else "the experiment"
                     raise InvalidArgumentError(field, f'{term!r} and {whose} must both have "discard", or neither')
 

@@ -124,7 +124,7 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         metric_means=proposal.metric_means,
         correlation=proposal.correlation,
     )
-    truth = {name: proposal.of_metric(name).centres for name in (None, *design.guardrails)}
+    truth = {metric: proposal.of_metric(metric).centres for (metric, _), _ in design.questions}
     ends: list[Result] = list(
         track(runs, policy, proposal.runs, console=console, transient=True, disable=not console.is_interactive)
     )

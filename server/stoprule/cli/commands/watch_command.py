@@ -76,4 +76,4 @@ def _follow(client: Client, resume_token: str | None, json: bool) -> None:
             print_message(announcement_to_proto(announcement), one_line=True)
         else:
             result = announcement.result
-            out.line(f"{announcement.name}: {answers.ending(result)} {answers.certificate_of(result).claim}")
+            out.line(f"{announcement.name}: {answers.ending(result)} {result.certificate.claim}")

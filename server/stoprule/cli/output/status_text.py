@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from stoprule.cli.output.arms_table import show_arms
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
-from stoprule.policies.core.names import as_typed
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.views import answers, health, timing
@@ -64,11 +63,11 @@ def _show_details(warnings: list[WarningDetail], out: Printer) -> None:
 
 def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
     for warning in warnings:
-        out.line(f"Warning: {as_typed(warning)}", "yellow")
+        out.line(f"Warning: {warning}", "yellow")
 
 
 def _show_certificate(result: Result, out: Printer, everything: bool, advice: Recommendation) -> None:
-    certificate = answers.certificate_of(result)
+    certificate = result.certificate
     out.line()
     out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
     for sentence in answers.grounds(result):

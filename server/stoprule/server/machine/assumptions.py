@@ -6,8 +6,8 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.design.metrics import Combine
 from stoprule.policies.policy import Policy
+from stoprule.policies.wording.claims import listed
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.health.checks import first_few
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.steering.records import Steering
 from stoprule.wire.types.settings import Settings
@@ -32,24 +32,24 @@ def assumptions(context: Context, policy: Policy) -> Iterator[str]:
         yield "Whether and when a unit's exposure was reported is independent of both arm and outcome."
     if context.ledger.epochs.has_cohorts():
         yield "Each reported cohort was randomised with its weights, is closed, and shares no unit with another."
-        if context.identity.policy_class.states_cohort_timing:
+        if context.identity.traits.states_cohort_timing:
             yield "Whether and when a cohort was sent did not depend on its rewards."
-        if any(settings.tracks[name].reward.clip for name in settings.deciding):
+        if any(settings.rules[name].reward.clip for name in settings.deciding):
             yield "Each cohort's values were clipped before they were added up."
     yield from _of_time(context)
     yield from _of_steering(settings, context.progress.steering, policy)
 
 
 def _of_window(settings: Settings) -> Iterator[str]:
-    tracks = {name: settings.tracks[name] for name in settings.reported(settings.deciding)}
-    for name, track in tracks.items():
-        clipped = ", clipped to the range" if track.combine == Combine.SUM and track.reward.is_bounded else ""
-        made = f"is {_COMBINED[track.combine]} of those within {settings.window} of the pull{clipped}."
+    by_metric = {name: settings.rules[name] for name in settings.reported(settings.deciding)}
+    for name, rules in by_metric.items():
+        clipped = ", clipped to the range" if rules.combine == Combine.SUM and rules.reward.is_bounded else ""
+        made = f"is {_COMBINED[rules.combine]} of those within {settings.window} of the pull{clipped}."
         if name is None:
             yield f"A reward {made} One that did not say when it happened counts if it came before the pull expired."
         else:
             yield f"A value of {quoted(name)} {made}"
-    if any(not isinstance(track.missing, str) or track.combine != Combine.FIRST for track in tracks.values()):
+    if any(not isinstance(rules.missing, str) or rules.combine != Combine.FIRST for rules in by_metric.values()):
         yield "Every reward that happened within its window was reported before its pull expired."
 
 
@@ -75,13 +75,13 @@ def _of_time(context: Context) -> Iterator[str]:
 
 
 def _of_steering(settings: Settings, steering: Steering, policy: Policy) -> Iterator[str]:
-    if retired := [repr(settings.arms[arm]) for arm in steering.retired]:
-        yield f"The claim also covers the retired arms: {first_few(retired)}."
+    if retired := [quoted(settings.arms[arm]) for arm in steering.retired]:
+        yield f"The claim also covers the retired arms: {listed(retired)}."
         if policy.needs_whole_epochs:
             fate = "still counts" if settings.period else "is left out"
             yield f"An epoch that a retirement cut short {fate}. That epoch's rewards did not prompt it."
-    if withdrawn := [repr(settings.arms[arm]) for arm in steering.withdrawn]:
-        note = f"Retired at once: {first_few(withdrawn)}. Their pulls in the epochs then unfolded are left out."
+    if withdrawn := [quoted(settings.arms[arm]) for arm in steering.withdrawn]:
+        note = f"Retired at once: {listed(withdrawn)}. Their pulls in the epochs then unfolded are left out."
         # Against a bar, a bet on one arm is the same whatever became of another.
         matters = settings.goal.contest is Contest.FIELD or settings.period
         yield f"{note} The rewards of those epochs did not prompt the retirement." if matters else note

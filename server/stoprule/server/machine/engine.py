@@ -13,7 +13,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.aliases import Aliases
 from stoprule.server.machine.enrolment.exposures import Exposed, Exposures

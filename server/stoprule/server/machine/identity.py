@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Self
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.policy import Policy
-from stoprule.policies.registry import VERSIONS, create_policy
+from stoprule.policies.monitor import Monitor
+from stoprule.policies.policy import Policy, Traits
+from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.server.machine.pull_records import reward_column
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 from stoprule.wire.types.failures import FailedPreconditionError
@@ -64,18 +64,23 @@ class Identity:
     @cached_property
     def policy_class(self) -> type[Policy]:
         """For what is true of the policy whatever its state. One that this release lacks fails when that is loaded."""
-        return VERSIONS.get((self.settings.policy, self.policy_version), Policy)
+        return POLICIES.get(self.settings.policy, Policy)
+
+    @cached_property
+    def traits(self) -> Traits:
+        known = POLICIES.get(self.settings.policy)
+        return (known and known.traits_of(self.policy_version)) or Traits()
 
     @cached_property
     def columns(self) -> dict[str | None, str]:
         """Where a pull holds the main reward, which goes by None, and each further metric."""
-        return {name: reward_column(place) for place, name in enumerate(self.settings.tracks)}
+        return {name: reward_column(place) for place, name in enumerate(self.settings.rules)}
 
     @cached_property
     def baseline(self) -> float | None:
         """What a pull counts as until its main reward comes. None if early rewards are not followed."""
         settings = self.settings
-        if not settings.window or not self.policy_class.uses_early_rewards or self.places > MOST_EARLY_ARMS:
+        if not settings.window or not self.traits.uses_early_rewards or self.places > MOST_EARLY_ARMS:
             return None
         if settings.reward.terms:  # No main reward ever comes.
             return None
@@ -132,7 +137,7 @@ class Timetable:
         window = nanoseconds(settings.window)
         earliest = created + nanoseconds(settings.min_duration) if settings.min_duration else 0
         lease, grace, period = nanoseconds(settings.lease), nanoseconds(settings.grace), nanoseconds(settings.period)
-        stretch = nanoseconds(settings.min_duration) if identity.policy_class.folds_min_duration else 0
+        stretch = nanoseconds(settings.min_duration) if identity.traits.folds_min_duration else 0
         return cls(window, window + grace, earliest, deadline, lease, period, lease + grace, stretch)
 
 

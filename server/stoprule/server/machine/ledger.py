@@ -12,7 +12,7 @@ from msgspec import Struct
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.pull_records import PullRecords
 
 

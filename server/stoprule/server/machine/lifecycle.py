@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from stoprule.policies import certificate
+from stoprule.policies.certificate import Grounds
+from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.server.machine.assumptions import assumptions
 from stoprule.server.machine.context import Context
@@ -54,7 +55,7 @@ class Lifecycle:
             self.stop_measuring()
         elif not self.context.result or self.context.result.outcome is not Outcome.CANCELLED:
             self.context.check_running()
-            self._end_without_answer(Outcome.CANCELLED, certificate.CANCELLED)
+            self._end_without_answer(Reason.CANCELLED)
 
     def stop_measuring(self) -> None:
         self.folding.measure_lagging(everything=True)
@@ -69,33 +70,34 @@ class Lifecycle:
             if answered and progress.clock.may_answer(context.timetable, progress.epochs.folded, now):
                 self._end_with_answer()
             elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
-                self._end_without_answer(Outcome.INCONCLUSIVE, reason)
+                self._end_without_answer(reason)
         if progress.steering.measuring and not progress.epochs.open and self._reason_to_end(now):
             self.stop_measuring()
 
-    def _reason_to_end(self, now: int) -> str | None:
-        if (budget := self.context.settings.max_pulls) and not self.context.budget_left:
-            return certificate.budget_spent(budget)
+    def _reason_to_end(self, now: int) -> Reason | None:
+        if self.context.budget_left == 0:
+            return Reason.BUDGET
         if now >= self.context.timetable.deadline:
-            return certificate.DEADLINE_PASSED
-        return certificate.RETIRED_IN_THE_WAY if self.context.progress.standing.blocked else None
+            return Reason.DEADLINE
+        return Reason.RETIRED_IN_THE_WAY if self.context.progress.standing.blocked else None
 
     def _end_with_answer(self) -> None:
         settings, progress, policy = self.context.settings, self.context.progress, self.evidence.policy
         if not (verdict := policy.verdict()):
             return
         if verdict.arm in progress.steering.withdrawn:
-            reason = certificate.answer_withdrawn(settings.arms[verdict.arm or 0])
-            self._end_without_answer(Outcome.INCONCLUSIVE, reason)
+            self._end_without_answer(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm or 0])
             return
-        totals, withheld = self.evidence.monitor.totals, self.health.withholds_answer()
-        result = certificate.certify(policy, verdict, totals, progress.pulls.issued, mismatch=withheld)
-        faded = bool(settings.min_duration) and policy.has_faded(verdict)
+        grounds = self._grounds()
+        result = grounds.abandon(Reason.MISMATCH) if self.health.withholds_answer() else grounds.certify(verdict)
+        faded = bool(settings.min_duration) and verdict.faded
         self._finish(result, faded=faded, keep=settings.after_result == AfterResult.KEEP)
 
-    def _end_without_answer(self, outcome: Outcome, reason: str) -> None:
-        totals, pulls = self.evidence.monitor.totals, self.context.progress.pulls.issued
-        self._finish(certificate.abandon(self.evidence.policy, outcome, reason, totals, pulls))
+    def _end_without_answer(self, reason: Reason, subject: str | None = None) -> None:
+        self._finish(self._grounds().abandon(reason, subject))
+
+    def _grounds(self) -> Grounds:
+        return Grounds.of(self.evidence.policy, self.evidence.monitor.totals, self.context.progress.pulls.issued)
 
     def _finish(self, result: Result, *, faded: bool = False, keep: bool = False) -> None:
         """The certificate gains what the policy could not know: how the service was used."""

@@ -42,7 +42,7 @@ def post(database: Database, experiment: Experiment, event: Finished | Warned) -
 
 
 def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str]]:
-    certificate, settings = answers.certificate_of(result), status.settings
+    certificate, settings = result.certificate, status.settings
     lines = [f"{quoted(status.name)} has finished: {answers.ending(result)}", *answers.grounds(result)]
     lift = None
     if (arm := _featured(status, result)) and arm.lift:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stoprule.policies.core import codec
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.identity import Identity
 from stoprule.server.store.damage import readable
 from stoprule.server.store.database import Database, Row

@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from stoprule.policies.betting.v1.bar_tests import ABOVE, BarTests
-from stoprule.policies.betting.v1.normal_bets import SHORTEST_WARM_UP
-from stoprule.policies.betting.v1.stakes import log_average
+from stoprule.policies.betting.bets.stakes import log_average
+from stoprule.policies.betting.bets.variances import SHORTEST_WARM_UP
+from stoprule.policies.betting.tests.bar import BarTests
+from stoprule.policies.betting.tests.table import ABOVE
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Situation
 
@@ -34,9 +35,7 @@ LOOK_AHEAD = 1.2
 Further keeps more arms running, which pays if the answer is "none" and costs if one arm is plainly good."""
 
 
-def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats | None:
-    if tests.is_blocked(situation.retired):
-        return None
+def bar_shares(tests: BarTests, situation: Situation, length: int) -> Floats:
     active = tests.live & ~situation.retired
     return shares_by_promise(tests, partial(promise_of, tests), active, tests.control, situation, length)
 
@@ -50,7 +49,7 @@ def shares_by_promise(
     length: int,
     queue_nats: float = QUEUE_NATS,
 ) -> Floats:
-    rule, opened, at_once = tests.rule, tests.opened, 0 if control is None else OPENED_AT_ONCE
+    known, opened, at_once = tests.bets.known, tests.opened, 0 if control is None else OPENED_AT_ONCE
     waiting = active & ~opened & (situation.pending == 0)
     arms = np.flatnonzero(active & ~waiting)
     if len(queue := np.flatnonzero(waiting)):
@@ -61,8 +60,8 @@ def shares_by_promise(
 
     fading, horizon = FADE_POWER, float(length)
     if control is not None:
-        fading, horizon = FADE_POWER_WITH_CONTROL, length + LOOK_AHEAD * (rule.seen + situation.pending.sum())
-    size = rule.past.totals.count[arms] + IMAGINED_PULLS
+        fading, horizon = FADE_POWER_WITH_CONTROL, length + LOOK_AHEAD * (known.seen + situation.pending.sum())
+    size = known.past.totals.count[arms] + IMAGINED_PULLS
     width = size * np.exp(np.maximum((promise - promise.max()) / fading, -200))
     shares = np.zeros(len(opened))
     shares[arms] = _fill(width, size + situation.pending[arms], horizon)
@@ -79,19 +78,21 @@ def promise_of(tests: BarTests, arms: Ints, prior: Floats | None = None) -> Floa
     arm that is barely above the bar gives way to the search for a better one. The `prior` on the effects is by
     default the weights of their stakes.
     """
-    rule, wealths = tests.rule, tests.wealths
-    variance = rule.variance[arms[:1]] if tests.control is None else rule.variance[[tests.control]]
-    base = rule.centre[[tests.control or 0]]
-    [effects] = rule.grid.stakes(variance, 1 / np.sqrt(variance), base, rule.seen) * np.sqrt(variance)
+    known, wealths = tests.bets.known, tests.wealths
+    variance = known.variance[arms[:1]] if tests.control is None else known.variance[[tests.control]]
+    base = known.centre[[tests.control or 0]]
+    [effects] = tests.bets.grid.stakes(variance, 1 / np.sqrt(variance), base, known.seen) * np.sqrt(variance)
     speed = log_average(
-        wealths.parts[ABOVE, arms], (rule.grid.weights if prior is None else prior) * effects**EFFECT_POWER
+        wealths.parts[ABOVE, arms], (tests.bets.grid.weights if prior is None else prior) * effects**EFFECT_POWER
     )
 
     threshold, now = wealths.above_threshold[arms], wealths.now[ABOVE, arms]
-    threshold[np.isinf(threshold)] = -math.log(tests.levels[min(int(tests.opened.sum()), len(tests.levels) - 1)])
+    threshold[np.isinf(threshold)] = tests.next_threshold
     needed = np.log(np.maximum(threshold - now, 0) + 2)
     odds = math.log(GOOD_ODDS) - GOOD_ODDS_POWER * math.log(len(tests.levels)) + now
-    warming = np.log1p(rule.past.totals.count[arms] * ~rule.ready[arms] / SHORTEST_WARM_UP)  # Its wealth stands still.
+    warming = np.log1p(
+        known.past.totals.count[arms] * ~known.ready[arms] / SHORTEST_WARM_UP
+    )  # Its wealth stands still.
     return np.asarray(speed - np.logaddexp(0, odds + needed) - NEARNESS_POWER * needed - warming)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stoprule.policies.betting.v1.best_tests import BestTests
+from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Situation
 
@@ -19,27 +19,25 @@ EVENNESS = 0.4
 start is not left waiting. With many arms that would cost too much, so it fades."""
 
 
-def best_shares(tests: BestTests, situation: Situation) -> Floats | None:
-    ranking, rule, active = tests.ranking, tests.rule, ~situation.retired
+def best_shares(tests: FieldTests, situation: Situation) -> Floats:
+    ranking, known, active = tests.ranking, tests.bets.known, ~situation.retired
     leaders = tests.strongest(active)
     challengers = tests.challengers(leaders) & active
-    if not len(leaders) or not challengers.any(axis=1).all():
-        return None
     unsettled = challengers.any(axis=0)
-    if not rule.seen or not rule.ready[unsettled].any():
+    if not known.seen or not known.ready[unsettled].any():
         return np.asarray(unsettled / unsettled.sum())
 
     goal = tests.design.goal
-    tolerance = goal.tolerance * (np.abs(rule.centre[leaders, None]) if goal.relative else 1)
-    nats = challengers * np.minimum(tests.threshold - tests.wealths.now[tests.rows(leaders)], 4 * tests.threshold + 10)
+    tolerance = goal.tolerance * (np.abs(known.centre[leaders, None]) if goal.relative else 1)
+    nats = challengers * np.minimum(tests.threshold - tests.wealths.now[tests.seats(leaders)], 4 * tests.threshold + 10)
     standing = ranking.score[leaders] - MARKDOWN * (tolerance * nats).max(axis=1)
     draws = situation.rng.standard_normal((DRAWS, len(leaders))) * np.sqrt(1.5 * ranking.variance[leaders])
     chances = np.bincount((standing + draws).argmax(axis=1), minlength=len(leaders))
 
     # The tolerance counts twice, which evens the shares among arms that may be tied.
     gap = np.maximum(ranking.score[leaders, None] - ranking.score, 0) + 2 * tolerance
-    noise = rule.variance[leaders, None] + rule.variance
-    doubt = 1 / (1 / ranking.variance + situation.pending / rule.variance)
+    noise = known.variance[leaders, None] + known.variance
+    doubt = 1 / (1 / ranking.variance + situation.pending / known.variance)
     cost = noise / (gap * gap + doubt[leaders, None] + doubt)
     shares = challengers * (nats + 1) * np.maximum(cost, 1) ** (1 - EVENNESS * (4 / len(active)) ** 0.25)
     shares[np.arange(len(leaders)), leaders] = np.linalg.norm(shares, axis=1)

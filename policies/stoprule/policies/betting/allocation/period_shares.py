@@ -3,7 +3,10 @@
 import math
 from dataclasses import replace
 
-from stoprule.policies.betting.v2.evidence import PeriodTests, StandingBettor
+import numpy as np
+
+from stoprule.policies.betting.evidence import JointEvidence
+from stoprule.policies.betting.tests.pairs import PairTests
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Plan, Situation
 
@@ -13,23 +16,33 @@ FEWEST_EPOCHS = 14
 """In a period. Longer epochs would blur its days, whose means may differ, and shorter ones cost a fold each."""
 
 
-def period_shares(tests: PeriodTests, situation: Situation) -> Floats | None:
-    if tests.is_blocked(situation.retired):
-        return None
-    return even_shares(*tests.in_play(situation.retired))
+def period_shares(evidence: JointEvidence, situation: Situation) -> Floats:
+    """Only closed periods decide which arms are in play."""
+    active, leader, field = evidence.table.live & ~situation.retired, None, evidence.field
+    if isinstance(field, PairTests) and field.notes and field.notes.periods.any():
+        leader = _nearest_to_an_answer(field, active)
+        active = field.challengers(np.array([leader]))[0] & active
+    return _even_shares(active, leader, evidence.design.shared_control)
 
 
-def even_shares(arms: Bools, *bases: int | None) -> Floats:
+def fitted(evidence: JointEvidence, plan: Plan, situation: Situation) -> Plan:
+    """The plan, with a length that suits the period if there is one."""
+    design, main = evidence.design, evidence.main
+    if not design.period:
+        return plan
+    shortest = FEWEST_EXPECTED / max(plan.shares[plan.shares > 0].min(), design.least_share)
+    longest = (main.bets.known.seen + situation.pending.sum()) / (main.periods.count + 1) / FEWEST_EPOCHS
+    return replace(plan, length=min(situation.limit, int(max(shortest, min(plan.length, longest)))))
+
+
+def _nearest_to_an_answer(field: PairTests, active: Bools) -> int:
+    arms = np.flatnonzero(active)
+    wealths = np.where(np.eye(len(arms), dtype=bool), np.inf, field.wealths.now[np.ix_(arms, arms)])
+    return int(arms[np.argmax(wealths.min(axis=1))])
+
+
+def _even_shares(arms: Bools, *bases: int | None) -> Floats:
     """An arm that all the others are measured against gets the square root of their number."""
     shares: Floats = arms.astype(float)
     shares[[base for base in bases if base is not None]] = math.sqrt(max(1, arms.sum()))
     return shares / float(shares.sum())
-
-
-def fitted(policy: StandingBettor, plan: Plan, situation: Situation) -> Plan:
-    """The plan, with a length that suits the period if there is one."""
-    if not policy.design.period:
-        return plan
-    shortest = FEWEST_EXPECTED / max(plan.shares[plan.shares > 0].min(), policy.design.least_share)
-    longest = (policy.rule.seen + situation.pending.sum()) / (policy.periods.count + 1) / FEWEST_EPOCHS
-    return replace(plan, length=min(situation.limit, int(max(shortest, min(plan.length, longest)))))

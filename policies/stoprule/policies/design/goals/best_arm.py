@@ -7,13 +7,13 @@ from typing import final
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.question import Contest, Question
+from stoprule.policies.design.goals.base import BaseGoal, Contest
 from stoprule.policies.design.rewards import RewardModel
 
 
 @final
 @dataclass(frozen=True)
-class BestArm(Question):
+class BestArm(BaseGoal):
     """Find an arm that no other arm beats by more than `tolerance`.
 
     With `relative`, the tolerance is a fraction of the chosen arm's mean.

@@ -6,11 +6,11 @@ from typing import final
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
-from stoprule.policies.design.goals.question import Contest, Question
+from stoprule.policies.design.goals.base import BaseGoal, Contest
 from stoprule.policies.design.rewards import RewardModel
 
 
-class _AgainstControl(Question):
+class _AgainstControl(BaseGoal):
     control: str
     contest, threshold = Contest.BAR, None
 

@@ -6,13 +6,13 @@ from typing import final
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
-from stoprule.policies.design.goals.question import Contest, Question
+from stoprule.policies.design.goals.base import BaseGoal, Contest
 from stoprule.policies.design.rewards import RewardModel
 
 
 @final
 @dataclass(frozen=True)
-class AboveThreshold(Question):
+class AboveThreshold(BaseGoal):
     """Find an arm whose mean is above `threshold` (below it, with `minimize`).
 
     The answer "none" means that no arm passes the threshold by more than `tolerance`.

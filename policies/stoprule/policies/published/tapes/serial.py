@@ -8,19 +8,17 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from stoprule.policies.betting.v1 import claims
-from stoprule.policies.betting.v1.sample_ratio import SampleRatio
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
-from stoprule.policies.core.readings import Alarm
-from stoprule.policies.core.results import Evidence
+from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BestArm
 from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian, Tails
-from stoprule.policies.policy import Policy, Scope, Verdict
+from stoprule.policies.policy import Policy, Scope
 from stoprule.policies.published.tapes.lookahead import Forecast
 from stoprule.policies.published.tapes.sources import Partial, Source, Starved, Tapes
+from stoprule.policies.wording.assumptions import reward_assumptions
 
 State = TypeVar("State")
 
@@ -75,7 +73,7 @@ class Serial(Policy, Generic[State]):
         self.state = self.start()
 
     @classmethod
-    def create(cls, design: Design, seed: int) -> Self:
+    def create(cls, design: Design, seed: int, version: int) -> Self:
         return cls(design, seed)
 
     @abstractmethod
@@ -141,14 +139,8 @@ class Serial(Policy, Generic[State]):
         self.state, self.tapes = codec.decode(saved.state, type(self.state)), Tapes(saved.unread, saved.partial)
         self._counts, self._totals, self.origin, self._verdict = saved.counts, saved.totals, saved.origin, saved.verdict
 
-    def claim(self, arm: int | None) -> str:
-        return claims.claim(self.design, arm)
-
-    def new_alarm(self) -> Alarm:
-        return SampleRatio.start(len(self.design.arms))
-
     def assumptions(self) -> tuple[str, ...]:
-        return (*claims.reward_assumptions(self.design), "Means are steady.")
+        return (*reward_assumptions(self.design), "Means are steady.")
 
     def cautions(self) -> tuple[str, ...]:
         fewest, budget = self.fewest_pulls(), self.design.max_pulls
@@ -159,16 +151,15 @@ class Serial(Policy, Generic[State]):
 
     def passes(self, arm: int, statistic: float, threshold: float) -> Verdict:
         """The answer that this arm is above the threshold."""
-        return Verdict(arm, (Evidence(claims.no_better(self.design, arm, 0), float(statistic), float(threshold)),))
+        return Verdict(arm, (Rejection(float(statistic), float(threshold), Side.ABOVE, int(arm)),))
 
     def none_passes(self, tests: Iterable[tuple[int, float, float]]) -> Verdict:
         """The answer "none", from each arm with its statistic and threshold."""
-        return Verdict(None, tuple(Evidence(claims.better(self.design, a, 0), float(s), float(t)) for a, s, t in tests))
+        return Verdict(None, tuple(Rejection(float(s), float(t), Side.BELOW, int(a)) for a, s, t in tests))
 
     def wins(self, arm: int, tests: Iterable[tuple[int, float, float]]) -> Verdict:
         """The answer that this arm is the best, from each rival with its statistic and threshold."""
-        rivals = (Evidence(claims.best(self.design, a, arm), float(s), float(t)) for a, s, t in tests if a != arm)
-        return Verdict(arm, tuple(rivals))
+        return Verdict(arm, tuple(Rejection(float(s), float(t), Side.BEATEN, int(a)) for a, s, t in tests if a != arm))
 
     def outlasts(self, arm: int, shortfalls: dict[int, float]) -> Verdict:
         """The same for the last arm left, from how far below the cut each rival was when it was dropped."""

@@ -5,7 +5,6 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stoprule.policies.core.names import as_typed
 from stoprule.views import answers, arms, figures, health, recommendation, scorecard, timing
 
 _POLICY = (
@@ -48,6 +47,4 @@ _TEMPLATES.globals.update(
     recommendation=recommendation,
     some=figures.some,
 )
-_TEMPLATES.filters.update(
-    whole="{:,}".format, figure=figures.number, moment=figures.moment, percent=figures.share, as_typed=as_typed
-)
+_TEMPLATES.filters.update(whole="{:,}".format, figure=figures.number, moment=figures.moment, percent=figures.share)

@@ -35,7 +35,7 @@ def cohorts_a_period(settings: Settings, period: int, gap: int) -> int:
             f"is {timedelta(microseconds=gap // 1_000)} after the first cohort's, and cohorts of that length do not"
             f" make up a period of {settings.period}; they come in order and with no gap",
         )
-    if count == 1 and not all(settings.tracks[name].reward.is_bounded for name in settings.deciding):
+    if count == 1 and not all(settings.rules[name].reward.is_bounded for name in settings.deciding):
         raise InvalidArgumentError(
             "time", "is a whole period after the first cohort's; unbounded rewards need shorter cohorts, such as days"
         )

@@ -4,7 +4,9 @@ from functools import cached_property
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.readings import Standing
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.core.tracks import Track
+from stoprule.policies.estimation.estimator import Estimator
+from stoprule.policies.monitor import Measurement, Monitor
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.context import Context
 
@@ -12,7 +14,7 @@ from stoprule.server.machine.context import Context
 class Evidence:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._estimates: dict[Monitor, tuple[Floats, Floats | None]] = {}
+        self._estimates: dict[Estimator, tuple[Floats, Floats | None]] = {}
 
     @cached_property
     def monitor(self) -> Monitor:
@@ -23,21 +25,23 @@ class Evidence:
         return self.monitor.policy
 
     @property
-    def learner(self) -> Monitor:
-        """The monitor that the open epochs fold into. After a rollout it is a new one."""
+    def learner(self) -> Measurement:
+        """The one that the open epochs fold into. After a rollout it is a new one."""
         return self.monitor.afresh or self.monitor
 
-    def estimates(self, monitor: Monitor) -> tuple[Floats, Floats | None]:
-        """Those of the monitor, or of one of its parts."""
-        if monitor not in self._estimates:
-            self._estimates[monitor] = monitor.estimates()
-        return self._estimates[monitor]
+    def estimates(self, estimator: Estimator) -> tuple[Floats, Floats | None]:
+        if estimator not in self._estimates:
+            self._estimates[estimator] = estimator.estimates()
+        return self._estimates[estimator]
 
-    def failed_guardrails(self) -> dict[str | None, list[int]]:
-        """For each guardrail, by its metric, the arms that are certified to fail it."""
+    def standings(self, estimator: Estimator) -> list[Standing] | None:
+        return estimator.standings(joint=bool(self.monitor.guardrails))
+
+    def failed_guardrails(self) -> dict[Track, list[int]]:
+        """For each guardrail, the arms that are certified to fail it."""
         return {
-            name: [arm for arm, standing in enumerate(part.standings() or ()) if standing is Standing.FAILED]
-            for name, part in self.policy.guardrail_evidence().items()
+            track: [arm for arm, standing in enumerate(self.standings(part) or ()) if standing is Standing.FAILED]
+            for track, part in self.monitor.guardrails.items()
         }
 
     def unsafe_arms(self) -> list[int]:

@@ -41,7 +41,7 @@ class Folding:
             if (answered and progress.clock.may_answer(context.timetable, epochs.folded, now)) or context.must_yield():
                 break
         self.planner.forget_folded(since=first)
-        scores = np.where(monitor.totals.count > 0, context.settings.goal.sign * monitor.means(), -np.inf)
+        scores = np.where(monitor.totals.count > 0, context.settings.goal.sign * monitor.main.means(), -np.inf)
         scores[self.evidence.unsafe_arms()] = -np.inf
         self.evidence.save(leader=int(np.argmax(scores)))
 

@@ -7,7 +7,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Plan, Situation, Tally
 from stoprule.policies.design.share_limits import Limits
-from stoprule.policies.monitoring.maturity import Arrivals, at_equal_age, parts_passed
+from stoprule.policies.estimation.maturity import Arrivals, at_equal_age, parts_passed
 from stoprule.server.machine.context import DRAWING, PLANNING, Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.ledger import OpenEpoch

@@ -11,7 +11,8 @@ import numpy as np
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Epoch
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.monitor import Measurement
 from stoprule.policies.summaries import with_observed
 from stoprule.server.machine.pull_records import PullRecords, PullState
 from stoprule.wire.types.settings import Settings
@@ -27,11 +28,12 @@ class EpochPulls:
         """How many values of these metrics have yet to come."""
         return sum(int(np.count_nonzero(np.isnan(self.pulls[self.columns[name]]) & self._served())) for name in metrics)
 
-    def add_sums(self, epoch: Epoch, metrics: Iterable[str | None], learner: Monitor) -> Epoch:
+    def add_sums(self, epoch: Epoch, metrics: Iterable[str | None], learner: Measurement) -> Epoch:
         """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""
         for name in metrics:
-            if ratio := learner.ratio_of(name):  # A ratio's pulls are those that have both its terms.
-                above, below = (self._values(term)[0] for term in self.settings.tracks[name].reward.terms)
+            estimator = learner.on(Track(name))
+            if ratio := estimator.ratio:  # A ratio's pulls are those that have both its terms.
+                above, below = (self._values(term)[0] for term in self.settings.rules[name].reward.terms)
                 counted = self._served() & ~np.isnan(above + below)
                 arms = self.pulls["arm"][counted].astype(np.int64)
                 values, terms = ratio.of_pulls(arms, above[counted], below[counted])
@@ -40,17 +42,18 @@ class EpochPulls:
                 counted = self._served() & (is_worst | ~np.isnan(values))
                 arms, values, terms = self.pulls["arm"][counted].astype(np.int64), values[counted], None
             observed = Observed(arms, values, self.pulls["covariate"][counted])
-            epoch = with_observed(epoch, name, observed, learner.evidence_on(name), terms)
+            detail = replace(estimator.detail(observed), terms=terms)
+            epoch = with_observed(epoch, Track(name), observed, detail, tape=learner.reads_tapes)
         return epoch
 
     def _values(self, metric: str | None) -> tuple[Floats, bool]:
         """Each pull's value or NaN, and whether NaN counts as the worst value. Otherwise it is left out."""
-        track, values = self.settings.tracks[metric], self.pulls[self.columns[metric]]
+        rules, values = self.settings.rules[metric], self.pulls[self.columns[metric]]
         absent = self.pulls["state"] == PullState.EXPIRED if metric is None else np.isnan(values)
-        values = np.where(absent, np.nan if isinstance(track.missing, str | None) else track.missing, values)
-        is_worst = track.missing == "worst" or (track.missing is None and metric in self.settings.deciding)
+        values = np.where(absent, np.nan if isinstance(rules.missing, str | None) else rules.missing, values)
+        is_worst = rules.missing == "worst" or (rules.missing is None and metric in self.settings.deciding)
         # Only a sum of events, or a reward that the model clips, can leave the range.
-        return values.clip(track.reward.low, track.reward.high), is_worst
+        return values.clip(rules.reward.low, rules.reward.high), is_worst
 
     def _served(self) -> Bools:
         return np.asarray(self.pulls["state"] != PullState.RELEASED)
@@ -67,6 +70,6 @@ def without_withdrawn(epoch: Epoch, withdrawn: list[int], settings: Settings) ->
     kept = ~np.isin(np.arange(len(epoch.shares)), withdrawn)
     # An epoch that had no other arm is empty now, so any shares will do.
     shares = epoch.shares * kept if epoch.shares[kept].any() else epoch.shares
-    for name in (None, *epoch.metrics):
-        epoch = epoch.without(~kept, name)
+    for track in (MAIN, *epoch.tracks):
+        epoch = epoch.without(~kept, track)
     return replace(epoch, shares=shares if settings.period else shares / shares.sum())

@@ -1,6 +1,6 @@
 """How a warning is declared: one function holds its trigger, severity, words and remedy, and its decorator the rest."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Generic, ParamSpec, TypeAlias
 
 from stoprule.policies.core.warning_details import Severity, WarningDetail
@@ -9,7 +9,6 @@ P = ParamSpec("P")
 Found: TypeAlias = Iterable[tuple[Severity, str, str]]
 """What a check yields for each problem that it finds: the severity, the message and the remedy."""
 INFO, WARNING, CRITICAL = Severity.INFO, Severity.WARNING, Severity.CRITICAL
-_MOST_NAMED = 10
 
 
 class Checks(Generic[P]):
@@ -51,8 +50,3 @@ class Checks(Generic[P]):
 
 def critical_if(condition: bool) -> Severity:
     return CRITICAL if condition else WARNING
-
-
-def first_few(names: Sequence[str]) -> str:
-    listed = ", ".join(names[:_MOST_NAMED])
-    return f"{listed} and more" if len(names) > _MOST_NAMED else listed

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from stoprule.policies.checks import broken_arms
 from stoprule.policies.core.names import quoted
-from stoprule.policies.monitoring import broken_arms
+from stoprule.policies.wording.claims import listed
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found, first_few
+from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found
 from stoprule.server.machine.health.faults import FAULTS, SILENT_PULLS, counts_silence, no_main_reward
 from stoprule.server.machine.identity import DAY
 from stoprule.wire.types.replies import Wait, WaitReason
@@ -59,7 +60,7 @@ def _arm_looks_broken(context: Context, _: Moment) -> Found:
     if found := [quoted(arms[arm]) for arm, own in enumerate(early.suspicion) if own >= limit and arm not in retired]:
         how = "over twice" if context.settings.goal.minimize else "less than half"
         message = (
-            f"Looks broken so far: {first_few(found)}. At equal age, rewards come {how} as often as for the other arms."
+            f"Looks broken so far: {listed(found)}. At equal age, rewards come {how} as often as for the other arms."
             f" Chance alone ever raises this in at most {broken_arms.FALSE_ALARMS:.0%} of experiments."
         )
         remedy = "Check the arm, and retire it if it is broken. If its rewards only come later, the warning will end."
@@ -84,9 +85,8 @@ def _zero_weight(context: Context, _: Moment) -> Found:
     retired = {context.settings.arms[arm] for arm in context.progress.steering.retired}
     for arm, weight in (context.weights or {}).items():
         if not weight and arm not in retired and not context.floors.get(arm):
-            message = (
-                f"The weight of {arm!r} is 0. The claim covers that arm, so an answer may wait until it has traffic."
-            )
+            waits = "The claim covers that arm, so an answer may wait until it has traffic."
+            message = f"The weight of {quoted(arm)} is 0. {waits}"
             yield WARNING, message, "Give it a weight."
             return
 

@@ -3,7 +3,6 @@
 They run after every call, so each starts with one comparison.
 """
 
-from stoprule.policies.certificate import heeds_mismatch
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.health.checks import CRITICAL, WARNING, Checks, Found, critical_if
@@ -19,7 +18,7 @@ _MANY_CONFLICTS = 0.01
 
 
 def _mismatch_is_heeded(identity: Identity, progress: Progress) -> bool:
-    return bool(progress.warnings.alarms) and heeds_mismatch(identity.settings, identity.policy_version)
+    return bool(progress.warnings.alarms) and identity.traits.heeds_mismatch(identity.settings)
 
 
 @FAULTS.add("sample_ratio_mismatch", withholds=_mismatch_is_heeded)
@@ -32,7 +31,7 @@ def _mismatch(_: Identity, progress: Progress) -> Found:
 @FAULTS.add("late_rewards")
 def _late_rewards(identity: Identity, progress: Progress) -> Found:
     missed, settings = progress.rewards.missed, identity.settings
-    if missed and not all(settings.tracks[name].counts_worst for name in settings.deciding):
+    if missed and not all(settings.rules[name].counts_worst for name in settings.deciding):
         message = (
             f"Rewards that came after their pulls had expired: {missed:,}. If they happened within their windows,"
             " leaving them out biases the answer."
@@ -44,10 +43,10 @@ def _late_rewards(identity: Identity, progress: Progress) -> Found:
 def _refused_rewards(identity: Identity, progress: Progress) -> Found:
     if refused := progress.rewards.refused:
         settings = identity.settings
-        tracks = [settings.tracks[name] for name in settings.reported(settings.deciding)]
+        by_metric = [settings.rules[name] for name in settings.reported(settings.deciding)]
         message = f"Rewards of enrolled pulls that were refused for their value or their time: {refused:,}."
         # Otherwise its pull waits for a valid reward, or counts as the worst value, and the claim holds.
-        if biased := any(not track.counts_worst or track.combine != Combine.FIRST for track in tracks):
+        if biased := any(not rules.counts_worst or rules.combine != Combine.FIRST for rules in by_metric):
             message += " A pull that counts without its reward biases the answer."
         remedy = "Send them again, corrected, within their windows. To cap large values, use `Bounded(..., clip=True)`."
         yield critical_if(biased), message, remedy
@@ -74,11 +73,11 @@ def _no_rewards(identity: Identity, progress: Progress) -> Found:
     if not rewards.observations and counts_silence(settings, progress):
         yield CRITICAL, *no_main_reward(pulls.issued)
     for metric in settings.deciding[1:]:
-        if metric and not rewards.metric_observations.get(metric) and not settings.tracks[metric].reward.terms:
+        if metric and not rewards.metric_observations.get(metric) and not settings.rules[metric].reward.terms:
             due = pulls.issued - pulls.pending if settings.window else rewards.observations
             if due >= SILENT_PULLS or progress.standing.answered:
                 yield (
-                    critical_if(not isinstance(settings.tracks[metric].missing, str | None)),
+                    critical_if(not isinstance(settings.rules[metric].missing, str | None)),
                     f"No value of {quoted(metric)} has arrived for any of the {pulls.issued:,} pulls.",
                     "Check that its values are sent, with the metric's name.",
                 )

@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoprule.policies.certificate import FADED
+from stoprule.policies.checks.covariate_checks import covariate_warnings
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.monitoring.covariate_checks import covariate_warnings
-from stoprule.policies.monitoring.monitor import Monitor
+from stoprule.policies.monitor import Monitor
+from stoprule.policies.wording.claims import listed
 from stoprule.server.machine.epochs.evidence import Evidence
-from stoprule.server.machine.health.checks import CRITICAL, WARNING, Checks, Found, first_few
+from stoprule.server.machine.health.checks import WARNING, Checks, Found
 from stoprule.server.machine.steering.records import Steering
 
 FINDINGS = Checks[[Evidence, Steering]]()
-EVIDENCE_FADED = WarningDetail("evidence_faded", CRITICAL, FADED, "Test it again with a `period` before you act on it.")
 _ALIKE = 1_000
 """Fewer equal rewards than this are usual where purchases are rare."""
 
 
 def of_monitor(monitor: Monitor) -> Iterator[WarningDetail]:
-    """The warnings that `policies.monitoring` declares beside their checks."""
-    for name, part in ({None: monitor} | monitor.guardrails).items():
-        yield from part.ratio.warnings(name) if part.ratio else ()
+    """The warnings that `policies` declares beside their checks."""
+    for track, part in ({MAIN: monitor.main} | monitor.guardrails).items():
+        yield from part.ratio.warnings(track.metric) if part.ratio else ()
     yield from monitor.drift.warnings(monitor.policy.design) if monitor.drift else ()
     yield from covariate_warnings(monitor.covariate_uses())
 
@@ -38,7 +38,7 @@ def _slow_policy(evidence: Evidence, _: Steering) -> Found:
 def _worst_case_doubt(evidence: Evidence, _: Steering) -> Found:
     """Each test sees the missing rewards at their worst. If that moves a mean by half the tolerance, ties never end."""
     goal, reward, totals = evidence.policy.design.goal, evidence.policy.design.reward, evidence.monitor.totals
-    missing, counted = int(evidence.monitor.missing.sum()), int(totals.count.sum())
+    missing, counted = int(evidence.monitor.main.missing.sum()), int(totals.count.sum())
     if not missing or not reward.is_bounded:
         return
     share, tolerance = missing / (missing + counted), goal.tolerance
@@ -55,15 +55,15 @@ def _worst_case_doubt(evidence: Evidence, _: Steering) -> Found:
 
 @FINDINGS.add("constant_arm")
 def _constant_arm(evidence: Evidence, _: Steering) -> Found:
-    for metric, monitor in ({None: evidence.monitor} | evidence.monitor.guardrails).items():
-        design, totals = monitor.policy.design, monitor.totals
+    for (metric, _segment), part in ({MAIN: evidence.monitor.main} | evidence.monitor.guardrails).items():
+        design, totals = part.design, part.totals
         if design.reward.tails is not Tails.UNKNOWN:
             continue
         what = "rewards of" if metric is None else f"values of {quoted(metric)} in"
         flat = totals.squares <= 1e-12 * totals.count * totals.mean**2  # A cohort's sums carry rounding.
         for arm in np.flatnonzero(flat & (totals.count >= _ALIKE))[:1].tolist():
             message = (
-                f"All {totals.count[arm]:,} {what} {design.arms[arm]!r} are {totals.mean[arm]:g}."
+                f"All {totals.count[arm]:,} {what} {quoted(design.arms[arm])} are {totals.mean[arm]:g}."
                 " `Continuous` cannot judge an arm until its rewards vary, so an answer may never come."
             )
             remedy = "Check that its rewards arrive. If they do, start again with `Bounded(low, high, clip=True)`."
@@ -73,8 +73,8 @@ def _constant_arm(evidence: Evidence, _: Steering) -> Found:
 @FINDINGS.add("guardrail_failed", passing=True, urgent=True)
 def _guardrail_failed(evidence: Evidence, steering: Steering) -> Found:
     """A policy that chooses its own split stops serving such an arm by itself."""
-    for metric, arms in evidence.failed_guardrails().items() if evidence.policy.follows_weights else ():
+    for (metric, _), arms in evidence.failed_guardrails().items() if evidence.policy.follows_weights else ():
         if served := [quoted(evidence.policy.design.arms[arm]) for arm in arms if arm not in steering.retired]:
             what = "the main reward" if metric is None else quoted(metric)
-            message = f"Certified to fail the guardrail on {what}, and still served: {first_few(served)}."
+            message = f"Certified to fail the guardrail on {what}, and still served: {listed(served)}."
             yield WARNING, message, "Retire each such arm, at once if it does harm."

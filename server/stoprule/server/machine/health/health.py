@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from stoprule.policies.certificate import EVIDENCE_FADED
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.health.delays import DELAYS, Moment
 from stoprule.server.machine.health.faults import FAULTS
-from stoprule.server.machine.health.findings import EVIDENCE_FADED, FINDINGS, of_monitor
+from stoprule.server.machine.health.findings import FINDINGS, of_monitor
 from stoprule.wire.types.replies import Wait
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Plan, Tally
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.design.sums import CovariateSums, Sums, centred
@@ -75,8 +75,8 @@ class Cohorts:
         progress.pulls.add_cohort(units)
         progress.activity.note_pulls(now, progress.pulls.issued)
         progress.rewards.count(observed=units)
-        for name, (tally, _) in epoch.metrics.items():
-            progress.rewards.count_values(name, int(tally.count.sum()))
+        for name in cohort.metrics:
+            progress.rewards.count_values(name, int(epoch.of(Track(name)).tally.count.sum()))
         if (calendar := progress.clock.calendar) and calendar.count_cohort():  # A period's last closes it at once.
             self.timekeeper.queue_closing(calendar, 1)
         context.announce(Issued(units))
@@ -116,22 +116,22 @@ def _epoch(settings: Settings, cohort: Cohort, retired: list[int]) -> Epoch:
     shares, sums, metrics = settings.shares(cohort.weights, retired), cohort.sums, cohort.metrics
     for needed in settings.deciding[1:]:
         if needed not in metrics:
-            why = "has a guardrail" if settings.tracks[needed].guardrail else "is part of a Ratio"
+            why = "has a guardrail" if settings.rules[needed].guardrail else "is part of a Ratio"
             raise InvalidArgumentError("metrics", f"{needed!r} {why}, so every cohort needs its sums")
     for metric in metrics:
         settings.check_metric(metric, "metrics")
     epoch, given = Epoch.empty(shares), {None: sums} | dict(sorted(metrics.items()))
     fields = {name: "sums" if name is None else f"metrics[{name!r}]" for name in given}
-    for name in sorted(given, key=lambda name: bool(settings.tracks[name].reward.terms)):  # A ratio needs its terms.
-        if (model := settings.tracks[name].reward).terms:
+    for name in sorted(given, key=lambda name: bool(settings.rules[name].reward.terms)):  # A ratio needs its terms.
+        if (model := settings.rules[name].reward).terms:
             epoch = with_ratio_sums(settings, epoch, name, given[name], fields[name])
         else:
             tally = _tally(settings, model, shares, given[name], fields[name])
-            epoch = epoch.with_metric(name, tally, epoch.missing, NO_DETAIL)
+            epoch = epoch.with_sums(Track(name), tally, epoch.missing)
     if not (count := epoch.tally.count).any() and not settings.period:  # A period needs its days with no traffic too.
         raise InvalidArgumentError("sums", "hold no units")
-    for name, (own, _) in epoch.metrics.items():
-        if (track := settings.tracks[name]).guardrail and "discard" not in (track.missing, settings.missing):
+    for (name, _), (own, *_) in epoch.tracks.items():
+        if (rules := settings.rules[name]).guardrail and "discard" not in (rules.missing, settings.missing):
             for arm in np.flatnonzero(own.count != count):
                 problem = f"must be {count[arm]:,}, as for the main reward; count the units with no event too"
                 raise InvalidArgumentError(f"{fields[name]}[{settings.arms[arm]!r}].count", problem)

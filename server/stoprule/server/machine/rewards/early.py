@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stoprule.policies.checks import broken_arms
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.monitoring import broken_arms
-from stoprule.policies.monitoring.maturity import bands_of
+from stoprule.policies.estimation.maturity import bands_of
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.pull_records import PullRecords
@@ -33,7 +33,7 @@ class EarlyRewards:
         columns = (column[changed].tolist() for column in (pulls["arm"], bands, old - baseline, new - baseline))
         early.count_events(zip(*columns, strict=True))
         if settings.period or context.identity.policy_class.follows_weights:
-            quiet = low if settings.tracks[None].counts_worst else baseline
+            quiet = low if settings.rules[None].counts_worst else baseline
             self._bet(early, pulls, first * settings.goal.sign * (new - quiet))
 
     def _bet(self, early: Early, pulls: PullRecords, merits: Floats) -> None:

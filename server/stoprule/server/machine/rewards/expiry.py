@@ -44,7 +44,7 @@ class Expiry:
     def expire(self, ids: Sequence[int]) -> list[Fate]:
         """Close these pulls' windows now."""
         context, settings = self.context, self.context.settings
-        unbounded = not all(settings.tracks[name].reward.is_bounded for name in settings.deciding)
+        unbounded = not all(settings.rules[name].reward.is_bounded for name in settings.deciding)
         if settings.missing is None and (unbounded or context.identity.policy_class.reads_tapes):
             raise FailedPreconditionError(
                 "resolution: with no `missing` rule an expired pull counts as the worst value, and this reward model or"
@@ -52,8 +52,8 @@ class Expiry:
             )
         with context.ledger.pulls.editing(wanted := checked_ids(ids)) as pulls:
             fates, chosen = self.register.resolvable(pulls, wanted, PullState.EXPIRED)
-            for name, track in settings.tracks.items():
-                if track.counts_worst and track.combine != Combine.FIRST:  # More events could have come.
+            for name, rules in settings.rules.items():
+                if rules.counts_worst and rules.combine != Combine.FIRST:  # More events could have come.
                     pulls[context.identity.columns[name]][chosen] = np.nan
             self._close_windows(pulls, chosen)
         context.progress.rewards.count_unreported(by_hand=int(chosen.sum()))

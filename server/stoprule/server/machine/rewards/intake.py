@@ -54,7 +54,7 @@ class Intake:
         context.settings.check_reported(metric)
         ids = self.audience.counted_pull_ids([unit]) if unit else np.array([pull_id], dtype=np.int64)
         try:
-            context.settings.tracks[metric].event_model.check(reward)
+            context.settings.rules[metric].event_model.check(reward)
         except InvalidArgumentError:
             if not context.is_closed and len(context.ledger.pulls.find(ids)):
                 context.progress.rewards.count_outliers(refused=1)
@@ -125,13 +125,13 @@ class Intake:
     def _take_plainly(self, pull: PullRecords, rewards: Rewards, now: int) -> bool:
         """A short cut for the commonest call: the one reward that a pull waits for. False if this is another."""
         context, progress, record = self.context, self.context.progress, pull[0]
-        track = context.settings.tracks[None]
-        if context.settings.metrics or track.combine != Combine.FIRST or track.event_model is not track.reward:
+        rules = context.settings.rules[None]
+        if context.settings.metrics or rules.combine != Combine.FIRST or rules.event_model is not rules.reward:
             return False
         if context.is_closed or progress.steering.rollout or record["state"] != PullState.PENDING:
             return False
         reward = float(rewards.columns[None][0])
-        if record["issued"] <= context.overdue(now) or not track.reward.admits(reward):
+        if record["issued"] <= context.overdue(now) or not rules.reward.admits(reward):
             return False
         record["reward"], record["state"] = reward, PullState.REPORTED
         progress.settle(pull)

@@ -22,9 +22,9 @@ class RewardJudge:
 
     def __init__(self, context: Context, early: EarlyRewards, now: int, metric: str | None, *, by_unit: bool) -> None:
         self._context, self._settings, self._early, self._by_unit = context, context.settings, early, by_unit
-        self._metric, self._track, self._column = (
+        self._metric, self._rules, self._column = (
             metric,
-            self._settings.tracks[metric],
+            self._settings.rules[metric],
             context.identity.columns[metric],
         )
         self._window, self._now, self._overdue = context.timetable.window, now, context.overdue(now)
@@ -32,7 +32,7 @@ class RewardJudge:
 
     def take(self, pulls: PullRecords, ids: Ints, rewards: Floats, times: Ints) -> Ints:
         """The code of each reward's fate. `pulls` are those of the ids that exist. Times are in microseconds, or 0."""
-        valid = self._track.event_model.admits_each(rewards) & are_times(times)
+        valid = self._rules.event_model.admits_each(rewards) & are_times(times)
         self._clipped -= self._outside(pulls)
         if valid.all() and self._are_plain(pulls, ids, times):
             fates = self._take_all_plainly(pulls, rewards)
@@ -61,7 +61,7 @@ class RewardJudge:
 
     def _are_plain(self, pulls: PullRecords, ids: Ints, times: Ints) -> bool:
         """Whether this is the commonest batch: for each pull in order, the one value that it waits for."""
-        if not 0 < len(ids) == len(pulls) or self._track.combine != Combine.FIRST or self._context.is_closed:
+        if not 0 < len(ids) == len(pulls) or self._rules.combine != Combine.FIRST or self._context.is_closed:
             return False
         waiting = (pulls["id"] == ids) & np.isnan(pulls[self._column]) & (pulls["issued"] > self._overdue)
         return bool((waiting & self._awaited(pulls)).all()) and not times.any()
@@ -81,7 +81,7 @@ class RewardJudge:
         early, outside, overdue = self._untimely(theirs, happened)
         timely = ~(early | outside)
         counts = timely & awaited & ~overdue
-        if self._track.combine == Combine.FIRST:
+        if self._rules.combine == Combine.FIRST:
             # A resolved pull keeps its first late main reward, so that a repeat is known for one.
             kept = counts | (timely & ~awaited) if self._metric is None else counts.copy()
             known = self._keep_first(pulls, places, rewards, kept)
@@ -101,7 +101,7 @@ class RewardJudge:
             self._refused += int(np.count_nonzero(early))
         if (missed := timely & ~(counts | repeated)).any() and self._late_rewards_bias():
             missed &= theirs["state"] != PullState.RELEASED
-            self._missed += sum(reward != self._track.missing for reward in rewards[missed].tolist())
+            self._missed += sum(reward != self._rules.missing for reward in rewards[missed].tolist())
         return first_that_applies(
             len(places),
             Fate.LATE,
@@ -123,13 +123,13 @@ class RewardJudge:
 
     def _resolve(self, pulls: PullRecords, places: Ints) -> None:
         """Settle those of these pulls, which have just got a value, that now have all that they wait for."""
-        context, tracks = self._context, self._settings.tracks
-        needed = self._settings.reported(tracks if self._window else self._settings.deciding)
+        context, by_metric = self._context, self._settings.rules
+        needed = self._settings.reported(by_metric if self._window else self._settings.deciding)
         if self._metric not in needed:
             context.progress.epochs.count_awaited_values(counts_of(pulls["epoch"][places]))
             return
         for name in needed:
-            if tracks[name].combine != Combine.FIRST:
+            if by_metric[name].combine != Combine.FIRST:
                 return
             if name != self._metric:
                 places = places[~np.isnan(pulls[context.identity.columns[name]][places])]
@@ -137,12 +137,12 @@ class RewardJudge:
         context.progress.settle(pulls.take(places))
 
     def _late_rewards_bias(self) -> bool:
-        return self._metric in self._settings.deciding and not self._track.counts_worst
+        return self._metric in self._settings.deciding and not self._rules.counts_worst
 
     def _outside(self, pulls: PullRecords) -> int:
         """How many of the pulls have a reward that counts as an end of the range."""
-        model = self._track.reward
-        if self._track.event_model is model:
+        model = self._rules.reward
+        if self._rules.event_model is model:
             return 0
         values = pulls[self._column]
         counts = pulls["state"] <= PullState.REPORTED if self._metric is None else True
@@ -181,6 +181,6 @@ class RewardJudge:
         first = np.isnan(combined[places])
         first &= ~repeats(places, first)[0]
         combined[places[first]] = rewards[first]
-        _COMBINED[self._track.combine].at(combined, places[~first], rewards[~first])
+        _COMBINED[self._rules.combine].at(combined, places[~first], rewards[~first])
         pulls[self._column] = combined
         return int(np.count_nonzero(first))

@@ -6,7 +6,7 @@ from typing import Self
 from msgspec import Struct
 
 from stoprule.policies.core.epochs import Epoch
-from stoprule.policies.monitoring.maturity import BANDS
+from stoprule.policies.estimation.maturity import BANDS
 from stoprule.server.machine.pull_records import Counts
 
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.monitoring.monitor import Monitor
-from stoprule.policies.policy import Policy
+from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.estimation.estimator import Estimator
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.register import Register
 from stoprule.server.machine.epochs.evidence import Evidence
@@ -91,7 +91,7 @@ class Describer:
 
     def _main_arms(self) -> dict[str, Any]:
         """The arms on the main reward, with what the open windows add so far."""
-        progress, arms = self.context.progress, self._arms(self.evidence.monitor, tested=True)
+        progress, arms = self.context.progress, self._arms(self.evidence.monitor.main, tested=True)
         pace = progress.activity.pace
         if not progress.pulls.pending or not pace or not (early := self.planner.early_tally(wary=False)):
             return {"arms": arms}
@@ -104,17 +104,19 @@ class Describer:
     def _figures(self) -> dict[str, Any]:
         """Those of the further metrics, and of a guardrail on the main reward."""
         monitor, rewards = self.evidence.monitor, self.context.progress.rewards
-        rollout, parts = self.context.progress.steering.rollout, monitor.guardrails | dict(monitor.measured.items())
+        rollout, parts = self.context.progress.steering.rollout, monitor.guardrails | monitor.measured
         seen = rollout.observations if rollout else rewards.metric_observations
 
-        def figures(name: str | None, observed: int) -> MetricStatus:
-            arms = self._arms(parts[name], tested=name in monitor.guardrails)
-            return MetricStatus(observed, arms, _removed(parts[name].policy))
+        def figures(track: Track, observed: int) -> MetricStatus:
+            arms = self._arms(parts[track], tested=track in monitor.guardrails)
+            return MetricStatus(observed, arms, _removed(parts[track]))
 
         return {
-            "variance_removed": _removed(monitor.evidence_on(None)),
-            "metrics": {name: figures(name, self._observed(seen, name)) for name in self.context.settings.metrics},
-            "guardrail": figures(None, rewards.observations) if None in parts else None,
+            "variance_removed": _removed(monitor.on(MAIN)),
+            "metrics": {
+                name: figures(Track(name), self._observed(seen, name)) for name in self.context.settings.metrics
+            },
+            "guardrail": figures(MAIN, rewards.observations) if MAIN in parts else None,
         }
 
     def _observed(self, counts: dict[str, int], metric: str) -> int:
@@ -127,24 +129,22 @@ class Describer:
         if brief or not (afresh := self.evidence.monitor.afresh):
             return shown
 
-        def served(monitor: Monitor) -> tuple[ArmStatus, ...]:
-            return tuple(arm for arm in self._arms(monitor, tested=False) if arm.share)
+        def served(estimator: Estimator) -> tuple[ArmStatus, ...]:
+            return tuple(arm for arm in self._arms(estimator, tested=False) if arm.share)
 
         seen, before = self.context.progress.rewards.metric_observations, rollout.observations
         metrics = {
-            name: MetricStatus(
-                self._observed(seen, name) - self._observed(before, name), served(own), _removed(own.policy)
-            )
-            for name, own in afresh.measured.items()
+            name: MetricStatus(self._observed(seen, name) - self._observed(before, name), served(own), _removed(own))
+            for name, own in zip(self.context.settings.metrics, afresh.measured.values(), strict=True)
         }
-        return replace(shown, arms=served(afresh), metrics=metrics)
+        return replace(shown, arms=served(afresh.main), metrics=metrics)
 
-    def _arms(self, monitor: Monitor, *, tested: bool) -> tuple[ArmStatus, ...]:
-        """As one monitor has them. Only if they are `tested` against its bar does the status say how they stand."""
-        progress, control = self.context.progress, monitor.policy.design.control
-        count, raw = monitor.totals.count.tolist(), monitor.totals.mean.tolist()
-        (means, lifts), shares = self.evidence.estimates(monitor), self.planner.latest_shares.tolist()
-        retired, standings = set(progress.steering.retired), monitor.policy.standings() if tested else None
+    def _arms(self, estimator: Estimator, *, tested: bool) -> tuple[ArmStatus, ...]:
+        """As one estimator has them. Only if they are `tested` against its bar does the status say how they stand."""
+        progress, control = self.context.progress, estimator.design.control
+        count, raw = estimator.totals.count.tolist(), estimator.totals.mean.tolist()
+        (means, lifts), shares = self.evidence.estimates(estimator), self.planner.latest_shares.tolist()
+        retired, standings = set(progress.steering.retired), self.evidence.standings(estimator) if tested else None
         compared = lifts is not None and count[control or 0] > 0
         return tuple(
             ArmStatus(
@@ -162,8 +162,8 @@ class Describer:
         )
 
 
-def _removed(evidence: Policy) -> float | None:
-    return use.variance_removed if (use := evidence.covariate_use()) else None
+def _removed(estimator: Estimator) -> float | None:
+    return use.variance_removed if (use := estimator.covariate_use()) else None
 
 
 def _estimate(rows: Floats | None, arm: int) -> Estimate | None:

@@ -1,0 +1,1 @@
+"""How an epoch moves a wealth, for each kind of reward."""

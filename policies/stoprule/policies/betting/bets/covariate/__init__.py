@@ -1,0 +1,1 @@
+"""A covariate, which moves the centres of the bets pull by pull."""

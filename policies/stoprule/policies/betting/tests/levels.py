@@ -1,0 +1,83 @@
+"""How delta is split among the tests, so that the chance of a wrong answer stays within it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stoprule.policies.betting.versions import Version
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Contest
+
+FOR_ARMS = 2 / 3
+"""The part of delta for the "above" tests. They must share it, and the "below" tests need not share the rest.
+
+More finds an arm sooner, and "none" later.
+"""
+EARLY, EARLY_POWER = 0.65, 1.6
+"""This much of that part falls off, by this power, with the order in which arms are opened. The rest is even.
+
+More, or a higher power, is quicker when good arms are plentiful, and slower when the only one is opened late.
+"""
+
+
+@dataclass(frozen=True)
+class Levels:
+    above: Floats | float = 0
+    """Of each test that an arm passes a bar. An array has them in the order that the arms are opened."""
+    below: float = 0
+    """Of each test that it does not."""
+    beaten: float = 0
+    """Of each test that the answer holds off another arm."""
+
+
+def needs_pairs(design: Design) -> bool:
+    """Whether only the best arm's own bets may count against another. Any rival's may, if means are steady and safe."""
+    return bool(design.period or design.guardrails)
+
+
+def levels_of(design: Design, version: Version) -> Levels:
+    has_centres = design.guardrails or (design.reward.is_bounded and design.goal.threshold is None)
+    delta = design.delta * (1 - version.for_centres) if has_centres else design.delta
+    if design.guardrails:
+        return joint_levels(design, delta)
+    match design.goal.contest:
+        case Contest.BAR:
+            return Levels(*split_delta(delta, _candidates(design)))
+        case Contest.FIELD:
+            return Levels(beaten=delta / (len(design.arms) - 1) if needs_pairs(design) else delta)
+
+
+def joint_levels(design: Design, delta: float) -> Levels:
+    """With guardrails. A wrong arm needs one particular null rejected, so no test of it pays for the number of bars.
+
+    A good arm can be put out by any of them, so those tests share their level.
+    """
+    candidates, guardrails = _candidates(design), len(design.guardrails)
+    match design.goal.contest:
+        case Contest.BAR:
+            above, below = split_delta(delta, candidates)
+            # Evenly, any K - 1 of the levels add up to less than the largest K - 1 of the uneven ones.
+            return Levels(float(above.mean()), below / (guardrails + 1))
+        case Contest.FIELD:
+            return Levels(delta / 3 / candidates, delta / 3 / guardrails, delta / 3 / (candidates - 1))
+
+
+def split_delta(delta: float, candidates: int) -> tuple[Floats, float]:
+    """The levels of the "above" tests, in the order that their arms are opened, and that of every "below" test.
+
+    If no arm is good, only "above" tests can err, and all their levels add up to at most delta. If one is, the
+    others' add up to at most FOR_ARMS of it, and "none" needs that one arm's "below" test to err, which has the rest.
+    Arms that are opened early get more: when good arms are plentiful, the late ones are never needed.
+    """
+    if candidates == 1:
+        return np.array([delta]), delta
+    early = (np.arange(candidates) + 5.0) ** -EARLY_POWER
+    shares = EARLY * early / early.sum() + (1 - EARLY) / candidates
+    for_arms = min(FOR_ARMS, 1 - shares[-1])
+    return delta * for_arms * shares / (1 - shares[-1]), delta * (1 - for_arms)
+
+
+def _candidates(design: Design) -> int:
+    """Vacant places count, since each has its level from the start."""
+    return len(design.arms) - (design.control is not None)

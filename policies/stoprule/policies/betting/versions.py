@@ -1,0 +1,79 @@
+"""The versions of the evidence. Each is a row that says which parts it has, and their constants.
+
+Running experiments go on under their version and exports are verified against it, so a released row never changes.
+Neither does a constant that the rows share, which stands beside its formula until some version needs another value.
+"""
+
+from dataclasses import dataclass
+
+from stoprule.policies.policy import Scope, Traits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    number: int
+    traits: Traits
+
+    covariates: bool
+    """Whether a covariate moves the centres of its bets."""
+    boldness: float | None
+    """Stakes on bounded rewards grow by this power of how steady they are, as the cap makes even a large effect slow
+    to prove. More puts more of the wealth at the cap, and finds a tiny effect later. None ignores their steadiness."""
+    stray: float | None
+    """A centre is in doubt beyond this many standard errors from an epoch's own mean. Fewer let the counts matter
+    less, and cost pulls on steady traffic. None never doubts a centre."""
+    for_centres: float
+    """The part of delta for a first cohort's centres. More narrows them a little, and costs every experiment pulls.
+    With 0, a first cohort is an epoch like any other."""
+    search_weights: bool
+    """Whether a search of many arms against a threshold moves wealth from tiny effects to large ones."""
+
+    leeway: float | None
+    """An answer that needs several rejections at once keeps each until its log-wealth has lost this part of the
+    threshold. With 0, ties take 5% to 7% more pulls, since some wealth has always just dipped. More lets evidence fade
+    further. With None, every rejection is permanent."""
+    accusers: bool
+    """Whether the best arm must itself have beaten each other arm, or else that arm's accuser."""
+
+    brisk_search: bool
+    """Whether `auto` uses very short epochs while the usual arm is plainly below a threshold."""
+
+
+_ROWS = (
+    Version(
+        number=1,
+        traits=Traits(),
+        covariates=False,
+        boldness=None,
+        stray=None,
+        for_centres=0,
+        search_weights=False,
+        leeway=None,
+        accusers=False,
+        brisk_search=False,
+    ),
+    Version(
+        number=2,
+        traits=Traits(
+            Scope(period=True, metrics=True, added_arms=True),
+            joint_alarm=True,
+            withholds_on_mismatch=True,
+            uses_early_rewards=True,
+            folds_min_duration=True,
+            states_cohort_timing=True,
+        ),
+        covariates=True,
+        boldness=0.2,
+        stray=3.0,
+        for_centres=0.01,
+        search_weights=True,
+        leeway=0.75,
+        accusers=True,
+        brisk_search=True,
+    ),
+)
+VERSIONS = {row.number: row for row in _ROWS}
+LATEST = _ROWS[-1]
+"""New experiments get it."""
+GAUGE = VERSIONS[2]
+"""The evidence that only measures: of a metric with no guardrail, and of a rollout. It is stored with no number."""

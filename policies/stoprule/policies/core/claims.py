@@ -1,0 +1,58 @@
+"""The parts of a claim. With the settings and the result's arm, they say all that its sentence says."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why nothing is certified."""
+
+    CANCELLED = "cancelled"
+    DEADLINE = "deadline"
+    BUDGET = "budget"
+    RETIRED_IN_THE_WAY = "retired_in_the_way"
+    ANSWER_WITHDRAWN = "answer_withdrawn"
+    MISMATCH = "sample_ratio_mismatch"
+    NEGATIVE_MEAN = "negative_mean"
+    NEGATIVE_GUARDRAIL = "negative_guardrail"
+    LOG_ENDED = "log_ended"
+    ONE_COHORT = "one_cohort"
+    NO_WHOLE_PERIOD = "no_whole_period"
+    NO_TIMES = "no_times"
+    FADED = "faded"
+    CONSTANT_ARM = "constant_arm"
+    MISSING_VARIANCE = "missing_variance"
+    NO_VARIANCES = "no_variances"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The arms whose tests of one question cover fewer than all the periods, and how many each covers."""
+
+    arms: tuple[str, ...]
+    periods: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The question that put an arm out."""
+
+    arm: str
+    metric: str | None = None
+    """None is the main reward."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    periods: int = 0
+    """How many whole periods it is the average of, if the experiment has a period."""
+    start_time: datetime | None = None
+    end_time: datetime | None = None
+    shorter: tuple[Coverage, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    """With guardrails and the answer "none"."""
+    reason: str | None = None
+    """A `Reason`, if nothing is certified."""
+    subject: str | None = None
+    """The arm or the metric that the reason is about."""

@@ -1,0 +1,173 @@
+"""Questions, claims and nulls in plain words."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from stoprule.policies.core.claims import Claim, Reason
+from stoprule.policies.core.names import quoted
+from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.verdicts import Rejection, Side
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.goals import Contest
+
+_MOST_NAMED = 10
+_LOG_ENDED = "the log ends before the evidence is enough"
+_REASONS: dict[str, str] = {
+    Reason.CANCELLED: "the experiment was cancelled",
+    Reason.DEADLINE: "the deadline passed",
+    Reason.BUDGET: "the budget of {budget:,} pulls ran out",
+    Reason.RETIRED_IN_THE_WAY: "only retired arms stand in the way of an answer",
+    Reason.ANSWER_WITHDRAWN: "the evidence points to {subject}, which was retired at once and so cannot be the answer",
+    Reason.MISMATCH: (
+        "the arms' counts do not fit their weights (a sample-ratio mismatch), so the evidence may be biased"
+    ),
+    Reason.NEGATIVE_MEAN: "a relative goal needs positive means, and that of {subject} is negative",
+    Reason.NEGATIVE_GUARDRAIL: "a relative guardrail needs positive means, and the control's is negative on {subject}",
+    Reason.LOG_ENDED: _LOG_ENDED,
+    Reason.ONE_COHORT: (
+        f"{_LOG_ENDED}, and one period may only show the variances; --cumulative judges it as a snapshot"
+    ),
+    Reason.NO_WHOLE_PERIOD: "the log holds no whole period",
+    Reason.NO_TIMES: "a period needs each pull's time of assignment",
+    Reason.FADED: "the effect faded, so the answer does not stand at the log's end",
+    Reason.CONSTANT_ARM: "an arm's rewards never vary, so their variance is unknown",
+    Reason.MISSING_VARIANCE: "a variance is missing",
+    Reason.NO_VARIANCES: "every snapshot lacks a variance",
+}
+
+
+def question(design: Design) -> str:
+    goal, (above, _, highest) = design.goal, _directions(design)
+    match goal.contest:
+        case Contest.BAR:
+            return f"Is any arm's mean {above} {_bar(design, goal.margin)}?"
+        case Contest.FIELD:
+            within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+            return f"Which arm has the {highest} mean{within}?"
+
+
+def claim(design: Design, arm: int | None, parts: Claim) -> str:
+    """What the answer `arm`, or None for "none", asserts."""
+    first, *rest = _joint_claim(design, arm, parts) if design.guardrails else [_plain_claim(design, arm)]
+    if design.period:
+        first = f"{first.removesuffix('.')}, on average over {_periods(parts)}."
+    for coverage in parts.shorter:
+        arms = [f"{quoted(name)} {count:,}" for name, count in zip(coverage.arms, coverage.periods, strict=True)]
+        rest.append(
+            "A test covers only the periods in which its arms had traffic throughout."
+            f" Of the {parts.periods:,}, those of these arms cover fewer: {listed(arms)}."
+        )
+    return " ".join([first, *rest])
+
+
+def no_claim(design: Design, parts: Claim, pulls: int) -> str:
+    """Why nothing is certified after so many pulls."""
+    reason = _REASONS[parts.reason or ""].format(subject=_metric(parts.subject), budget=design.max_pulls or pulls)
+    return f"Nothing is certified: {reason}."
+
+
+def null(design: Design, test: Rejection, answer: int | None) -> str:
+    """The hypothesis that the test has rejected."""
+    track, own = design.questions[test.question]
+    goal, (above, below, highest) = own.goal, _directions(own)
+    mean = _mean(own, test.arm)
+    match test.side:
+        case Side.ABOVE:
+            words = f"{mean} is at or {below} {_bar(own, goal.margin)}"
+        case Side.BELOW:
+            words = f"{mean} is at or {above} {_bar(own, goal.margin + goal.tolerance)}"
+        case Side.BEATEN:
+            rival = quoted(own.arms[answer or 0])
+            by = f" by {_amount(own, goal.tolerance)} or more" if goal.tolerance else ""
+            if design.guardrails:
+                words = f"{mean} is at or {above} that of {rival}{by}"
+            else:
+                words = f"{quoted(own.arms[test.arm])} has the {highest} mean" + (
+                    f", and beats {rival}{by}" if by else ""
+                )
+    return on_track(track, f"{words}, on average." if design.period and not design.guardrails else f"{words}.")
+
+
+def on_track(track: Track, sentence: str) -> str:
+    """A sentence about the main reward, made to speak of any track."""
+    return sentence if track == MAIN else f"On {_metric(track.metric)}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def listed(items: Sequence[str]) -> str:
+    shown = ", ".join(items[:_MOST_NAMED])
+    return f"{shown} and more" if len(items) > _MOST_NAMED else shown
+
+
+def number(value: float) -> str:
+    return f"{value + 0.0:.14g}"
+
+
+def _plain_claim(design: Design, arm: int | None) -> str:
+    goal, (above, _, highest) = design.goal, _directions(design)
+    if arm is None:
+        other = "" if goal.threshold is not None else "other "
+        return f"No {other}arm's mean is {above} {_bar(design, goal.margin + goal.tolerance)}."
+    name = quoted(design.arms[arm])
+    match goal.contest:
+        case Contest.BAR:
+            return f"{_mean(design, arm)} is {above} {_bar(design, goal.margin)}."
+        case Contest.FIELD if goal.tolerance:
+            return f"No arm's mean is {above} that of {name} by more than {_amount(design, goal.tolerance)}."
+        case Contest.FIELD:
+            return f"{name} has the {highest} mean."
+
+
+def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]:
+    """With guardrails. The first sentence is about the goal."""
+    goal = design.goal
+    if arm is None:
+        tests = "the goal and every guardrail" if goal.contest is Contest.BAR else "every guardrail"
+        yield f"No {'' if design.control is None else 'other '}arm clears {tests} by more than the tolerance."
+        yield f"Put out: {listed([f'{quoted(each.arm)} by {_metric(each.metric)}' for each in parts.failures])}."
+        return
+    if goal.contest is Contest.FIELD:
+        by = f" by more than {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+        beyond = f"{_directions(design)[0]} that of {quoted(design.arms[arm])}{by}"
+        yield f"No arm that clears every guardrail by its tolerance has a mean {beyond}."
+    else:
+        yield _plain_claim(design, arm)
+    for track, own in design.guardrails.items():
+        if own.control != arm:
+            yield on_track(track, _plain_claim(own, arm))
+
+
+def _periods(parts: Claim) -> str:
+    covered = "the whole period" if parts.periods == 1 else f"the {parts.periods:,} whole periods"
+    if parts.start_time and parts.end_time:
+        return f"{covered} from {_date(parts.start_time)} to {_date(parts.end_time)} UTC"
+    return covered
+
+
+def _directions(design: Design) -> tuple[str, str, str]:
+    """The words for better, for worse and for the best."""
+    return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
+
+
+def _bar(design: Design, margin: float) -> str:
+    goal = design.goal
+    shift = -margin if goal.minimize else margin
+    if goal.threshold is not None:
+        return number(goal.threshold + shift)
+    control = f"that of {quoted(design.arms[design.control or 0])}"
+    return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift))}" if shift else control
+
+
+def _mean(design: Design, arm: int) -> str:
+    return f"The mean of {quoted(design.arms[arm])}"
+
+
+def _amount(design: Design, amount: float) -> str:
+    return f"{number(100 * amount)}%" if design.goal.relative else number(amount)
+
+
+def _metric(name: str | None) -> str:
+    return "the main reward" if name is None else quoted(name)
+
+
+def _date(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00")
