@@ -4,7 +4,7 @@ Running experiments go on under their version and exports are verified against i
 Neither does a constant that the rows share, which stands beside its formula until some version needs another value.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stoprule.policies.policy import Scope, Traits
 
@@ -39,41 +39,44 @@ class Version:
     """Whether `auto` uses very short epochs while the usual arm is plainly below a threshold."""
 
 
-_ROWS = (
-    Version(
-        number=1,
-        traits=Traits(),
-        covariates=False,
-        boldness=None,
-        stray=None,
-        for_centres=0,
-        search_weights=False,
-        leeway=None,
-        accusers=False,
-        brisk_search=False,
-    ),
-    Version(
-        number=2,
-        traits=Traits(
-            Scope(period=True, metrics=True, added_arms=True),
-            joint_alarm=True,
-            withholds_on_mismatch=True,
-            uses_early_rewards=True,
-            folds_min_duration=True,
-            states_cohort_timing=True,
-        ),
-        covariates=True,
-        boldness=0.2,
-        stray=3.0,
-        for_centres=0.01,
-        search_weights=True,
-        leeway=0.75,
-        accusers=True,
-        brisk_search=True,
-    ),
+_FIRST = Version(
+    number=1,
+    traits=Traits(),
+    covariates=False,
+    boldness=None,
+    stray=None,
+    for_centres=0,
+    search_weights=False,
+    leeway=None,
+    accusers=False,
+    brisk_search=False,
 )
-VERSIONS = {row.number: row for row in _ROWS}
-LATEST = _ROWS[-1]
+_SECOND = Version(
+    number=2,
+    traits=Traits(
+        Scope(period=True, metrics=True, added_arms=True),
+        joint_alarm=True,
+        withholds_on_mismatch=True,
+        uses_early_rewards=True,
+        folds_min_duration=True,
+        states_cohort_timing=True,
+    ),
+    covariates=True,
+    boldness=0.2,
+    stray=3.0,
+    for_centres=0.01,
+    search_weights=True,
+    leeway=0.75,
+    accusers=True,
+    brisk_search=True,
+)
+_THIRD = replace(
+    _SECOND,
+    number=3,
+    traits=replace(_SECOND.traits),
+)
+VERSIONS = {row.number: row for row in (_FIRST, _SECOND, _THIRD)}
+LATEST = VERSIONS[max(VERSIONS)]
 """New experiments get it."""
-GAUGE = VERSIONS[2]
+GAUGE = _SECOND
 """The evidence that only measures: of a metric with no guardrail, and of a rollout. It is stored with no number."""
