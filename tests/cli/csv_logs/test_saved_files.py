@@ -34,10 +34,7 @@ SAVED = {
     "thousands": lambda text: re.sub(r",(\d)(\d{3}),", r',"\1,\2",', text),
     "reversed rows": lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
     "days first": dated(r"\3.\2.\1"),
-    "months first": dated(r"\2/\3/\1 1:05 PM"),
-    "labelled days": lambda text: (
-        text.replace("2026-01-30", "Day 9").replace("2026-01-", "Day ").replace("2026-02-0", "day 10")
-    ),
+    "months first": dated(r"\2/\3/\1 12:00 AM"),
 }
 
 
@@ -100,6 +97,12 @@ def test_numbers_as_they_are_typed(cell, mark, value):
 )
 def test_a_bad_or_ambiguous_file_is_refused_with_its_line_and_cause(analyze, content, flags, message):
     assert message in analyze.error(content, f"--weights even {flags}")
+
+
+def test_labelled_days_are_ordered_by_their_numbers(analyze):
+    log = CLEAN.replace("2026-01-30", "Day 9").replace("2026-01-31", "Day 10").replace("2026-02-01", "day 11")
+    clean, labelled = analyze(CLEAN, FLAGS), analyze(log, FLAGS)
+    assert labelled["certificate"]["evidence"] == clean["certificate"]["evidence"]
 
 
 def test_flags_settle_what_is_ambiguous(analyze):

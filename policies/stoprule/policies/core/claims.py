@@ -20,6 +20,7 @@ class Reason(StrEnum):
     ONE_COHORT = "one_cohort"
     NO_WHOLE_PERIOD = "no_whole_period"
     NO_TIMES = "no_times"
+    SPLIT_CHANGED = "split_changed"
     FADED = "faded"
     CONSTANT_ARM = "constant_arm"
     MISSING_VARIANCE = "missing_variance"

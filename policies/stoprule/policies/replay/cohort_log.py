@@ -9,7 +9,7 @@ from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.replay.findings import Cohort, Ends, Finding, Stop
+from stoprule.policies.replay.findings import Calendar, Cohort, Finding, Stop
 from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
 from stoprule.policies.replay.replayer import Replay
 from stoprule.policies.replay.split_checks import steady_stretch
@@ -21,7 +21,7 @@ _FIRST_PART, _GROWTH = 25, 2
 _CLOSED = "Each period holds other users, and their rewards are final."
 
 
-def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, ends: Ends | None = None) -> Finding:
+def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, calendar: Calendar | None = None) -> Finding:
     """Fold the cohorts in order, up to the first whose variance is missing or whose split is another."""
     rng, judgement, reason = np.random.default_rng(seed), Judgement(design), Reason.LOG_ENDED
     usable = steady_stretch(design, np.array([cohort.tally.count for cohort in cohorts]))
@@ -32,9 +32,10 @@ def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, ends: E
         usable, reason = min(usable, missing[0]), Reason.MISSING_VARIANCE
         problem = f"A variance is missing in {len(missing)} of {len(cohorts)} periods. The log is used up to the first."
         judgement.warnings.append(missing_variance(problem))
-    elif len(cohorts) == 1 and design.reward.tails is Tails.UNKNOWN:
+    elif len(cohorts) == 1 and not calendar and design.reward.tails is Tails.UNKNOWN:
         reason = Reason.ONE_COHORT
-    if ends is not None and (closed := max((rank + 1 for rank in ends if rank < usable), default=0)) < usable:
+    ends = calendar.reads(usable) if calendar else {}
+    if calendar and (closed := max(ends, default=-1) + 1) < usable:
         judgement.leave_out("rows", cohorts[closed].time, split_changed=False)
         usable, reason = closed, reason if closed else Reason.NO_WHOLE_PERIOD
 
@@ -45,7 +46,7 @@ def replay_cohorts(design: Design, cohorts: Sequence[Cohort], seed: int, ends: E
         if cohort.tally.count.any():
             for part in _parts(design, cohort, replay, rng) if binary else [cohort]:
                 replay.fold(part)
-        if ends and rank in ends:
+        if rank in ends:
             replay.fold(replay.nothing, closes=ends[rank])
         judgement.note(replay.policy.verdict(), Stop(replay.pulls, cohort.time))
     whole = sum(cohorts[1:], cohorts[0])

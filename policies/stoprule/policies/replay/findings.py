@@ -1,8 +1,8 @@
 """What a log holds, and what is found in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self
 
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Periods, Tally
@@ -10,8 +10,20 @@ from stoprule.policies.core.results import Result
 from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.warning_details import WarningDetail
 
-Ends: TypeAlias = Mapping[int, Periods]
-"""If the design has a period: the ranks of the times with which whole periods end, each with the periods it closes."""
+
+@dataclass(frozen=True)
+class Calendar:
+    """When the average of a log is read. It knows a time by its rank."""
+
+    ends: Mapping[int, Periods]
+    """The times with which whole periods end, each with the periods that it closes."""
+    so_far: Callable[[int], Periods] | None = None
+    """If the log may be read without a whole period: the dates from its start to the end of a time."""
+
+    def reads(self, usable: int) -> dict[int, Periods]:
+        """Those within the first `usable` times."""
+        whole = {rank: periods for rank, periods in self.ends.items() if rank < usable}
+        return whole if whole or not (self.so_far and usable) else {usable - 1: self.so_far(usable - 1)}
 
 
 @dataclass(frozen=True)

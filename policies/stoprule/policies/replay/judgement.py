@@ -55,6 +55,8 @@ class Judgement:
             result = _withheld(design, result, Reason.FADED)
         elif answered and (mismatch or self.split_changed) and design.on_mismatch != OnMismatch.WARN:
             result = _withheld(design, result, Reason.MISMATCH)
+        elif not answered and self.split_changed:
+            result = _withheld(design, result, Reason.SPLIT_CHANGED)
         elif not answered and constant:
             result = _withheld(design, result, Reason.CONSTANT_ARM)
         stop = None if result.outcome is Outcome.INCONCLUSIVE else self._reached.get(result.arm)
@@ -70,7 +72,7 @@ class Judgement:
                 name = '"none"' if answer is None else quoted(answer)
                 when = f"at {stop.time}" if stop.time else f"after {stop.pulls:,} pulls"
                 message = f"The evidence for {name} was enough {when}, and has faded by the log's end."
-                advice = "Run it for longer." if design.period else "Give --period to judge the average."
+                advice = "Run it for longer." if design.period else "Give times, and no --steady, for the average."
                 return [WarningDetail("evidence_faded", Severity.CRITICAL, message, f"The effect may vary. {advice}")]
         return []
 

@@ -8,7 +8,7 @@ from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Cohort, Ends, Finding, Pulls, Stop
+from stoprule.policies.replay.findings import Calendar, Cohort, Finding, Pulls, Stop
 from stoprule.policies.replay.judgement import Judgement
 from stoprule.policies.replay.replayer import Replay
 from stoprule.policies.replay.split_checks import is_sorted, steady_stretch
@@ -27,7 +27,7 @@ _SORTED = WarningDetail(
 )
 
 
-def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = None) -> Finding:
+def replay_pulls(design: Design, pulls: Pulls, seed: int, calendar: Calendar | None = None) -> Finding:
     """Fold the pulls in their order of assignment. Where that is unknown or not believable, they are shuffled."""
     rng, judgement = np.random.default_rng(seed), Judgement(design)
     # Sorting first makes the shuffle, and so the answer, the same however the file was sorted.
@@ -35,9 +35,11 @@ def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = No
     order = rng.permutation(np.lexsort((*covariates, *pulls.metrics.values(), pulls.rewards, pulls.arms)))
     whole, replay = _cohort(design, pulls, order), Replay(design, rng)
     timed = _in_order(judgement, pulls, order)
-    if timed is None and ends is None:
+    if timed is None and (calendar is None or calendar.so_far):
         while replay.pulls < len(order):
             _fold(replay, pulls, order[replay.pulls :][: replay.epoch_length(GROWTH)])
+        if calendar and calendar.so_far:
+            replay.fold(replay.nothing, closes=calendar.so_far(len(pulls.times) - 1))
         result, _ = judgement.conclude(replay.result(_SHUFFLED, Reason.LOG_ENDED), replay.adjusted, whole)
         rule = f"The evidence of the policy fixed, on the pulls shuffled with seed {seed}, so with no stopping time."
         return Finding(result, rule, None, whole, variance_removed=replay.variance_removed)
@@ -45,9 +47,9 @@ def replay_pulls(design: Design, pulls: Pulls, seed: int, ends: Ends | None = No
     reason = Reason.LOG_ENDED
     if timed is None:
         reason = Reason.NO_TIMES
-    elif ends is None:
+    elif calendar is None:
         _fold_all(replay, judgement, pulls, timed)
-    elif not _fold_periods(replay, judgement, pulls, timed, ends):
+    elif not _fold_periods(replay, judgement, pulls, timed, calendar):
         reason = Reason.NO_WHOLE_PERIOD
     result, stop = judgement.conclude(replay.result(_ORDERED, reason), replay.adjusted, whole)
     rule = "The evidence of the policy fixed, on the pulls in order of assignment."
@@ -80,13 +82,13 @@ def _fold_all(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints) -
         judgement.note(replay.policy.verdict(), stop)
 
 
-def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints, ends: Ends) -> bool:
+def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Ints, calendar: Calendar) -> bool:
     """Whether there was a whole one."""
     assert pulls.moments is not None
     moments, any_closed = np.sort(pulls.moments), False
-    for rank, periods in sorted(ends.items()):
-        if (end := int(moments.searchsorted(rank, "right"))) > len(order):
-            break
+    usable = int(moments[len(order)]) if len(order) < len(moments) else int(moments[-1]) + 1
+    for rank, periods in calendar.reads(usable).items():
+        end = int(moments.searchsorted(rank, "right"))
         while (left := end - replay.pulls) > 0:
             length = replay.epoch_length(0)  # A remnant could miss an arm, so it joins the epoch before it.
             _fold(replay, pulls, order[replay.pulls :][: left if left < 2 * length else length])

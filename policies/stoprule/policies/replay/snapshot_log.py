@@ -16,7 +16,7 @@ from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.results import Guarantee, Outcome
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Cohort, Ends, Finding, Stop
+from stoprule.policies.replay.findings import Calendar, Cohort, Finding, Stop
 from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
 from stoprule.policies.replay.split_checks import steady_stretch
 from stoprule.policies.replay.z_tests import verdict_on
@@ -30,13 +30,16 @@ _ASSUMPTIONS = (
 )
 
 
-def judge_snapshots(design: Design, snapshots: Sequence[Cohort], ends: Ends | None = None) -> Finding:
+def judge_snapshots(design: Design, snapshots: Sequence[Cohort], calendar: Calendar | None = None) -> Finding:
     """The answer of the last snapshot that can be tested. One whose variance is missing spends its level untested.
 
-    With a period, only the snapshots at the ends of periods count.
+    If the log has whole periods, only the snapshots at their ends count.
     """
     judgement = Judgement(design)
-    ranks = [rank for rank in range(_usable(judgement, snapshots)) if ends is None or rank in ends]
+    usable, ends = _usable(judgement, snapshots), calendar.ends if calendar else None
+    if calendar and calendar.so_far and not any(rank < usable for rank in calendar.ends):
+        ends = {rank: calendar.so_far(rank) for rank in range(usable)}
+    ranks = [rank for rank in range(usable) if ends is None or rank in ends]
     if ends is not None and not judgement.split_changed and (after := max(ranks, default=-1) + 1) < len(snapshots):
         judgement.leave_out("snapshots", snapshots[after].time, split_changed=False)
     if missing := sum(lacks_variance(design, snapshots[rank]) for rank in ranks):

@@ -29,6 +29,7 @@ _REASONS: dict[str, str] = {
     ),
     Reason.NO_WHOLE_PERIOD: "the log holds no whole period",
     Reason.NO_TIMES: "a period needs each pull's time of assignment",
+    Reason.SPLIT_CHANGED: "the split changes over time, and the log before the change is not enough",
     Reason.FADED: "the effect faded, so the answer does not stand at the log's end",
     Reason.CONSTANT_ARM: "an arm's rewards never vary, so their variance is unknown",
     Reason.MISSING_VARIANCE: "a variance is missing",
@@ -138,6 +139,8 @@ def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]
 
 def _periods(parts: Claim) -> str:
     covered = "the whole period" if parts.periods == 1 else f"the {parts.periods:,} whole periods"
+    if not parts.periods:
+        covered = "the pulls" if parts.start_time else "all the pulls so far"
     if parts.start_time and parts.end_time:
         return f"{covered} from {_date(parts.start_time)} to {_date(parts.end_time)} UTC"
     return covered

@@ -38,9 +38,7 @@ def analyze(
     ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
     time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,
-    time_unit: Annotated[
-        str | None, _flag(_FILE, "With --period, if times are numbers: how long 1 is.", metavar="DURATION")
-    ] = None,
+    time_unit: Annotated[str | None, _flag(_FILE, "If times are numbers: how long 1 is.", metavar="DURATION")] = None,
     in_order: Annotated[bool, _flag(_USERS, "The rows are in order of assignment.", "--in-order")] = False,
     combine: Annotated[Combine | None, _flag(_USERS, "How a unit's rows make one reward.")] = None,
     conflicts: Annotated[
@@ -84,8 +82,8 @@ def analyze(
     if options.reward.terms or any(own.reward.terms for own in options.metrics.values()):
         problem = "analyze takes no ratio; send the log's sums to a server, with `stoprule aggregate`"
         raise InvalidArgumentError("--reward" if options.reward.terms else "--metric", problem)
-    if time_unit is not None and not (options.period and options.time_unit):
-        raise InvalidArgumentError("--time-unit", "goes with --period, and must be above 0")
+    if time_unit is not None and not options.time_unit:
+        raise InvalidArgumentError("--time-unit", "must be above 0")
     table = read_table(file, _columns(column or []), options.metrics)
     analyses = analyze_table(table, options)
     if json:

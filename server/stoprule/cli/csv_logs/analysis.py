@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from stoprule.cli.csv_logs.calendars import period_ends
+from stoprule.cli.csv_logs.calendars import NO_WHOLE_WEEK, Kind, calendar_of
 from stoprule.cli.csv_logs.columns import Layout, metric_side
 from stoprule.cli.csv_logs.log_arms import design_of, plain
 from stoprule.cli.csv_logs.log_options import Options
@@ -39,6 +39,8 @@ class Analysis:
 
 def analyze_table(table: Table, options: Options) -> list[Analysis]:
     _check_flags(table, options)
+    if options.combine is None and options.missing == 0 and not options.reward.is_binary and "unit" in table.cells:
+        options = replace(options, combine="sum")
     numeric = table.cells.keys() - {"arm", "time", "unit", *GROUPS}
     whole = {"count", "count_c", "count_t"} | ({"sum"} if options.reward.is_binary else set())
     whole |= {"sum" + metric_side(name) for name, own in options.metrics.items() if own.reward.is_binary}
@@ -66,18 +68,23 @@ def _analyze(group: dict[str, str], table: Table, mark: str, options: Options) -
     warnings: list[WarningDetail] = []
     if table.layout is Layout.USERS:
         pulls, warnings = pulls_of(table, arms, moments, mark, options)
-        ends, assumptions = period_ends(table, _of_pulls(moments, pulls), design, options, "users")
-        finding = replay_pulls(design, pulls, options.seed, ends)
+        moments = _of_pulls(moments, pulls)
+        design, calendar, assumptions = calendar_of(table, moments, design, options, "users")
+        finding = replay_pulls(design, pulls, options.seed, calendar)
         if finding.stop and options.combine in ("sum", "max"):
             warnings.append(_LATER_EVENTS)
     else:
         cohorts, snapshots = cohorts_of(table, design, arms, moments, mark, options)
-        ends, assumptions = period_ends(table, moments, design, options, "snapshots" if snapshots else "cohorts")
-        finding = (
-            judge_snapshots(design, cohorts, ends) if snapshots else replay_cohorts(design, cohorts, options.seed, ends)
-        )
+        kind: Kind = "snapshots" if snapshots else "cohorts"
+        design, calendar, assumptions = calendar_of(table, moments, design, options, kind)
+        if snapshots:
+            finding = judge_snapshots(design, cohorts, calendar)
+        else:
+            finding = replay_cohorts(design, cohorts, options.seed, calendar)
         if design.reward.clip or any(own.reward.clip for own in design.metrics.values()):
             assumptions += ("Each user's values were clipped before they were added up.",)
+    if calendar and calendar.so_far and not calendar.ends:
+        warnings.append(NO_WHOLE_WEEK)
     result = annotated(finding.result, assumptions=assumptions, warnings=warnings)
     return Analysis(group, design, replace(finding, result=result))
 

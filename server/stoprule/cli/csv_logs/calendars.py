@@ -1,6 +1,8 @@
-"""Where a log's whole periods end. They count from its first time."""
+"""When a log's average is read: at the ends of whole periods, which count from its first time."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeAlias
 
@@ -13,73 +15,119 @@ from stoprule.cli.csv_logs.table import Table
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Ends
+from stoprule.policies.replay.findings import Calendar
 
 Kind: TypeAlias = Literal["users", "cohorts", "snapshots"]
 """What each time of a log holds."""
 _HOUR, _DAY = 3_600, 86_400
 _UNITS = {"hour": _HOUR, "day": _DAY, "week": 7 * _DAY}
+_WEEK = timedelta(days=7)
 _FINE = 0.01
 """Times that lie closer than this part of a period are instants, and the last period may lack as much of its end."""
+NO_WHOLE_WEEK = WarningDetail(
+    "no_whole_week",
+    Severity.WARNING,
+    "The log's dates make no whole week. An answer is about their average, and other days may differ.",
+    "Export seven days in a row. If the times are not read as dates, give --time-unit or --time-format.",
+)
 
 
-def period_ends(
+def calendar_of(
     table: Table, moments: Moments | None, design: Design, options: Options, kind: Kind
-) -> tuple[Ends | None, tuple[str, ...]]:
-    """The ends, if there is a period, and what they assume."""
-    if not design.period or not moments:
-        return None, ()
-    period, (seconds, start) = design.period.total_seconds(), _seconds(table, moments, options)
-    if len(seconds) == 1:
-        raise InvalidArgumentError("--period", f"needs more times than {moments.names[0]}, whose length is unknown")
-    gaps = np.diff(seconds)
-    if gaps.min() >= _DAY - 2 * _HOUR and np.abs(gaps - _DAY * np.rint(gaps / _DAY)).max() <= 2 * _HOUR:
-        seconds = _DAY * np.rint(seconds / _DAY)  # Daylight saving moves a midnight by an hour.
-    step = float(np.diff(seconds).min())
-    # Users' times that keep to no grid are instants, however few they are.
-    gridded = kind != "users" or (step > _FINE * period and _is_whole(seconds / step).all())
-    if gridded:
-        _check_step(table, moments, design, seconds / step, step, kind)
-    if kind == "snapshots":
-        elapsed = "sincestart" in key(table.names["time"])
-        covered = seconds + (moments.values[0] * _unit(table, moments, options) if elapsed else step)
-        closed = np.where(_is_whole(covered / period), np.rint(covered / period), 0)
-    else:
-        covered = np.append(seconds[1:], seconds[-1] + (step if gridded else _FINE * period))
-        closed = np.floor(covered / period + 1e-9)
-    ends, before = {}, 0
-    for rank in np.flatnonzero(closed > np.maximum.accumulate(np.append(0, closed[:-1]))).tolist():
-        count = int(closed[rank])
-        dates = [start + periods * design.period for periods in (before, count)] if start else []
-        ends[rank], before = Periods(count - before, *dates), count
-    return ends, _assumptions(moments, ends, timedelta(seconds=step) if gridded else None, kind)
+) -> tuple[Design, Calendar | None, tuple[str, ...]]:
+    """The design with the period that it is judged by, its calendar, and what that assumes.
+
+    With times and no period, it is whole weeks. If the times make none, the average is read at the log's end.
+    """
+    if not moments or options.steady:
+        return design, None, ()
+    if design.period:
+        if len(moments.values) == 1:
+            raise InvalidArgumentError("--period", f"needs more times than {moments.names[0]}, whose length is unknown")
+        timeline = _Timeline(table, moments, design.period, options, kind)
+        timeline.check_steps(design)
+        return design, Calendar(timeline.ends()), timeline.assumptions()
+    try:
+        weekly = replace(design, period=_WEEK)
+    except InvalidArgumentError:  # No average can be kept of so many arms, or at so small a share.
+        return design, None, ()
+    try:
+        timeline = _Timeline(table, moments, _WEEK, options, kind)
+    except InvalidArgumentError:  # The times have an order and no dates. A snapshot is an average as it is.
+        return (design, None, ()) if kind == "snapshots" else (weekly, Calendar({}, lambda _: Periods(0)), ())
+    ends = {}
+    with suppress(InvalidArgumentError):
+        timeline.check_steps(weekly)
+        ends = timeline.ends(up_to_a_gap=True)
+    return weekly, Calendar(ends, timeline.so_far), timeline.assumptions()
 
 
-def _assumptions(moments: Moments, ends: Ends, step: timedelta | None, kind: Kind) -> tuple[str, ...]:
-    if not ends:
-        return ()
-    said = [f"The periods hold the rows from {moments.names[0]} to {moments.names[max(ends)]}, and all their traffic."]
-    if step:
-        said.append(f"Each time stands for {step}{', and a snapshot includes it' * (kind == 'snapshots')}.")
-    if isinstance(first := moments.values[0], datetime) and not first.tzinfo:
-        said.append("The times name no zone, and are taken as UTC.")
-    return tuple(said)
+class _Timeline:
+    """A log's times as seconds from its first."""
 
+    def __init__(self, table: Table, moments: Moments, period: timedelta, options: Options, kind: Kind) -> None:
+        self._table, self._moments, self._period, self._kind = table, moments, period, kind
+        seconds, self._start = _seconds(table, moments, options)
+        gaps = np.diff(seconds) if len(seconds) > 1 else np.array([_DAY])
+        if gaps.min() >= _DAY - 2 * _HOUR and np.abs(gaps - _DAY * np.rint(gaps / _DAY)).max() <= 2 * _HOUR:
+            # Daylight saving moves a midnight by an hour.
+            seconds, gaps = _DAY * np.rint(seconds / _DAY), _DAY * np.rint(gaps / _DAY)
+        step = float(gaps.min())
+        # Users' times that keep to no grid are instants, however few they are.
+        gridded = kind != "users" or (step > _FINE * period.total_seconds() and _is_whole(seconds / step).all())
+        self._seconds, self._step = seconds, step if gridded else 0
+        self._until = seconds + self._step
+        """Where each time ends."""
+        if kind == "snapshots" and "sincestart" in key(table.names["time"]):
+            self._until = seconds + moments.values[0] * _unit(table, moments, options)
 
-def _check_step(table: Table, moments: Moments, design: Design, steps: Floats, step: float, kind: Kind) -> None:
-    assert design.period is not None
-    length, in_a_period = timedelta(seconds=step), design.period.total_seconds() / step
-    if not _is_whole(np.array(in_a_period)) or in_a_period < 0.5:
-        problem = f"the times are {length} apart, and such stretches do not make up a period of {design.period}"
-        raise InvalidArgumentError("--period", problem)
-    unbounded = not all(own.reward.is_bounded for own in (design, *design.guardrails.values()))
-    if kind != "snapshots" and round(in_a_period) == 1 and unbounded:
-        raise InvalidArgumentError("--period", "unbounded rewards need several times in each period, such as its days")
-    if kind == "cohorts" and len(late := np.flatnonzero(np.abs(steps - np.arange(len(steps))) > 1e-6)):
-        problem = f"a period has no gap, and this is more than {length} after {moments.names[late[0] - 1]}"
-        row = int((moments.ranks == late[0]).argmax())
-        raise table.error(row, f"{problem}; for a time with no traffic, give counts of 0", "time")
+    def ends(self, *, up_to_a_gap: bool = False) -> dict[int, Periods]:
+        """With `up_to_a_gap`, there are none if a day within them has no rows."""
+        period, seconds, until = self._period.total_seconds(), self._seconds, self._until
+        if self._kind == "snapshots":
+            closed = np.where(_is_whole(until / period), np.rint(until / period), 0)
+        else:
+            closed = np.floor(np.append(seconds[1:], seconds[-1] + (self._step or _FINE * period)) / period + 1e-9)
+        ends, before = {}, 0
+        for rank in np.flatnonzero(closed > np.maximum.accumulate(np.append(0, closed[:-1]))).tolist():
+            count = int(closed[rank])
+            dates = [self._start + periods * self._period for periods in (before, count)] if self._start else []
+            ends[rank], before = Periods(count - before, *dates), count
+        idle = (seconds[1:] - until[:-1])[: max(ends, default=0) + 1]
+        return {} if up_to_a_gap and self._kind == "users" and (idle >= _DAY).any() else ends
+
+    def so_far(self, rank: int) -> Periods:
+        start = self._start
+        return Periods(0, start, start and start + timedelta(seconds=float(self._until[rank])))
+
+    def assumptions(self) -> tuple[str, ...]:
+        first, said = self._moments.values[0], ["The log holds all the traffic of the times that are judged."]
+        if self._step:
+            included = ", and a snapshot includes it" if self._kind == "snapshots" else ""
+            said.append(f"Each time stands for {timedelta(seconds=self._step)}{included}.")
+        if isinstance(first, datetime) and not first.tzinfo:
+            said.append("The times name no zone, and are taken as UTC.")
+        return tuple(said)
+
+    def check_steps(self, design: Design) -> None:
+        """Refuse times that stand for stretches of which no period can be made."""
+        if not self._step:
+            return
+        moments, length, steps = self._moments, timedelta(seconds=self._step), self._seconds / self._step
+        in_a_period = self._period / length
+        if not _is_whole(np.array(in_a_period)) or in_a_period < 0.5:
+            problem = f"the times are {length} apart, and such stretches do not make up a period of {self._period}"
+            raise InvalidArgumentError("--period", problem)
+        unbounded = not all(own.reward.is_bounded for own in (design, *design.guardrails.values()))
+        if self._kind != "snapshots" and round(in_a_period) == 1 and unbounded:
+            problem = "unbounded rewards need several times in each period, such as its days"
+            raise InvalidArgumentError("--period", problem)
+        if self._kind == "cohorts" and len(late := np.flatnonzero(np.abs(steps - np.arange(len(steps))) > 1e-6)):
+            problem = f"a period has no gap, and this is more than {length} after {moments.names[late[0] - 1]}"
+            row = int((moments.ranks == late[0]).argmax())
+            raise self._table.error(row, f"{problem}; for a time with no traffic, give counts of 0", "time")
 
 
 def _seconds(table: Table, moments: Moments, options: Options) -> tuple[Floats, datetime | None]:

@@ -19,6 +19,7 @@ class Options:
     reward: RewardModel
     delta: float
     period: timedelta | None = None
+    steady: bool | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
     on_mismatch: str | None = None

@@ -10,8 +10,9 @@ from stoprule.cli.csv_logs.numbers import numbers, without_point_zero
 from stoprule.cli.csv_logs.table import Table
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.names import is_placeholder
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.policies.design.metrics import Missing
+from stoprule.policies.design.metrics import Combine, Metric, Missing
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.replay.findings import Pulls
 
@@ -26,7 +27,10 @@ class Units:
         self._table, numbering = table, dict[str, int]()
         self.of_row: Ints = np.arange(len(arms))
         if "unit" in table.cells:
-            ids = map(without_point_zero, table.require("unit"))
+            if (placeholder := next(filter(is_placeholder, table.require("unit")), None)) is not None:
+                problem = "that is a placeholder and no id, so its rows are not one user; mend them or delete them"
+                raise table.error(table.cells["unit"].index(placeholder), problem, "unit")
+            ids = map(without_point_zero, table.cells["unit"])
             self.of_row = np.array([numbering.setdefault(unit, len(numbering)) for unit in ids])
         self.earliest = self._earliest(ranks)
         """Each unit's earliest row."""
@@ -53,6 +57,13 @@ class Units:
         tied = known & (self._ranks == self._ranks[first][self.of_row]) & (values != values[first][self.of_row])
         self.refuse(np.flatnonzero(tied), "with another reward, and no time says which came first", first)
         return values[first]
+
+    def refuse_later(self, values: Floats, metric: str) -> None:
+        """Refuse a value that keeping only each unit's first would drop."""
+        first = self._earliest(np.where(np.isnan(values), self._ranks.max() + 1, self._ranks))
+        later = (np.nan_to_num(values) != 0) & (np.arange(len(values)) != first[self.of_row])
+        advice = "give its --metric combine=first, combine=sum or combine=max"
+        self.refuse(np.flatnonzero(later), f"with another value of {metric!r}; {advice}", first)
 
     def covariates(self, values: Floats) -> Floats:
         """Each unit's is that of its earliest row, even if that has none: a later one may depend on its arm."""
@@ -86,10 +97,14 @@ def pulls_of(
         return _checked(table, rows, "reward" + side, values, model, combine, missing)
 
     rewards = read("", options.reward, options.combine or "first", options.missing)
-    metrics = {
-        name: read(metric_side(name), own.reward, own.combine, options.missing if own.missing is None else own.missing)
-        for name, own in options.metrics.items()
-    }
+    metrics = {}
+    for name, own in options.metrics.items():
+        combine = own.combine
+        if combine is Combine.FIRST and own.reward.is_binary:
+            combine = Combine.MAX
+        elif combine is Combine.FIRST:
+            units.refuse_later(numbers(table, "reward" + metric_side(name), mark), name)
+        metrics[name] = read(metric_side(name), own.reward, combine, _missing_of(own, options.missing))
     kept = ~np.isnan(rewards)
     kept[conflicted] &= options.conflicts != "drop"
     if not kept.any():
@@ -98,6 +113,13 @@ def pulls_of(
     further = {name: values[kept] for name, values in metrics.items()}
     covariates = units.covariates(numbers(table, "covariate", mark))[kept] if "covariate" in table.cells else None
     return Pulls(arms[rows[kept]], rewards[kept], order, times, further, covariates), warnings
+
+
+def _missing_of(own: Metric, general: Missing | None) -> Missing | None:
+    """A number suits a metric only if no value means that nothing happened. A latency that is unknown is not 0."""
+    if own.missing is not None:
+        return own.missing
+    return general if isinstance(general, str) or own.reward.is_binary or own.combine == Combine.SUM else None
 
 
 def _conflicts(units: Units, count: int, options: Options) -> list[WarningDetail]:
@@ -122,6 +144,8 @@ def _checked(
     """The units' values, imputed and clipped as the user asked. A discarded one is NaN."""
     if (empty := np.isnan(values)).any() and missing in (None, "worst"):
         advice = "say what no reward means, with --missing NUMBER or --missing discard"
+        if role != "reward":
+            advice = "say what no value means: give its --metric missing=NUMBER or missing=discard"
         raise table.error(int(rows[empty].min()), advice, role)
     if not isinstance(missing, str | None):
         values[empty] = missing
