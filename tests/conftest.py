@@ -97,7 +97,7 @@ def name(request):
 @pytest.fixture
 def tokens(tmp_path):
     """A token file. Each token is "token-for-tests-" and then its scope, or "shop" for an admin with a prefix."""
-    entries = {scope: f'scopes = ["{scope}"]' for scope in ("read", "report", "admin")}
+    entries = {scope: f'scopes = ["{scope}"]' for scope in ("read", "report", "visit", "admin")}
     entries["shop"] = 'scopes = ["admin"]\nprefix = "shop_é/"'
     path = tmp_path / "tokens.toml"
     text = "".join(f'[[tokens]]\ntoken = "token-for-tests-{who}"\n{rest}\n' for who, rest in entries.items())

@@ -67,7 +67,8 @@ async def test_each_scope_allows_its_own_calls(server):
     pulls = {"Next", "NextBatch", "Report", "ReportBatch", "ResolvePulls", "ReportAggregate"}
     reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits", "AliasUnits"}
     everything = set(SERVICE.methods_by_name)
-    for who, allowed in {"read": reads, "report": reports, "admin": everything}.items():
+    # These requests name no unit, so a visitor may make none of them.
+    for who, allowed in {"read": reads, "report": reports, "visit": set(), "admin": everything}.items():
         assert everything - await refused_methods(server, header(who), "PERMISSION_DENIED") == allowed
 
 

@@ -16,11 +16,12 @@ from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2
 
 from stoprule.policies.core.errors import StopruleError
+from stoprule.server.api import visits
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
 from stoprule.server.api.oversize import LARGE_BYTES, check_items
-from stoprule.server.auth.access import EVERYTHING, Grant, caller
+from stoprule.server.auth.access import EVERYTHING, Grant, Scope, caller
 from stoprule.server.auth.tokens import Tokens, bearer
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.wire.codecs.failure_codec import failure_to_proto
@@ -92,6 +93,9 @@ class Endpoint:
         self._started.inc()
         self._handled[code_pb2.UNAUTHENTICATED].inc()
 
+    def _is_visit(self, grant: Grant) -> bool:
+        return Scope.VISIT in self._method.scopes and not grant.allows(Scope.REPORT)
+
     async def _guard(self, handle: Callable[[Message], Awaitable[Any]], grant: Grant, body: bytes, json: bool) -> Any:
         self._started.inc()
         started, code, method = time.perf_counter(), int(code_pb2.UNKNOWN), self._method
@@ -106,8 +110,12 @@ class Endpoint:
             request = decode(self._request_type, body, json=json, strict=method.strict)
             if (name := getattr(request, "name", "")) or not method.nameless:
                 grant.require_name(name)
+            if visiting := self._is_visit(grant):
+                visits.check_by_unit(request)
             caller.set(grant)
             reply = await handle(request)
+            if visiting:
+                visits.redact(reply)
             code = code_pb2.OK
             return reply
         except StopruleError as error:

@@ -17,6 +17,7 @@ class Method:
 
 _ADMIN = Method()
 _REPORT = Method((Scope.REPORT,))
+_VISIT = Method((Scope.REPORT, Scope.VISIT))
 
 METHODS = {
     "CreateExperiment": _ADMIN,
@@ -31,10 +32,10 @@ METHODS = {
     "DeleteExperiment": _ADMIN,
     "ExportPulls": Method(strict=False),
     "ForgetUnit": Method(nameless=True),
-    "Next": _REPORT,
-    "NextBatch": _REPORT,
-    "Report": _REPORT,
-    "ReportBatch": _REPORT,
+    "Next": _VISIT,
+    "NextBatch": _VISIT,
+    "Report": _VISIT,
+    "ReportBatch": _VISIT,
     "ResolvePulls": _REPORT,
     "AliasUnits": _REPORT,
     "LeaseWeights": _REPORT,

@@ -10,6 +10,8 @@ from stoprule.wire.types.failures import PermissionDeniedError
 class Scope(StrEnum):
     READ = "read"
     REPORT = "report"
+    VISIT = "visit"
+    """For a token that every visitor of a web page can read."""
     ADMIN = "admin"
 
 
@@ -22,9 +24,12 @@ class Grant:
     def covers(self, name: str) -> bool:
         return name.startswith(self.prefix)
 
-    def require(self, *any_of: Scope) -> None:
+    def allows(self, *any_of: Scope) -> bool:
         """`admin` always does."""
-        if Scope.ADMIN not in self.scopes and self.scopes.isdisjoint(any_of):
+        return Scope.ADMIN in self.scopes or not self.scopes.isdisjoint(any_of)
+
+    def require(self, *any_of: Scope) -> None:
+        if not self.allows(*any_of):
             raise PermissionDeniedError(f"this needs a token with the scope {' or '.join((*any_of, Scope.ADMIN))}")
 
     def require_name(self, name: str) -> None:

@@ -66,7 +66,7 @@ def _problem(entry: Any) -> str | None:
     if not isinstance(token, str) or not TOKEN.fullmatch(token) or len(token) < SHORTEST_TOKEN:
         return f"needs a token of {SHORTEST_TOKEN} to 1,024 ASCII characters, with no spaces"
     if not isinstance(scopes, list) or not scopes or any(scope not in list(Scope) for scope in scopes):
-        return 'needs scopes that are a list of one or more of "read", "report" and "admin"'
+        return 'needs scopes that are a list of one or more of "read", "report", "visit" and "admin"'
     if "prefix" in entry and not (entry["prefix"] and isinstance(entry["prefix"], str)):
         return "needs a prefix that is text and not empty; leave it out to cover every experiment"
     return None
