@@ -12,6 +12,8 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for PostgreSQL}
       # Before you publish a port beyond loopback, replace this with STOPRULE_TOKENS.
       STOPRULE_ALLOW_ANONYMOUS: "true"
+      # The name that Prometheus scrapes it under.
+      STOPRULE_HTTP_HOST: stoprule
     ports:
       - 127.0.0.1:50051:50051
       - 127.0.0.1:9464:9464

@@ -21,7 +21,7 @@ from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config as Config
 from stoprule.server.config import host_and_port
 from stoprule.server.grpc.router import Router
-from stoprule.server.http.application import application, tls_context
+from stoprule.server.http.application import application, rotation, tls_context
 from stoprule.server.logs import log_event
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.runtime.sweeper import IDLE_SECONDS, sweep
@@ -74,12 +74,14 @@ class Server:
             pages = application(writer, metrics, self._tokens, dispatcher, config)
             await self._start_http(stack, pages)
             checks = await self._start_grpc(stack, dispatcher, watchers)
-            # A server that cannot listen has changed nothing. One that can answers its liveness check from here on.
+            self._sender.link_to(host_and_port("http", self.http_address)[1])
+            # A server that fails before this has changed nothing. From here on it answers its liveness check.
+            database.take_over()
             await _migrate(database)
             await writer.open(self._sender.register if config.webhooks else None)
             await _set_readiness(checks, ready=True)
             _start_task(stack, _follow_health(checks, writer))
-            await stack.enter_async_context(self._sender.delivering(self.http_address))
+            await stack.enter_async_context(self._sender.delivering())
             _start_task(stack, sweep(writer))
             _start_task(stack, watchers.poll())
             self._stack = stack.pop_all()
@@ -94,7 +96,9 @@ class Server:
 
     async def _start_http(self, stack: AsyncExitStack, app: web.Application) -> None:
         (host, port), tls = host_and_port("http", self._config.http), self._config.tls
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=GRACE_SECONDS if self._config.http_api else 1)
+        app.middlewares.insert(0, rotation(CONNECTION_SECONDS))
+        grace = GRACE_SECONDS if self._config.http_api else 1
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=grace, auto_decompress=False)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:
@@ -142,6 +146,8 @@ def _options(config: Config) -> list[tuple[str, int]]:
         *SERVER_OPTIONS,
         ("grpc.server.max_pending_requests", arriving),
         ("grpc.server.max_pending_requests_hard_limit", arriving),
+        # A health check needs no token, and gRPC would inflate its request before any code here saw it.
+        ("grpc.compression_enabled_algorithms_bitset", 1 << grpc.Compression.NoCompression),
         ("grpc.max_connection_age_ms", round(CONNECTION_SECONDS * 1_000)),
     ]
 

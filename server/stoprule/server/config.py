@@ -1,6 +1,7 @@
 """How a server is to run."""
 
 import re
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,8 @@ class Config:
     http_api: bool = False
     http_origins: tuple[str, ...] = ()
     """Web pages from these origins may call the HTTP API."""
+    http_hosts: tuple[str, ...] = ()
+    """Further names that the HTTP port answers under, if it has no tokens."""
     webhooks: tuple[str, ...] = field(default=(), repr=False)
     webhook_secret: str = field(default="", repr=False)
     page_url: str | None = None
@@ -41,6 +44,11 @@ class Config:
             raise InvalidArgumentError("hold-expiry", f"must be at most {10**9:,} seconds")
         if self.origins and not self.http_api:
             raise InvalidArgumentError("http-origin", "needs --http-api")
+        for host in self.http_hosts:
+            if not re.fullmatch(r"[\w.-]+(:\d+)?", host, re.ASCII):
+                raise InvalidArgumentError(
+                    "http-host", f"must be a name like stoprule.internal, with no *, not {host!r}"
+                )
         if self.tls and not self.tls.cert:
             raise InvalidArgumentError("tls", "a server needs a certificate and its key")
         if (exposed := self.exposed) and not (self.tokens or self.wants_certificates or self.allow_anonymous):
@@ -58,6 +66,14 @@ class Config:
     def origins(self) -> list[str]:
         """As a browser writes them."""
         return list(map(_origin, self.http_origins))
+
+    @property
+    def own_host(self) -> str:
+        """That of the HTTP port, as a URL has it. On every interface, it is this machine's name."""
+        host = host_and_port("http", self.http)[0].strip("[]")
+        if host in ("0.0.0.0", "::"):
+            return socket.gethostname()
+        return f"[{host}]" if ":" in host else host
 
     @property
     def exposed(self) -> list[str]:

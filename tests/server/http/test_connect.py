@@ -12,7 +12,6 @@ from google.rpc import error_details_pb2
 
 from stoprule.client import Client, Continuous, Metric, Ratio
 from stoprule.server.api import load
-from stoprule.server.http import gate
 from stoprule.server.http.connect import BINARY
 from stoprule.v1 import planner_pb2, pulls_pb2, service_pb2
 from tests.server.http.calling import post
@@ -97,7 +96,8 @@ async def test_failures_keep_their_code_and_reason(api):
     assert await failure("Nest", one) == (404, "unimplemented")
     assert await failure("Next", one, method="GET") == (405, "unimplemented")
     assert await failure("Next", one, headers={"Content-Type": "text/plain"}) == (415, "unimplemented")
-    assert await failure("Next", one, headers={"Content-Encoding": "snappy"}) == (501, "unimplemented")
+    for encoding in ("br", "zstd", "deflate", "snappy"):
+        assert await failure("Next", one, headers={"Content-Encoding": encoding}) == (501, "unimplemented")
     for header in ("Connect-Protocol-Version", "Connect-Timeout-Ms"):
         assert field_of(await post(api, "Next", one, headers={header: "-2"})) == header
     assert (await experiment.status()).pulls == 1
@@ -111,23 +111,10 @@ async def test_a_large_batch_goes_through_json_and_gzip(api):
     assert reply.body == {"fates": ["FATE_ACCEPTED"] * 3_000}
 
 
-async def test_a_request_that_is_too_large_is_refused_however_it_comes(api, monkeypatch):
-    many = await post(api, "ReportBatch", b'{"pullIds": [1' + b",1" * gate.MAX_JSON_VALUES + b",1]}", chunked=True)
-    assert (many.status, "1,000,000 values" in many.body["message"]) == (429, True)
-    monkeypatch.setattr(gate, "MAX_MESSAGE_BYTES", 1_000)
-    body = b"{" + b" " * 1_000 + b"}"
-    replies = [
-        await post(api, "Next", body),
-        await post(api, "Next", body, chunked=True),
-        await post(api, "Next", gzip.compress(body), headers={"Content-Encoding": "gzip"}),
-    ]
-    assert [reply.body["code"] for reply in replies] == ["resource_exhausted"] * 3
-
-
 async def test_large_json_is_not_parsed_without_the_scope_or_past_the_limit(api, monkeypatch):
     monkeypatch.setattr(load, "MAX_BYTES_IN_PROGRESS", 50_000)
     sent = [("read", 30_000), ("report", 60_000), ("report", 30_000), ("report", 30_000)]
-    assert [(await post(api, "ReportBatch", b"{" * size, who)).status for who, size in sent] == [403, 429, 400, 400]
+    assert [(await post(api, "ReportBatch", b" " * size, who)).status for who, size in sent] == [403, 429, 400, 400]
 
 
 async def test_calls_share_the_limit_with_grpc_and_keep_to_their_deadline(tmp_path):

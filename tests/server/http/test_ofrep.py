@@ -41,7 +41,7 @@ async def test_a_flag_is_the_units_one_pull_and_then_the_answer(api, evaluate):
     assert (first, again, pull.is_new) == ((pull.arm, "SPLIT"), (pull.arm, "SPLIT"), False)
     await experiment.report(unit="ann", reward=pull.arm == "b")
     await experiment.pause()
-    assert (await evaluate("shop é/cart", "bob"))[1] == "DISABLED"
+    assert (await evaluate("shop é/cart", "bob"))[1] == "STATIC"
     assert (await experiment.status()).pulls == 1
     await experiment.resume()
     await finish(experiment)
@@ -56,7 +56,14 @@ async def test_the_context_gives_the_covariate_and_targeting_shows_in_the_reason
         "SPLIT",
     ]
     await experiment.update(traffic=0)
-    assert (await evaluate("one", "bob"))[1] == "DISABLED"
+    assert await evaluate("one", "bob") == ("a", "STATIC")
+
+
+async def test_a_unit_outside_the_traffic_gets_the_arm_that_was_rolled_out(api, evaluate):
+    await finish(experiment := await api.admin.create("one", **SETTINGS | {"goal": BeatsControl("a")}))
+    await experiment.rollout("b", holdout=0.1)
+    await experiment.update(traffic=0)
+    assert await evaluate("one", "bob") == ("b", "STATIC")
 
 
 async def test_an_added_arm_needs_no_header(api, evaluate):
@@ -96,7 +103,8 @@ async def test_the_bulk_route_gives_only_answers_and_enrols_nobody(api, monkeypa
     await finish(await api.admin.create("shop_é/done", **SETTINGS))
     await finish(done := await api.admin.create("done", **SETTINGS))
     before = (await measuring.status()).pulls
-    assert await flags("report") == {"shop_é/done": "b", "done": "b"}
+    assert await flags("admin") == {"shop_é/done": "b", "done": "b"}
+    assert await flags("report") == await flags("visit") == {}
     assert await flags("shop") == {"shop_é/done": "b"}
     assert [(await post(api, FLAGS, ANN, who)).status for who in (None, "read")] == [401, 403]
     assert [(await each.status()).pulls for each in (running, measuring)] == [0, before]

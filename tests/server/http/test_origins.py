@@ -42,9 +42,12 @@ async def test_a_viewers_login_makes_no_call_and_a_listed_page_brings_a_token(ap
     for path, body in ROUTES.items():
         reply = await post(api, path, body, None, login | {"Origin": SHOP})
         assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
-        assert (await post(api, path, body, "admin", {"Origin": "https://other.example"})).status == 403
+        assert (await post(api, path, body, "visit", {"Origin": "https://other.example"})).status == 403
+        for who in ("report", "read", "admin"):
+            reply = await post(api, path, body, who, {"Origin": SHOP})
+            assert (reply.status, "only scope is visit" in str(reply.body)) == (403, True)
     assert (await experiment.status()).pulls == 0
-    reply = await post(api, "Next", ONE, "report", {"Origin": SHOP, "Host": "stoprule.internal"})
+    reply = await post(api, "Next", ONE, "visit", {"Origin": SHOP, "Host": "stoprule.internal"})
     assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, SHOP)
     assert "Access-Control-Allow-Credentials" not in reply.headers
 

@@ -11,7 +11,6 @@ from typing import Annotated, Literal
 from google.protobuf import json_format
 from typer import Argument, BadParameter, Option, echo
 
-from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
@@ -22,7 +21,10 @@ from stoprule.policies.core.names import quoted, visible
 from stoprule.v1.record_pb2 import Record
 from stoprule.v1.units_pb2 import ForgetUnitResponse
 from stoprule.wire.audit.verifier import verify_record
+from stoprule.wire.files import open_private, read_text
+from stoprule.wire.json_limits import JsonLimits
 
+MAX_EXPORT_BYTES, MAX_EXPORT_VALUES = 2**30, 30_000_000
 _LIMITS = (
     "This shows that the certificate follows from the file. It does not show that the file holds what really happened,"
     " that its settings were fixed beforehand, or that the assumptions hold. The file is not signed, and the server's"
@@ -75,8 +77,9 @@ def verify(file: Annotated[Path, Argument(help="A file from `stoprule export`.")
     Examples:
       stoprule verify checkout.json
     """
+    text = read_text(str(file), file, MAX_EXPORT_BYTES, JsonLimits(str(file), MAX_EXPORT_VALUES).check)
     try:
-        record = json_format.Parse(parsers.file_text(file), Record())
+        record = json_format.Parse(text, Record())
     except json_format.ParseError as error:
         cause = re.sub(r"Failed to parse (\w+) field: ", r"\1: ", str(error).splitlines()[0])
         raise InvalidArgumentError(str(file), f"is not an export: {cause[:300]}") from None
@@ -121,7 +124,7 @@ def _write_lines(lines: Iterator[str], output: Path | None) -> None:
         sys.stdout.buffer.flush()
         return
     try:
-        with output.open("wb") as file:
+        with open_private(output) as file:
             file.writelines(f"{line}\n".encode() for line in lines)
     except OSError as error:
         raise InvalidArgumentError(str(output), f"cannot be written: {error.strerror}") from None

@@ -30,6 +30,14 @@ def serve(
         list[str] | None,
         Option(envvar="STOPRULE_HTTP_ORIGIN", help="Web pages from this origin may call. May be repeated."),
     ] = None,
+    http_host: Annotated[
+        list[str] | None,
+        Option(
+            envvar="STOPRULE_HTTP_HOST",
+            help="With no tokens, the HTTP port also answers under this name. May be repeated.",
+            metavar="NAME",
+        ),
+    ] = None,
     webhook: Annotated[
         list[str] | None,
         Option(
@@ -92,6 +100,7 @@ def serve(
         http=http,
         http_api=http_api,
         http_origins=tuple(http_origin or ()),
+        http_hosts=tuple(http_host or ()),
         webhooks=tuple(webhook or ()),
         webhook_secret=os.environ.get("STOPRULE_WEBHOOK_SECRET", ""),
         page_url=page_url,

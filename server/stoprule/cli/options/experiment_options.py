@@ -14,6 +14,7 @@ from stoprule.cli.options.design_options import DesignFlags, missing_of, numbers
 from stoprule.cli.options.flag_groups import Flag
 from stoprule.client import Settings
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.wire.files import read_toml
 
 _traffic, _ending, _late = (partial(Flag, panel) for panel in ("Traffic", "Ending", "Late rewards"))
 _HINTS = get_type_hints(Settings)
@@ -79,7 +80,7 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
 
 def read_experiment(path: Path) -> ExperimentFlags:
     try:
-        table = tomllib.loads(parsers.file_text(path))
+        table = read_toml(str(path), path)
     except tomllib.TOMLDecodeError as error:
         raise InvalidArgumentError(str(path), f"is not TOML: {error}") from None
     for key in table:

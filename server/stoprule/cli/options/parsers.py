@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.design import LONGEST
@@ -75,12 +74,3 @@ def number(field: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InvalidArgumentError(field, f"{text!r} is not a number") from None
-
-
-def file_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InvalidArgumentError(str(path), f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise InvalidArgumentError(str(path), f"is not UTF-8 (at byte {error.start:,}); save it as UTF-8") from None

@@ -1,6 +1,6 @@
 """What every call goes through, whatever carried it: it is identified, decoded, allowed, admitted, counted and timed.
 
-A transport calls `Dispatcher.identify` before it reads the body, and then the `Endpoint` of the call's path. It sends
+A transport calls `Dispatcher.identify` and `Endpoint.allow` before it reads the body, and then makes the call. It sends
 a `StopruleError` as `failure_to_proto` gives it.
 """
 
@@ -19,13 +19,13 @@ from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import visits
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.load import Load
-from stoprule.server.api.methods import METHODS
-from stoprule.server.api.oversize import LARGE_BYTES, check_items
+from stoprule.server.api.methods import METHODS, VISIT_BYTES
+from stoprule.server.api.oversize import LARGE_BYTES, check_items, check_size
 from stoprule.server.auth.access import EVERYTHING, Grant, Scope, caller
 from stoprule.server.auth.tokens import Tokens, bearer
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.wire.codecs.failure_codec import failure_to_proto
-from stoprule.wire.types.failures import UnauthenticatedError
+from stoprule.wire.types.failures import PermissionDeniedError, UnauthenticatedError
 
 _SPELLINGS = {code: name.title().replace("_", "") for name, code in code_pb2.Code.items()} | {
     code_pb2.OK: "OK",
@@ -56,7 +56,7 @@ class Dispatcher:
             return self._tokens.grant(token) if self._tokens else EVERYTHING
         except UnauthenticatedError:
             if endpoint := self.endpoints.get(path):
-                endpoint.count_stranger()
+                endpoint.count_refusal(code_pb2.UNAUTHENTICATED)
             raise
 
 
@@ -89,9 +89,20 @@ class Endpoint:
 
         await self._guard(forward, grant, body, False)
 
-    def count_stranger(self) -> None:
+    def allow(self, grant: Grant) -> None:
+        """It needs no body either."""
+        try:
+            grant.require(*self._method.scopes)
+        except PermissionDeniedError:
+            self.count_refusal(code_pb2.PERMISSION_DENIED)
+            raise
+
+    def most_bytes(self, grant: Grant) -> int:
+        return min(self._method.most_bytes, VISIT_BYTES) if self._is_visit(grant) else self._method.most_bytes
+
+    def count_refusal(self, code: int) -> None:
         self._started.inc()
-        self._handled[code_pb2.UNAUTHENTICATED].inc()
+        self._handled[code].inc()
 
     def _is_visit(self, grant: Grant) -> bool:
         return Scope.VISIT in self._method.scopes and not grant.allows(Scope.REPORT)
@@ -102,6 +113,7 @@ class Endpoint:
         admitted = False
         try:
             grant.require(*method.scopes)
+            check_size(len(body), self.most_bytes(grant))
             if not self.streams:
                 self._load.admit(len(body))
                 admitted = True

@@ -16,9 +16,13 @@ class Load:
     def admit(self, size: int) -> None:
         if self._calls >= self._max_calls:
             raise _overloaded(f"{self._max_calls:,} calls in progress (--max-calls)")
+        self.grow(size)
+        self._calls += 1
+
+    def grow(self, size: int) -> None:
+        """Take on more bytes of a call."""
         if self._bytes + size > MAX_BYTES_IN_PROGRESS:
             raise _overloaded(f"{MAX_BYTES_IN_PROGRESS // 2**20} MiB of requests in progress")
-        self._calls += 1
         self._bytes += size
 
     def release(self, size: int) -> None:

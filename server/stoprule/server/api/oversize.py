@@ -1,4 +1,4 @@
-"""Refusing a request of far too many items before it is parsed, which would take thirty times its size in memory."""
+"""Refusing a request of too many bytes or items before it is parsed, which can take thirty times its size in memory."""
 
 from collections import Counter
 from typing import Any
@@ -7,6 +7,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.wire.types.failures import ResourceExhaustedError
 from stoprule.wire.types.replies import MAX_BATCH
 
 LARGE_BYTES = 2**20
@@ -16,6 +17,12 @@ _MOST_FIELDS = 30 * MAX_BATCH
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _NOT_NUMBERS = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES, FieldDescriptor.TYPE_MESSAGE)
+
+
+def check_size(size: int, most: int) -> None:
+    if size > most:
+        limit = f"{most // 2**20} MiB" if most >= 2**20 else f"{most // 2**10} KiB"
+        raise ResourceExhaustedError(f"this request may have at most {limit}")
 
 
 def check_items(kind: type[Message], body: bytes) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.auth.access import Grant, Scope
+from stoprule.wire.files import read_toml
 from stoprule.wire.transport.channel import TOKEN
 from stoprule.wire.types.failures import UnauthenticatedError
 
@@ -45,11 +46,7 @@ def _digest(token: str) -> bytes:
 
 def _entries(path: Path) -> list[Any]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:  # Not even the path, which may be a token given in its place.
-        raise InvalidArgumentError("tokens", f"must be the path of a file that can be read: {error.strerror}") from None
-    except UnicodeError:
-        raise InvalidArgumentError("tokens", f"{path} must be UTF-8 text") from None
+        document = read_toml("tokens", path)  # Its errors leave out the path, which may be a token given in its place.
     except tomllib.TOMLDecodeError as error:
         place = "".join(re.findall(r" \(at (?:line \d+, column \d+|end of document)\)$", str(error)))
         raise InvalidArgumentError("tokens", f"{path} is not valid TOML{place}") from None

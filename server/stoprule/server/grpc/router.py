@@ -1,12 +1,14 @@
 """Hands gRPC calls to the dispatcher."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import grpc
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health
+from grpc_health.v1.health_pb2 import HealthCheckRequest
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api.dispatcher import Dispatcher, Endpoint
@@ -14,6 +16,7 @@ from stoprule.server.auth.access import Grant
 from stoprule.wire.transport.rpc_status import to_status
 
 _HEALTH = f"/{health.SERVICE_NAME}/"
+_HEALTH_BYTES = 1_024
 
 
 class Router(grpc.aio.ServerInterceptor):
@@ -26,14 +29,25 @@ class Router(grpc.aio.ServerInterceptor):
     async def intercept_service(
         self, continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]], details: grpc.HandlerCallDetails
     ) -> Any:
-        if not details.method.startswith(_HEALTH):
-            try:
-                grant = self._dispatcher.identify(details.method, details.invocation_metadata)
-            except StopruleError as error:
-                return _refusing(to_status(error))
+        if details.method.startswith(_HEALTH):
+            handler = await continuation(details)
+            return handler and handler._replace(request_deserializer=_health_request)
+        try:
+            grant = self._dispatcher.identify(details.method, details.invocation_metadata)
             if endpoint := self._dispatcher.endpoints.get(details.method):
+                endpoint.allow(grant)
                 return self._serving(endpoint, grant)
+        except StopruleError as error:
+            return _refusing(to_status(error))
         return await continuation(details)
+
+
+def _health_request(body: bytes) -> HealthCheckRequest:
+    """Anyone may send one. If it is large or malformed, it asks for a service that is not there."""
+    if len(body) <= _HEALTH_BYTES:
+        with suppress(DecodeError):
+            return HealthCheckRequest.FromString(body)
+    return HealthCheckRequest(service="unknown")
 
 
 def _serving(endpoint: Endpoint, grant: Grant) -> "grpc.RpcMethodHandler[Any, Any]":

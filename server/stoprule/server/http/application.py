@@ -1,6 +1,9 @@
 """The HTTP port: metrics, health, the status page and the API. Every page but /healthz needs the scope read."""
 
+import asyncio
 import ssl
+import time
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -12,7 +15,9 @@ from stoprule.server.auth.access import caller
 from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config
 from stoprule.server.http import connect, login, ofrep
+from stoprule.server.http.bodies import Bodies
 from stoprule.server.http.gate import Gate
+from stoprule.server.http.hosts import Hosts
 from stoprule.server.http.page.routes import page_routes
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.metrics.stored_series import scrape_store
@@ -35,12 +40,27 @@ def application(
             return web.Response(text="ok\n")
         return web.Response(status=503, text=f"the store is {'failing' if writer.is_open else 'being migrated'}\n")
 
-    app = web.Application(middlewares=[_guard(tokens, config.wants_certificates)])
+    app = web.Application(middlewares=[_guard(tokens, config.wants_certificates, Hosts(config))])
     app.add_routes([web.get("/metrics", scrape), web.get("/healthz", health), *page_routes(writer)])
-    gate = Gate(config)
-    app.add_routes(connect.connect_routes(gate, dispatcher, Load(config.max_calls)))
-    app.add_routes(ofrep.ofrep_routes(gate, dispatcher))
+    gate, bodies = Gate(config, dispatcher), Bodies(Load(config.max_calls))
+    app.add_routes(connect.connect_routes(gate, dispatcher, bodies))
+    app.add_routes(ofrep.ofrep_routes(gate, dispatcher, bodies))
     return app
+
+
+def rotation(seconds: float) -> Middleware:
+    """Closes a connection of that age after its next reply, so that the caller may reach a new replica."""
+    ends: WeakKeyDictionary[asyncio.Task[None], float] = WeakKeyDictionary()
+
+    @web.middleware
+    async def rotate(request: web.Request, handler: Handler) -> web.StreamResponse:
+        end = ends.setdefault(request.task, time.monotonic() + seconds)  # One task serves all of a connection.
+        reply = await handler(request)
+        if time.monotonic() > end:
+            reply.force_close()
+        return reply
+
+    return rotate
 
 
 def tls_context(tls: Tls) -> ssl.SSLContext:
@@ -51,13 +71,17 @@ def tls_context(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-def _guard(tokens: Tokens | None, certificates: bool) -> Middleware:
+def _guard(tokens: Tokens | None, certificates: bool, hosts: Hosts) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path == "/healthz" or request.path.startswith((connect.PREFIX, ofrep.PREFIX)):
             return await handler(request)
         if certificates and not request.get_extra_info("peercert"):
             return web.Response(status=403, text="this server needs a client certificate\n")
+        try:
+            hosts.check(request)
+        except PermissionDeniedError as error:
+            return web.Response(status=403, text=f"{error}\n")
         try:
             caller.set(login.viewer(request, tokens))
         except (UnauthenticatedError, PermissionDeniedError) as error:

@@ -15,32 +15,29 @@ from google.rpc import code_pb2, status_pb2
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api.decoding import decode
 from stoprule.server.api.dispatcher import Dispatcher, Endpoint
-from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS
 from stoprule.server.auth.access import Grant
-from stoprule.server.http.gate import JSON, Gate, UnservedError, read_body
+from stoprule.server.http.bodies import LARGE_BYTES, Bodies
+from stoprule.server.http.gate import JSON, Gate, UnservedError
 from stoprule.wire.types.failures import DeadlineExceededError
 
 PREFIX = "/stoprule.v1."
 BINARY = "application/proto"
-LARGE_BYTES = 16 * 2**10
-"""A larger message goes to or from JSON in a thread, so that other calls get their turns meanwhile."""
 
 
-def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[web.RouteDef]:
-    """`parsing` limits the large requests in JSON that are on their way to the dispatcher."""
-
+def connect_routes(gate: Gate, dispatcher: Dispatcher, bodies: Bodies) -> list[web.RouteDef]:
     async def serve(request: web.Request) -> web.Response:
-        grant = dispatcher.identify(request.path, request.headers.items())
+        grant = gate.identify(request, request.path)
         if not (endpoint := dispatcher.endpoints.get(request.path)):
             raise UnservedError(404, f"there is no method {request.path!a:.100}")
         if endpoint.streams:
             raise UnservedError(501, "a stream needs gRPC; over HTTP, poll GetExperiment")
         if request.headers.get("Connect-Protocol-Version", "1") != "1":
             raise InvalidArgumentError("Connect-Protocol-Version", "must be 1, or left out")
+        endpoint.allow(grant)
         try:
             async with asyncio.timeout(_seconds_allowed(request)):
-                reply = await _call(request, endpoint, grant, parsing)
+                reply = await _call(request, endpoint, grant, bodies)
         except TimeoutError:
             raise DeadlineExceededError("the call took longer than its Connect-Timeout-Ms") from None
         if request.content_type == BINARY:
@@ -51,16 +48,12 @@ def connect_routes(gate: Gate, dispatcher: Dispatcher, parsing: Load) -> list[we
     return [gate.route(PREFIX + "{method:.*}", serve, _explain)]
 
 
-async def _call(request: web.Request, endpoint: Endpoint, grant: Grant, parsing: Load) -> Message:
-    body, json = await read_body(request, JSON, BINARY), request.content_type == JSON
-    if json and (size := len(body)) > LARGE_BYTES:
-        method = descriptor_pool.Default().FindMethodByName(request.path[1:].replace("/", "."))
-        grant.require(*METHODS[method.name].scopes)
-        parsing.admit(size)
-        try:
+async def _call(request: web.Request, endpoint: Endpoint, grant: Grant, bodies: Bodies) -> Message:
+    json = request.content_type == JSON
+    async with bodies.reading(request, endpoint.most_bytes(grant), JSON, BINARY) as body:
+        if json and len(body) > LARGE_BYTES:
+            method = descriptor_pool.Default().FindMethodByName(request.path[1:].replace("/", "."))
             body, json = await asyncio.to_thread(_to_binary, method, body), False
-        finally:
-            parsing.release(size)
     return await endpoint.call(grant, body, json=json)
 
 

@@ -13,15 +13,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from google.rpc import code_pb2, status_pb2
 
-from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.policies.core.errors import StopruleError
+from stoprule.server.api.dispatcher import Dispatcher
+from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.config import Config
+from stoprule.server.http.hosts import Hosts
 from stoprule.wire.codecs.failure_codec import failure_to_proto
-from stoprule.wire.transport.channel import MAX_MESSAGE_BYTES, is_loopback
-from stoprule.wire.types.failures import PermissionDeniedError, ResourceExhaustedError
+from stoprule.wire.types.failures import PermissionDeniedError
 
 JSON = "application/json"
-MAX_JSON_VALUES = 1_000_000
-"""More than the columns of a full batch. JSON is parsed in Python, at a few microseconds a value."""
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _HTTP_STATUSES = {
@@ -49,10 +49,11 @@ class UnservedError(Exception):
 
 
 class Gate:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, dispatcher: Dispatcher) -> None:
         self._is_open, self._certificates = config.http_api, config.wants_certificates
-        self._origins = frozenset(config.origins)
-        self._trusts_loopback = not (config.tokens or self._certificates or "http" in config.exposed)
+        self._origins, self._hosts = frozenset(config.origins), Hosts(config)
+        self._is_local, self._has_tokens = "http" not in config.exposed, bool(config.tokens)
+        self._dispatcher = dispatcher
 
     def route(self, path: str, serve: Handler, explain: Explain) -> web.RouteDef:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -83,11 +84,8 @@ class Gate:
             raise UnservedError(404, "this server takes no calls over HTTP; start it with --http-api")
         if (origin := request.headers.get("Origin")) is not None and origin not in self._origins:
             raise PermissionDeniedError(f"a page at {origin!a:.100} may not call; list its origin with --http-origin")
-        if self._trusts_loopback and not self._is_own(host := request.headers.get("Host", "localhost")):
-            raise PermissionDeniedError(
-                f"with no tokens, this server takes calls only under a loopback name, not as {host!a:.100}; "
-                "give --tokens, or list that address with --http-origin"
-            )
+        if self._is_local:  # Elsewhere, backends call under names of their own, and only pages send an Origin.
+            self._hosts.check(request)
         if request.method == "OPTIONS":  # A browser sends no certificate with it.
             return
         if self._certificates and not request.get_extra_info("peercert"):
@@ -95,34 +93,12 @@ class Gate:
         if request.method != "POST":
             raise UnservedError(405, "a call must be a POST")
 
-    def _is_own(self, host: str) -> bool:
-        name, _, port = (host := host.lower()).rpartition(":")
-        listed = f"http://{host}" in self._origins or f"https://{host}" in self._origins
-        return listed or is_loopback(name if port.isdecimal() else host)
-
-
-async def read_body(request: web.Request, *content_types: str) -> bytes:
-    """The types exclude those of a form, which a page may send without asking first."""
-    if request.content_type not in content_types:
-        raise UnservedError(415, f"the header Content-Type must be {' or '.join(content_types)}")
-    if request.headers.get("Content-Encoding", "identity").lower() not in ("identity", "gzip"):
-        raise UnservedError(501, "the header Content-Encoding must be gzip or identity")
-    too_large = f"a request may have at most {MAX_MESSAGE_BYTES // 2**20} MiB"
-    if (request.content_length or 0) > MAX_MESSAGE_BYTES:
-        raise ResourceExhaustedError(too_large)
-    # Not `request.read`, which keeps the body for as long as the connection waits for its next request.
-    chunks, size = [], 0
-    try:
-        async for chunk in request.content.iter_any():
-            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
-                raise ResourceExhaustedError(too_large)
-            chunks.append(chunk)
-    except (web.RequestPayloadError, ConnectionError):
-        raise InvalidArgumentError("request", "is cut short, or is not encoded as its headers say") from None
-    body = b"".join(chunks)
-    if request.content_type == JSON and body.count(b",") > MAX_JSON_VALUES:
-        raise ResourceExhaustedError(f"a request in JSON may have at most {MAX_JSON_VALUES:,} values; split it")
-    return body
+    def identify(self, request: web.Request, path: str) -> Grant:
+        """`path` is that of the method, under which a stranger is counted."""
+        grant = self._dispatcher.identify(path, request.headers.items())
+        if self._has_tokens and "Origin" in request.headers and grant.scopes != {Scope.VISIT}:
+            raise PermissionDeniedError("a web page must send a token whose only scope is visit, as anyone can read it")
+        return grant
 
 
 def json_reply(body: Mapping[str, Any], status: int = 200) -> web.Response:
@@ -132,6 +108,6 @@ def json_reply(body: Mapping[str, Any], status: int = 200) -> web.Response:
 def _preflight(request: web.Request) -> web.Response:
     """It allows no credentials, so a listed page must send a token of its own."""
     asked = request.headers.get("Access-Control-Request-Headers", "")
-    allowed = {"Methods": "POST", "Headers": asked if asked.isascii() else ""}
+    allowed = {"Methods": "POST", "Headers": asked if asked.isascii() and asked.isprintable() else ""}
     headers = {f"Access-Control-Allow-{name}": value for name, value in allowed.items()}
     return web.Response(status=204, headers=headers | {"Access-Control-Max-Age": "7200"})

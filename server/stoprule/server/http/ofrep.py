@@ -12,7 +12,8 @@ from stoprule.policies.core.errors import InvalidArgumentError, check_number, ch
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.auth.access import Grant, Scope
-from stoprule.server.http.gate import JSON, Gate, json_reply, read_body
+from stoprule.server.http.bodies import Bodies
+from stoprule.server.http.gate import JSON, Gate, json_reply
 from stoprule.v1.experiment_pb2 import STATE_FINISHED
 from stoprule.v1.pulls_pb2 import WAIT_REASON_OVERRIDDEN, NextRequest, NextResponse
 from stoprule.v1.service_pb2 import ListExperimentsRequest
@@ -28,22 +29,23 @@ class _Evaluation(msgspec.Struct):
     context: dict[str, Any] | None = None
 
 
-def ofrep_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
-    async def identify(request: web.Request, method: str) -> tuple[Grant, dict[str, Any]]:
+def ofrep_routes(gate: Gate, dispatcher: Dispatcher, bodies: Bodies) -> list[web.RouteDef]:
+    async def identify(request: web.Request) -> tuple[Grant, dict[str, Any]]:
         """What the caller may do, and the context that it sent."""
-        grant = dispatcher.identify(_SERVICE + method, request.headers.items())
-        try:
-            context = msgspec.json.decode(await read_body(request, JSON) or b"{}", type=_Evaluation).context
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise InvalidArgumentError("request", str(error)) from None
-        return grant, context or {}
+        grant, endpoint = gate.identify(request, _SERVICE + "Next"), dispatcher.endpoints[_SERVICE + "Next"]
+        endpoint.allow(grant)
+        async with bodies.reading(request, endpoint.most_bytes(grant), JSON) as body:
+            try:
+                return grant, msgspec.json.decode(body or b"{}", type=_Evaluation).context or {}
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise InvalidArgumentError("request", str(error)) from None
 
     async def call(grant: Grant, method: str, request: Message) -> Any:
         return await dispatcher.endpoints[_SERVICE + method].call(grant, request.SerializeToString())
 
     async def single(request: web.Request) -> web.Response:
         """It needs no request id, as a unit has one pull however often it asks."""
-        grant, context = await identify(request, "Next")
+        grant, context = await identify(request)
         name = request.match_info["key"]
         pull = await call(grant, "Next", _next_request(name, context))
         return json_reply(_flag(name, pull.arm, _reason(pull)))
@@ -54,12 +56,12 @@ def ofrep_routes(gate: Gate, dispatcher: Dispatcher) -> list[web.RouteDef]:
         A provider asks for all flags before it needs any. To enrol the unit then would count users who never saw
         their arm, in every experiment at once.
         """
-        grant, _ = await identify(request, "ListExperiments")
-        grant.require(Scope.REPORT)
-        reader = Grant(frozenset({Scope.READ}), grant.prefix)
+        grant, _ = await identify(request)
+        if not grant.allows(Scope.READ):  # A refusal would stop the provider from starting.
+            return _tagged(request, {"flags": []})
         flags, asked = [], ListExperimentsRequest(state=STATE_FINISHED)
         while True:
-            page = await call(reader, "ListExperiments", asked)
+            page = await call(grant, "ListExperiments", asked)
             for experiment in page.experiments:
                 if not experiment.measuring and (arm := experiment.rollout.arm or experiment.result.arm):
                     flags.append(_flag(experiment.name, arm, "STATIC"))
@@ -88,9 +90,10 @@ def _next_request(name: str, context: dict[str, Any]) -> NextRequest:
 
 
 def _reason(pull: NextResponse) -> str:
+    """It is never DISABLED, on which Go's provider serves the caller's default in place of the value."""
     if pull.wait.reason == WAIT_REASON_OVERRIDDEN:
         return "TARGETING_MATCH"
-    return "SPLIT" if pull.HasField("assigned") else "STATIC" if pull.HasField("result") else "DISABLED"
+    return "SPLIT" if pull.HasField("assigned") else "STATIC"
 
 
 def _flag(name: str, arm: str, reason: str) -> dict[str, Any]:

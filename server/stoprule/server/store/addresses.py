@@ -20,6 +20,7 @@ def open_database(db: str) -> Database:
     """The store, brought up to this release's format."""
     database = connect(db)
     try:
+        database.take_over()
         migrator.migrate(database)
     except BaseException:
         database.close()
@@ -28,7 +29,7 @@ def open_database(db: str) -> Database:
 
 
 def connect(db: str) -> Database:
-    """The store as it is. Unless it `is_current`, only the migrator may use it."""
+    """The store as it is. It must be taken over and migrated before it is served."""
     if db.startswith(_SCHEMES):
         return open_postgres("db", db)
     return Sqlite(sqlite_path("db", db, "must be the path of a SQLite file, or a URL that starts with postgresql://"))

@@ -150,6 +150,9 @@ class Database(ABC):
         changes = ", ".join(f"{column} = ?" for column in columns)
         self.run_many(f"UPDATE {table} SET {changes} WHERE {' AND '.join(f'{column} = ?' for column in key)}", rows)
 
+    def take_over(self) -> None:  # noqa: B027
+        """Make the store fit to be served. Until this is called, having it open has changed nothing in it."""
+
     def hang_up_if_silent(self) -> None:  # noqa: B027
         """Make a statement fail whose answer is long overdue. Unlike the rest, it is for another thread to call."""
 

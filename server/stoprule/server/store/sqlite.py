@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import ClassVar
 
 import msgspec
+import structlog
 from filelock import FileLock, Timeout
 
 from stoprule.server.store import migrator
 from stoprule.server.store.database import DamagedStoreError, Database, Row, StoreError
+from stoprule.wire.files import PRIVATE
 
 OLDEST_SQLITE = (3, 35)
 """It has RETURNING."""
@@ -19,6 +21,7 @@ _WRITERS_CACHE_KIB = 16_384
 _READERS_GRACE_MS = 250
 _CHECKPOINT_PAGES = 10_000
 """A batch of new units changes about a page for each. By default all would be written twice at every commit."""
+log = structlog.get_logger()
 
 
 class Sqlite(Database):
@@ -52,12 +55,32 @@ class Sqlite(Database):
             self._held = stack.pop_all()
 
     def _open(self, stack: ExitStack) -> None:
+        self._path.parent.stat()  # The lock would create a folder that is missing.
+        stack.enter_context(FileLock(f"{self._path}.lock", mode=PRIVATE, blocking=False, thread_local=False))
+        with suppress(FileExistsError):
+            self._path.touch(PRIVATE, exist_ok=False)  # SQLite gives its other files the mode of this one.
+            stack.callback(self._remove_if_empty)
         self._connect(stack)
-        stack.enter_context(FileLock(f"{self._path}.lock", blocking=False, thread_local=False))
-        # The check comes before the journal mode, which would alter a file that is not ours.
         self.is_current = migrator.stage_of(self).is_finished
-        self.run("PRAGMA journal_mode = WAL")
         self.run("SELECT 1 FROM json_each('[]')")  # Before 3.38, SQLite could be built without it.
+
+    def _remove_if_empty(self) -> None:
+        with suppress(OSError):
+            if not self._path.stat().st_size:
+                self._path.unlink()
+
+    def take_over(self) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            try:
+                Path(f"{self._path}{suffix}").chmod(PRIVATE)
+            except FileNotFoundError:
+                pass
+            except OSError as error:  # It is another user's, or its file system has no modes.
+                log.warning("cannot make the store private", file=f"{self._path}{suffix}", error=error.strerror)
+        try:
+            self.run("PRAGMA journal_mode = WAL")
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot write to {self._path}: {error}") from error
 
     def _connect(self, stack: ExitStack) -> None:
         self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)

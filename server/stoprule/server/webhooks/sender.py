@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -62,11 +61,12 @@ class Sender:
             for outcome in _OUTCOMES:
                 self._attempts.labels(receiver.name, outcome)
 
-    @asynccontextmanager
-    async def delivering(self, http_address: str) -> AsyncIterator[None]:
-        own = URL(f"{'https' if self._config.tls else 'http'}://{http_address}")
-        own = own.with_host(socket.gethostname()) if own.host in ("0.0.0.0", "::") else own
+    def link_to(self, http_port: int) -> None:
+        own = f"{'https' if self._config.tls else 'http'}://{self._config.own_host}:{http_port}"
         self._page = URL(self._config.page_url or own) / "experiment"
+
+    @asynccontextmanager
+    async def delivering(self) -> AsyncIterator[None]:
         tasks = [asyncio.create_task(self._serve(receiver)) for receiver in self._alarms]
         tasks += [asyncio.create_task(self._stay_registered())] if tasks else []
         try:
