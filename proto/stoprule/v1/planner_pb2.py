@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from stoprule.v1 import settings_pb2 as stoprule_dot_v1_dot_settings__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/planner.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1astoprule/v1/settings.proto\"\xca\x05\n\x0bPlanRequest\x12\'\n\x05means\x18\x01 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\x12&\n\x04lift\x18\x02 \x01(\x0b\x32\x18.stoprule.v1.GuessedLift\x12\x1f\n\x04goal\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.Goal\x12(\n\x06reward\x18\x04 \x01(\x0b\x32\x18.stoprule.v1.RewardModel\x12\x12\n\x05\x64\x65lta\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08policies\x18\x06 \x03(\t\x12\x1a\n\rdaily_traffic\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tmax_pulls\x18\x08 \x01(\x03H\x02\x88\x01\x01\x12\x11\n\x04runs\x18\t \x01(\x03H\x03\x88\x01\x01\x12\x0c\n\x04seed\x18\n \x01(\x03\x12)\n\x06period\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x36\n\x07metrics\x18\x0c \x03(\x0b\x32%.stoprule.v1.PlanRequest.MetricsEntry\x12$\n\tguardrail\x18\r \x01(\x0b\x32\x11.stoprule.v1.Goal\x12?\n\x0cmetric_means\x18\x0e \x03(\x0b\x32).stoprule.v1.PlanRequest.MetricMeansEntry\x12\x13\n\x0b\x63orrelation\x18( \x01(\x01\x1a\x43\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.stoprule.v1.Metric:\x02\x38\x01\x1aM\n\x10MetricMeansEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.GuessedMeans:\x02\x38\x01\x42\x08\n\x06_deltaB\x10\n\x0e_daily_trafficB\x0c\n\n_max_pullsB\x07\n\x05_runs\"7\n\x0cGuessedMeans\x12\'\n\x05means\x18\x01 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\"\\\n\x0bGuessedMean\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x11\n\x04mean\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tdeviation\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_meanB\x0c\n\n_deviation\"\xa1\x01\n\x0bGuessedLift\x12\x15\n\x08\x62\x61seline\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04lift\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\x04\x61rms\x18\x03 \x01(\x03H\x02\x88\x01\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x16\n\tdeviation\x18\x05 \x01(\x01H\x03\x88\x01\x01\x42\x0b\n\t_baselineB\x07\n\x05_liftB\x07\n\x05_armsB\x0c\n\n_deviation\"\xbb\x02\n\x0cPlanResponse\x12\x10\n\x08question\x18\x01 \x01(\t\x12\'\n\x05means\x18\x02 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\x12,\n\x05\x62ound\x18\x03 \x01(\x0b\x32\x1d.stoprule.v1.InformationBound\x12\x30\n\x08measures\x18\x04 \x03(\x0b\x32\x1e.stoprule.v1.ComplexityMeasure\x12)\n\ngap_groups\x18\x05 \x03(\x0b\x32\x15.stoprule.v1.GapGroup\x12&\n\x05\x63osts\x18\x06 \x03(\x0b\x32\x17.stoprule.v1.PolicyCost\x12\r\n\x05notes\x18\x07 \x03(\t\x12\x1b\n\x0eslowest_metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_slowest_metric\"\xec\x01\n\x10InformationBound\x12\x1b\n\x13\x63haracteristic_time\x18\x01 \x01(\x01\x12\r\n\x05pulls\x18\x02 \x01(\x01\x12\x11\n\x04\x64\x61ys\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x39\n\x06shares\x18\x04 \x03(\x0b\x32).stoprule.v1.InformationBound.SharesEntry\x12\x10\n\x03\x61rm\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x0c\n\x04note\x18\x06 \x01(\t\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_daysB\x06\n\x04_arm\"e\n\x11\x43omplexityMeasure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0eup_to_constant\x18\x03 \x01(\x08\x12\x0c\n\x04note\x18\x04 \x01(\tB\x08\n\x06_value\"2\n\x08GapGroup\x12\t\n\x01k\x18\x01 \x01(\x11\x12\x0c\n\x04\x61rms\x18\x02 \x03(\t\x12\r\n\x05share\x18\x03 \x01(\x01\"\xb8\x01\n\nPolicyCost\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0c\n\x04runs\x18\x02 \x01(\x03\x12\x14\n\x0cmedian_pulls\x18\x03 \x01(\x01\x12\x11\n\tp90_pulls\x18\x04 \x01(\x01\x12\x18\n\x0bmedian_days\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08p90_days\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rfinish_chance\x18\x07 \x01(\x01\x42\x0e\n\x0c_median_daysB\x0b\n\t_p90_days2R\n\x0ePlannerService\x12@\n\x04Plan\x12\x18.stoprule.v1.PlanRequest\x1a\x19.stoprule.v1.PlanResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/planner.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1astoprule/v1/settings.proto\"\xda\x05\n\x0bPlanRequest\x12\'\n\x05means\x18\x01 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\x12&\n\x04lift\x18\x02 \x01(\x0b\x32\x18.stoprule.v1.GuessedLift\x12\x1f\n\x04goal\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.Goal\x12(\n\x06reward\x18\x04 \x01(\x0b\x32\x18.stoprule.v1.RewardModel\x12\x12\n\x05\x64\x65lta\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08policies\x18\x06 \x03(\t\x12\x1a\n\rdaily_traffic\x18\x07 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tmax_pulls\x18\x08 \x01(\x03H\x02\x88\x01\x01\x12\x11\n\x04runs\x18\t \x01(\x03H\x03\x88\x01\x01\x12\x0c\n\x04seed\x18\n \x01(\x03\x12)\n\x06period\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0e\n\x06steady\x18\x64 \x01(\x08\x12\x36\n\x07metrics\x18\x0c \x03(\x0b\x32%.stoprule.v1.PlanRequest.MetricsEntry\x12$\n\tguardrail\x18\r \x01(\x0b\x32\x11.stoprule.v1.Goal\x12?\n\x0cmetric_means\x18\x0e \x03(\x0b\x32).stoprule.v1.PlanRequest.MetricMeansEntry\x12\x13\n\x0b\x63orrelation\x18( \x01(\x01\x1a\x43\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.stoprule.v1.Metric:\x02\x38\x01\x1aM\n\x10MetricMeansEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.GuessedMeans:\x02\x38\x01\x42\x08\n\x06_deltaB\x10\n\x0e_daily_trafficB\x0c\n\n_max_pullsB\x07\n\x05_runs\"7\n\x0cGuessedMeans\x12\'\n\x05means\x18\x01 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\"\\\n\x0bGuessedMean\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x11\n\x04mean\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tdeviation\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_meanB\x0c\n\n_deviation\"\xa1\x01\n\x0bGuessedLift\x12\x15\n\x08\x62\x61seline\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04lift\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x11\n\x04\x61rms\x18\x03 \x01(\x03H\x02\x88\x01\x01\x12\x10\n\x08relative\x18\x04 \x01(\x08\x12\x16\n\tdeviation\x18\x05 \x01(\x01H\x03\x88\x01\x01\x42\x0b\n\t_baselineB\x07\n\x05_liftB\x07\n\x05_armsB\x0c\n\n_deviation\"\xbb\x02\n\x0cPlanResponse\x12\x10\n\x08question\x18\x01 \x01(\t\x12\'\n\x05means\x18\x02 \x03(\x0b\x32\x18.stoprule.v1.GuessedMean\x12,\n\x05\x62ound\x18\x03 \x01(\x0b\x32\x1d.stoprule.v1.InformationBound\x12\x30\n\x08measures\x18\x04 \x03(\x0b\x32\x1e.stoprule.v1.ComplexityMeasure\x12)\n\ngap_groups\x18\x05 \x03(\x0b\x32\x15.stoprule.v1.GapGroup\x12&\n\x05\x63osts\x18\x06 \x03(\x0b\x32\x17.stoprule.v1.PolicyCost\x12\r\n\x05notes\x18\x07 \x03(\t\x12\x1b\n\x0eslowest_metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_slowest_metric\"\xec\x01\n\x10InformationBound\x12\x1b\n\x13\x63haracteristic_time\x18\x01 \x01(\x01\x12\r\n\x05pulls\x18\x02 \x01(\x01\x12\x11\n\x04\x64\x61ys\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x39\n\x06shares\x18\x04 \x03(\x0b\x32).stoprule.v1.InformationBound.SharesEntry\x12\x10\n\x03\x61rm\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x0c\n\x04note\x18\x06 \x01(\t\x1a-\n\x0bSharesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_daysB\x06\n\x04_arm\"e\n\x11\x43omplexityMeasure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0eup_to_constant\x18\x03 \x01(\x08\x12\x0c\n\x04note\x18\x04 \x01(\tB\x08\n\x06_value\"2\n\x08GapGroup\x12\t\n\x01k\x18\x01 \x01(\x11\x12\x0c\n\x04\x61rms\x18\x02 \x03(\t\x12\r\n\x05share\x18\x03 \x01(\x01\"\xb8\x01\n\nPolicyCost\x12\x0e\n\x06policy\x18\x01 \x01(\t\x12\x0c\n\x04runs\x18\x02 \x01(\x03\x12\x14\n\x0cmedian_pulls\x18\x03 \x01(\x01\x12\x11\n\tp90_pulls\x18\x04 \x01(\x01\x12\x18\n\x0bmedian_days\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08p90_days\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\rfinish_chance\x18\x07 \x01(\x01\x42\x0e\n\x0c_median_daysB\x0b\n\t_p90_days2R\n\x0ePlannerService\x12@\n\x04Plan\x12\x18.stoprule.v1.PlanRequest\x1a\x19.stoprule.v1.PlanResponse\"\x03\x90\x02\x01\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,29 +43,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLANNERSERVICE'].methods_by_name['Plan']._loaded_options = None
   _globals['_PLANNERSERVICE'].methods_by_name['Plan']._serialized_options = b'\220\002\001'
   _globals['_PLANREQUEST']._serialized_start=103
-  _globals['_PLANREQUEST']._serialized_end=817
-  _globals['_PLANREQUEST_METRICSENTRY']._serialized_start=620
-  _globals['_PLANREQUEST_METRICSENTRY']._serialized_end=687
-  _globals['_PLANREQUEST_METRICMEANSENTRY']._serialized_start=689
-  _globals['_PLANREQUEST_METRICMEANSENTRY']._serialized_end=766
-  _globals['_GUESSEDMEANS']._serialized_start=819
-  _globals['_GUESSEDMEANS']._serialized_end=874
-  _globals['_GUESSEDMEAN']._serialized_start=876
-  _globals['_GUESSEDMEAN']._serialized_end=968
-  _globals['_GUESSEDLIFT']._serialized_start=971
-  _globals['_GUESSEDLIFT']._serialized_end=1132
-  _globals['_PLANRESPONSE']._serialized_start=1135
-  _globals['_PLANRESPONSE']._serialized_end=1450
-  _globals['_INFORMATIONBOUND']._serialized_start=1453
-  _globals['_INFORMATIONBOUND']._serialized_end=1689
-  _globals['_INFORMATIONBOUND_SHARESENTRY']._serialized_start=1627
-  _globals['_INFORMATIONBOUND_SHARESENTRY']._serialized_end=1672
-  _globals['_COMPLEXITYMEASURE']._serialized_start=1691
-  _globals['_COMPLEXITYMEASURE']._serialized_end=1792
-  _globals['_GAPGROUP']._serialized_start=1794
-  _globals['_GAPGROUP']._serialized_end=1844
-  _globals['_POLICYCOST']._serialized_start=1847
-  _globals['_POLICYCOST']._serialized_end=2031
-  _globals['_PLANNERSERVICE']._serialized_start=2033
-  _globals['_PLANNERSERVICE']._serialized_end=2115
+  _globals['_PLANREQUEST']._serialized_end=833
+  _globals['_PLANREQUEST_METRICSENTRY']._serialized_start=636
+  _globals['_PLANREQUEST_METRICSENTRY']._serialized_end=703
+  _globals['_PLANREQUEST_METRICMEANSENTRY']._serialized_start=705
+  _globals['_PLANREQUEST_METRICMEANSENTRY']._serialized_end=782
+  _globals['_GUESSEDMEANS']._serialized_start=835
+  _globals['_GUESSEDMEANS']._serialized_end=890
+  _globals['_GUESSEDMEAN']._serialized_start=892
+  _globals['_GUESSEDMEAN']._serialized_end=984
+  _globals['_GUESSEDLIFT']._serialized_start=987
+  _globals['_GUESSEDLIFT']._serialized_end=1148
+  _globals['_PLANRESPONSE']._serialized_start=1151
+  _globals['_PLANRESPONSE']._serialized_end=1466
+  _globals['_INFORMATIONBOUND']._serialized_start=1469
+  _globals['_INFORMATIONBOUND']._serialized_end=1705
+  _globals['_INFORMATIONBOUND_SHARESENTRY']._serialized_start=1643
+  _globals['_INFORMATIONBOUND_SHARESENTRY']._serialized_end=1688
+  _globals['_COMPLEXITYMEASURE']._serialized_start=1707
+  _globals['_COMPLEXITYMEASURE']._serialized_end=1808
+  _globals['_GAPGROUP']._serialized_start=1810
+  _globals['_GAPGROUP']._serialized_end=1860
+  _globals['_POLICYCOST']._serialized_start=1863
+  _globals['_POLICYCOST']._serialized_end=2047
+  _globals['_PLANNERSERVICE']._serialized_start=2049
+  _globals['_PLANNERSERVICE']._serialized_end=2131
 # @@protoc_insertion_point(module_scope)

@@ -79,6 +79,7 @@ class PlanRequest(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
+    STEADY_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     METRIC_MEANS_FIELD_NUMBER: _builtins.int
@@ -93,6 +94,8 @@ class PlanRequest(_message.Message):
     """How often to simulate each policy. The default is 100."""
     seed: _builtins.int
     """The seed of the simulations."""
+    steady: _builtins.bool
+    """As in Settings. Without it or a period, a plan with `daily_traffic` is about whole weeks."""
     correlation: _builtins.float
     """That of a covariate with the main reward, between -1 and 1. With 0 there is no covariate."""
     @_builtins.property
@@ -145,6 +148,7 @@ class PlanRequest(_message.Message):
         runs: _builtins.int | None = ...,
         seed: _builtins.int = ...,
         period: _duration_pb2.Duration | None = ...,
+        steady: _builtins.bool = ...,
         metrics: _abc.Mapping[_builtins.str, _settings_pb2.Metric] | None = ...,
         guardrail: _settings_pb2.Goal | None = ...,
         metric_means: _abc.Mapping[_builtins.str, Global___GuessedMeans] | None = ...,
@@ -152,7 +156,7 @@ class PlanRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "correlation", b"correlation", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "correlation", b"correlation", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed", "steady", b"steady"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_traffic: _TypeAlias = _typing.Literal["daily_traffic"]  # noqa: Y015
     _WhichOneofArgType__daily_traffic: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic"]  # noqa: Y015

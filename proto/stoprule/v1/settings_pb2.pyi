@@ -271,6 +271,7 @@ class Settings(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     PERIOD_FIELD_NUMBER: _builtins.int
+    STEADY_FIELD_NUMBER: _builtins.int
     ON_MISMATCH_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
@@ -295,6 +296,11 @@ class Settings(_message.Message):
     """Some other rule."""
     combine: Global___Combine.ValueType
     """How several rewards of one pull make one. The default is COMBINE_FIRST."""
+    steady: _builtins.bool
+    """An answer may come at any moment, and assumes that the means are steady. Without it or a period, an experiment on
+    people answers about whole weeks: one whose first pull has a unit, whose window is an hour or more, or whose first
+    cohort has a time.
+    """
     on_mismatch: Global___OnMismatch.ValueType
     """What becomes of an answer under a sample-ratio alarm."""
     after_result: Global___AfterResult.ValueType
@@ -399,6 +405,7 @@ class Settings(_message.Message):
         lease: _duration_pb2.Duration | None = ...,
         options: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         period: _duration_pb2.Duration | None = ...,
+        steady: _builtins.bool = ...,
         on_mismatch: Global___OnMismatch.ValueType = ...,
         metrics: _abc.Mapping[_builtins.str, Global___Metric] | None = ...,
         guardrail: Global___Goal | None = ...,
@@ -408,7 +415,7 @@ class Settings(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015

@@ -40,6 +40,7 @@ class OptionalSettings(TypedDict, total=False):
     lease: timedelta | None
     options: Mapping[str, float] | None
     period: timedelta | None
+    steady: bool
     on_mismatch: OnMismatch | str | None
     metrics: Mapping[str, Metric] | None
     guardrail: Goal | None
@@ -73,7 +74,9 @@ def create(
     `max_backlog` pulls queue behind an unresolved one. No answer comes before `min_duration`, and no pull after
     `deadline`. With a `lease`, units are assigned locally.
 
-    With a `period`, such as a week, an answer comes only at the end of whole periods and is about their average.
+    An experiment on people answers at the end of whole weeks, about their average: one whose first pull has a unit,
+    whose window is an hour or more, or whose first cohort has a time. A `period` sets another length. With `steady`,
+    as with anonymous pulls, an answer may come at any moment and assumes that the means are steady.
     If the arms' counts do not fit their weights, an answer becomes inconclusive, unless `on_mismatch` is "warn".
 
     `metrics` are further rewards of the same pulls. An answer must pass the guardrail of each that has one, and the

@@ -27,6 +27,7 @@ def plan(
     runs: int = Proposal.runs,
     seed: int = Proposal.seed,
     period: timedelta | None = None,
+    steady: bool = False,
     metrics: Mapping[str, Metric] | None = None,
     guardrail: Goal | None = None,
     metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,

@@ -26,6 +26,13 @@ MOST_ARMS_SIDE_BY_SIDE = {Contest.BAR: 1_000, Contest.FIELD: 50}
 LEAST_OF_EVEN = 0.02
 
 
+class DefaultPeriod(timedelta):
+    """A period that the user did not set. It refuses no call, and its average may be read before it has ended."""
+
+
+WEEK_BY_DEFAULT = DefaultPeriod(days=7)
+
+
 class OnMismatch(StrEnum):
     """What becomes of an answer once the arms' counts do not fit their weights."""
 
@@ -58,6 +65,8 @@ class Design:
     """Constants of the policy, by name."""
     period: timedelta | None = None
     """Answers come only at the end of whole periods, counted from the first pull, and are about their average."""
+    steady: bool = False
+    """An answer may come at any moment, and assumes steady means. Otherwise one on people is about whole weeks."""
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
     """A guardrail on the main reward itself, as in "the best arm, if it beats the control"."""
@@ -83,7 +92,11 @@ class Design:
         self._check_missing()
         if self.on_mismatch not in (None, *OnMismatch):
             raise InvalidArgumentError("on_mismatch", f'must be "inconclusive" or "warn", not {self.on_mismatch!r}')
+        if self.steady not in (True, False):
+            raise InvalidArgumentError("steady", f"must be True or False, not {self.steady!r}")
         if self.period is not None:
+            if self.steady:
+                raise InvalidArgumentError("steady", "does not go with a period, which allows for means that move")
             check_span("period", self.period)
             self._check_size("period")
         self._check_metrics()
@@ -97,6 +110,10 @@ class Design:
     def control(self) -> int | None:
         """The position of the control arm, if the goal has one."""
         return None if self.goal.control is None else self.arms.index(self.goal.control)
+
+    @property
+    def period_is_default(self) -> bool:
+        return isinstance(self.period, DefaultPeriod)
 
     def with_places(self, added: Sequence[str] = ()) -> Self:
         """The design that a policy runs on: its arms, those added since, and a vacant place for each still to come."""
@@ -198,7 +215,7 @@ class Design:
 
     def check_shares(self, field: str, shares: Floats, retired: Sequence[int] = ()) -> None:
         """Refuse a split that would leave an arm's average over a period unknown."""
-        if not self.period:
+        if not self.period or self.period_is_default:
             return
         shares = np.where(np.isin(np.arange(len(shares)), retired) | self.vacant, np.inf, shares)
         if shares.min() < self.least_share * (1 - 1e-9):

@@ -70,6 +70,7 @@ class Proposal:
     runs: int = DEFAULT_RUNS
     seed: int = 0
     period: timedelta | None = None
+    steady: bool = False
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
     metric_means: Mapping[str, Mapping[str, float | Spread]] = field(default_factory=dict)
@@ -112,6 +113,7 @@ class Proposal:
             delta=self.delta,
             max_pulls=self.max_pulls,
             period=self.period,
+            steady=self.steady,
             metrics=dict(sorted(self.metrics.items())) if isinstance(self.metrics, Mapping) else self.metrics,
             guardrail=self.guardrail,
         )

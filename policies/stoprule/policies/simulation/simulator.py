@@ -68,6 +68,7 @@ def simulate(
     concurrency: int = 1,
     options: Mapping[str, float] | None = None,
     period: timedelta | None = None,
+    steady: bool = False,
     daily_traffic: float | None = None,
     metrics: Mapping[str, Metric] | None = None,
     metric_means: Mapping[str, Means] | None = None,
@@ -100,6 +101,7 @@ def simulate(
         weights=weights,
         options={} if options is None else options,
         period=period,
+        steady=steady,
         metrics={} if metrics is None else metrics,
         guardrail=guardrail,
     )

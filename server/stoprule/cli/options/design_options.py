@@ -107,6 +107,7 @@ _GUARDRAIL = "A guardrail on the main reward, such as control=old."
 
 class DesignFlags(GoalFlags, frozen=True, kw_only=True):
     period: Annotated[str | None, _flag("Ask about the average over whole periods, such as 7d.", "DURATION")] = None
+    steady: Annotated[bool, _flag("Assume steady means, and answer at any moment in place of whole weeks.")] = False
     reward: Annotated[str, _flag(f"What rewards are like: {REWARD_FORMS}.", "MODEL")] = "binary"
     delta: Annotated[float, _flag("The greatest chance of a wrong answer.")] = Design.delta
     metrics: Annotated[
@@ -125,7 +126,7 @@ class DesignFlags(GoalFlags, frozen=True, kw_only=True):
                 field = error.field.removeprefix("--").replace("goal", "guardrail")
                 raise InvalidArgumentError(f"metrics[{name!r}].{field}", error.problem) from None
         guardrail = self.guardrail.guard(self.control) if self.guardrail else None
-        further = {"period": period, "metrics": metrics, "guardrail": guardrail}
+        further = {"period": period, "steady": self.steady, "metrics": metrics, "guardrail": guardrail}
         return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta} | further
 
 
