@@ -155,6 +155,13 @@ def all_unsafe(arms):
     return design(NORMAL, cohort(400, [0] * arms) | {"metrics": refunds}, metrics=metrics)
 
 
+def best_safe(_):
+    """The arm "1" wins: it beats "0", and "2" is better but unsafe."""
+    refunds = {"refund": by_arm([(400, 40), (400, 40), (400, 300)])}
+    metrics = {"refund": Metric(Binary(), AboveThreshold(0.4, minimize=True))}
+    return design(NORMAL, cohort(400, (0, 1, 2)) | {"metrics": refunds}, metrics=metrics, goal=BestArm())
+
+
 def ratios(*cohorts):
     metrics = {"spend": Metric(Continuous()), "visits": Metric(Continuous())}
     last = [ratio_cohort(2_000, (2, 2.2), 5)] * 4
@@ -228,5 +235,6 @@ EDGES = {
     "best-of-683": Edge(many(683, BestArm())),
     "best-of-682": Edge(many(682, BestArm())),
     "none-of-101": Edge(many(101, AboveThreshold(0.9))),
+    "best-safe": Edge(best_safe),
     "unsafe": Edge(all_unsafe, (11, 12)),
 }
