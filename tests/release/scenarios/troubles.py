@@ -10,18 +10,18 @@ BEATS = BeatsControl("a", 0, 0.05)
 
 
 class Troubled(Mixed):
-    """`trouble` is done to it just before the store is frozen, and `cure` just after."""
+    """`trouble` is done to it just before the store is frozen, and `cure` at the end of the next day."""
 
     def __init__(self, *arguments, trouble, cure=None, outcome="arm", **settings):
         super().__init__(*arguments, **settings)
         self.trouble, self.cure, self.outcome = trouble, cure, outcome
 
     async def day(self, experiment, turn):
-        if turn.day == FROZEN_AFTER + 1 and self.cure:
-            await self.cure(experiment)
         await super().day(experiment, turn)
         if turn.day == FROZEN_AFTER:
             await self.trouble(experiment)
+        elif turn.day == FROZEN_AFTER + 1 and self.cure:
+            await self.cure(experiment)  # What it sets off in the background ends overnight, and races with no call.
 
 
 class Pruned(Pulls):
@@ -67,7 +67,9 @@ SCENARIOS = {
     ),
     "broken-arm": Units("arm", BEATS, Binary(), (0.5, 0.65, 0), size=150, missing=0, grace=DAY + HOUR),
     "mostly-missing": Units("arm", BEATS, Binary(), (0.3, 0.8, 0.3), size=100, missing=0, lost=(0.8, 0.8, 0.8)),
-    "clipped": Units("arm", BestArm(), WIDE, (2.2, 2.7, 2), size=40, missing=0, combine="sum", events=2),
+    "clipped": Units(
+        "arm", BestArm(), WIDE, (1.5, 2.7, 1.2), size=40, missing=0, combine="sum", events=2, policy="fixed"
+    ),
     "pruned": Pruned("arm", BestArm(), Binary(), (0, 1, 0), size=200),
     "misreported": Troubled("control", "binary", "auto", "window", trouble=misreport),
     "alias-conflicts": Troubled("control", "binary", "fixed", "window", trouble=join_enrolled_units),
