@@ -242,6 +242,21 @@ tests:
               description: It is tried for a week. The server's log has the cause, under "webhook failed".
       - {eval_time: 35m, alertname: StopruleWebhookUndelivered, exp_alerts: []}
 
+  - name: a dropped webhook is an alert for an hour, and a failed attempt is none
+    interval: 1m
+    input_series:
+      - {series: 'stoprule_webhook_attempts_total{job="s", receiver="gone", outcome="dropped"}', values: 0x10 1x80}
+      - {series: 'stoprule_webhook_attempts_total{job="s", receiver="flaky", outcome="failed"}', values: 0+1x90}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: StopruleWebhookDropped
+        exp_alerts:
+          - exp_labels: {job: s, receiver: gone, severity: warning}
+            exp_annotations:
+              summary: A webhook to gone was dropped.
+              description: The receiver has answered 410 Gone, or has failed for a week. The server's log says which.
+      - {eval_time: 85m, alertname: StopruleWebhookDropped, exp_alerts: []}
+
   - name: a deployment with no replica up is an alert, and one replica of two is none
     interval: 1m
     input_series:

@@ -136,6 +136,14 @@ groups:
           summary: A webhook to {{ $labels.receiver }} has waited for over 15 minutes.
           description: It is tried for a week. The server's log has the cause, under "webhook failed".
 
+      - alert: StopruleWebhookDropped
+        expr: sum by (job, receiver) (increase(stoprule_webhook_attempts_total{outcome="dropped"}[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A webhook to {{ $labels.receiver }} was dropped.
+          description: The receiver has answered 410 Gone, or has failed for a week. The server's log says which.
+
       - alert: StopruleSlowCalls
         # A watch lasts as long as its caller likes, and a plan is seconds of simulation.
         expr: |

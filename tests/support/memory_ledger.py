@@ -151,6 +151,9 @@ class MemoryLedger:
         self.epochs = MemoryEpochs(identity)
         self.prune()
 
+    def trim(self, epochs):
+        self.trimmed = epochs
+
     def prune(self):
         self.pulls = MemoryPulls(self._metrics)
         self.units = MemoryUnits()

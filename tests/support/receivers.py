@@ -21,6 +21,7 @@ async def receiving(*statuses, then=200):
         raw, status = await request.read(), script.pop(0) if script else receiver.then
         headers = dict(request.headers)
         receiver.posts.append(SimpleNamespace(raw=raw, body=json.loads(raw), headers=headers, id=headers["webhook-id"]))
+        receiver.posts[-1].target = request.raw_path
         if status == HANG:
             await closing.wait()
         asked = {429: {"retry-after": "300"}, 307: {"location": "/elsewhere"}}

@@ -17,6 +17,7 @@ from stoprule.server.store.sqlite import Sqlite
 from tests.server.faults.traffic import Traffic
 from tests.support.embedded import SETTINGS, Clock, fetch, health_is, serving, soon
 from tests.support.postgres import sql
+from tests.support.scraping import scrape
 
 pytestmark = pytest.mark.faults
 
@@ -46,6 +47,24 @@ async def test_a_full_disk_is_unhealthy_until_there_is_room(own_server):
         await soon(lambda: health_is(own_server, True))
         await traffic.progress()
         assert "refused" not in [status.name async for status in impatient.list()]
+
+
+async def test_a_disk_that_has_room_only_for_small_writes_is_unhealthy(tmp_path, monkeypatch):
+    async with serving(tmp_path / "store.db") as server, AsyncClient(server.address, timeout=0.5) as impatient:
+        await server.client.create("full", **SETTINGS)
+        experiment, begin = await impatient.experiment("full"), Sqlite.begin
+
+        def begin_with_little_room(database):
+            [(pages,)] = database.run("PRAGMA page_count")
+            database.run(f"PRAGMA max_page_count = {pages + 8}")
+            begin(database)
+
+        monkeypatch.setattr(Sqlite, "begin", begin_with_little_room)
+        with pytest.raises(UnavailableError, match="disk is full"):
+            await experiment.next_batch(units=[f"{number:0200}" for number in range(1_000)])
+        assert (await (await server.client.experiment("full")).next()).id
+        assert await health_is(server, False)
+        assert (await scrape(server)).value("stoprule_store_errors_total") > 0
 
 
 async def test_a_commit_that_reports_failure_is_safe_whether_or_not_it_happened(db, monkeypatch):

@@ -29,8 +29,8 @@ def test_keep_goes_on_measuring_the_safe_arms(more):
     assert (after.result, after.measuring, set(arms.values())) == (result, True, {"old", "new"})
     assert width(after.arms[1].lift) < 0.7 * width(before.arms[1].lift)
     assert after.metrics["spend"].arms[1].count > before.metrics["spend"].arms[1].count + 500
-    with pytest.raises(FailedPreconditionError, match="still measures"):
-        driver.prune()
+    driver.prune()
+    assert driver.status() == after
     driver.cancel()
     assert (driver.result, visitors.come(), driver.progress.clock.due) == (result, {}, None)
 

@@ -37,7 +37,7 @@ def test_lanes_go_in_rotation_and_a_slow_one_goes_alone_even_after_it_was_empty(
 
 
 async def test_reads_do_not_wait_for_a_write_or_see_it(db, monkeypatch):
-    entered, leave, status = threading.Event(), threading.Event(), changes.status
+    entered, leave, status = threading.Event(), threading.Event(), changes.status_if_narrow
     async with serving(db) as server:
         experiment = await server.client.create("x", **SETTINGS)
 
@@ -47,7 +47,7 @@ async def test_reads_do_not_wait_for_a_write_or_see_it(db, monkeypatch):
                 leave.wait(60)
             return status(experiment, now)
 
-        monkeypatch.setattr(changes, "status", slow)
+        monkeypatch.setattr(changes, "status_if_narrow", slow)
         pausing = asyncio.create_task(experiment.pause())
         await soon(entered.is_set)
         try:

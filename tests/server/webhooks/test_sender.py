@@ -4,7 +4,9 @@ import asyncio
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing
+from email.utils import formatdate
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -12,6 +14,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from stoprule.client import AsyncClient, BeatsControl, Binary, InvalidArgumentError, Metric, NoWorseThan, StopruleError
 from stoprule.server.app import Config, Server
 from stoprule.server.webhooks import sender
+from stoprule.server.webhooks.answers import Answer
 from tests.support.docs import code_blocks
 from tests.support.embedded import SETTINGS, Clock, fetch, finish, serving, soon
 from tests.support.receivers import HANG, SECRET, receiving
@@ -121,6 +124,53 @@ async def test_failures_are_retried_under_one_id_and_as_late_as_the_receiver_ask
     assert max(waits[1:]) < 5
     assert len({(post.id, post.raw) for post in receiver.posts}) == 1
     assert len(receiver.posts) == 4
+
+
+async def test_a_receiver_that_asks_for_a_rest_gets_no_other_webhook_meanwhile(db):
+    clock = Clock()
+    async with receiving(429) as receiver, serving(db, clock, **receiver.config) as server:
+        await cancel(server.client, "x")
+        await until(server, "attempts_total", 1, outcome="failed")
+        await cancel(server.client, "y")
+        clock.seconds_ahead = 200
+        await until(server, "pending", 2)
+        await asyncio.sleep(0.2)
+        assert len(receiver.posts) == 1
+        clock.seconds_ahead = 301
+        await until(server, "attempts_total", 2, outcome="delivered")
+
+
+def test_retry_after_is_seconds_or_a_date_and_at_most_a_day():
+    headers = ["3600", formatdate(time.time() + 3_600, usegmt=True), "9" * 5_000, "soon", "-5", ""]
+    assert [Answer.of(503, header).retry_after for header in headers] == pytest.approx(
+        [3_600, 3_600, DAY, 0, 0, 0], abs=60
+    )
+    assert [status for status in range(400, 600) if Answer.of(status, "").throttles] == [429, 502, 504]
+
+
+async def test_a_receiver_that_is_gone_gets_nothing_more_until_a_restart(db):
+    clock = Clock()
+    async with receiving(410) as receiver:
+        async with serving(db, clock, **receiver.config) as server:
+            for dropped, name in enumerate("xy", 1):
+                await cancel(server.client, name)
+                clock.seconds_ahead += 3_600
+                await until(server, "attempts_total", dropped, outcome="dropped")
+            await until(server, "pending", 0)
+        async with serving(db, clock, **receiver.config) as server:
+            await cancel(server.client, "z")
+            await until(server, "attempts_total", 1, outcome="delivered")
+    assert [post.body["data"]["name"] for post in receiver.posts] == ["x", "z"]
+
+
+async def test_the_url_is_sent_as_it_was_given(file):
+    target = "/a%3Ab/%7e/../c%2Fd?sig=x%3Ay%2F%3D+z&sp=%2f&"
+    async with receiving() as receiver:
+        url = receiver.url.partition("/private-path")[0] + target + "é"
+        async with serving(file, **receiver.config | {"webhooks": (url,)}) as server:
+            await cancel(server.client)
+            [post] = await soon(lambda: receiver.posts)
+    assert (post.target, post.headers["Authorization"]) == (target + "%C3%A9", "Basic bWU6cHJpdmF0ZS13b3Jk")
 
 
 async def test_a_dead_receiver_holds_up_nobody_and_shows_with_no_secret(file, dead_address, capsys):

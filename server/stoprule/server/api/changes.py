@@ -7,12 +7,12 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.sums import Sums
 from stoprule.server.api.receipt_ids import without_ids
+from stoprule.server.api.statuses import status_if_narrow
 from stoprule.server.machine.engine import Cohort, Experiment, Exposed, Rewards, Update
-from stoprule.v1 import aggregates_pb2, experiment_pb2, local_pb2, pulls_pb2, result_pb2, service_pb2, steering_pb2
+from stoprule.v1 import aggregates_pb2, local_pb2, pulls_pb2, result_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, covariates_in
 from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.result_codec import result_to_proto
-from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 
 _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
@@ -101,48 +101,44 @@ def update(
     traffic = request.traffic if request.HasField("traffic") else None
     overrides = dict(request.overrides.arms) if request.HasField("overrides") else None
     experiment.update(Update(dict(request.weights), floors, caps, hold, traffic, overrides), now)
-    return steering_pb2.UpdateExperimentResponse(experiment=status(experiment, now))
+    return steering_pb2.UpdateExperimentResponse(experiment=status_if_narrow(experiment, now))
 
 
 def pause(experiment: Experiment, _: object, now: int) -> steering_pb2.PauseExperimentResponse:
     experiment.set_paused(True, now)
-    return steering_pb2.PauseExperimentResponse(experiment=status(experiment, now))
+    return steering_pb2.PauseExperimentResponse(experiment=status_if_narrow(experiment, now))
 
 
 def resume(experiment: Experiment, _: object, now: int) -> steering_pb2.ResumeExperimentResponse:
     experiment.set_paused(False, now)
-    return steering_pb2.ResumeExperimentResponse(experiment=status(experiment, now))
+    return steering_pb2.ResumeExperimentResponse(experiment=status_if_narrow(experiment, now))
 
 
 def cancel(experiment: Experiment, _: object, now: int) -> steering_pb2.CancelExperimentResponse:
     experiment.cancel()
-    return steering_pb2.CancelExperimentResponse(experiment=status(experiment, now))
+    return steering_pb2.CancelExperimentResponse(experiment=status_if_narrow(experiment, now))
 
 
 def retire(experiment: Experiment, request: steering_pb2.RetireArmRequest, now: int) -> steering_pb2.RetireArmResponse:
     experiment.retire(request.arm, now, at_once=request.now)
-    return steering_pb2.RetireArmResponse(experiment=status(experiment, now))
+    return steering_pb2.RetireArmResponse(experiment=status_if_narrow(experiment, now))
 
 
 def add_arm(experiment: Experiment, request: steering_pb2.AddArmRequest, now: int) -> steering_pb2.AddArmResponse:
     experiment.add_arm(request.arm, now)
-    return steering_pb2.AddArmResponse(experiment=status(experiment, now))
+    return steering_pb2.AddArmResponse(experiment=status_if_narrow(experiment, now))
 
 
 def roll_out(
     experiment: Experiment, request: steering_pb2.RollOutArmRequest, now: int
 ) -> steering_pb2.RollOutArmResponse:
     experiment.roll_out(request.arm, request.holdout, now)
-    return steering_pb2.RollOutArmResponse(experiment=status(experiment, now))
+    return steering_pb2.RollOutArmResponse(experiment=status_if_narrow(experiment, now))
 
 
 def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExperimentResponse:
     experiment.prune()
     return service_pb2.PruneExperimentResponse()
-
-
-def status(experiment: Experiment, now: int) -> experiment_pb2.Experiment:
-    return status_to_proto(experiment.status(now))
 
 
 def _encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:

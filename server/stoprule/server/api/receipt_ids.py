@@ -40,7 +40,7 @@ def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> 
     """A batch's part from `start` gets its ids back. If the reply has a status, an admin gets the overrides."""
     if isinstance(reply, NextBatchResponse):
         _restore(reply, request.units, start)
-    elif (status := getattr(reply, "experiment", None)) is not None and Scope.ADMIN in caller.get().scopes:
+    elif (status := getattr(reply, "experiment", None)) is not None and status.uid and caller.get().allows(Scope.ADMIN):
         status.overrides.update(experiment.overrides)
     return reply
 

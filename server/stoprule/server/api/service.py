@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, forgetting, listings, pull_pages
 from stoprule.server.api.receipt_ids import with_ids
+from stoprule.server.api.statuses import status_if_narrow, with_status
 from stoprule.server.api.steps import Change
 from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.inputs import check_overrides
@@ -61,11 +62,11 @@ class ExperimentService:
         check_overrides(settings, request.overrides)
         receipt = Receipt(request, request.request_id)
 
-        def create(repository: Repository, now: int) -> service_pb2.CreateExperimentResponse:
+        def create(repository: Repository, now: int) -> tuple[service_pb2.CreateExperimentResponse, str]:
             created = repository.create(request.name, settings, now)
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
-                return with_ids(first[0], request, experiment)
+                return with_ids(first[0], request, experiment), experiment.identity.uid
             if (experiment.result and not request.exist_ok) or experiment.identity.settings != settings:
                 why = "has finished" if experiment.result else "is running"
                 why += " with other settings" * (experiment.identity.settings != settings)
@@ -73,21 +74,17 @@ class ExperimentService:
             if created:  # Its creator has just written all that there is to read.
                 experiment.set_first_overrides(dict(request.overrides))
             reply = service_pb2.CreateExperimentResponse(
-                experiment=changes.status(experiment, now), created=bool(created)
+                experiment=status_if_narrow(experiment, now), created=bool(created)
             )
             if created:
-                receipt.keep(repository.ledger(experiment), reply)
-            return with_ids(reply, request, experiment)
+                receipt.keep(repository.ledger(experiment), reply, experiment.progress.epochs.opened)
+            return with_ids(reply, request, experiment), experiment.identity.uid
 
-        return await self._writer.run(request.name, create)
+        reply, uid = await self._writer.run(request.name, create)
+        return await with_status(reply, self._writer, request, uid)
 
     async def GetExperiment(self, request: service_pb2.GetExperimentRequest) -> service_pb2.GetExperimentResponse:
-        def get(repository: Repository, now: int) -> service_pb2.GetExperimentResponse:
-            experiment = repository.open(request.name, request.uid)
-            reply = service_pb2.GetExperimentResponse(experiment=changes.status(experiment, now))
-            return with_ids(reply, request, experiment)
-
-        return await self._writer.read(request.name, get)
+        return await with_status(service_pb2.GetExperimentResponse(), self._writer, request, request.uid)
 
     async def ListExperiments(self, request: service_pb2.ListExperimentsRequest) -> service_pb2.ListExperimentsResponse:
         after = _read_token("page_token", request.page_token)

@@ -17,11 +17,12 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import batches
 from stoprule.server.api.receipt_ids import with_ids
+from stoprule.server.api.statuses import with_status
 from stoprule.server.machine.engine import RETRY_AFTER, Experiment
 from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import TURN_SECONDS, Repository
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1.pulls_pb2 import NextBatchRequest
+from stoprule.v1.pulls_pb2 import FATE_EXCLUDED, FATE_UNKNOWN, NextBatchRequest
 from stoprule.wire.codecs.pulls_codec import wait_to_proto
 from stoprule.wire.types.replies import Wait, WaitReason
 
@@ -63,7 +64,7 @@ class Change(Generic[M]):
             with suppress(StopruleError):  # The call is durable, and the sweeper folds what is left.
                 while await writer.run(request.name, partial(_fold, request.name, place)):
                     pass
-        return whole
+        return await with_status(whole, writer, request, place.uid)
 
     def _step(
         self, request: Any, total: int, receipt: Receipt, place: "_Place", repository: Repository, now: int
@@ -78,8 +79,9 @@ class Change(Generic[M]):
                 reply, place = self._apply_part(experiment, request, total, place, now)
             else:
                 reply, place = self.apply(experiment, request, now), _DONE
-            if (self.always_keep or is_part or ledger.writes != writes) and not progress.pulls.pruned:
-                receipt.keep(ledger, reply, place.start if is_part else 0)
+            matters = self.always_keep and not _is_ignored(reply)
+            if (matters or is_part or ledger.writes != writes) and not progress.pulls.pruned:
+                receipt.keep(ledger, reply, progress.epochs.opened, place.start if is_part else 0)
         opened = progress.epochs.opened if progress.epochs.can_fold else 0
         return with_ids(reply, request, experiment, start), _Place(experiment.identity.uid, *place[1:-1], opened)
 
@@ -114,6 +116,12 @@ class _Place(NamedTuple):
 
 
 _DONE = _Place("", sys.maxsize)
+
+
+def _is_ignored(reply: Any) -> bool:
+    """Whether no item was the experiment's. With a small share of the traffic, most calls are of this kind."""
+    fates = [reply.fate] if hasattr(reply, "fate") else getattr(reply, "fates", None)
+    return fates is not None and all(fate in (FATE_EXCLUDED, FATE_UNKNOWN) for fate in fates)
 
 
 def _needs_parts(experiment: Experiment, request: Any, total: int) -> bool:

@@ -136,3 +136,6 @@ class Ledger(Protocol):
 
     def prune(self) -> None:
         """Have the pulls and units removed, now or later. The epochs stay."""
+
+    def trim(self, epochs: int) -> None:
+        """The pulls of this many epochs are needed only to keep units on their arms. They may go, now or later."""

@@ -40,7 +40,11 @@ class Receipt:
             raise ConflictError(f"request_id: {self.id!r} was already used for another request")
         return kind.FromString(reply), int.from_bytes(digest[_DIGEST_BYTES:])
 
-    def keep(self, ledger: SqlLedger, reply: Message, stop: int = 0) -> None:
-        """If the reply is to a part of a batch, `stop` is where the next part starts."""
+    def keep(self, ledger: SqlLedger, reply: Message, epochs: int, stop: int = 0) -> None:
+        """It may be pruned once the `epochs` that have opened so far are done.
+
+        If the reply is to a part of a batch, `stop` is where the next part starts.
+        """
         if self.id:
-            ledger.add_receipt(self.id, self._digest + (stop.to_bytes(4) if stop else b""), reply.SerializeToString())
+            digest = self._digest + (stop.to_bytes(4) if stop else b"")
+            ledger.add_receipt(self.id, digest, reply.SerializeToString(), epochs)

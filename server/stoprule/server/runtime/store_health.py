@@ -9,6 +9,8 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from stoprule.server.store.database import DamagedStoreError
 
+FULL_SECONDS = 15
+"""How long a disk counts as full after a write did not fit. Smaller writes may still succeed, which shows nothing."""
 log = structlog.get_logger()
 
 
@@ -30,8 +32,13 @@ class StoreHealth:
         """It lasts until a restart, as the rest of a damaged file can still be written."""
         self.waiting_since: float | None = None
         """From when no transaction at all has got past the locks."""
+        self._full_until = 0.0
         self._meters = meters
         self._forget = forget
+
+    @property
+    def is_full(self) -> bool:
+        return time.monotonic() < self._full_until
 
     def note_commit(self, seconds: float, *, wrote: bool) -> None:
         self.waiting_since = None
@@ -44,11 +51,13 @@ class StoreHealth:
     def note_wait(self) -> None:
         self.waiting_since = self.waiting_since or time.monotonic()
 
-    def note_failure(self, error: Exception) -> None:
+    def note_failure(self, error: Exception, *, lacks_room: bool) -> None:
         if not (self.failing or self.damaged):
             log.error("store failed", error=str(error))
         self._forget()  # The store may come back from a backup, where a revision means something else.
         self._meters.store_errors.inc()
+        if lacks_room:
+            self._full_until = time.monotonic() + FULL_SECONDS
         if self.is_damage(error):
             self.damaged = True
         else:

@@ -103,7 +103,7 @@ class Worker:
             suspects = [job for job in suspects if time.monotonic() - job.queued > PATIENCE_SECONDS]
             failure = UnavailableError(f"the store kept this call waiting for {PATIENCE_SECONDS} s; it may be retried")
         elif isinstance(error, database.failures):
-            self._health.note_failure(error)
+            self._health.note_failure(error, lacks_room=database.lacks_room(error))
             failure = UnavailableError(f"the store is failing, and the call may be retried: {error}")
             suspects = suspects if self._health.is_damage(error) and len(names) == 1 else turn.jobs
         elif len(names) > 1:  # Each goes alone, to find out whose fault it was.

@@ -47,7 +47,8 @@ class Writer:
 
     @property
     def healthy(self) -> bool:
-        return self.is_open and not (self.failing or self._health.damaged or self._stalled(self._writes))
+        health = self._health
+        return self.is_open and not (health.failing or health.is_full or health.damaged or self._stalled(self._writes))
 
     @property
     def failing(self) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from stoprule.server.store import schema
+from stoprule.server.store import schema, trimming
 from stoprule.server.store.database import Database, Row
 from stoprule.wire.types.status import State
 
@@ -95,7 +95,7 @@ def holding_rewards(database: Database) -> list[str]:
 
 
 def has_trash(database: Database) -> bool:
-    return bool(database.run("SELECT 1 FROM trash LIMIT 1"))
+    return bool(database.run("SELECT 1 FROM trash UNION ALL SELECT 1 FROM trimming LIMIT 1"))
 
 
 def empty_trash(database: Database, rows: int) -> bool:
@@ -105,7 +105,7 @@ def empty_trash(database: Database, rows: int) -> bool:
         if not _remove_rows(database, key, schema.LARGE_TABLES if deleted else schema.PULL_TABLES, rows):
             database.run("DELETE FROM trash WHERE experiment = ?", key)
         return True
-    return False
+    return trimming.advance(database, rows)
 
 
 def _remove_rows(database: Database, key: int, tables: Mapping[str, str], rows: int) -> bool:

@@ -150,6 +150,10 @@ class Database(ABC):
         changes = ", ".join(f"{column} = ?" for column in columns)
         self.run_many(f"UPDATE {table} SET {changes} WHERE {' AND '.join(f'{column} = ?' for column in key)}", rows)
 
+    @abstractmethod
+    def lacks_room(self, error: Exception) -> bool:
+        """Whether one of its `failures` means that the disk is full."""
+
     def take_over(self) -> None:  # noqa: B027
         """Make the store fit to be served. Until this is called, having it open has changed nothing in it."""
 

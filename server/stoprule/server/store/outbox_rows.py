@@ -27,6 +27,24 @@ def register(database: Database, receivers: Sequence[str], now: int, forget_befo
         database.run("DELETE FROM outbox WHERE receiver = ?", receiver)
 
 
+def enable(database: Database, receivers: Sequence[str]) -> None:
+    database.run_many("UPDATE receivers SET gone = 0 WHERE receiver = ?", [(each,) for each in sorted(receivers)])
+
+
+def disable(database: Database, receiver: str) -> None:
+    database.run("UPDATE receivers SET gone = 1 WHERE receiver = ?", receiver)
+
+
+def throttle(database: Database, receiver: str, until: int) -> None:
+    database.run("UPDATE receivers SET quiet_until = ? WHERE receiver = ? AND quiet_until < ?", until, receiver, until)
+
+
+def wishes(database: Database, receiver: str) -> tuple[bool, int]:
+    """Whether the receiver has said that it is gone, and until when it is to be left alone."""
+    rows = database.run("SELECT gone, quiet_until FROM receivers WHERE receiver = ?", receiver)
+    return (bool(rows[0][0]), rows[0][1]) if rows else (False, 0)
+
+
 def receivers_since(database: Database, time: int) -> list[str]:
     return [receiver for (receiver,) in database.run("SELECT receiver FROM receivers WHERE seen >= ?", time)]
 

@@ -134,6 +134,9 @@ class Postgres(Database):
             self._connections.drop(self._borrowed[0])
         self._give_back()
 
+    def lacks_room(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.DiskFull)
+
     def hang_up_if_silent(self) -> None:
         # To cancel would be worse than useless: a commit that waits for a standby would then report success.
         with self._borrowing, suppress(OSError, psycopg.Error):

@@ -93,7 +93,14 @@ MIGRATIONS = (
         ) {wide}
     """),
     Migration(
-        "",
+        """
+        ALTER TABLE receipts ADD COLUMN epochs BIGINT NOT NULL DEFAULT 0;
+        CREATE TABLE trimming (
+            experiment BIGINT PRIMARY KEY, epochs BIGINT NOT NULL, block BIGINT, receipt TEXT NOT NULL
+        );
+        ALTER TABLE receivers ADD COLUMN quiet_until BIGINT NOT NULL DEFAULT 0;
+        ALTER TABLE receivers ADD COLUMN gone INTEGER NOT NULL DEFAULT 0
+        """,
         steps=(
             old_pulls.pack,  # It reads format 2's progress, so it comes before any step that rewrites that.
             old_receipts.move,

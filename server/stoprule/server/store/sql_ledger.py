@@ -5,7 +5,7 @@ from functools import cached_property
 
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.ledger import Pulls
-from stoprule.server.store import catalog
+from stoprule.server.store import catalog, trimming
 from stoprule.server.store.database import Database, Upsert
 from stoprule.server.store.epoch_rows import EpochRows
 from stoprule.server.store.pull_rows import PullRows
@@ -14,11 +14,12 @@ from stoprule.server.store.unit_rows import UnitRows
 
 Receipts = dict[tuple[int, str], tuple[bytes, bytes] | None]
 """By an experiment's key and a request's id: the request's digest and its reply, if it has come before."""
-_RECEIPTS = Upsert("receipts", ("experiment", "request_id"), ("digest", "reply"))
+_RECEIPTS = Upsert("receipts", ("experiment", "request_id"), ("digest", "reply", "epochs"))
+_ANSWER = ("digest", "reply")
 
 
 def find_receipts(database: Database, wanted: Sequence[tuple[int, str]]) -> Receipts:
-    rows = database.find_pairs("receipts", _RECEIPTS.columns, "request_id", wanted)
+    rows = database.find_pairs("receipts", _RECEIPTS.key + _ANSWER, "request_id", wanted)
     return dict.fromkeys(wanted) | {row[:2]: row[2:] for row in rows}
 
 
@@ -56,12 +57,16 @@ class SqlLedger:
         self.recent.drop(everywhere=True)
         catalog.add_to_trash(self._database, self.key, deleted=False)
 
+    def trim(self, epochs: int) -> None:
+        self.recent.drop(everywhere=True)
+        trimming.start(self._database, self.key, epochs)
+
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:
         """The digest of the request that first came with this id, and its reply."""
         if (self.key, request_id) in self.foreseen:
             return self.foreseen.pop((self.key, request_id))
-        rows = self._database.find("receipts", _RECEIPTS.fixed, self.key, "request_id", [request_id])
+        rows = self._database.find("receipts", _ANSWER, self.key, "request_id", [request_id])
         return next(iter(rows), None)
 
-    def add_receipt(self, request_id: str, digest: bytes, reply: bytes) -> None:
-        self._database.put(_RECEIPTS, [(self.key, request_id, digest, reply)])
+    def add_receipt(self, request_id: str, digest: bytes, reply: bytes, epochs: int) -> None:
+        self._database.put(_RECEIPTS, [(self.key, request_id, digest, reply, epochs)])

@@ -112,6 +112,10 @@ class Sqlite(Database):
         if self._traces is not None:
             self._empty_wal()
 
+    def lacks_room(self, error: Exception) -> bool:
+        """A quota shows as a write that failed."""
+        return getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+
     def leave_no_trace(self) -> None:
         self._traces = _READERS_GRACE_MS
 

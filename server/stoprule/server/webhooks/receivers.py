@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import string
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from urllib.parse import quote, urlsplit
 
 from standardwebhooks import Webhook
 from yarl import URL
@@ -18,7 +20,10 @@ class Receiver:
     def __init__(self, url: str, place: int) -> None:
         if not (parsed := web_address(url)):
             raise InvalidArgumentError("webhook", f"number {place} is not a URL that starts with https:// or http://")
-        self.url = parsed
+        # A receiver may compare its address byte for byte, so only what a request cannot carry is escaped.
+        given = urlsplit(url)
+        target = quote(f"{given.path}?{given.query}" if given.query else given.path, safe=string.punctuation)
+        self.url = URL(f"{parsed.scheme}://{parsed.raw_authority}{target}", encoded=True)
         self.key = hashlib.sha256(url.encode()).hexdigest()[:32]
         self.name = f"{parsed.host}#{self.key[:6]}"
         """For logs and metrics. The hash tells apart the receivers on one host."""

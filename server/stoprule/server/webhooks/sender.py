@@ -21,12 +21,13 @@ from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.outbox_rows import Delivery
+from stoprule.server.webhooks.answers import DISABLED, Answer
 from stoprule.server.webhooks.receivers import Receiver, Signer, receivers_of, web_address
 from stoprule.wire.transport.channel import is_loopback
 
 POLL_SECONDS = 1.0
 """How soon another replica's deliveries are found. It is also the rest after a failure."""
-TIMEOUT_SECONDS, CLAIM_SECONDS = 10.0, 15
+TIMEOUT_SECONDS, CLAIM_SECONDS = 15.0, 20
 """A delivery whose sender dies is taken up again when its claim ends."""
 LONGEST_BACKOFF_SECONDS = 600
 _REGISTER_SECONDS = 3_600
@@ -78,13 +79,17 @@ class Sender:
 
     def register(self, repository: Repository, now: int) -> None:
         """It must be durable before any call is served, so that no result goes unwritten."""
+        self._renew(repository, now)
+        outbox_rows.enable(repository.database, [receiver.key for receiver in self._alarms])
+
+    def _renew(self, repository: Repository, now: int) -> None:
         outbox_rows.register(repository.database, [receiver.key for receiver in self._alarms], now, now - PATIENCE)
 
     async def _stay_registered(self) -> None:
         while True:
             await asyncio.sleep(_REGISTER_SECONDS)
             with suppress(StopruleError):  # The writer has logged it.
-                await self._writer.run(_LANE, self.register)
+                await self._writer.run(_LANE, self._renew)
 
     async def _serve(self, receiver: Receiver) -> None:
         alarm, proxied = self._alarms[receiver], not is_loopback(receiver.url.host or "")
@@ -92,45 +97,45 @@ class Sender:
             while True:
                 alarm.clear()
                 try:
-                    if not (delivery := await self._claim(receiver)):
+                    delivery, is_gone = await self._claim(receiver)
+                    if not delivery:
                         with suppress(TimeoutError):
                             async with asyncio.timeout(POLL_SECONDS):
                                 await alarm.wait()
-                    elif not await self._deliver(session, receiver, delivery):
+                        continue
+                    answer = DISABLED if is_gone else await self._send(session, receiver, delivery)
+                    if await self._conclude(receiver, delivery, answer) == "failed":
                         await asyncio.sleep(POLL_SECONDS)
                 except StopruleError:  # The writer has logged it, and any claim lapses.
                     await asyncio.sleep(POLL_SECONDS)
 
-    async def _claim(self, receiver: Receiver) -> Delivery | None:
-        """While nothing is due it only reads, so it takes no turn from the calls."""
+    async def _claim(self, receiver: Receiver) -> tuple[Delivery | None, bool]:
+        """The next delivery, and whether its receiver is gone. While nothing is due it takes no turn from the calls."""
 
-        def look(repository: Repository, now: int) -> tuple[int, int, bool]:
+        def look(repository: Repository, now: int) -> tuple[int, int, bool, bool]:
             count, oldest, due = outbox_rows.backlog(repository.database, receiver.key)
-            return count, max(0, now - (oldest or now)), due is not None and due <= now
+            is_gone, quiet_until = outbox_rows.wishes(repository.database, receiver.key)
+            return count, max(0, now - (oldest or now)), due is not None and max(due, quiet_until) <= now, is_gone
 
         def claim(repository: Repository, now: int) -> Delivery | None:
             return outbox_rows.claim(repository.database, receiver.key, now, now + CLAIM_SECONDS * 10**9)
 
-        count, age, is_due = await self._writer.read(_LANE, look)
+        count, age, is_due, is_gone = await self._writer.read(_LANE, look)
         self._pending.labels(receiver.name).set(count)
         self._age.labels(receiver.name).set(age / 1e9)
-        return await self._writer.run(_LANE, claim) if is_due else None
+        return await self._writer.run(_LANE, claim) if is_due else None, is_gone
 
-    async def _deliver(self, session: aiohttp.ClientSession, receiver: Receiver, delivery: Delivery) -> bool:
-        problem, asked = await self._send(session, receiver, delivery)
-        doubling = 2 ** min(delivery.attempts - 1, 20) * random.uniform(0.8, 1.2)
-        backoff = min(LONGEST_BACKOFF_SECONDS, max(asked, doubling))
-        outcome = await self._writer.run(_LANE, partial(_settle, delivery, backoff if problem else None))
+    async def _conclude(self, receiver: Receiver, delivery: Delivery, answer: Answer) -> str:
+        outcome = await self._writer.run(_LANE, partial(_settle, delivery, answer))
         self._attempts.labels(receiver.name, outcome).inc()
         fields = {"receiver": receiver.name, "id": delivery.message, "attempt": delivery.attempts}
-        if problem:
-            (log.error if outcome == "dropped" else log.warning)(f"webhook {outcome}", **fields, problem=problem)
+        if answer.problem:
+            (log.error if outcome == "dropped" else log.warning)(f"webhook {outcome}", **fields, problem=answer.problem)
         else:
             log.info("webhook delivered", **fields)
-        return not problem
+        return outcome
 
-    async def _send(self, session: aiohttp.ClientSession, receiver: Receiver, delivery: Delivery) -> tuple[str, int]:
-        """What went wrong, if anything, and the seconds that the receiver asks to be left alone."""
+    async def _send(self, session: aiohttp.ClientSession, receiver: Receiver, delivery: Delivery) -> Answer:
         try:
             body = self._addressed(delivery.body)
             headers = self._signer.headers(delivery.message, body) | {"content-type": "application/json"}
@@ -138,11 +143,9 @@ class Sender:
                 asyncio.timeout(TIMEOUT_SECONDS),
                 session.post(receiver.url, data=body, headers=headers, allow_redirects=False) as reply,
             ):
-                asked = reply.headers.get("retry-after", "")[:9]
-                problem = "" if reply.status // 100 == 2 else f"HTTP {reply.status}"
-                return problem, int(asked) if asked.isdecimal() else 0
+                return Answer.of(reply.status, reply.headers.get("retry-after", ""))
         except Exception as error:  # Only its kind is told, as its text may quote the URL.
-            return type(error).__name__, 0
+            return Answer(type(error).__name__)
 
     def _addressed(self, stored: bytes) -> bytes:
         """The replica that wrote it may have had no webhooks, and so no page's address to give."""
@@ -152,9 +155,15 @@ class Sender:
         return msgspec.json.encode(body)
 
 
-def _settle(delivery: Delivery, backoff: float | None, repository: Repository, now: int) -> str:
-    if backoff is not None and now < delivery.created + PATIENCE:
-        outbox_rows.postpone(repository.database, delivery, now + round(backoff * 1e9))
+def _settle(delivery: Delivery, answer: Answer, repository: Repository, now: int) -> str:
+    database, doubling = repository.database, 2 ** min(delivery.attempts - 1, 20) * random.uniform(0.8, 1.2)
+    due = now + round(max(answer.retry_after, min(doubling, LONGEST_BACKOFF_SECONDS)) * 1e9)
+    if answer.is_gone:
+        outbox_rows.disable(database, delivery.receiver)
+    elif answer.throttles:
+        outbox_rows.throttle(database, delivery.receiver, due)
+    if answer.problem and not (answer.is_gone or answer is DISABLED) and now < delivery.created + PATIENCE:
+        outbox_rows.postpone(database, delivery, due)
         return "failed"
-    outbox_rows.remove(repository.database, delivery)
-    return "delivered" if backoff is None else "dropped"
+    outbox_rows.remove(database, delivery)
+    return "dropped" if answer.problem else "delivered"

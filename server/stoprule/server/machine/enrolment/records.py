@@ -27,6 +27,8 @@ class PullCounts(Struct, omit_defaults=True):
     """Its ids are paced by its identity. Those of an experiment that format 1 began are too high for that."""
     pruned: bool = False
     """The pulls have been removed from the ledger."""
+    trimmed: bool = False
+    """Those of folded epochs may have been, while it went on measuring."""
 
     def issue(self, identity: Identity, by_arm: Counts, count: int, now: int) -> range:
         """Add pending pulls, and give their ids."""
@@ -65,6 +67,9 @@ class PullCounts(Struct, omit_defaults=True):
 
     def prune(self) -> None:
         self.pruned = True
+
+    def trim(self) -> None:
+        self.trimmed = True
 
 
 class Pace(Struct, array_like=True):

@@ -37,7 +37,8 @@ class RewardJudge:
         if valid.all() and self._are_plain(pulls, ids, times):
             fates = self._take_all_plainly(pulls, rewards)
         else:
-            absent = Fate.LATE if self._context.progress.pulls.pruned else Fate.UNKNOWN
+            counts = self._context.progress.pulls
+            absent = Fate.LATE if counts.pruned or (counts.trimmed and not self._by_unit) else Fate.UNKNOWN
             fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
             places = locate(pulls["id"], ids)
             chosen = valid & (found := places >= 0)

@@ -95,10 +95,13 @@ class Controls:
         context, name = self.context, self.context.identity.name
         if not context.result:
             raise FailedPreconditionError(f"name: experiment {name!r} has not finished")
-        if not context.is_closed:
-            raise FailedPreconditionError(f"name: experiment {name!r} still measures; cancel it first")
-        context.progress.pulls.prune()
-        context.ledger.prune()
+        if context.is_closed:
+            context.progress.pulls.prune()
+            context.ledger.prune()
+        else:  # It still measures.
+            epochs = context.progress.epochs
+            context.progress.pulls.trim()
+            context.ledger.trim(epochs.unmeasured[0].epoch.number if epochs.unmeasured else epochs.folded)
 
     def retire(self, arm: str, now: int, *, at_once: bool) -> bool:
         context, steering, position = self.context, self.context.progress.steering, self._position(arm)
