@@ -1,5 +1,8 @@
 """Sticky stores in Redis or Valkey. They need the extra `redis`, so `stoprule.client` does not import them."""
 
+import asyncio
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -15,6 +18,10 @@ __all__ = ["AsyncRedisStore", "RedisStore"]
 
 _SOCKET_SECONDS = 1
 """A page view waits for the store. A URL may set another, as `?socket_timeout=5`."""
+_MOST_CALLS = 50
+"""Further calls wait their turn. redis-py raises once a pool has 100 connections, and a given pool has other users."""
+_SILENCE_SECONDS = 2 * _SOCKET_SECONDS
+"""A call waits for its turn as long as the store answers others, and gives up if it has answered none for so long."""
 
 
 class _Base:
@@ -33,6 +40,20 @@ class _Base:
             wanted = f"a URL, or a Redis or RedisCluster from `{library.__name__}`"
             raise InvalidArgumentError("server", f"must be {wanted}, not a {type(server).__module__} object")
         self._redis = server
+        pool = getattr(server, "connection_pool", None)  # A cluster has one for each node instead.
+        self._most_calls = min(_MOST_CALLS, getattr(pool, "max_connections", _MOST_CALLS))
+        self._answered = time.monotonic()
+
+    @contextmanager
+    def _calling(self, queued: float) -> Iterator[None]:
+        """Surround a call that has its turn. It began to wait for that at `queued`."""
+        if time.monotonic() - max(queued, self._answered) > _SILENCE_SECONDS:
+            raise UnavailableError(f"the sticky store has answered no call for {_SILENCE_SECONDS} s")
+        try:
+            yield
+        except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
+            raise UnavailableError(f"the sticky store failed: {error}") from error
+        self._answered = time.monotonic()
 
 
 class RedisStore(_Base):
@@ -44,15 +65,18 @@ class RedisStore(_Base):
 
     def __init__(self, server: str | redis.Redis | redis.RedisCluster, *, ttl: timedelta | None = None) -> None:
         super().__init__(redis, server, ttl)
+        self._turns = threading.Semaphore(self._most_calls)
 
     def get(self, key: str, /) -> str | None:
-        with _translating():
+        queued = time.monotonic()
+        with self._turns, self._calling(queued):
             return _text(self._redis.get(key))
 
     def setdefault(self, key: str, value: str, /) -> str:
-        with _translating():
+        queued = time.monotonic()
+        with self._turns, self._calling(queued):
             while not self._redis.set(key, value, nx=True, px=self._ttl):
-                if (stored := self.get(key)) is not None:  # Otherwise it has just expired.
+                if (stored := _text(self._redis.get(key))) is not None:  # Otherwise it has just expired.
                     return stored
         return value
 
@@ -69,30 +93,27 @@ class AsyncRedisStore(_Base):
         self, server: str | redis.asyncio.Redis | redis.asyncio.RedisCluster, *, ttl: timedelta | None = None
     ) -> None:
         super().__init__(redis.asyncio, server, ttl)
+        self._turns = asyncio.Semaphore(self._most_calls)
 
     async def get(self, key: str, /) -> str | None:
-        with _translating():
-            return _text(await self._redis.get(key))
+        queued = time.monotonic()
+        async with self._turns:
+            with self._calling(queued):
+                return _text(await self._redis.get(key))
 
     async def setdefault(self, key: str, value: str, /) -> str:
-        with _translating():
-            while not await self._redis.set(key, value, nx=True, px=self._ttl):
-                if (stored := await self.get(key)) is not None:
-                    return stored
+        queued = time.monotonic()
+        async with self._turns:
+            with self._calling(queued):
+                while not await self._redis.set(key, value, nx=True, px=self._ttl):
+                    if (stored := _text(await self._redis.get(key))) is not None:
+                        return stored
         return value
 
     async def close(self) -> None:
         """As `RedisStore.close`."""
         if self._is_own:
             await self._redis.aclose()
-
-
-@contextmanager
-def _translating() -> Iterator[None]:
-    try:
-        yield
-    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
-        raise UnavailableError(f"the sticky store failed: {error}") from error
 
 
 def _text(value: bytes | str | None) -> str | None:

@@ -1,6 +1,8 @@
 """The sticky stores, on a real Valkey or Redis."""
 
 import asyncio
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -53,6 +55,43 @@ async def test_of_those_that_race_for_a_key_one_wins_and_all_hear_of_it(url, nam
             assert {*theirs, *ours} == {blocking.get(key)} == {await awaited.get(key)}
     blocking.close()
     await connection.aclose()
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["url", "client"])
+async def test_more_calls_at_once_than_a_pool_has_connections_lose_no_reward(server, url, name, leased, given):
+    connection = redis.asyncio.from_url(url, max_connections=5)
+    store = AsyncRedisStore(connection if given else f"{url}?socket_timeout=30&socket_connect_timeout=30")
+    async with AsyncClient(server.address) as client:
+        experiment = await client.create(name, **leased)
+        async with await experiment.local(store=store) as local:
+            await asyncio.gather(*map(local.assign, range(300)))
+            await asyncio.gather(*(local.report(unit, 1) for unit in range(300)))
+        assert (await experiment.status()).observations == 300
+    await store.close()
+    await connection.aclose()
+
+
+def test_more_threads_at_once_than_a_pool_has_connections_all_succeed(url, name):
+    store, together = RedisStore(f"{url}?socket_timeout=30&socket_connect_timeout=30"), threading.Barrier(150)
+
+    def call(number):
+        together.wait()
+        return store.setdefault(f"{name}:{number}", str(number))
+
+    redis.Redis.from_url(url).client_pause(1_000, all=False)  # Each write holds its connection meanwhile.
+    with ThreadPoolExecutor(150) as threads:
+        assert list(threads.map(call, range(150))) == list(map(str, range(150)))
+    store.close()
+
+
+async def test_calls_that_wait_for_a_silent_store_give_up_together(monkeypatch):
+    monkeypatch.setattr("stoprule.client.redis._SILENCE_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        store = AsyncRedisStore(f"redis://127.0.0.1:{silent.getsockname()[1]}?socket_timeout=0.3&max_connections=2")
+        errors = await asyncio.gather(*map(store.get, "k" * 100), return_exceptions=True)
+        await store.close()
+    assert {type(error) for error in errors} == {UnavailableError}
+    assert sum("has answered no call" in str(error) for error in errors) == 98
 
 
 async def test_entries_are_kept_for_good_or_for_their_ttl(url, name):
