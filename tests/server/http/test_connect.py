@@ -80,6 +80,9 @@ async def test_bad_input_names_its_field(api, method, body, field):
     assert (reply.status, reply.body["code"], field_of(reply)) == (400, "invalid_argument", field)
 
 
+UNSERVED = "unimplemented", "UNIMPLEMENTED"
+
+
 async def test_failures_keep_their_code_and_reason(api):
     async def failure(*arguments, **options):
         reply = await post(api, *arguments, **options)
@@ -93,11 +96,11 @@ async def test_failures_keep_their_code_and_reason(api):
     assert await failure("PruneExperiment", one) == (400, "failed_precondition", "FAILED_PRECONDITION")
     for who in ("read", "shop"):
         assert await failure("Next", one, who) == (403, "permission_denied", "PERMISSION_DENIED")
-    assert await failure("Nest", one) == (404, "unimplemented")
-    assert await failure("Next", one, method="GET") == (405, "unimplemented")
-    assert await failure("Next", one, headers={"Content-Type": "text/plain"}) == (415, "unimplemented")
+    assert await failure("Nest", one) == (404, *UNSERVED)
+    assert await failure("Next", one, method="GET") == (405, *UNSERVED)
+    assert await failure("Next", one, headers={"Content-Type": "text/plain"}) == (415, *UNSERVED)
     for encoding in ("br", "zstd", "deflate", "snappy"):
-        assert await failure("Next", one, headers={"Content-Encoding": encoding}) == (501, "unimplemented")
+        assert await failure("Next", one, headers={"Content-Encoding": encoding}) == (501, *UNSERVED)
     for header in ("Connect-Protocol-Version", "Connect-Timeout-Ms"):
         assert field_of(await post(api, "Next", one, headers={header: "-2"})) == header
     assert (await experiment.status()).pulls == 1

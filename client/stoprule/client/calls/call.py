@@ -33,6 +33,8 @@ class Call(Generic[T]):
     """NOT_FOUND on a retry means that an earlier attempt did the work."""
     timeout: float = math.inf
     """The most seconds that it may take, if the client allows more."""
+    may_be_blocked: bool = False
+    """A gateway need not pass it on, so a gateway's refusal is final and is no outage."""
     join: Callable[[list[T]], T] | None = None
     """Makes one reply out of those to the request's parts. With it, a large request is sent in parts."""
 

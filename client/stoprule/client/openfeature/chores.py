@@ -70,8 +70,8 @@ class Chores:
 
     def _is_serving(self) -> bool:
         try:
-            check = Call("Check", Empty(), lambda reply: bool(reply.value == _SERVING), timeout=CHECK_SECONDS)
-            return self._transport.run(check)
+            check = Call("Check", Empty(), lambda reply: reply.value, timeout=CHECK_SECONDS, may_be_blocked=True)
+            return bool(self._transport.run(check) == _SERVING)
         except (UnavailableError, DeadlineExceededError):
             return False
         except StopruleError:  # A gateway that does not pass the check on says nothing about the server.

@@ -64,7 +64,7 @@ class Connection:
         return api.insecure_channel(self.address, options)
 
     def _attempts(self, call: Call[Any]) -> Attempts:
-        return Attempts(self.address, min(self.timeout, call.timeout))
+        return Attempts(self.address, min(self.timeout, call.timeout), may_be_blocked=call.may_be_blocked)
 
     def _method(self, name: str) -> Any:
         if Connection._asyncio_process not in (None, os.getpid()):

@@ -54,7 +54,7 @@ class BlockingTransport(Connection):
                         stream.cancel()
             except grpc.RpcError as failure:
                 self.check_usable()
-                time.sleep(watch.pause_after(failure))
+                time.sleep(watch.pause_after(failure, self.timeout))
             except ValueError:
                 self.check_usable()
                 raise
@@ -115,7 +115,7 @@ class AsyncTransport(Connection):
                 return
             except grpc.RpcError as failure:
                 self.check_usable()
-                await asyncio.sleep(watch.pause_after(failure))
+                await asyncio.sleep(watch.pause_after(failure, self.timeout))
             except asyncio.CancelledError:
                 self._explain_cancellation()
                 raise

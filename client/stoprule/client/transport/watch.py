@@ -6,12 +6,12 @@ from typing import Any
 
 from stoprule.client.calls import arguments, catalog_calls
 from stoprule.client.calls.call import Call, Target
-from stoprule.client.transport.retries import backoff, check_transient
+from stoprule.client.transport.retries import backoff, check_transient, is_blocked, outage_of
 from stoprule.policies.core.errors import check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.v1.service_pb2 import WatchRequest, WatchResponse
 from stoprule.wire.codecs.status_codec import announcement_from_proto
-from stoprule.wire.types.failures import DeadlineExceededError
+from stoprule.wire.types.failures import DeadlineExceededError, UnavailableError
 from stoprule.wire.types.status import Announcement
 
 
@@ -22,7 +22,7 @@ class Watch:
         self, experiment: Target | None, resume_token: str | None = None, timeout: float | timedelta | None = None
     ) -> None:
         self._experiment = experiment
-        self._failures = 0
+        self._failures, self._blocked_seconds = 0, 0.0
         self._timeout = None if timeout is None else arguments.seconds(timeout)
         self._started = time.monotonic()
         self.request = WatchRequest(name=experiment.name, uid=experiment.uid) if experiment else WatchRequest()
@@ -45,15 +45,21 @@ class Watch:
         return left
 
     def hear(self, message: WatchResponse) -> Announcement:
-        self._failures = 0
+        self._failures, self._blocked_seconds = 0, 0.0
         self.request.resume_token = message.resume_token
         return announcement_from_proto(message)
 
-    def pause_after(self, failure: Any) -> float:
-        """The seconds to pause before reconnecting. Raises if the failure is final."""
+    def pause_after(self, failure: Any, patience: float) -> float:
+        """The seconds to pause before reconnecting. Raises if the failure is final.
+
+        A gateway may pass other calls and never this one, so its refusals are final after `patience` seconds of them.
+        """
         check_transient(failure)
         self._failures += 1
         pause = backoff(self._failures)
+        self._blocked_seconds = self._blocked_seconds + pause if is_blocked(failure) else 0
+        if self._blocked_seconds > patience:
+            raise UnavailableError(f"Watch was unavailable for {patience:g} s: {outage_of(failure)}") from None
         return min(pause, self.seconds_left() or pause)
 
     def probe(self) -> Call[Any] | None:

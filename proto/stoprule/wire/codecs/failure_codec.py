@@ -25,10 +25,16 @@ _KINDS: dict[str, tuple[type[StopruleError], int]] = {
 }
 
 
+def own_status(reason: str, code: int, message: str) -> status_pb2.Status:
+    """By its ErrorInfo, clients tell it from a gateway's failure, which they would retry."""
+    status = status_pb2.Status(code=code, message=_shorten(message))
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN))
+    return status
+
+
 def failure_to_proto(error: StopruleError) -> status_pb2.Status:
     reason, code = next((reason, code) for reason, (kind, code) in _KINDS.items() if isinstance(error, kind))
-    status = status_pb2.Status(code=code, message=_shorten(str(error)))
-    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain=DOMAIN))
+    status = own_status(reason, code, str(error))
     if isinstance(error, InvalidArgumentError):
         violation = {"field": _shorten(error.field), "description": _shorten(error.problem)}
         status.details.add().Pack(error_details_pb2.BadRequest(field_violations=[violation]))

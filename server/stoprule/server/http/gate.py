@@ -18,7 +18,7 @@ from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.config import Config
 from stoprule.server.http.hosts import Hosts
-from stoprule.wire.codecs.failure_codec import failure_to_proto
+from stoprule.wire.codecs.failure_codec import failure_to_proto, own_status
 from stoprule.wire.types.failures import PermissionDeniedError
 
 JSON = "application/json"
@@ -65,7 +65,7 @@ class Gate:
                 error.__traceback__ = error.__context__ = None  # They may hold the body in a cycle.
                 reply = json_reply(explain(request, status), _HTTP_STATUSES.get(status.code, 500))
             except UnservedError as error:
-                status = status_pb2.Status(code=code_pb2.UNIMPLEMENTED, message=str(error))
+                status = own_status("UNIMPLEMENTED", code_pb2.UNIMPLEMENTED, str(error))
                 reply = json_reply(explain(request, status), error.http_status)
             if reply.status == 401:
                 reply.headers["WWW-Authenticate"] = "Bearer"
