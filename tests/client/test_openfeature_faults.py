@@ -35,6 +35,29 @@ else:
         assert api.get_client().get_string_details(name, "", EvaluationContext(unit)).reason == "SPLIT"
     api.get_client().track(name, EvaluationContext("ann"))
 """
+HANDLING = """
+import os, sys, threading, time
+from openfeature import api
+from openfeature.evaluation_context import EvaluationContext
+from openfeature.event import ProviderEvent
+from stoprule.client import Client
+from stoprule.client.openfeature import StopruleProvider
+
+address, name = sys.argv[1:]
+client, ready, changed = Client(address), threading.Event(), threading.Event()
+api.set_provider_and_wait(StopruleProvider(client))
+api.add_handler(ProviderEvent.PROVIDER_READY, lambda _: ready.set())
+api.add_handler(ProviderEvent.PROVIDER_CONFIGURATION_CHANGED, lambda _: changed.set())
+assert ready.wait(30)
+time.sleep(0.2)  # The thread that ran the handler becomes idle.
+if worker := os.fork():
+    assert os.waitpid(worker, 0)[1] == 0
+else:
+    api.get_client().get_string_value(name, "", EvaluationContext("ann"))
+    client.experiment(name).cancel()
+    api.get_client().get_string_value(name, "", EvaluationContext("bob"))
+    assert changed.wait(10)
+"""
 
 
 @pytest.fixture
@@ -147,3 +170,9 @@ def test_it_may_be_set_before_a_fork_and_the_exit_sends_its_events(client, serve
     experiment = client.create(name, **settings)
     run_python("-c", EXITING, server.address, name)
     assert experiment.status().observations == 2
+
+
+def test_handlers_that_were_added_before_a_fork_run_in_the_child(client, server, name, leased):
+    experiment = client.create(name, **leased | {"lease": None})
+    run_python("-c", HANDLING, server.address, name)
+    assert experiment.status().result.outcome == "cancelled"
