@@ -10,7 +10,8 @@ from functools import partial
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call, Target
-from stoprule.client.local.outbox import Exposure, Outbox, Reward
+from stoprule.client.local.outbox import Exposure, Outbox
+from stoprule.client.local.reward_tables import Reward
 from stoprule.client.local.sticky_store import Entry, key_of
 from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from stoprule.client.calls.batch_parts import parts
 from stoprule.client.calls.call import Call, Target, write_fields
+from stoprule.client.local.reward_tables import Reward, tables
 from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.v1 import local_pb2, pulls_pb2
 from stoprule.wire.codecs.covariate_codec import covariates_to_proto
@@ -25,15 +26,6 @@ class Exposure(NamedTuple):
     arm: int
     micros: int
     covariate: float | None = None
-
-
-class Reward(NamedTuple):
-    unit: str
-    value: float
-    micros: int
-    metric: str | None = None
-    exposed: bool = False
-    """Whether its unit's exposure should have reached the server by now."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +130,7 @@ class Outbox:
             self._seal()
             lost, self._counts["queued"] = self._counts["queued"], 0
             for batch in self._batches:
-                self._counts[f"dropped_{_KINDS[batch.DESCRIPTOR.name]}"] += len(batch.units)
+                self._counts[f"dropped_{_KINDS[batch.DESCRIPTOR.name]}"] += len(batch.units) * _width(batch)
             self._batches.clear()
         if lost:
             self.warn("queued exposures and rewards were dropped unsent")
@@ -159,22 +151,39 @@ class Outbox:
         self._exposures, self._aliases, self._rewards = [], [], []
 
     def _acknowledge(self, batch: Any, reply: Any) -> None:
-        rejected = sum(fate in _REJECTED for fate in reply.fates)
+        size = len(batch.units) * _width(batch)
+        rejected = sum(fate in _REJECTED for fate in reply.fates) * _width(batch)
         with self._lock:
             if not self._batches or self._batches[0] is not batch:  # Another sender got there first.
                 return
             self._batches.popleft()
-            self._counts.update(queued=-len(batch.units), sent=len(batch.units), rejected=rejected)
+            self._counts.update(queued=-size, sent=size, rejected=rejected)
         if rejected:
             self.warn("the server rejected exposures or rewards as unknown or invalid")
 
 
 def reward_requests(experiment: Target, rewards: list[Reward]) -> Iterator[pulls_pb2.ReportBatchRequest]:
-    for metric in dict.fromkeys(reward.metric for reward in rewards):
-        for units, values, times, _, exposed in _columns([reward for reward in rewards if reward.metric == metric]):
-            fields = write_fields(experiment)
-            fields.update(rewards=values, metric=metric, exposed=exposed if any(exposed) else ())
-            yield from parts(pulls_pb2.ReportBatchRequest(**fields, units=units, event_time_micros=times))
+    for table in tables(rewards):
+        for columns in _columns(list(zip(*table.values(), strict=True))):
+            by_metric = dict(zip(table, columns, strict=True))
+            first = next(iter(by_metric.values()))
+            times = zip(*([reward.micros for reward in column] for column in by_metric.values()), strict=True)
+            values = {metric: [reward.value for reward in column] for metric, column in by_metric.items()}
+            exposed = [reward.exposed for reward in first]
+            request = pulls_pb2.ReportBatchRequest(
+                **write_fields(experiment),
+                units=[reward.unit for reward in first],
+                event_time_micros=map(min, times),
+                exposed=exposed if any(exposed) else (),
+                rewards=values.get(None),
+                metrics={name: pulls_pb2.MetricValues(values=own) for name, own in values.items() if name is not None},
+            )
+            yield from parts(request)
+
+
+def _width(batch: Any) -> int:
+    """How many queued items each of a batch's units stands for."""
+    return bool(batch.rewards) + len(batch.metrics) if isinstance(batch, pulls_pb2.ReportBatchRequest) else 1
 
 
 def _columns(rows: Sequence[tuple[Any, ...]]) -> Iterator[Iterator[Any]]:

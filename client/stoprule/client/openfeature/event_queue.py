@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from stoprule.client.blocking import Client, Experiment
 from stoprule.client.calls.call import Call
 from stoprule.client.local.assignment import DEFAULT_QUEUE, to_send
-from stoprule.client.local.outbox import Reward, reward_requests
+from stoprule.client.local.outbox import reward_requests
+from stoprule.client.local.reward_tables import Reward
 from stoprule.client.local.sticky_store import StickyStore, key_of
 from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
@@ -98,16 +99,24 @@ class EventQueue:
             request = shipment.requests[0]
             try:
                 fates = self._client._transport.run(Call("ReportBatch", request, lambda reply: reply.fates[:]))
-            except InvalidArgumentError as error:  # Those for other metrics may be fine.
+            except InvalidArgumentError as error:  # The other requests may be fine.
                 self._log.warn(f"experiment {name!r}: events were not reported", error)
             else:
                 if FATE_INVALID in fates:
                     problem = "events were refused for their value, or as they came before their exposure"
-                    self._log.warn(f"experiment {name!r}: {problem}", request.rewards[fates.index(FATE_INVALID)])
+                    columns = request.rewards, *(column.values for column in request.metrics.values())
+                    values = [column[fates.index(FATE_INVALID)] for column in columns if column]
+                    self._log.warn(f"experiment {name!r}: {problem}", ", ".join(map(str, values)))
             shipment.requests.popleft()
 
     def _rewards(self, experiment: Experiment, events: list[Reward]) -> list[Reward]:
         settings = experiment._settings
+        for metric in {each.metric for each in events}:
+            try:
+                settings.check_reported(metric)
+            except InvalidArgumentError as error:  # The server would refuse the other metrics of its batch with it.
+                self._log.warn(f"experiment {experiment.name!r}: events were not reported", error)
+                events = [each for each in events if each.metric != metric]
         binary = {metric for metric, rules in settings.rules.items() if isinstance(rules.reward, Binary)}
         # A purchase's value is its price, which for a conversion rate says only that there was one.
         rewards = [each._replace(value=1) if each.metric in binary and each.value > 0 else each for each in events]

@@ -17,7 +17,7 @@ from openfeature.track import TrackingEventDetails
 from stoprule.client.blocking import Client, Experiment
 from stoprule.client.calls import arguments
 from stoprule.client.local.assigners import Assigner
-from stoprule.client.local.outbox import Reward
+from stoprule.client.local.reward_tables import Reward
 from stoprule.client.local.sticky_store import StickyStore, check_store
 from stoprule.client.local.trouble_log import TroubleLog
 from stoprule.client.openfeature.chores import Chores
