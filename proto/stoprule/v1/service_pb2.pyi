@@ -53,7 +53,9 @@ class CreateExperimentRequest(_message.Message):
     EXIST_OK_FIELD_NUMBER: _builtins.int
     OVERRIDES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Its name: printable text of up to 256 characters. Required."""
+    """Its name: up to 256 characters, with no control character. Required. A new one cannot hold what a URL would cut off
+    or change: "#", "?", a backslash, an escape such as "%41", a part "." or ".." between slashes, or a final space.
+    """
     request_id: _builtins.str
     """Makes a retry safe: a call repeated with the same id gets the first reply."""
     exist_ok: _builtins.bool

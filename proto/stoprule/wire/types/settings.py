@@ -1,5 +1,6 @@
 """An experiment's settings: its design, and how the service runs it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -7,6 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
+from stoprule.policies.core.names import visible
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine
 from stoprule.policies.design.share_limits import Limits
@@ -15,6 +17,8 @@ from stoprule.wire.types.presence import OMIT_DEFAULT
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+_CHANGED_IN_A_URL = re.compile(r"[#?\\]|%[0-9A-Fa-f]{2}|(?<![^/])\.\.?(?![^/])| $")
+"""What ends a URL's path, is read as something else in it, or is dropped from it."""
 
 
 class AfterResult(StrEnum):
@@ -157,8 +161,15 @@ class Settings(Design):
 def check_name(name: str) -> None:
     """Refuse what cannot be an experiment's name."""
     check_text("name", name, longest=MAX_NAME)
-    if not name.isprintable():
-        raise InvalidArgumentError("name", f"must be printable text, not {name!r}")
+    if visible(name) != name:
+        raise InvalidArgumentError("name", f"must hold no control character, unlike {name!r}")
+
+
+def check_new_name(name: str) -> None:
+    """OFREP's providers put a name in a URL as it is, where it could become the name of another experiment."""
+    if found := _CHANGED_IN_A_URL.search(name):
+        problem = f"a URL would cut off or change the {found[0]!r} in {name!r}, so choose a name without it"
+        raise InvalidArgumentError("name", problem)
 
 
 def check_traffic(traffic: float) -> None:

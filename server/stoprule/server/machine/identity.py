@@ -13,7 +13,7 @@ from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.server.machine.pull_records import reward_column
 from stoprule.wire.codecs.time_codec import microseconds, nanoseconds
 from stoprule.wire.types.failures import FailedPreconditionError
-from stoprule.wire.types.settings import AfterResult, Settings, check_name
+from stoprule.wire.types.settings import AfterResult, Settings, check_name, check_new_name
 
 NEVER = 2**63 - 1
 DAY = 86_400 * 10**9
@@ -44,6 +44,7 @@ class Identity:
 
     def check(self) -> None:
         """Refuse steering that could not be honoured. A repeated create skips this, as its deadline may have passed."""
+        check_new_name(self.name)
         settings, timetable = self.settings, Timetable.of(self)
         steering = {name: getattr(settings, name) for name in ("floors", "caps", "lease", "min_duration")}
         for name, asked in (steering | {"after_result": settings.after_result == AfterResult.KEEP}).items():

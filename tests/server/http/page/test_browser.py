@@ -68,7 +68,7 @@ def test_the_page_and_the_command_line_say_the_same(page, server, client, name, 
 def test_names_stay_text_in_the_page_the_series_and_the_log(page, server, name):
     winner = "<script>document.title = 'forged'</script>\n<b id=forged>"
     arms = ("=1+1", 'a"b', "é", "</title></svg><img id=forged>", "x" * 256, winner)
-    name = f"../{name}/./<i id=forged>'\"?a=b&c#%2F+ "
+    name = f"/{name}/<i id=forged>'\" a=b&c%+"
     create(server, name, arms=arms, labels={"<u id=forged>": "&amp;"}).finish(
         lambda shown: [each == winner for each in shown]
     )
