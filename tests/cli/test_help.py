@@ -19,6 +19,13 @@ def test_each_command_has_examples_that_parse(name):
         command.make_context(name, shlex.split(example))
 
 
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_a_flag_is_shown_with_no_value(name):
+    shown = Cli(None)(f"{name} --help").stdout
+    assert re.search(r"--help +Show", shown)
+    assert "bool>" not in shown
+
+
 def test_commands_are_grouped():
     assert re.search(r"Audit.*\n.*export.*\n.*verify", Cli(None)("--help").stdout)
 

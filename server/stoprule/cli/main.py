@@ -6,7 +6,7 @@ from importlib import import_module, metadata
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.policies.core.names import visible
@@ -55,6 +55,19 @@ _PLACES = {
 }
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer's help would show `<bool>` after a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 @cache
 def _load(name: str) -> Any:
     path, panel = _PLACES[name]
@@ -63,7 +76,7 @@ def _load(name: str) -> Any:
     # A reward such as -1 looks like an option, so `report` tells the two apart itself.
     parsing = {"ignore_unknown_options": name == "report"}
     single = typer.Typer(add_completion=False)
-    single.command(name, rich_help_panel=panel, context_settings=parsing)(command)
+    single.command(name, cls=_Command, rich_help_panel=panel, context_settings=parsing)(command)
     return typer.main.get_command(single)
 
 
@@ -84,6 +97,9 @@ class _Commands(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = _OnDemand()
         super().__init__(**settings)
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
 
     def invoke(self, ctx: Any) -> Any:
         try:
