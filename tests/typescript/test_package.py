@@ -3,15 +3,27 @@
 import json
 import re
 import shutil
+import sys
+import tarfile
 
 import pytest
 
-from tests.support.docs import HTTP_ADDRESS, code_blocks
+from tests.support.docs import HTTP_ADDRESS, ROOT, code_blocks
 from tests.support.servers import ServerProcess
 from tests.typescript.node import PACKAGE, run
 
 pytestmark = pytest.mark.faults  # It is slow, and installs packages.
 PAGES = {"guide": "docs/integration.md", "reference": "docs/typescript.md"}
+TSC = PACKAGE / "node_modules" / ".bin" / "tsc"
+COMMONJS = """
+import { Client, StopruleError } from "@stoprule/client";
+import { StopruleProvider } from "@stoprule/client/openfeature";
+import { ExperimentService } from "@stoprule/client/v1/service_pb";
+
+const client = new Client({ url: process.argv[2] });
+console.log(new StopruleProvider(client).metadata.name, ExperimentService.name);
+client.experiment("absent").catch((error: unknown) => console.log(error instanceof StopruleError && error.code));
+"""
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +46,7 @@ def app(tmp_path_factory, api):
         (folder / f"{name}.ts").write_text("".join(code_blocks(page, "ts")).replace(HTTP_ADDRESS, api.http_address))
     (folder / "stubs.ts").write_text('export { ExperimentService } from "@stoprule/client/v1/service_pb";')
     options = "--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"
-    run(PACKAGE / "node_modules" / ".bin" / "tsc", *options, *(file.name for file in folder.glob("*.ts")), cwd=folder)
+    run(TSC, *options, *(file.name for file in folder.glob("*.ts")), cwd=folder)
     return folder
 
 
@@ -47,3 +59,39 @@ def test_a_page_prints_what_its_comments_say(app, name):
     promised = re.findall(r"^console\.log\(.*\); // (.*)$", (app / f"{name}.ts").read_text(), re.MULTILINE)
     assert promised
     assert run("node", f"{name}.js", cwd=app).splitlines() == promised
+
+
+@pytest.mark.parametrize(("module", "resolution"), [("node16", "node16"), ("commonjs", "node10")])
+def test_a_commonjs_project_compiles_and_runs(app, api, module, resolution):
+    (project := app / resolution).mkdir()
+    (project / "package.json").write_text("{}")
+    (project / "main.ts").write_text(COMMONJS)
+    options = "--strict", "--target", "es2022", "--types", "node", "--ignoreDeprecations", "6.0"
+    run(TSC, *options, "--module", module, "--moduleResolution", resolution, "main.ts", cwd=project)
+    # Before 20.19, Node could not require an ES module.
+    older = {"--no-experimental-require-module"} & set(run("node", "--help", cwd=project).split())
+    printed = run("node", *older, "main.js", f"http://{api.http_address}", cwd=project)
+    assert printed.splitlines() == ["stoprule ExperimentService", "not_found"]
+
+
+def test_a_server_without_the_http_api_says_so_and_is_not_taken_for_a_gateway(app, server):
+    program = f"""new (require("@stoprule/client").Client)({{ url: "http://{server.http_address}" }})
+        .experiment("any").catch((error) => console.log(error.code, error.message))"""
+    assert re.match("unimplemented .*--http-api", run("node", "--input-type=commonjs", "-e", program, cwd=app))
+
+
+def test_an_error_of_one_build_is_an_instance_of_the_other_s_class(app):
+    program = """import("@stoprule/client").then(({ StopruleError }) =>
+        console.log(new (require("@stoprule/client").StopruleError)("internal", "") instanceof StopruleError))"""
+    assert run("node", "--input-type=commonjs", "-e", program, cwd=app) == "true\n"
+
+
+@pytest.mark.parametrize("folder", [".", "client"])
+def test_python_s_distributions_hold_nothing_that_npm_installs_or_builds(tmp_path, folder):
+    """The wheel is built from the source distribution, which shows that nothing is missing from that."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, cwd=ROOT / folder)
+    [sdist], [_] = tmp_path.glob("*.tar.gz"), tmp_path.glob("*.whl")
+    with tarfile.open(sdist) as archive:
+        names = archive.getnames()
+    assert any(name.endswith("stoprule/client/blocking.py") for name in names)
+    assert not [name for name in names if re.search(r"/(node_modules|dist|gen|\.venv|\.tools)/", name)]

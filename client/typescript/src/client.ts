@@ -1,5 +1,7 @@
+import { hasCode } from "./errors.js";
 import { Experiment } from "./experiment.js";
 import type { SettingsJson } from "./gen/stoprule/v1/settings_pb.js";
+import { checkUnit, type Unit } from "./inputs.js";
 import {
   type ClientOptions,
   type Method,
@@ -32,13 +34,32 @@ export class Client {
     const request = requestOf("createExperiment", { ...options, name, settings });
     const { experiment, created } = await this.#transport.call("createExperiment", request);
     for (const warning of created ? (experiment?.warnings ?? []) : []) this.#transport.warn(name, warning);
-    return new Experiment(this.#transport, experiment);
+    return Experiment.described(this.#transport, experiment);
   }
 
-  /** Attach to an experiment that exists. */
+  /**
+   * Attach to an experiment that exists.
+   *
+   * A token with the scope `visit` may not look one up, so its calls go to whichever experiment has the name by then.
+   */
   async experiment(name: string): Promise<Experiment> {
-    const { experiment } = await this.#transport.call("getExperiment", requestOf("getExperiment", { name }));
-    return new Experiment(this.#transport, experiment);
+    try {
+      const { experiment } = await this.#transport.call("getExperiment", requestOf("getExperiment", { name }));
+      return Experiment.described(this.#transport, experiment);
+    } catch (error) {
+      // Every other scope may look an experiment up. A refusal for the token's prefix or the page's origin stands.
+      if (!hasCode(error, "permission_denied") || !error.message.includes("needs a token with the scope")) throw error;
+      return new Experiment(this.#transport, { name, uid: "" }, error);
+    }
+  }
+
+  /**
+   * Erase a unit's id, and its aliases, from every experiment that the token covers. It gives those that held it.
+   *
+   * Its pulls stay, without a name, so certificates still verify. Sticky stores keep the id. A unit that returns is new.
+   */
+  async forget(unit: Unit): Promise<string[]> {
+    return (await this.#transport.call("forgetUnit", { unit: checkUnit(unit) })).names;
   }
 
   /** Any unary method of the API, such as "listExperiments", with its request and reply in JSON form. */

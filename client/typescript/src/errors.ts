@@ -13,9 +13,17 @@ export type Code =
   | "deadline_exceeded"
   | "internal";
 
-/** Any failure of a call. After "unavailable" or "deadline_exceeded" it may have taken effect; otherwise it has not. */
+/**
+ * Any failure of a call. After "unavailable" or "deadline_exceeded" it may have taken effect, as it has if the message
+ * says to upgrade this SDK. Any other code is the server's refusal of the last attempt, or the SDK's own.
+ */
 export class StopruleError extends Error {
   override readonly name = "StopruleError";
+
+  /** A program may load both the ES module and the CommonJS build, and each has a class of its own. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return value instanceof Error && value.name === "StopruleError";
+  }
 
   constructor(
     readonly code: Code,

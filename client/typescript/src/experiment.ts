@@ -1,15 +1,16 @@
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 
 import { Assigner, type LocalOptions } from "./assigner.js";
-import { covariateColumn, parts } from "./batches.js";
+import { covariateColumn, parts, valueColumns, type Values } from "./batches.js";
 import { invalid, StopruleError } from "./errors.js";
 import type { Experiment as Description } from "./gen/stoprule/v1/experiment_pb.js";
-import type { Settings } from "./gen/stoprule/v1/settings_pb.js";
+import { type Settings, SettingsSchema } from "./gen/stoprule/v1/settings_pb.js";
 import { checkCovariate, checkNumber, checkPullId, checkTime, checkUnit, micros } from "./inputs.js";
 import type { PullId, Unit } from "./inputs.js";
 import { type Fate, fateOf, type Pull, pullOf, pullsOf, type Result, type Status } from "./replies.js";
 import { sleep } from "./runtime.js";
 import type { Method, ReplyJson, RequestJson, Target, Transport } from "./transport.js";
+import { checkKnown } from "./unknown-values.js";
 
 const [FIRST_POLL_MS, LONGEST_POLL_MS] = [50, 2000];
 const MAX_BATCH = 100_000;
@@ -21,28 +22,44 @@ interface Asker {
   covariate?: number;
 }
 
-/** A reward, of a pull or of a unit. */
-export type Report = ({ id: PullId; unit?: never } | { unit: Unit; id?: never }) & {
-  reward: number | boolean;
+type Subject = ({ id: PullId; unit?: never } | { unit: Unit; id?: never }) & {
   /** When it happened. With this, a reward from after the window is late even within the grace period. */
   eventTime?: Date;
 };
 
+/** A reward, of a pull or of a unit. */
+export type Report = Subject & { reward: number | boolean };
+
+/** An item of a batch. With values of further `metrics`, by name, it needs no `reward`. */
+export type BatchReport = Report | (Subject & { reward?: number | boolean; metrics: Record<string, number | boolean> });
+
 /** One experiment, from `Client.create` or `Client.experiment`. It never reaches a later one of the same name. */
 export class Experiment {
   readonly name: string;
+  /** It is empty under a token with the scope `visit`. */
   readonly uid: string;
-  /** @internal */
-  readonly settings: Settings;
+  readonly #settings: Settings | StopruleError;
   readonly #transport: Transport;
   readonly #target: Target;
 
-  /** @internal */
-  constructor(transport: Transport, description: Description | undefined) {
-    if (!description?.settings) throw new StopruleError("internal", "the server's reply holds no experiment");
-    ({ name: this.name, uid: this.uid, settings: this.settings } = description);
+  /** In place of settings that the token may not read, it takes the server's refusal. @internal */
+  constructor(transport: Transport, { name, uid }: Target, settings: Settings | StopruleError) {
+    ({ name: this.name, uid: this.uid } = this.#target = { name, uid });
     this.#transport = transport;
-    this.#target = { name: this.name, uid: this.uid };
+    this.#settings = settings;
+  }
+
+  /** @internal */
+  static described(transport: Transport, description: Description | undefined): Experiment {
+    if (!description?.settings) throw new StopruleError("internal", "the server's reply holds no experiment");
+    checkKnown(SettingsSchema, description.settings, "settings");
+    return new Experiment(transport, description, description.settings);
+  }
+
+  /** @internal */
+  get settings(): Settings {
+    if (this.#settings instanceof Error) throw this.#settings;
+    return this.#settings;
   }
 
   /** Ask which arm to serve, at the moment that it is seen. */
@@ -74,26 +91,36 @@ export class Experiment {
    * has another reward, and with "invalid_argument" if the reward model does not admit the value.
    */
   async report(report: Report & { metric?: string }): Promise<Fate> {
-    const { eventTime, ...fields } = checkReport(report);
-    const request = { ...fields, metric: report.metric, eventTime: eventTime && timestampFromDate(eventTime) };
+    if ("metrics" in report) throw invalid("metrics", "are for `reportBatch`; `report` takes one value");
+    const { eventTime, ...subject } = checkSubject(report);
+    const value = { reward: checkNumber("reward", report.reward), metric: report.metric };
+    const request = { ...subject, ...value, eventTime: eventTime && timestampFromDate(eventTime) };
     return fateOf((await this.#transport.call("report", { ...this.#target, ...request })).fate);
   }
 
-  /** Give many rewards, and get the fate of each. An item of the wrong type throws before anything is sent. */
-  async reportBatch(reports: readonly Report[], { metric }: { metric?: string } = {}): Promise<Fate[]> {
-    const checked = reports.map(checkReport);
+  /**
+   * Give many rewards, and get the fate of each. An item of the wrong type throws before anything is sent.
+   *
+   * With `metrics`, every item needs a value of the same ones. Each value counts on its own, so send only a bad one
+   * again. An item's fate is the gravest among its values.
+   */
+  async reportBatch(reports: readonly BatchReport[], { metric }: { metric?: string } = {}): Promise<Fate[]> {
+    const checked = reports.map((report) => ({ ...checkSubject(report), values: checkValues(report, metric) }));
+    const names = [...(checked[0]?.values.keys() ?? [])];
+    if (!checked.every(({ values }) => values.size === names.length && names.every((name) => values.has(name)))) {
+      throw invalid("metrics", "every item must have the same ones, and a reward if any item has one");
+    }
     checkAlike(checked, "reports", "must all have an id, or all a unit");
     if (reports.some((report) => "metric" in report && report.metric !== metric)) {
       throw invalid("metric", "is one for the whole batch, given in the second argument");
     }
     const fates: Fate[][] = [];
-    for (const part of parts(checked, ({ unit }) => unit ?? "")) {
+    for (const part of parts(checked, ({ unit }) => unit ?? "", names.length)) {
       const reply = await this.#transport.call("reportBatch", {
         ...this.#target,
-        metric,
         pullIds: part.flatMap(({ pullId }) => pullId ?? []),
         units: part.flatMap(({ unit }) => unit ?? []),
-        rewards: part.map(({ reward }) => reward),
+        ...valueColumns(part.map(({ values }) => values)),
         eventTimeMicros: part.map(({ eventTime }) => (eventTime ? micros(eventTime) : 0n)),
       });
       fates.push(reply.fates.map(fateOf));
@@ -125,7 +152,7 @@ export class Experiment {
   }
 
   /** An assigner that makes no call for each unit. The experiment needs a `lease`. Keep it for the process's life. */
-  local(options: LocalOptions = {}): Promise<Assigner> {
+  async local(options: LocalOptions = {}): Promise<Assigner> {
     return Assigner.start(this.#transport, this.#target, this.settings, options);
   }
 
@@ -142,14 +169,26 @@ function checkAsker(asker: unknown): { unit?: string; covariate?: number } {
   return { unit: "unit" in asker ? checkUnit(unit) : undefined, covariate: checkCovariate(covariate) };
 }
 
-function checkReport({ id, unit, reward, eventTime }: Report) {
+function checkSubject({ id, unit, eventTime }: Subject) {
   if ((id === undefined) === (unit === undefined)) throw invalid("id", "give either a pull's id or a unit");
   return {
     pullId: id === undefined ? undefined : checkPullId(id),
     unit: unit === undefined ? undefined : checkUnit(unit),
-    reward: checkNumber("reward", reward),
     eventTime: eventTime === undefined ? undefined : checkTime(eventTime),
   };
+}
+
+function checkValues({ reward, metrics }: { reward?: unknown; metrics?: unknown }, metric: string | undefined): Values {
+  if (metrics === undefined) return new Map([[metric, checkNumber("reward", reward)]]);
+  if (metric !== undefined) throw invalid("metrics", "cannot be given together with `metric`");
+  if (Object.prototype.toString.call(metrics) !== "[object Object]") {
+    throw invalid("metrics", "must be an object with a value for each name");
+  }
+  const values: Values = new Map();
+  for (const [name, value] of Object.entries(metrics as object))
+    values.set(name, checkNumber(`metrics.${name}`, value));
+  if (reward !== undefined || !values.size) values.set(undefined, checkNumber("reward", reward));
+  return values;
 }
 
 function checkAlike(items: { unit?: string }[], field: string, problem: string): void {

@@ -6,7 +6,8 @@ import { hasCode } from "./errors.js";
 import type { Experiment } from "./experiment.js";
 import { Fate } from "./gen/stoprule/v1/pulls_pb.js";
 import { checkReward, trackOf } from "./inputs.js";
-import { Outbox, type Reward } from "./outbox.js";
+import { Outbox } from "./outbox.js";
+import type { Reward } from "./reward-tables.js";
 import { idle } from "./runtime.js";
 import type { StickyStore } from "./sticky-store.js";
 

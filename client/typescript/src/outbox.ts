@@ -1,9 +1,10 @@
 // The bounded queue of exposures, aliases and rewards that await the server.
 
-import { covariateColumn, parts } from "./batches.js";
+import { covariateColumn, parts, valueColumns } from "./batches.js";
 import { invalid } from "./errors.js";
 import { Fate } from "./gen/stoprule/v1/pulls_pb.js";
 import { micros } from "./inputs.js";
+import { type Reward, tables } from "./reward-tables.js";
 import type { Entry } from "./sticky-store.js";
 import { type Request, requestId, type Target, type Transport } from "./transport.js";
 
@@ -12,15 +13,6 @@ export const DEFAULT_QUEUE = 100_000;
 export interface Exposure extends Entry {
   unit: string;
   covariate?: number;
-}
-
-export interface Reward {
-  unit: string;
-  value: number;
-  time: Date;
-  metric?: string;
-  /** Whether its unit's exposure should have reached the server by now. */
-  exposed?: boolean;
 }
 
 /** What has become of an assigner's exposures, aliases and rewards. */
@@ -40,6 +32,8 @@ export interface Deliveries {
 
 interface Batch {
   size: number;
+  /** How many queued items each of its units stands for. */
+  width: number;
   loss: Extract<keyof Deliveries, `dropped${string}`>;
   send(signal?: AbortSignal): Promise<{ fates: Fate[] }>;
 }
@@ -130,17 +124,16 @@ export class Outbox {
       const [units, others] = [part.map(([unit]) => unit), part.map(([, other]) => other)];
       this.#addBatch("aliasUnits", "droppedAliases", { units, others });
     }
-    const rewards = this.#rewards.splice(0);
-    for (const metric of new Set(rewards.map((reward) => reward.metric))) {
-      const own = rewards.filter((reward) => reward.metric === metric);
-      for (const part of parts(own, ({ unit }) => unit)) {
-        this.#addBatch("reportBatch", "droppedRewards", {
-          metric,
+    for (const table of tables(this.#rewards.splice(0))) {
+      const width = table[0]?.values.size;
+      for (const part of parts(table, ({ unit }) => unit, width)) {
+        const columns = {
           units: part.map(({ unit }) => unit),
-          exposed: part.some(({ exposed }) => exposed) ? part.map(({ exposed = false }) => exposed) : [],
-          rewards: part.map(({ value }) => value),
+          exposed: part.some(({ exposed }) => exposed) ? part.map(({ exposed }) => exposed) : [],
+          ...valueColumns(part.map(({ values }) => values)),
           eventTimeMicros: part.map(({ time }) => micros(time)),
-        });
+        };
+        this.#addBatch("reportBatch", "droppedRewards", columns, width);
       }
     }
   }
@@ -149,16 +142,17 @@ export class Outbox {
     method: M,
     loss: Batch["loss"],
     columns: Request<M> & { units: string[] },
+    width = 1,
   ): void {
     const request = { ...columns, ...this.target, requestId: requestId() };
     const send = (signal?: AbortSignal) => this.transport.call(method, request, signal);
-    this.#batches.push({ size: columns.units.length, loss, send });
+    this.#batches.push({ size: columns.units.length * width, width, loss, send });
   }
 
   #acknowledge(batch: Batch, fates: Fate[]): void {
     if (this.#batches[0] !== batch) return; // Another sender got there first.
     this.#batches.shift();
-    const rejected = fates.filter((fate) => this.rejections.includes(fate)).length;
+    const rejected = fates.filter((fate) => this.rejections.includes(fate)).length * batch.width;
     this.counts.queued -= batch.size;
     this.counts.sent += batch.size;
     this.counts.rejected += rejected;

@@ -2,7 +2,6 @@
 
 import { type DescMessage, type MessageJsonType, type MessageShape, toJson } from "@bufbuild/protobuf";
 
-import { invalid } from "./errors.js";
 import type { ExperimentJson } from "./gen/stoprule/v1/experiment_pb.js";
 import {
   Fate as FateNumber,
@@ -13,6 +12,7 @@ import {
   WaitSchema,
 } from "./gen/stoprule/v1/pulls_pb.js";
 import { type ResultJson, ResultSchema } from "./gen/stoprule/v1/result_pb.js";
+import { checkKnown, unknownValue } from "./unknown-values.js";
 
 export type Status = ExperimentJson;
 export type Result = ResultJson;
@@ -32,13 +32,12 @@ export interface Pull {
 }
 
 export function jsonOf<D extends DescMessage>(schema: D, message: MessageShape<D>): MessageJsonType<D> {
+  checkKnown(schema, message);
   return toJson(schema, message, { alwaysEmitImplicit: true }) as MessageJsonType<D>;
 }
 
 export function fateOf(fate: FateNumber | undefined): Fate {
-  if (!fate || !(fate in FateNumber)) {
-    throw invalid("fate", `${String(fate)} is not a value that this release knows; upgrade stoprule`);
-  }
+  if (!fate || !(fate in FateNumber)) throw unknownValue("fate", String(fate));
   return FateNumber[fate].toLowerCase() as Fate;
 }
 

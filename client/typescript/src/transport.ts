@@ -7,6 +7,7 @@ import {
   fromBinary,
   fromJson,
   type JsonValue,
+  type Message,
   type MessageInitShape,
   type MessageJsonType,
   type MessageShape,
@@ -14,7 +15,8 @@ import {
 } from "@bufbuild/protobuf";
 import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
 
-import { type Code, hasCode, invalid, messageOf, StopruleError } from "./errors.js";
+import { hasCode, invalid, messageOf, StopruleError } from "./errors.js";
+import { failureOf } from "./failures.js";
 import { ExperimentService } from "./gen/stoprule/v1/service_pb.js";
 import { jsonOf } from "./replies.js";
 import { sleep } from "./runtime.js";
@@ -22,18 +24,6 @@ import { sleep } from "./runtime.js";
 const BINARY = "application/proto";
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, SHORTEST_ATTEMPT_MS, LONGEST_TIMER_MS] = [50, 1000, 1000, 2 ** 31 - 1];
 const QUIET_MS = 60_000;
-/** For a reply that a proxy made. */
-const CODES_BY_STATUS: Record<number, Code> = {
-  401: "unauthenticated",
-  403: "permission_denied",
-  404: "unimplemented",
-  408: "unavailable",
-  413: "resource_exhausted",
-  429: "resource_exhausted",
-  502: "unavailable",
-  503: "unavailable",
-  504: "unavailable",
-};
 
 type Methods = typeof ExperimentService.method;
 /** A unary method of the service, such as "retireArm". */
@@ -59,12 +49,6 @@ export interface ClientOptions {
   fetch?: typeof fetch;
   /** It hears of trouble in the background. The default is the console. */
   logger?: { warn(message: string): void };
-}
-
-interface Failure {
-  code?: unknown;
-  message?: string;
-  details?: { debug?: { reason?: string; fieldViolations?: { field?: string }[] } }[];
 }
 
 export class Transport {
@@ -105,8 +89,7 @@ export class Transport {
     let outage: string | undefined;
     for (let failures = 0; performance.now() < deadline && !signal?.aborted; failures++) {
       try {
-        const reply = await this.#attempt(method, body, Math.min(patience, deadline - performance.now()));
-        return fromBinary(method.output, reply) as Reply<M>;
+        return (await this.#attempt(method, body, Math.min(patience, deadline - performance.now()))) as Reply<M>;
       } catch (error) {
         if (failures && name === "deleteExperiment" && hasCode(error, "not_found")) {
           return create(method.output) as Reply<M>; // An earlier attempt did the work.
@@ -140,7 +123,7 @@ export class Transport {
     (this.#options.logger ?? console).warn(cause === undefined ? message : `${message}: ${messageOf(cause)}`);
   }
 
-  async #attempt(method: DescMethod, body: Uint8Array, milliseconds: number): Promise<Uint8Array> {
+  async #attempt(method: DescMethod, body: Uint8Array, milliseconds: number): Promise<Message> {
     const timeout = new AbortController();
     const timer = setTimeout(timeout.abort.bind(timeout), Math.min(milliseconds, LONGEST_TIMER_MS));
     const send = this.#options.fetch ?? fetch;
@@ -156,28 +139,15 @@ export class Transport {
       } as const;
       response = await send(`${this.#url}/${method.parent.typeName}/${method.name}`, init);
       reply = new Uint8Array(await response.arrayBuffer());
+      if (response.status === 200 && response.headers.get("Content-Type")?.startsWith(BINARY)) {
+        return fromBinary(method.output, reply);
+      }
     } catch (error) {
       throw new StopruleError(timeout.signal.aborted ? "deadline_exceeded" : "unavailable", messageOf(error));
     } finally {
       clearTimeout(timer);
     }
-    if (response.status === 200 && response.headers.get("Content-Type")?.startsWith(BINARY)) return reply;
-    throw this.#failure(response.status, reply);
-  }
-
-  #failure(status: number, body: Uint8Array): StopruleError {
-    try {
-      const { code, message = "", details = [] } = JSON.parse(new TextDecoder().decode(body)) as Failure;
-      if (typeof code === "string") {
-        const field = details.find(({ debug }) => debug?.fieldViolations)?.debug?.fieldViolations?.[0]?.field;
-        const reason = details.find(({ debug }) => debug?.reason)?.debug?.reason;
-        return new StopruleError(code as Code, message, field, reason);
-      }
-    } catch {
-      // It is not the server's own.
-    }
-    const message = `${this.#url} answered with HTTP ${status}, and not as \`stoprule serve --http-api\` does`;
-    return new StopruleError(CODES_BY_STATUS[status] ?? "internal", message);
+    throw failureOf(response.status, reply);
   }
 }
 

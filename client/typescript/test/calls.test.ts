@@ -67,7 +67,8 @@ test("an outage and a silence end at the timeout, and a refusal is not tried aga
   const stranger = new Line({ token: "token-for-tests-read" });
   await assert.rejects(stranger.create(), { code: "permission_denied" });
   assert.equal(stranger.calls.length, 1);
-  await assert.rejects(new Line({ url: `${URL}/elsewhere` }).create(), { code: "unimplemented", message: /HTTP 404/ });
+  const astray = new Line({ url: `${URL}/elsewhere`, timeoutMs: 2000 });
+  await assert.rejects(astray.create(), { code: "unavailable", message: /HTTP 404/ });
 });
 
 test("errors keep their code, field and reason", async () => {
@@ -135,4 +136,64 @@ test("a large batch goes in parts, and gives a pull for each unit in order", asy
   const place = pulls.findIndex(({ id }) => id);
   assert.equal(await experiment.alias(units[place] ?? "", "logged-in"), "accepted");
   assert.equal((await experiment.next({ unit: "logged-in" })).id, pulls[place]?.id);
+});
+
+test("a batch takes several metrics of its pulls in one call", async () => {
+  const line = new Line();
+  const metric = { reward: { bounded: { high: 9 } }, missingValue: 0 };
+  const experiment = await line.create({ ...WINDOW, metrics: { spend: metric, visits: metric } });
+  await experiment.nextBatch(range(3).map((unit) => ({ unit })));
+  line.calls.length = 0;
+  const fates = await experiment.reportBatch([
+    { unit: "u0", reward: true, metrics: { spend: 5, visits: 1 } },
+    { unit: "u1", reward: 0, metrics: { visits: 2, spend: 99 } },
+  ]);
+  assert.deepEqual([fates, line.calls], [["accepted", "invalid"], ["ReportBatch"]]);
+  assert.deepEqual(await experiment.reportBatch([{ unit: "u2", metrics: { visits: 1 } }]), ["accepted"]);
+  const { observations, metrics } = await experiment.status();
+  assert.deepEqual([observations, metrics?.spend?.observations, metrics?.visits?.observations], ["2", "1", "3"]);
+
+  line.calls.length = 0;
+  const spend = { unit: "u2", metrics: { spend: 1 } };
+  const mistakes = [
+    experiment.reportBatch([spend, { unit: "u1", metrics: { visits: 1 } }]),
+    experiment.reportBatch([spend, { ...spend, reward: 1 }]),
+    experiment.reportBatch([spend], { metric: "visits" }),
+    ...[{}, null, [1], new Map([["spend", 1]]), { spend: "1" }].map((metrics) => {
+      return experiment.reportBatch([{ unit: "u2", metrics } as never]);
+    }),
+    experiment.report({ ...spend, reward: 1 }),
+  ];
+  await Promise.all(mistakes.map((mistake) => assert.rejects(mistake, { code: "invalid_argument" })));
+  assert.deepEqual(line.calls, []);
+});
+
+test("a unit that is forgotten is new when it returns", async () => {
+  const line = new Line();
+  const experiment = await line.create();
+  const unit = `erase-${experiment.name}`;
+  await experiment.next({ unit });
+  assert.deepEqual([await line.client.forget(unit), await line.client.forget(unit)], [[experiment.name], []]);
+  assert.equal((await experiment.next({ unit })).isNew, true);
+  await assert.rejects(line.client.forget(""), { field: "unit" });
+});
+
+test("a token with the scope visit pulls and reports by unit, and does nothing else", async () => {
+  const [made, { client }] = [await new Line().create(WINDOW), new Line({ token: "token-for-tests-visit" })];
+  const experiment = await client.experiment(made.name);
+  assert.equal((await experiment.next({ unit: "ann" })).isNew, true);
+  assert.equal((await experiment.nextBatch([{ unit: "bob" }]))[0]?.isNew, true);
+  assert.equal(await experiment.report({ unit: "ann", reward: 1 }), "accepted");
+  assert.deepEqual(await experiment.reportBatch([{ unit: "bob", reward: 0 }]), ["accepted"]);
+  assert.equal((await made.status()).observations, "2");
+  const refused = [experiment.next(), experiment.status(), experiment.local(), client.forget("ann")];
+  await Promise.all(refused.map((call) => assert.rejects(call, { code: "permission_denied" })));
+  await assert.rejects((await client.experiment("absent")).next({ unit: "ann" }), { code: "not_found" });
+
+  const finished = await new Line().create();
+  await finish(finished);
+  const { arm, result } = await (await client.experiment(finished.name)).next({ unit: "ann" });
+  assert.deepEqual([arm, result?.arm], ["b", "b"]);
+  const outsider = new Line({ token: "token-for-tests-shop" }).client;
+  await assert.rejects(outsider.experiment(made.name), { code: "permission_denied" });
 });

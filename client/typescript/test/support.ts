@@ -22,6 +22,8 @@ export class Line {
   isCut = false;
   /** The methods whose next reply is lost. */
   readonly losing = new Set<string>();
+  /** What a gateway answers in place of the next replies. The server gets those calls all the same. */
+  readonly answers: Response[] = [];
   readonly calls: string[] = [];
   readonly sizes: number[] = [];
   readonly warnings: string[] = [];
@@ -46,7 +48,8 @@ export class Line {
     this.sizes.push((init?.body as Uint8Array).length);
     if (this.isCut) throw new TypeError("fetch failed");
     const reply = await fetch(url, init);
-    return this.losing.delete(method) ? new Response("<h1>Bad Gateway</h1>", { status: 502 }) : reply;
+    if (this.losing.delete(method)) return new Response("<h1>Bad Gateway</h1>", { status: 502 });
+    return this.answers.shift() ?? reply;
   };
 }
 
