@@ -51,7 +51,7 @@ def waste(runner: Runner) -> None:
     report.table("Steady rewards, cohorts and large effects", ["Instance", "Pulls"], _rows(runner))
 
 
-def _revenue(buyers: float, sigma: float) -> Resample:
+def lognormal_revenue(buyers: float, sigma: float) -> Resample:
     """Lognormal orders, with a mean of 1 a user."""
     edges = np.linspace(-4, 5, 91)
     chances = np.diff(norm.cdf(edges))
@@ -69,7 +69,7 @@ def equal_revenues() -> Iterator[Case]:
         "1% buy in the control, and 5% in the other": ((0.01, 1), (0.05, 1)),
     }
     for name, arms in pairs.items():
-        yield Case(name, tuple(_revenue(*arm) for arm in arms), BeatsControl(CONTROL), Continuous())
+        yield Case(name, tuple(lognormal_revenue(*arm) for arm in arms), BeatsControl(CONTROL), Continuous())
 
 
 def is_fooled(case: Case, rng: np.random.Generator) -> bool:

@@ -34,7 +34,8 @@ class Grounds:
 
     @classmethod
     def of(cls, policy: Policy, totals: Tally, pulls: int) -> "Grounds":
-        assumptions = (*policy.assumptions(), *clipping(policy.design), *ratios(policy.design))
+        one_split = bool(policy.design.period) and policy.traits.ratios_need_one_split
+        assumptions = (*policy.assumptions(), *clipping(policy.design), *ratios(policy.design, one_split=one_split))
         return cls(policy.design, totals, pulls, policy.guarantee, assumptions, policy.name, policy.version)
 
     def certify(self, verdict: Verdict) -> Result:

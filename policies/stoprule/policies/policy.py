@@ -64,6 +64,8 @@ class Traits:
     """Whether a minimum duration counts from the first pull, and the answer waits for all its pulls to fold."""
     states_cohort_timing: bool = False
     """Whether its certificates assume that the sending of a cohort did not depend on the cohort's rewards."""
+    ratios_need_one_split: bool = False
+    """Whether, with a period, a ratio that drifts with its denominator is compared fairly only at a steady split."""
 
     def heeds_mismatch(self, design: Design) -> bool:
         return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else self.withholds_on_mismatch

@@ -124,6 +124,7 @@ class Epoch(_message.Message):
     PROFILE_FIELD_NUMBER: _builtins.int
     COHORT_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    EXTREMES_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -192,6 +193,10 @@ class Epoch(_message.Message):
     def terms(self) -> Global___Pairs:
         """For a Ratio: denominators and numerators, by arm. Its rewards are the scores that follow from them."""
 
+    @_builtins.property
+    def extremes(self) -> Global___Pairs:
+        """For Continuous rewards that came one by one: the rewards and 0, by arm. The claim names the least and the greatest."""
+
     def __init__(
         self,
         *,
@@ -213,10 +218,11 @@ class Epoch(_message.Message):
         profile: Global___Pairs | None = ...,
         cohort: Global___Pairs | None = ...,
         terms: Global___Pairs | None = ...,
+        extremes: Global___Pairs | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "extremes", b"extremes", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "extremes", b"extremes", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015

@@ -229,6 +229,7 @@ class Claim(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
+    REACHES_FIELD_NUMBER: _builtins.int
     periods: _builtins.int
     """How many whole periods it is the average of, if the experiment has a period."""
     reason: _builtins.str
@@ -251,6 +252,10 @@ class Claim(_message.Message):
     def failures(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmFailure]:
         """With guardrails and the answer "none": what put each arm out."""
 
+    @_builtins.property
+    def reaches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reach]:
+        """For each metric with unbounded rewards that the answer rests on: what the claim leaves out."""
+
     def __init__(
         self,
         *,
@@ -261,10 +266,11 @@ class Claim(_message.Message):
         failures: _abc.Iterable[Global___ArmFailure] | None = ...,
         reason: _builtins.str | None = ...,
         subject: _builtins.str | None = ...,
+        reaches: _abc.Iterable[Global___Reach] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "periods", b"periods", "reason", b"reason", "shorter", b"shorter", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "shorter", b"shorter", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
@@ -276,6 +282,70 @@ class Claim(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
 
 Global___Claim: _TypeAlias = Claim  # noqa: Y015
+
+@_typing.final
+class Reach(_message.Message):
+    """How far the sample of a metric with unbounded rewards reaches. The claim leaves out what lies beyond."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ONE_IN_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    SHOWN_FIELD_NUMBER: _builtins.int
+    one_in: _builtins.int
+    """A reward above all of an arm's comes less than once in this many pulls, and so does one below them all."""
+    metric: _builtins.str
+    """The metric. It is absent for the main reward."""
+    @_builtins.property
+    def shown(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shown]:
+        """Each arm's extremes. There are none for a ratio, for rewards that came as sums, or for more than ten arms."""
+
+    def __init__(
+        self,
+        *,
+        one_in: _builtins.int = ...,
+        metric: _builtins.str | None = ...,
+        shown: _abc.Iterable[Global___Shown] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric", "one_in", b"one_in", "shown", b"shown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
+
+Global___Reach: _TypeAlias = Reach  # noqa: Y015
+
+@_typing.final
+class Shown(_message.Message):
+    """The extremes of an arm's rewards."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_FIELD_NUMBER: _builtins.int
+    LEAST_FIELD_NUMBER: _builtins.int
+    GREATEST_FIELD_NUMBER: _builtins.int
+    arm: _builtins.str
+    """The arm."""
+    least: _builtins.float
+    """Its least reward."""
+    greatest: _builtins.float
+    """Its greatest reward."""
+    def __init__(
+        self,
+        *,
+        arm: _builtins.str = ...,
+        least: _builtins.float = ...,
+        greatest: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "greatest", b"greatest", "least", b"least"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Shown: _TypeAlias = Shown  # noqa: Y015
 
 @_typing.final
 class Coverage(_message.Message):

@@ -1,6 +1,7 @@
 """The one rule that turns tests into an answer. The server, `analyze` and the forecast all use it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,6 +35,12 @@ def true_answers(
 
 def decide(table: Table, means: Callable[[Track], Floats]) -> Verdict | None:
     """The answer, if the table certifies one. `means` gives the arms' means on a track."""
+    verdict = decide_in_full(table, means)
+    return verdict and replace(verdict, evidence=listed(table.design, verdict.evidence))
+
+
+def decide_in_full(table: Table, means: Callable[[Track], Floats]) -> Verdict | None:
+    """The same, with all its tests, however many they are."""
     design, field = table.design, table.field
     held_off = (field.answers, field.statistic >= field.threshold) if field else None
     certified, none = true_answers(design.candidates, table.passed, table.out, held_off)
@@ -49,7 +56,7 @@ def decide(table: Table, means: Callable[[Track], Floats]) -> Verdict | None:
             failures = tuple(Failure(design.arms[o], track.metric) for o, track in zip(others, tracks, strict=True))
     else:
         return None
-    return Verdict(arm, _listed(design, evidence), _refutation(design, arm, means) or Claim(failures=failures))
+    return Verdict(arm, tuple(evidence), _refutation(design, arm, means) or Claim(failures=failures))
 
 
 def _preferred(table: Table, certified: Bools) -> int:
@@ -87,7 +94,7 @@ def _against_others(table: Table, answer: int) -> Iterator[Rejection]:
             yield from _fails(table, arm)
 
 
-def _listed(design: Design, evidence: Sequence[Rejection]) -> tuple[Rejection, ...]:
+def listed(design: Design, evidence: Sequence[Rejection]) -> tuple[Rejection, ...]:
     """Of very many tests, those that passed most narrowly. With guardrails the answer's own come first, and stay."""
     if design.guardrails:
         return tuple(evidence[:MOST_LISTED])

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stoprule.policies.betting.decision import decide
+from stoprule.policies.betting.decision import decide_in_full, listed
+from stoprule.policies.betting.gate import held_back, reaches
 from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
 from stoprule.policies.betting.tests.table import Table
@@ -31,6 +32,7 @@ class JointEvidence:
         self.parts = [TrackEvidence(own, version, levels, pairs=pairs) for own in designs]
         """For each of the design's `questions`."""
         self.main = self.parts[0]
+        self.is_gated = any(part.bets.fewest for part in self.parts)
 
     @property
     def field(self) -> FieldTests | None:
@@ -52,15 +54,31 @@ class JointEvidence:
 
     def moved(self) -> None:
         """Forget the table, since the wealths have changed."""
-        vars(self).pop("table", None)
+        for name in ("table", "answer", "held"):
+            vars(self).pop(name, None)
 
     @cached_property
     def table(self) -> Table:
         rows = [part.tests.rows(joint=len(self.parts) > 1) for part in self.parts]
         return Table(self.design, rows, self.field.ranking.score if self.field else None)
 
+    @cached_property
+    def answer(self) -> Verdict | None:
+        """What the tests say, before the gate."""
+        return decide_in_full(self.table, self._means)
+
+    @cached_property
+    def held(self) -> Bools:
+        """The arms whose rewards the gate holds that answer back for. With a period the gate is part of the wealth."""
+        if self.is_gated and not self.design.period and self.answer:
+            return held_back(self.parts, self.answer)
+        return np.zeros(len(self.design.arms), dtype=bool)
+
     def verdict(self) -> Verdict | None:
-        if not (verdict := decide(self.table, self._means)) or verdict.claim.reason:
+        if not self.answer or self.held.any():
+            return None
+        verdict = replace(self.answer, evidence=listed(self.design, self.answer.evidence))
+        if verdict.claim.reason:
             return verdict
         periods, shorter = self.main.periods, dict.fromkeys(self._coverage(part, verdict.arm) for part in self.parts)
         claim = replace(
@@ -68,6 +86,7 @@ class JointEvidence:
             periods=periods.count,
             start_time=periods.start,
             end_time=periods.end,
+            reaches=reaches(self.design, self.parts, self.answer),
             shorter=tuple(coverage for coverage in shorter if coverage.arms),
         )
         # A joint decision goes by the wealths as they are now, so none of its tests can have faded.
@@ -75,6 +94,8 @@ class JointEvidence:
 
     def is_blocked(self, retired: Bools) -> bool:
         """Whether pulls of the other arms have nothing left to settle."""
+        if self.is_gated and self.held.any():
+            return bool((self.held & retired).any())
         control, active = self.design.shared_control, self.table.live & ~retired
         if not active.any() or (control is not None and retired[control]):
             return True

@@ -11,6 +11,7 @@ from stoprule.policies.betting.bets.covariate.learned import Covariates, Learned
 from stoprule.policies.betting.bets.covariate.predictor import profile_of
 from stoprule.policies.betting.bets.first_cohort import is_first_cohort
 from stoprule.policies.betting.bets.past import Past
+from stoprule.policies.betting.bets.tails import Extremes
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.levels import Levels
@@ -19,7 +20,7 @@ from stoprule.policies.betting.tests.seats import SeatTests
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.details import NO_DETAIL, Detail, Observed, binned
+from stoprule.policies.core.details import NO_DETAIL, Detail, Observed, binned, extremes_of
 from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.core.readings import CovariateUse
 from stoprule.policies.design.design import Design
@@ -46,6 +47,7 @@ class _Saved(Struct, Generic[T]):
     periods: Periods = Periods(0)
     covariates: Learned | None = None
     excused: Floats | None = None
+    extremes: Extremes | None = None
 
 
 class TrackEvidence:
@@ -62,6 +64,9 @@ class TrackEvidence:
         self.takes_covariate = version.covariates and can_use_covariate(design)
         self.covariates: Covariates | None = None
         """None until an epoch has a covariate that it can use."""
+        is_reported = self.bets.fewest and not design.reward.terms
+        self.extremes = Extremes.empty(len(design.arms)) if is_reported else None
+        """Kept if the claim names them."""
         self.periods = Periods(0)
         """Those that have closed."""
 
@@ -69,6 +74,7 @@ class TrackEvidence:
         detail, covariates, settled = epoch.detail, self.covariates, self.oriented(epoch)
         if not covariates and (detail.profile or detail.cohort) and self.takes_covariate:
             covariates = Covariates.start(self.design, self.bets.known.past)
+        self.extremes = self.extremes and self.extremes.plus(epoch)
         self.bets.expect(settled)
         self.tests.fold(settled)
         self._learn(self.bets.known.past.plus(settled.tally), covariates.plus(detail, settled) if covariates else None)
@@ -77,22 +83,23 @@ class TrackEvidence:
             self.tests.close()
 
     def oriented(self, epoch: Epoch) -> Epoch:
-        """The next epoch as the bets take it. Its detail is only the residuals that they may use."""
+        """The next epoch as the bets take it. Its detail is only the terms and the residuals that they may use."""
         if self.design.goal.minimize:
             epoch = replace(epoch, tally=Tally(epoch.tally.count, -epoch.tally.mean, epoch.tally.squares))
         if not epoch.detail:
             return epoch
         if not self.covariates or is_first_cohort(self.bets.known.seen, epoch):
-            return replace(epoch, detail=NO_DETAIL)
-        return replace(epoch, detail=Detail(self.covariates.residuals(epoch.detail)))
+            return replace(epoch, detail=Detail(terms=epoch.detail.terms))
+        return replace(epoch, detail=Detail(self.covariates.residuals(epoch.detail), terms=epoch.detail.terms))
 
     def detail(self, observed: Observed) -> Detail:
         """What it needs to know of these pulls beyond their tally. They must be those of the next epoch to fold."""
+        extremes = extremes_of(observed) if self.extremes else None
         if not self.covariates and (not self.takes_covariate or np.isnan(observed.covariates).all()):
-            return NO_DETAIL
+            return Detail(extremes=extremes) if extremes else NO_DETAIL
         predictor = self.covariates.predictor if self.covariates and len(observed.arms) else None
         residuals = binned(observed, predictor.shifts(observed.covariates)) if predictor else None
-        return Detail(residuals, profile_of(observed) or None)
+        return Detail(residuals, profile_of(observed) or None, extremes=extremes)
 
     def adjusted(self, epoch: Epoch) -> Tally:
         """The next epoch's tally, less what the covariates explain of the differences between its arms."""
@@ -111,7 +118,8 @@ class TrackEvidence:
         past, learned = self.bets.known.past, self.covariates.learned if self.covariates else None
         arms = np.flatnonzero(self.tests.opened | (past.totals.count > 0))
         wealths = _SavedWealths(len(self.design.arms), arms, past.columns(arms), self.tests.columns(arms))
-        return codec.encode(_Saved(codec.encode(wealths), self.tests.notes, self.periods, learned, self.bets.excused))
+        saved = _Saved(codec.encode(wealths), self.tests.notes, self.periods, learned, self.bets.excused, self.extremes)
+        return codec.encode(saved)
 
     def restore(self, state: bytes) -> None:
         """Take over what `save` gave, in place of no data. Raises ValueError if it cannot be read."""
@@ -125,6 +133,7 @@ class TrackEvidence:
             raise ValueError("the wealths are not those of this design")
         tests.set_columns(kept.arms, kept.wealths)
         tests.notes, self.periods, self.bets.excused = saved.notes, saved.periods, saved.excused
+        self.extremes = saved.extremes
         self._learn(kept.past.placed(kept.arms, size), saved.covariates)
 
     def _learn(self, past: Past, learned: Learned | None) -> None:

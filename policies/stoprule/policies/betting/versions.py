@@ -28,6 +28,12 @@ class Version:
     search_weights: bool
     """Whether a search of many arms against a threshold moves wealth from tiny effects to large ones."""
 
+    rarest: int | None
+    """An answer on unbounded rewards waits at a gate until a reward that comes once in this many pulls would have shown
+    up. More covers rarer rewards, and costs an easy test pulls in proportion. None has no gate."""
+    ratio_of_totals: bool
+    """Whether, with a period, each test of a ratio keeps its own totals of the two terms. If not, it adds up scores."""
+
     leeway: float | None
     """An answer that needs several rejections at once keeps each until its log-wealth has lost this part of the
     threshold. With 0, ties take 5% to 7% more pulls, since some wealth has always just dipped. More lets evidence fade
@@ -47,6 +53,8 @@ _FIRST = Version(
     stray=None,
     for_centres=0,
     search_weights=False,
+    rarest=None,
+    ratio_of_totals=False,
     leeway=None,
     accusers=False,
     brisk_search=False,
@@ -60,12 +68,15 @@ _SECOND = Version(
         uses_early_rewards=True,
         folds_min_duration=True,
         states_cohort_timing=True,
+        ratios_need_one_split=True,
     ),
     covariates=True,
     boldness=0.2,
     stray=3.0,
     for_centres=0.01,
     search_weights=True,
+    rarest=None,
+    ratio_of_totals=False,
     leeway=0.75,
     accusers=True,
     brisk_search=True,
@@ -73,7 +84,9 @@ _SECOND = Version(
 _THIRD = replace(
     _SECOND,
     number=3,
-    traits=replace(_SECOND.traits),
+    rarest=500,
+    ratio_of_totals=True,
+    traits=replace(_SECOND.traits, ratios_need_one_split=False),
 )
 VERSIONS = {row.number: row for row in (_FIRST, _SECOND, _THIRD)}
 LATEST = VERSIONS[max(VERSIONS)]

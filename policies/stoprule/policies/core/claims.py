@@ -45,6 +45,27 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """The least and the greatest reward of an arm."""
+
+    arm: str
+    least: float
+    greatest: float
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far the sample of a metric with unbounded rewards reaches. The claim leaves out what lies beyond."""
+
+    one_in: int
+    """A reward above all of an arm's comes less than once in this many pulls, and so does one below them all."""
+    metric: str | None = None
+    """None is the main reward."""
+    shown: tuple[Shown, ...] = ()
+    """Empty for a ratio, for rewards that came as sums, and for more than ten arms."""
+
+
+@dataclass(frozen=True)
 class Claim:
     periods: int = 0
     """How many whole periods it is the average of, if the experiment has a period."""
@@ -57,3 +78,4 @@ class Claim:
     """A `Reason`, if nothing is certified."""
     subject: str | None = None
     """The arm or the metric that the reason is about."""
+    reaches: tuple[Reach, ...] = ()

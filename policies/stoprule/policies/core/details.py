@@ -3,7 +3,7 @@
 A pull's *shift* is what its covariate predicts, by earlier epochs, and its *residual* is its reward less that.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -40,18 +40,27 @@ class Detail:
     """In place of both, if only sums are known: covariates and rewards, by arm."""
     terms: Pairs | None = None
     """Of a ratio: denominators and numerators, by arm. Its rewards are the scores that follow from them."""
+    extremes: Pairs | None = None
+    """Of unbounded rewards that came one by one: the rewards and 0, by arm. A claim names the least and greatest."""
 
     def __bool__(self) -> bool:
-        return bool(self.residuals or self.profile or self.cohort or self.terms)
+        return bool(self.residuals or self.profile or self.cohort or self.terms or self.extremes)
 
     def of_arms(self, kept: Bools) -> "Detail":
         def rest(pairs: Pairs | None, slots: int = 1) -> Pairs | None:
             return pairs and (pairs.rows(kept[pairs.key // slots]) or None)
 
-        return replace(self, residuals=rest(self.residuals, SLOTS), cohort=rest(self.cohort), terms=rest(self.terms))
+        return Detail(
+            rest(self.residuals, SLOTS), self.profile, rest(self.cohort), rest(self.terms), rest(self.extremes)
+        )
 
 
 NO_DETAIL = Detail()
+
+
+def extremes_of(observed: Observed) -> Pairs | None:
+    """`Detail.extremes` of these pulls. Unbounded rewards have no worst value, so none is NaN."""
+    return Pairs.of(observed.arms, observed.rewards, np.zeros(len(observed.arms)), observed.times) or None
 
 
 def binned(observed: Observed, shifts: Floats) -> Pairs:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stoprule.policies.betting.bets.ratio_average import RatioAverage
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.core.arrays import Floats, Ints
@@ -33,7 +34,8 @@ class Estimator:
         traces = inverts and arms <= MOST_CURVES and not design.period
         self.curves: Curves | None = inversion.start(self._bar) if self._bar and traces else None
         self.overlaps = Overlaps.start(arms) if design.control is not None and arms <= MOST_CURVES else None
-        self.ratio = RatioScores(arms, over_periods=bool(design.period)) if design.reward.terms else None
+        adds_scores = bool(design.period) and not (tests and isinstance(tests.average, RatioAverage))
+        self.ratio = RatioScores(arms, over_periods=adds_scores) if design.reward.terms else None
 
     def count(self, epoch: Epoch) -> None:
         self.totals += epoch.tally

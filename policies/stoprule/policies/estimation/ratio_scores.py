@@ -1,7 +1,8 @@
 """A ratio as rewards: each pull scores r + (numerator - r * denominator) / d.
 
 r is its arm's ratio before the epoch, and d its arm's mean denominator up to the epoch's end. With that choice, the
-mean of all an arm's scores is its ratio of totals. With no period, d follows the denominators once they have moved.
+mean of all an arm's scores is its ratio of totals. Unless a claim rests on that, d follows the denominators once they
+have moved.
 """
 
 from dataclasses import dataclass, replace
@@ -33,7 +34,7 @@ class RatioScores:
     terms: Pairs | None = None
     """Those of the folded epochs."""
     over_periods: bool = False
-    """Whether the claim is about the ratio of totals, so that d must not follow the denominators."""
+    """Whether the claim takes the ratio of totals from the scores, so that d must not follow the denominators."""
     tilted: bool = False
     """Whether drift has met a changed split, over periods. It stays on."""
 

@@ -59,14 +59,14 @@ def clipping(design: Design) -> Iterator[str]:
             yield f"The claim is about clipped {what}: one outside {span} counts as the nearest end."
 
 
-def ratios(design: Design) -> Iterator[str]:
+def ratios(design: Design, *, one_split: bool) -> Iterator[str]:
     """The assumptions that go with a `Ratio`."""
     for name, model in _tested(design).items():
         if not model.terms:
             continue
         above, below = map(quoted, model.terms)
         what = "An arm's mean" if name is None else f"On {quoted(name)}, an arm's mean"
-        split = " If both that ratio and its denominator drift, the split stays the same." if design.period else ""
+        split = " If both that ratio and its denominator drift, the split stays the same." if one_split else ""
         yield f"{what} is its mean of {above} over its mean of {below}, which is positive.{split}"
         for term in (term for term in model.terms if term in design.metrics):
             if not isinstance(missing := design.missing_of(term), str | None):

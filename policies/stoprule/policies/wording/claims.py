@@ -9,6 +9,7 @@ from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.verdicts import Rejection, Side
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
+from stoprule.policies.wording.reach import left_out
 
 _MOST_NAMED = 10
 _LOG_ENDED = "the log ends before the evidence is enough"
@@ -58,7 +59,7 @@ def claim(design: Design, arm: int | None, parts: Claim) -> str:
             "A test covers only the periods in which its arms had traffic throughout."
             f" Of the {parts.periods:,}, those of these arms cover fewer: {listed(arms)}."
         )
-    return " ".join([first, *rest])
+    return " ".join([first, *rest, *(left_out(design, reach) for reach in parts.reaches)])
 
 
 def no_claim(design: Design, parts: Claim, pulls: int) -> str:

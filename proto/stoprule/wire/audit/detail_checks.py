@@ -1,4 +1,4 @@
-"""The sums of covariates and ratios in a record that nobody vouches for."""
+"""The sums of covariates, ratios and extremes in a record that nobody vouches for."""
 
 from dataclasses import replace
 
@@ -30,6 +30,11 @@ def check_detail(epoch: Epoch) -> None:
         _check_same(Tally.of_pairs(arms, rewards), tally, "residuals", np.abs(known.other_mean).max(initial=0))
     if terms := detail.terms:
         _check_keys(terms, arms, "terms")
+    if extremes := detail.extremes:
+        _check_keys(extremes, arms, "extremes")
+        _check_same(Tally.of_pairs(arms, extremes), tally, "extremes")
+        if not _fit_the_squares(extremes):
+            raise ValueError("no rewards have both its extremes and its squares")
     if cohort := detail.cohort:
         _check_keys(cohort, arms, "cohort")
         rewards = replace(cohort, mean=cohort.other_mean, squares=cohort.other_squares)
@@ -53,6 +58,14 @@ def _check_same(summed: Tally, tally: Tally, name: str, size: float = 0) -> None
     same = (summed.count == tally.count) & (np.abs(summed.mean - tally.mean) <= slack)
     if not (same & (np.abs(summed.squares - tally.squares) <= tally.count * slack * (deviation + size + slack))).all():
         raise ValueError(f"its {name} and its sums differ on the rewards")
+
+
+def _fit_the_squares(pairs: Pairs) -> bool:
+    """The squares are at least those of the two extremes, and at most those of rewards that all lie at them."""
+    slack = _SLACK * (np.abs(pairs.least) + np.abs(pairs.greatest))
+    up, down = pairs.greatest - pairs.mean, pairs.mean - pairs.least
+    least = np.maximum(up - slack, 0) ** 2 + np.maximum(down - slack, 0) ** 2
+    return bool(((least <= pairs.squares) & (pairs.squares <= pairs.count * (up + slack) * (down + slack))).all())
 
 
 def _check_keys(pairs: Pairs, limit: int, name: str) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import joint_length
+from stoprule.policies.betting.allocation.gate_shares import gate_plan
 from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.allocation.search_shares import search_plan
@@ -38,6 +39,8 @@ def _by_folded(evidence: JointEvidence, situation: Situation) -> Plan | None:
     design, tests = evidence.design, evidence.main.tests
     if evidence.is_blocked(situation.retired):
         return None
+    if evidence.is_gated and evidence.held.any():
+        return gate_plan(evidence, situation)
     is_search = design.goal.threshold is not None and not design.period and not design.guardrails
     if is_search and evidence.version.brisk_search and isinstance(tests, BarTests):
         return search_plan(tests, situation)

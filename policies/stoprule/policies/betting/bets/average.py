@@ -14,6 +14,7 @@ from stoprule.policies.betting.bets.normal import leg_means, leg_variances, stra
 from stoprule.policies.betting.bets.nulls import Nulls
 from stoprule.policies.betting.bets.payoffs import Payoff
 from stoprule.policies.betting.bets.stakes import EFFECTS, tapered
+from stoprule.policies.betting.bets.tails import USUAL, errors_needed
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.errors import LARGEST
@@ -129,14 +130,23 @@ class NormalAverage:
 
     def worth(self, nulls: Nulls, arms: Ints, accounts: Floats) -> tuple[Floats, Curves]:
         design, known = self._bets.design, self._bets.known
-        total, pulls, *by_leg = accounts[..., None]
-        variances = leg_variances(known, nulls, arms)[..., None]
+        variances = leg_variances(known, nulls, arms)
         if math.isinf(design.reward.sigma):  # Rewards that never varied get a scale from their distance to the null.
-            variances = np.maximum(variances, nulls.excess(known.centre[arms])[..., None] ** 2)
-        kappa = EFFECTS * _even_rate(design, len(arms)) / np.sqrt(variances.mean(axis=0))
+            variances = np.maximum(variances, nulls.excess(known.centre[arms]) ** 2)
+        kappa = EFFECTS * _even_rate(design, len(arms)) / np.sqrt(variances.mean(axis=0))[..., None]
         kappa = kappa * known.ready[arms][..., None].all(axis=0)
-        parts = kappa * total - (kappa**2 * variances * by_leg[: len(arms)]).sum(axis=0) / 2
-        return parts, straight(kappa * pulls)
+        total, by_leg = self.moments(nulls, arms, accounts, variances)
+        if self._bets.fewest:
+            beyond_usual = np.maximum(errors_needed(known.past, nulls, arms, by_leg) - USUAL, 0)
+            total = total - beyond_usual * np.sqrt(by_leg.sum(axis=0))
+        parts = kappa * total[..., None] - kappa**2 * by_leg.sum(axis=0)[..., None] / 2
+        # No wealth rises until its arms are through the gate, so they stay in play and no period is lost to them.
+        through = (known.past.totals.count[arms] >= self._bets.fewest).all(axis=0)[..., None]
+        return np.where(through, parts, np.minimum(parts, 0)), straight(kappa * accounts[1][..., None])
+
+    def moments(self, nulls: Nulls, arms: Ints, accounts: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """The sum of n D', and each leg's part of its variance. `variances` are those of `leg_variances`."""
+        return accounts[0], variances * accounts[2 : 2 + len(arms)]
 
     def gaps(self, variance: float) -> Floats:
         return EFFECTS * math.sqrt(variance)

@@ -51,6 +51,9 @@ class Bets(ABC):
     excused: Floats | None = None
     """The part of each arm's surprise that is only due to a first cohort's having had nothing to be compared with."""
 
+    fewest = 0
+    """The rewards that each arm of a test needs before an answer may rest on it. With 0 there is no gate."""
+
     def __init__(self, design: Design, grid: Grid) -> None:
         self.design, self.grid = design, grid
         self.learn(Past.empty(len(design.arms)))

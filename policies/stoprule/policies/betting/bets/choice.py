@@ -4,7 +4,9 @@ from stoprule.policies.betting.bets.average import Average, BoundedAverage, Even
 from stoprule.policies.betting.bets.base import Bets
 from stoprule.policies.betting.bets.bounded import AdaptiveStaking, BoundedBets
 from stoprule.policies.betting.bets.normal import ContinuousBets, SubGaussianBets
+from stoprule.policies.betting.bets.ratio_average import RatioAverage
 from stoprule.policies.betting.bets.stakes import Grid, search_weights, usual_weights
+from stoprule.policies.betting.bets.tails import fewest_rewards
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import Tails
@@ -22,5 +24,9 @@ def bets_for(design: Design, version: Version) -> tuple[Bets, Average | None]:
         case Tails.SUB_GAUSSIAN:
             bets = SubGaussianBets(design, grid)
         case Tails.UNKNOWN:
-            bets = ContinuousBets(design, grid, first_cohorts=bool(version.for_centres) and not design.period)
+            first_cohorts = bool(version.for_centres) and not design.period
+            fewest = fewest_rewards(design, version.rarest) if version.rarest else 0
+            bets = ContinuousBets(design, grid, first_cohorts=first_cohorts, fewest=fewest)
+    if design.period and design.reward.terms and version.ratio_of_totals:
+        return bets, RatioAverage(bets)
     return bets, NormalAverage(bets) if design.period else None

@@ -1,6 +1,7 @@
 """Bets on unbounded rewards: the likelihood ratio of an epoch's means, given each arm's count."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,10 +83,12 @@ class SubGaussianBets(Bets):
 class ContinuousBets(Bets):
     """Each arm's variance is estimated from its own earlier rewards, so the guarantee is asymptotic."""
 
-    def __init__(self, design: Design, grid: Grid, *, first_cohorts: bool) -> None:
+    def __init__(self, design: Design, grid: Grid, *, first_cohorts: bool, fewest: int = 0) -> None:
         """With `first_cohorts`, two arms at nearly even shares may use a first cohort's own variance."""
         super().__init__(design, grid)
-        self._first_cohorts = first_cohorts
+        self._first_cohorts, self.fewest = first_cohorts, fewest
+        if fewest:
+            self.learn(replace(self.known.past, cubes=np.zeros(len(design.arms))))
 
     def _estimate(self, past: Past, adjustment: Adjustment | None) -> Estimates:
         return variances.estimate(past, adjustment)

@@ -17,6 +17,9 @@ class Past:
     """How far the epochs' sums of squares strayed from what was expected, added in quadrature."""
     edge: Floats
     """The mean by which the arm's rewards passed the level of their own epochs, which drift does not move."""
+    cubes: Floats | None = None
+    """If a gate needs it: about the sum of cubed distances from the mean. An epoch's sum and its squares vary together
+    by that much, so no epoch has to carry it."""
 
     @classmethod
     def empty(cls, arms: int) -> Self:
@@ -37,7 +40,8 @@ class Past:
         return self._map(place)
 
     def _map(self, change: Callable[[Any], Any]) -> "Past":
-        return Past(Tally(*map(change, vars(self.totals).values())), change(self.surprise), change(self.edge))
+        cubes = None if self.cubes is None else change(self.cubes)
+        return Past(Tally(*map(change, vars(self.totals).values())), change(self.surprise), change(self.edge), cubes)
 
     def plus(self, tally: Tally) -> "Past":
         before, totals = self.totals, self.totals + tally
@@ -45,4 +49,8 @@ class Past:
         residual = tally.mean - self.edge
         level = tally.count @ residual / max(int(tally.count.sum()), 1)
         edge = self.edge + (residual - level) * (tally.count / np.maximum(totals.count, 1))
-        return Past(totals, np.hypot(self.surprise, totals.squares - before.squares - expected), edge)
+        strayed, cubes = totals.squares - before.squares - expected, self.cubes
+        if cubes is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                cubes = np.nan_to_num(cubes + before.count * (totals.mean - before.mean) * strayed)
+        return Past(totals, np.hypot(self.surprise, strayed), edge, cubes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoprule.policies.betting.bets.base import Adjustment, Estimates
 from stoprule.policies.betting.bets.past import Past
+from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST
 
 SHORTEST_WARM_UP, LONGEST_WARM_UP = 200, 25_000
@@ -22,11 +23,15 @@ A higher value errs less on skewed rewards, and costs pulls until the variance s
 LEAST_VARIANCE = LARGEST**-2
 
 
+def doubt_of(past: Past) -> Floats:
+    """The relative error of each variance. It is near 1 for as long as a single reward accounts for most of it."""
+    squares = past.totals.squares
+    return np.asarray(np.where(squares > 0, np.minimum(past.surprise, squares), 1) / np.where(squares > 0, squares, 1))
+
+
 def estimate(past: Past, adjustment: Adjustment | None = None) -> Estimates:
     totals = past.totals
-    varied = totals.squares > 0
-    # The relative error of the variance. It is near 1 for as long as a single reward accounts for most of it.
-    doubt = np.where(varied, np.minimum(past.surprise, totals.squares), 1) / np.where(varied, totals.squares, 1)
+    varied, doubt = totals.squares > 0, doubt_of(past)
     margin = 1 + doubt + CAUTION * doubt**2
     variance = plain = np.maximum(margin * totals.squares / np.maximum(totals.count - 1, 1), LEAST_VARIANCE)
     ready = totals.count >= np.maximum(SHORTEST_WARM_UP, LONGEST_WARM_UP * doubt**2)
