@@ -106,12 +106,12 @@ def test_over_periods_the_scores_average_exactly_to_the_ratio_of_totals_whatever
     assert np.mean(scores) == pytest.approx(totals[0] / totals[1])
 
 
-def through_a_sale(seed, *, ramp, **settings):
+def through_a_sale(seed, **settings):
     """The arms always tie. Halfway, both earn more for each view, and have twice the views."""
     goal, rng = BeatsControl("a", minimize=True, tolerance=0.001), np.random.default_rng(seed)
     driver = driven(goal=goal, policy="fixed", weights={"a": 9, "b": 1}, seed=seed, **settings)
     for hour in range(16):
-        if ramp and hour == 8:
+        if hour == 8:
             driver.update(weights=EVEN)
         if not (ids := driver.next_batch(1_000).ids):
             break
@@ -123,14 +123,23 @@ def through_a_sale(seed, *, ramp, **settings):
 
 
 def test_a_ramp_during_a_sale_makes_no_winner():
-    assert not any(through_a_sale(seed, ramp=True).result for seed in range(4))
+    assert not any(through_a_sale(seed).result for seed in range(4))
+
+
+def test_with_a_period_a_ramp_during_a_sale_makes_no_winner_and_needs_no_warning():
+    for seed in range(4):
+        driver = through_a_sale(seed, period=2 * HOUR)
+        assert not driver.result
+        assert "ratio_drifts" not in [warning.code for warning in driver.status().warning_details]
 
 
 @pytest.mark.parametrize("ramp", [False, True])
-def test_with_a_period_a_ramp_during_a_sale_is_warned_of(ramp):
-    driver = through_a_sale(0, ramp=ramp, period=2 * HOUR)
-    driver.restart()
-    assert ("ratio_drifts" in [warning.code for warning in driver.status().warning_details]) == ramp
+def test_scores_that_are_added_over_periods_warn_of_a_ramp_during_a_sale(ramp):
+    rng, scorer = np.random.default_rng(0), RatioScores(2, over_periods=True)
+    for share, views, rate in ((0.1, 1, 5), (0.5 if ramp else 0.1, 3, 6.5)):
+        seen = 1.0 + rng.poisson(views, 4_000)
+        scorer = scorer.plus(scorer.of_pulls(1 * (rng.random(4_000) < share), rng.gamma(seen, rate), seen)[1])
+    assert [warning.code for warning in scorer.warnings(None)] == (["ratio_drifts"] if ramp else [])
 
 
 @pytest.mark.parametrize("cohorts", [False, True])

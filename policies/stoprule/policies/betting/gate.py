@@ -42,6 +42,17 @@ def held_back(parts: Sequence[TrackEvidence], verdict: Verdict) -> Bools:
     return held
 
 
+def lacking(parts: Sequence[TrackEvidence]) -> Ints:
+    """How many more rewards each arm needs before an answer may rest on it."""
+    return np.asarray(np.max([part.bets.fewest - part.bets.known.past.totals.count for part in parts], axis=0).clip(0))
+
+
+def fewest_pulls(parts: Sequence[TrackEvidence], held: Bools) -> int:
+    """The gate lets no answer through before so many more pulls have folded. `held` is as `held_back` gives it."""
+    needs, legs = lacking(parts), len(parts[0].tests.nulls.weights)
+    return int((needs[held] if held.any() else np.sort(needs)[:legs]).sum())
+
+
 def reaches(design: Design, parts: Sequence[TrackEvidence], verdict: Verdict) -> tuple[Reach, ...]:
     """How far the sample reaches, on each metric with unbounded rewards that the verdict rests on."""
     arms: dict[str | None, set[int]] = {}

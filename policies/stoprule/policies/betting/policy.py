@@ -1,6 +1,7 @@
 """`auto` and `fixed`: the same evidence, each with an allocation of its own."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar, Self
 
 from stoprule.policies.betting.allocation.adaptive import adaptive_plan
@@ -8,6 +9,7 @@ from stoprule.policies.betting.allocation.user_split import user_plan
 from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.forecast.outlook import outlook_of
 from stoprule.policies.betting.forecast.projection import prospects_of
+from stoprule.policies.betting.gate import fewest_pulls
 from stoprule.policies.betting.versions import LATEST, VERSIONS
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
@@ -63,10 +65,16 @@ class Betting(Policy):
         return betting_assumptions(self.design, adjusted, has_periods=self.traits.scope.period)
 
     def outlook(self, shares: Floats) -> Outlook:
-        return outlook_of(self.evidence, shares if self.follows_weights else None)
+        outlook = outlook_of(self.evidence, shares if self.follows_weights else None)
+        if self.evidence.is_gated and outlook.pulls is not None:
+            return replace(outlook, pulls=max(outlook.pulls, fewest_pulls(self.evidence.parts, self.evidence.held)))
+        return outlook
 
     def prospects(self, situation: Situation) -> Prospects | None:
-        return prospects_of(self.evidence, situation, even=self.follows_weights)
+        prospects = prospects_of(self.evidence, situation, even=self.follows_weights)
+        if self.evidence.is_gated and prospects:
+            return replace(prospects, pulls=prospects.pulls.clip(fewest_pulls(self.evidence.parts, self.evidence.held)))
+        return prospects
 
 
 class Auto(Betting):

@@ -102,11 +102,12 @@ def _fold_periods(replay: Replay, judgement: Judgement, pulls: Pulls, order: Int
 
 def _fold(replay: Replay, pulls: Pulls, some: Ints, *, whole: bool = True) -> None:
     design, observed = replay.policy.design, {}
-    if pulls.covariates is not None:
+    if pulls.covariates is not None or replay.policy.evidence.is_gated:
         for track, _ in design.questions:
             values = pulls.rewards if track.metric is None else pulls.metrics[track.metric]
             known = some[~np.isnan(values[some])]
-            observed[track] = Observed(pulls.arms[known], values[known], pulls.covariates[known])
+            covariates = np.full(len(known), np.nan) if pulls.covariates is None else pulls.covariates[known]
+            observed[track] = Observed(pulls.arms[known], values[known], covariates)
     replay.fold(_cohort(design, pulls, some), whole=whole, observed=observed)
 
 

@@ -58,7 +58,7 @@ class Replay:
         closes: Periods | None = None,
         observed: Mapping[Track, Observed] | None = None,
     ) -> None:
-        """If there is a covariate, `observed` has the cohort's pulls on each metric that takes part in the decision."""
+        """If the evidence needs more than sums, `observed` has the cohort's pulls on each metric that decides."""
         tracks = {Track(name): TrackSums(tally, self._missing) for name, tally in cohort.metrics.items()}
         epoch = Epoch(self._shares, cohort.tally, self._missing, whole, closes=closes, tracks=tracks)
         for track, own in (observed or {}).items():

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stoprule.policies.betting.gate import lacking
+from stoprule.policies.betting.policy import Betting
 from stoprule.policies.checks.covariate_checks import covariate_warnings
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.tracks import MAIN
@@ -12,7 +14,7 @@ from stoprule.policies.design.rewards import Tails
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.wording.claims import listed
 from stoprule.server.machine.epochs.evidence import Evidence
-from stoprule.server.machine.health.checks import WARNING, Checks, Found
+from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found
 from stoprule.server.machine.steering.records import Steering
 
 FINDINGS = Checks[[Evidence, Steering]]()
@@ -68,6 +70,22 @@ def _constant_arm(evidence: Evidence, _: Steering) -> Found:
             )
             remedy = "Check that its rewards arrive. If they do, start again with `Bounded(low, high, clip=True)`."
             yield WARNING, message, remedy
+
+
+@FINDINGS.add("awaits_rare_rewards", passing=True)
+def _awaits_rare_rewards(evidence: Evidence, _: Steering) -> Found:
+    """With a period the gate is part of the wealth, so this names every arm in play that a closed period left short."""
+    if not isinstance(policy := evidence.policy, Betting) or not (joint := policy.evidence).is_gated:
+        return
+    short, arms = lacking(joint.parts), policy.design.arms
+    waiting = joint.table.live & (short > 0) if joint.main.periods.count else joint.held
+    if named := [f"{quoted(arms[arm])} {short[arm]:,}" for arm in np.flatnonzero(waiting & (short > 0))]:
+        message = f"An answer waits until a rare reward could have shown up. Rewards still needed: {listed(named)}."
+    elif waiting.any():
+        message = "The answer waits for more rewards, since a few large ones could still reverse it."
+    else:
+        return
+    yield INFO, message, "Keep the traffic coming. If the rewards have a limit, `Bounded` needs no such wait."
 
 
 @FINDINGS.add("guardrail_failed", passing=True, urgent=True)
