@@ -49,14 +49,14 @@ def run(driver, lift=0.03, covariate=lambda known: known, batches=40):
 
 
 WINDOW = {"window": HOUR / 2, "missing": "discard"}
-METRICS = {"safe": Metric(Continuous(), NoWorseThan("a", by=0.02)), "seen": Metric(Bounded(0, 1))}
+METRICS = {"safe": Metric(Continuous(), BeatsControl("a", margin=0.017)), "seen": Metric(Bounded(0, 1))}
 
 
 @pytest.mark.parametrize(
     "settings",
     [
         {"goal": BestArm(0.005), "window": HOUR / 2, "missing": "worst", "seed": 2},
-        {"reward": Continuous(), "goal": BeatsControl("a", tolerance=0.02, relative=True)},
+        {"reward": Continuous(), "goal": BeatsControl("a", margin=0.04, tolerance=0.02, relative=True)},
         {"period": 2 * HOUR, "lease": HOUR / 2, **WINDOW},
         {"metrics": METRICS, "guardrail": NoWorseThan("a", by=0.01)},
     ],
