@@ -1,6 +1,7 @@
 """A real `stoprule serve` process on loopback."""
 
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -75,6 +76,11 @@ class ServerProcess:
         """Its memory now, or with "VmHWM" at its peak. It needs Linux."""
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+    def cap_memory(self, spare_megabytes):
+        """From now on it cannot allocate more than this. It needs Linux."""
+        most = round((self.megabytes("VmData") + spare_megabytes) * 2**20)
+        resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (most, most))
 
     def logs(self):
         lines = self._log.read_text().splitlines(keepends=True)

@@ -21,7 +21,7 @@ from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config as Config
 from stoprule.server.config import host_and_port
 from stoprule.server.grpc.router import Router
-from stoprule.server.http.application import application, rotation, tls_context
+from stoprule.server.http.application import application, ignore_odd_expectations, rotation, tls_context
 from stoprule.server.logs import log_event
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.runtime.sweeper import IDLE_SECONDS, sweep
@@ -101,6 +101,8 @@ class Server:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=grace, auto_decompress=False)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
+        assert runner.server
+        ignore_odd_expectations(runner.server)
         try:
             await web.TCPSite(runner, host.strip("[]"), port, ssl_context=tls_context(tls) if tls else None).start()
         except OSError as error:

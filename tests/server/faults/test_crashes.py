@@ -7,6 +7,7 @@ import random
 import pytest
 
 from stoprule.client import AsyncClient, UnavailableError
+from tests.server.faults.test_killed_migrations import migrate_with_kills
 from tests.server.faults.traffic import Traffic
 from tests.support.embedded import health_is, is_serving, serving, soon
 from tests.support.postgres import PASSWORD, PostgresProcess, sql
@@ -18,15 +19,20 @@ pytestmark = pytest.mark.faults
 
 @pytest.mark.timeout(3_600)
 async def test_kill_9_at_random_moments_loses_nothing(db, tmp_path, request):
+    """A tenth of the kills come in the migration to the current format, and the rest under load."""
     rng, environment = random.Random(1), os.environ | {"STOPRULE_WEBHOOK_SECRET": SECRET}
 
     def finished():
-        return {(post.body["data"]["name"], post.id) for post in receiver.posts if "outcome" in post.body["data"]}
+        results = {(post.body["data"]["name"], post.id) for post in receiver.posts if "outcome" in post.body["data"]}
+        return {(name, message) for name, message in results if name.startswith("traffic")}
 
+    kills = request.config.getoption("--kills")
+    stalls = [("migrating", rng.randint(3, 12)) for _ in range(max(1, kills // 10))]
+    await migrate_with_kills(db, tmp_path, stalls)
     async with receiving() as receiver:
         with ServerProcess(tmp_path, "--webhook", receiver.url, db=db, environment=environment) as server:
             async with Traffic(server.address, varied=True) as traffic:
-                for _ in range(request.config.getoption("--kills")):
+                for _ in range(kills - len(stalls)):
                     await traffic.progress()
                     await asyncio.sleep(rng.uniform(0, 0.1))
                     await asyncio.to_thread(server.restart)

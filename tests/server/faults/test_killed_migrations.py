@@ -34,7 +34,7 @@ def run_and_stall(database, sql, *parameters):
     global left
     rows = run(database, sql, *parameters)
     left -= statement in sql
-    if left == 0:
+    if left == 0 or (left > 0 and "DROP TABLE migrating" in sql):
         left = -1
         pathlib.Path(marker).touch()
         time.sleep(float(seconds))
@@ -43,7 +43,7 @@ def run_and_stall(database, sql, *parameters):
 kind.run = run_and_stall
 app(["serve", *flags])
 """
-"""It stalls inside a transaction, once it has run a statement so many times."""
+"""It stalls inside a transaction, once it has run a statement so many times, or else in the migration's last one."""
 STALLS = [
     ("CREATE TABLE blocks", 1),
     ("INSERT INTO migrating", 1),
@@ -78,16 +78,21 @@ def stored(db):
     return {table: set(direct(db, f"SELECT * FROM {table}")) for table in tables}
 
 
-@pytest.mark.timeout(600)
-async def test_a_migration_that_is_killed_again_and_again_ends_as_an_unbroken_one_does(db, tmp_path):
+async def migrate_with_kills(db, tmp_path, stalls):
+    """Fill the store from format 1, and hold it to one whose migration was not interrupted."""
     (folder := tmp_path / "unbroken").mkdir()
     thaw(FOLDER / "format-1.db.xz", unbroken := str(folder / "stoprule.db"), folder)
     open_database(unbroken).close()
     thaw(FOLDER / "format-1.db.xz", db, tmp_path)
-    for statement, count in STALLS:
+    for statement, count in stalls:
         assert await interrupt(db, tmp_path / "stalled", statement, count, signal.SIGKILL) == -signal.SIGKILL
     open_database(db).close()
     assert stored(db) == stored(unbroken)
+
+
+@pytest.mark.timeout(600)
+async def test_a_migration_that_is_killed_again_and_again_ends_as_an_unbroken_one_does(db, tmp_path):
+    await migrate_with_kills(db, tmp_path, STALLS)
     expected = json.loads((FOLDER / "format-1.json").read_text())["facts"]
     async with serving(db, lambda: FROZEN_AT + 10**9) as server:
         assert within(await facts(server.client), expected) == expected

@@ -3,9 +3,11 @@
 import asyncio
 import ssl
 import time
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
+from aiohttp.http import RawRequestMessage
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
@@ -61,6 +63,20 @@ def rotation(seconds: float) -> Middleware:
         return reply
 
     return rotate
+
+
+def ignore_odd_expectations(server: web.Server) -> None:
+    """aiohttp answers the header Expect before any middleware runs, and crashes if its value is not UTF-8."""
+    make_request = server.request_factory
+
+    def make_plain_request(message: RawRequestMessage, *rest: Any) -> web.BaseRequest:
+        if not message.headers.get("Expect", "").isascii():
+            headers = message.headers.copy()
+            del headers["Expect"]
+            message = message._replace(headers=type(message.headers)(headers))
+        return make_request(message, *rest)
+
+    server.request_factory = make_plain_request
 
 
 def tls_context(tls: Tls) -> ssl.SSLContext:

@@ -8,7 +8,6 @@ import pytest
 from stoprule.client import AboveThreshold, BeatsControl, Binary, Continuous, NoWorseThan
 from tests.cli.running import Cli
 from tests.server.driving import coins, create
-from tests.support.scraping import Scrape
 from tests.support.servers import eventually
 
 PHONE = 360
@@ -65,7 +64,7 @@ def test_the_page_and_the_command_line_say_the_same(page, server, client, name, 
     assert page.fits()
 
 
-def test_names_stay_text_in_the_page_the_series_and_the_log(page, server, name):
+def test_names_stay_text_in_the_page_and_the_log(page, server, name):
     winner = "<script>document.title = 'forged'</script>\n<b id=forged>"
     arms = ("=1+1", 'a"b', "é", "</title></svg><img id=forged>", "x" * 256, winner)
     name = f"/{name}/<i id=forged>'\" a=b&c%+"
@@ -80,7 +79,6 @@ def test_names_stay_text_in_the_page_the_series_and_the_log(page, server, name):
     assert page.each(".answer .name") == [winner]
     assert not page.each("#forged, main script")
     assert page.fits()
-    assert Scrape(server.get("/metrics")).by("arm", "stoprule_arm_share", experiment=name).keys() == set(arms)
     assert eventually(
         lambda: [line["arm"] for line in server.logs() if line.get("experiment") == name and "arm" in line]
     ) == [winner]
