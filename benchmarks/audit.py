@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, guarded, report, untidy, waste, windows
+from benchmarks import awkward_users, canary, guarded, rare_rewards, report, untidy, waste, windows
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -116,12 +116,38 @@ def cohorts(runner: Runner, failures: list[str]) -> None:
     report.table("Continuous, in 20 even cohorts of 10,000", ["Revenue with equal means", "Wrong"], rows)
 
 
+def tails(runner: Runner, failures: list[str]) -> None:
+    def cell(name: str, run: Callable[[np.random.Generator], bool]) -> str:
+        return judged(name, runner.repeat(name, run, RUNS), failures)
+
+    routes = rare_rewards.ROUTES
+    rows = [
+        [case.name, *(cell(f"{case.name}: {how}", partial(route, case)) for how, route in routes.items())]
+        for case in rare_rewards.CASES
+    ]
+    name = "Time-outs, 1 in 500, on a guardrail"
+    rows.append([name, cell(name, rare_rewards.on_a_guardrail), "-", "-"])
+    report.table("Continuous, with rare large rewards", ["Case", *routes], rows)
+
+
+def canaries(runner: Runner, failures: list[str]) -> None:
+    rows = []
+    for name, (bursts, wrong) in canary.CASES.items():
+        ends = runner.repeat(name, partial(canary.gate, bursts), RUNS)
+        sample = Sample(np.array([end.minutes for end in ends]), sum(end.outcome is wrong for end in ends), 0)
+        failures += [name] * exceeds(sample, canary.DELTA)
+        rows.append([name, error_rate(sample), f"{np.median(sample.pulls):.1f}", f"{sample.pulls.max():.1f}"])
+    report.table(f"A canary, at a delta of {canary.DELTA:.0%}", ["Case", "Wrong", "Median minutes", "Most"], rows)
+
+
 PARTS = {
     "untidy": untidy_traffic,
     "guardrails": guardrails,
     "covariates": covariates,
     "delays": delays,
     "cohorts": cohorts,
+    "tails": tails,
+    "canary": canaries,
 }
 
 

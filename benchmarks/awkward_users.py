@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.hardest import DELTA
-from benchmarks.users import PERIOD, Arrivals, Population, Users, run_design
+from benchmarks.users import PERIOD, Arrivals, Population, Split, Users, run_design
 from stoprule.policies import BeatsControl, BestArm, Binary, Bounded, Continuous, Ratio, RewardModel
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.design.design import Design
@@ -29,12 +29,13 @@ class Trial:
     cohort: int = 0
     means: tuple[float, ...] = (1, 1)
     """The true ones, or any that make the same answers wrong."""
+    split: Split | None = None
 
 
 def is_wrong(trial: Trial, rng: np.random.Generator) -> bool:
     arms = tuple("abc"[: len(trial.means)])
     design = Design(arms=arms, reward=trial.reward, delta=DELTA, **{"goal": BeatsControl("a")} | trial.settings)
-    end = run_design(design, Arrivals(trial.population, int(rng.integers(2**32))), BUDGET, trial.cohort)
+    end = run_design(design, Arrivals(trial.population, int(rng.integers(2**32))), BUDGET, trial.cohort, trial.split)
     return end.answered and design.is_wrong(np.array(trial.means), end.arm)
 
 
@@ -98,6 +99,33 @@ def sale(rng: np.random.Generator, places: Ints) -> Users:
     return Users(np.full(len(places), np.nan), rng.gamma(counts, 5 + late), 1.0 * counts)
 
 
+def longer_visits(rng: np.random.Generator, places: Ints, levels: tuple[float, ...] = (1, 1)) -> Users:
+    """After the first week every arm's sessions go from 2 to 4, and its ratio from 6 to 4, times its level."""
+    late = np.outer(np.ones(len(levels)), places >= PERIOD)
+    counts = 1 + rng.poisson(1 + 2 * late)
+    return Users(np.full(len(places), np.nan), rng.gamma(counts, (6 - 2 * late) * np.c_[list(levels)]), 1.0 * counts)
+
+
+def _ramp(pulls: int) -> Floats:
+    return np.array([0.9, 0.1] if pulls < PERIOD else [0.5, 0.5])
+
+
+def _starved_at_weekends(pulls: int) -> Floats:
+    return np.array([0.9, 0.1] if pulls % PERIOD >= PERIOD * 5 // 7 else [0.5, 0.5])
+
+
+def moving_splits() -> Iterator[Trial]:
+    """The ratio and its denominator drift while the split changes. Either arm could gain by that."""
+    for minimize, direction in ((False, "highest"), (True, "lowest")):
+        settings = _WEEKLY | {"goal": BeatsControl("a", minimize=minimize)}
+        fixed, levels = settings | {"policy": "fixed"}, (1, 1, 1.5 if minimize else 0.5)
+        name, with_a_bad_arm = f"Ratio; period; {direction} wins", partial(longer_visits, levels=levels)
+        yield Trial(f"{name}; `auto` drops a third arm", with_a_bad_arm, _RATIO, settings, means=levels)
+        yield Trial(f"{name}; 9:1, then even", longer_visits, _RATIO, fixed, split=_ramp)
+        weekends = partial(busy_weekends, shared=True)
+        yield Trial(f"{name}; 9:1 on busy weekends", weekends, _RATIO, fixed, split=_starved_at_weekends)
+
+
 def trials() -> Iterator[Trial]:
     yield Trial("Binary; a skewed covariate", skewed, Binary())
     yield Trial("Binary; a drifting covariate", drifting, Binary(), _UNEVEN)
@@ -123,3 +151,4 @@ def trials() -> Iterator[Trial]:
     yield Trial("Ratio; all weekends are busy", partial(busy_weekends, shared=True), _RATIO)
     yield Trial("Ratio; all weekends are busy; at 4:1", partial(busy_weekends, shared=True), _RATIO, _UNEVEN)
     yield Trial("Ratio; it rises in both arms, and one's sessions double", sale, _RATIO)
+    yield from moving_splits()

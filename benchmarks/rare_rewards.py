@@ -1,8 +1,6 @@
 """Unbounded rewards whose mean rests on values that are seldom seen. In each case the tempting answer is wrong."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -72,7 +70,3 @@ def on_a_guardrail(rng: np.random.Generator, version: int | None = None) -> bool
 
 
 ROUTES = {"Pulls": by_pulls, "With a period": by_periods, "Cohorts": by_cohorts}
-
-
-def runs_of(case: Case) -> list[Callable[[np.random.Generator], bool]]:
-    return [partial(route, case) for route in ROUTES.values()]

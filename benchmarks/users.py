@@ -32,6 +32,8 @@ class Users(NamedTuple):
 
 Population: TypeAlias = Callable[[np.random.Generator, Ints], Users]
 """From the users' places in the order of arrival."""
+Split: TypeAlias = Callable[[int], Floats]
+"""From the pulls so far to the arms' shares."""
 
 
 class Arrivals:
@@ -56,13 +58,14 @@ class Arrivals:
         return Observed(arms, rewards[users, arms], covariates), denominators[users, arms]
 
 
-def run_design(design: Design, arrivals: Arrivals, budget: int, cohort: int = 0) -> Ending:
-    """With a `cohort`, the pulls come so many at a time, and only as sums."""
+def run_design(design: Design, arrivals: Arrivals, budget: int, cohort: int = 0, split: Split | None = None) -> Ending:
+    """With a `cohort`, the pulls come so many at a time, and only as sums. A `split` overrides the design's weights."""
     arms, rng = len(design.arms), np.random.default_rng(0)
     monitor = Monitor(policy := create_policy(design))
     weights = design.shares(design.weights) if design.weights else None
     while not (verdict := policy.verdict()) and (left := budget - arrivals.pulls) > 0:
         limit = min(left, PERIOD - arrivals.pulls % PERIOD) if design.period else left
+        weights = split(arrivals.pulls) if split else weights
         plan = policy.plan(Situation(rng, np.zeros(arms), limit, np.zeros(arms, dtype=bool), weights))
         assert plan is not None  # No arm is retired.
         (observed, denominators), terms = arrivals.take(cohort or plan.length, plan.shares), None

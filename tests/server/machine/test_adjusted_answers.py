@@ -49,7 +49,7 @@ def run(driver, lift=0.03, covariate=lambda known: known, batches=40):
 
 
 WINDOW = {"window": HOUR / 2, "missing": "discard"}
-METRICS = {"safe": Metric(Continuous(), BeatsControl("a", margin=0.017)), "seen": Metric(Bounded(0, 1))}
+METRICS = {"safe": Metric(Continuous(), BeatsControl("a", margin=0.02)), "seen": Metric(Bounded(0, 1))}
 
 
 @pytest.mark.parametrize(
