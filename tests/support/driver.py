@@ -140,8 +140,8 @@ class Driver:
     def add_arm(self, arm):
         self.experiment.add_arm(arm, self.now)
 
-    def rollout(self, arm, holdout=0):
-        self.experiment.roll_out(arm, holdout, self.now)
+    def rollout(self, arm, holdout=0, *, force=False):
+        self.experiment.roll_out(arm, holdout, self.now, force=force)
 
     def cancel(self):
         self.experiment.cancel()

@@ -11,7 +11,7 @@ from stoprule.policies.checks.drift_check import DriftCheck
 from stoprule.policies.checks.sample_ratio import SampleRatio
 from stoprule.policies.checks.split_alarm import SplitAlarm
 from stoprule.policies.core import codec
-from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
@@ -19,6 +19,7 @@ from stoprule.policies.core.readings import CovariateUse, Curves
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
+from stoprule.policies.estimation.averages import Averages
 from stoprule.policies.estimation.estimator import Estimator
 from stoprule.policies.estimation.gauges import gauge, metric_estimator, rollout_design
 from stoprule.policies.estimation.overlaps import Overlaps
@@ -37,6 +38,8 @@ class _Record(Generic[A]):
     overlaps: Overlaps | None = None
     drift: DriftCheck | None = None
     ratio: RatioScores | None = None
+    averages: Averages | None = None
+    since_restart: Tally | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class _Saved(Generic[A]):
     guardrails: tuple[bytes, ...] = ()
     measured: tuple[bytes, ...] = ()
     afresh: bytes | None = None
+    earlier: tuple[bytes, ...] = ()
 
 
 class Measurement:
@@ -84,6 +88,13 @@ class Measurement:
             return self.guardrails.get(track) or self.measured[track]
         other = self.guardrails.get(MAIN)
         return other if other and self.main.evidence and not self.main.evidence.takes_covariate else self.main
+
+    def means(self, estimator: Estimator) -> Floats:
+        """Two estimators of the main reward show the same means: those of the first that has a control."""
+        other = self.guardrails.get(MAIN)
+        if other is None or estimator not in (self.main, other):
+            return estimator.means()
+        return (other if self.main.design.control is None and other.design.control is not None else self.main).means()
 
     def fold(self, epoch: Epoch) -> None:
         """Fold the epoch into the estimates, the checks and the evidence."""
@@ -181,20 +192,30 @@ class Monitor(Measurement):
         self.policy = policy
         self.afresh: Measurement | None = None
         """Follows a rollout's holdout, on epochs of its own."""
+        self.earlier: list[Measurement] = []
+        """Those of the holdouts before it, oldest first."""
 
-    def start_afresh(self) -> Measurement:
+    def follow_rollout(self, *, holdout: bool) -> bool:
+        """Start on another rollout. Says whether the one before had measured anything, and so is kept."""
+        last, self.afresh = self.afresh, self._of_holdout() if holdout else None
+        if last is None or not last.totals.count.any():
+            return False
+        self.earlier.append(last)
+        return True
+
+    def _of_holdout(self) -> Measurement:
         design = rollout_design(self.design)
         evidence = gauge(design)
-        self.afresh = Measurement(design, evidence, [evidence], joint_alarm=GAUGE.traits.joint_alarm)
-        return self.afresh
+        return Measurement(design, evidence, [evidence], joint_alarm=GAUGE.traits.joint_alarm)
 
     def _saved(self) -> _Saved[Any]:
-        return replace(super()._saved(), afresh=self.afresh.save() if self.afresh else None)
+        earlier = tuple(each.save() for each in self.earlier)
+        return replace(super()._saved(), afresh=self.afresh.save() if self.afresh else None, earlier=earlier)
 
     def _restore(self, saved: _Saved[Any]) -> None:
         super()._restore(saved)
-        if saved.afresh:
-            self.start_afresh().restore(saved.afresh)
+        self.afresh = self._of_holdout().restore(saved.afresh) if saved.afresh else None
+        self.earlier = [self._of_holdout().restore(state) for state in saved.earlier]
 
 
 def _defined(epoch: Epoch, track: Track, estimator: Estimator) -> Epoch:
@@ -203,9 +224,12 @@ def _defined(epoch: Epoch, track: Track, estimator: Estimator) -> Epoch:
 
 
 def _record(own: Estimator, alarm: object = None, drift: DriftCheck | None = None) -> _Record[object]:
-    return _Record(own.totals, own.missing, alarm, own.curves, own.overlaps, drift, own.ratio)
+    return _Record(
+        own.totals, own.missing, alarm, own.curves, own.overlaps, drift, own.ratio, own.averages, own.since_restart
+    )
 
 
 def _take_over(own: Estimator, record: _Record[Any]) -> None:
     own.totals, own.missing, own.curves = record.totals, record.missing, record.curves
     own.overlaps, own.ratio = record.overlaps, record.ratio
+    own.averages, own.since_restart = record.averages, record.since_restart

@@ -219,6 +219,7 @@ class Experiment(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
+    EARLIER_ROLLOUTS_FIELD_NUMBER: _builtins.int
     MEASURING_FIELD_NUMBER: _builtins.int
     VARIANCE_REMOVED_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
@@ -243,7 +244,7 @@ class Experiment(_message.Message):
     observations: _builtins.int
     """The pulls that have an accepted reward."""
     pending: _builtins.int
-    """The pulls issued and not yet resolved."""
+    """The pulls issued and still awaited. None is, once the experiment measures no more."""
     late: _builtins.int
     """The rewards that came too late to count."""
     duplicates: _builtins.int
@@ -341,6 +342,10 @@ class Experiment(_message.Message):
         """The rollout, if there has been one."""
 
     @_builtins.property
+    def earlier_rollouts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rollout]:
+        """The rollouts that it has replaced and that measured anything, oldest first. It is empty in a list."""
+
+    @_builtins.property
     def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The arm of each overridden unit. Only a token with the scope `admin` sees them, and not in a list."""
 
@@ -395,6 +400,7 @@ class Experiment(_message.Message):
         metrics: _abc.Mapping[_builtins.str, Global___MetricStatus] | None = ...,
         guardrail: Global___MetricStatus | None = ...,
         rollout: Global___Rollout | None = ...,
+        earlier_rollouts: _abc.Iterable[Global___Rollout] | None = ...,
         measuring: _builtins.bool = ...,
         variance_removed: _builtins.float | None = ...,
         traffic: _builtins.float | None = ...,
@@ -411,7 +417,7 @@ class Experiment(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "min_duration_end", b"min_duration_end", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
@@ -531,10 +537,12 @@ class ArmStatus(_message.Message):
     RETIRED_FIELD_NUMBER: _builtins.int
     MEAN_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
+    EXPECTED_LIFT_FIELD_NUMBER: _builtins.int
     STANDING_FIELD_NUMBER: _builtins.int
     RAW_MEAN_FIELD_NUMBER: _builtins.int
     PROVISIONAL_MEAN_FIELD_NUMBER: _builtins.int
     PROVISIONAL_COUNT_FIELD_NUMBER: _builtins.int
+    PROVISIONAL_LIFT_FIELD_NUMBER: _builtins.int
     arm: _builtins.str
     """The arm's name."""
     count: _builtins.int
@@ -542,20 +550,26 @@ class ArmStatus(_message.Message):
     pending: _builtins.int
     """Its pulls that are not yet resolved."""
     share: _builtins.float
-    """Its share of the traffic in the latest epoch."""
+    """Its share of the traffic now. Once the experiment measures no more, the arm that is served has it all."""
     retired: _builtins.bool
     """Whether it is retired."""
+    expected_lift: _builtins.float
+    """For a certified arm, its lift with the winner's bias taken off. It is the figure to plan with."""
     standing: Global___Standing.ValueType
     """Its test against the bar of the goal or guardrail. It is unspecified for a control, and where there is no bar."""
     raw_mean: _builtins.float
-    """The plain average of its rewards. It differs from `mean` if the split changed while the level of all arms moved."""
+    """The plain average of its rewards. It is unfair to compare if the split changed while the level of all arms moved."""
     provisional_mean: _builtins.float
     """Its mean with the rewards of open windows too, as at the experiment's `provisional_age`. It is not evidence."""
     provisional_count: _builtins.int
     """The pulls behind that, where a young one counts for the part of its rewards that it has had time for."""
+    provisional_lift: _builtins.float
+    """As `lift`, from the provisional means."""
     @_builtins.property
     def mean(self) -> Global___Estimate:
-        """Its mean. It is absent until there is a reward."""
+        """Its mean. With a control, it is the control's plus the arm's lift over the epochs that the two shared. It is
+        absent until there is a reward.
+        """
 
     @_builtins.property
     def lift(self) -> Global___Estimate:
@@ -571,19 +585,29 @@ class ArmStatus(_message.Message):
         retired: _builtins.bool = ...,
         mean: Global___Estimate | None = ...,
         lift: Global___Estimate | None = ...,
+        expected_lift: _builtins.float | None = ...,
         standing: Global___Standing.ValueType = ...,
         raw_mean: _builtins.float | None = ...,
         provisional_mean: _builtins.float | None = ...,
         provisional_count: _builtins.int = ...,
+        provisional_lift: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "lift", b"lift", "mean", b"mean", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_lift", b"_expected_lift", "_provisional_lift", b"_provisional_lift", "_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "expected_lift", b"expected_lift", "lift", b"lift", "mean", b"mean", "provisional_lift", b"provisional_lift", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "arm", b"arm", "count", b"count", "lift", b"lift", "mean", b"mean", "pending", b"pending", "provisional_count", b"provisional_count", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean", "retired", b"retired", "share", b"share", "standing", b"standing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_lift", b"_expected_lift", "_provisional_lift", b"_provisional_lift", "_provisional_mean", b"_provisional_mean", "_raw_mean", b"_raw_mean", "arm", b"arm", "count", b"count", "expected_lift", b"expected_lift", "lift", b"lift", "mean", b"mean", "pending", b"pending", "provisional_count", b"provisional_count", "provisional_lift", b"provisional_lift", "provisional_mean", b"provisional_mean", "raw_mean", b"raw_mean", "retired", b"retired", "share", b"share", "standing", b"standing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__expected_lift: _TypeAlias = _typing.Literal["expected_lift"]  # noqa: Y015
+    _WhichOneofArgType__expected_lift: _TypeAlias = _typing.Literal["_expected_lift", b"_expected_lift"]  # noqa: Y015
+    _WhichOneofReturnType__provisional_lift: _TypeAlias = _typing.Literal["provisional_lift"]  # noqa: Y015
+    _WhichOneofArgType__provisional_lift: _TypeAlias = _typing.Literal["_provisional_lift", b"_provisional_lift"]  # noqa: Y015
     _WhichOneofReturnType__provisional_mean: _TypeAlias = _typing.Literal["provisional_mean"]  # noqa: Y015
     _WhichOneofArgType__provisional_mean: _TypeAlias = _typing.Literal["_provisional_mean", b"_provisional_mean"]  # noqa: Y015
     _WhichOneofReturnType__raw_mean: _TypeAlias = _typing.Literal["raw_mean"]  # noqa: Y015
     _WhichOneofArgType__raw_mean: _TypeAlias = _typing.Literal["_raw_mean", b"_raw_mean"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_lift) -> _WhichOneofReturnType__expected_lift | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__provisional_lift) -> _WhichOneofReturnType__provisional_lift | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__provisional_mean) -> _WhichOneofReturnType__provisional_mean | None: ...
     @_typing.overload

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from stoprule.v1 import experiment_pb2 as _experiment_pb2
 from stoprule.v1 import result_pb2 as _result_pb2
 from stoprule.v1 import settings_pb2 as _settings_pb2
 import builtins as _builtins
@@ -35,6 +36,7 @@ class Record(_message.Message):
     EPOCHS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     ADDED_ARMS_FIELD_NUMBER: _builtins.int
+    ROLLOUTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name."""
     uid: _builtins.str
@@ -59,6 +61,10 @@ class Record(_message.Message):
     def added_arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The arms that were added after creation, in order."""
 
+    @_builtins.property
+    def rollouts(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Rollout]:
+        """Each rollout that measured anything, and last the one in force. The certificate does not rest on them."""
+
     def __init__(
         self,
         *,
@@ -70,10 +76,11 @@ class Record(_message.Message):
         epochs: _abc.Iterable[Global___Epoch] | None = ...,
         result: _result_pb2.Result | None = ...,
         added_arms: _abc.Iterable[_builtins.str] | None = ...,
+        rollouts: _abc.Iterable[_experiment_pb2.Rollout] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "seed", b"seed", "settings", b"settings", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "rollouts", b"rollouts", "seed", b"seed", "settings", b"settings", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -383,7 +390,7 @@ class ExportExperimentResponse(_message.Message):
     """Fetches the next page. It is empty on the last."""
     @_builtins.property
     def record(self) -> Global___Record:
-        """The first page has the settings, and the last has any result."""
+        """The first page has the settings, and the last has any result and rollouts."""
 
     def __init__(
         self,

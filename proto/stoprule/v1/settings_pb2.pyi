@@ -278,6 +278,7 @@ class Settings(_message.Message):
     AFTER_RESULT_FIELD_NUMBER: _builtins.int
     MAX_ARMS_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
+    REWARD_NAME_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -309,6 +310,8 @@ class Settings(_message.Message):
     """Against a threshold or a control: room for this many arms in all, so that AddArm can bring in more."""
     traffic: _builtins.float
     """The share of the units that enter, from 0 to 1, by a hash of its own. The default is 1."""
+    reward_name: _builtins.str
+    """What the page and the claim call the main reward, such as "purchase"."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the arms: distinct, non-empty text. Required."""
@@ -412,10 +415,11 @@ class Settings(_message.Message):
         after_result: Global___AfterResult.ValueType = ...,
         max_arms: _builtins.int | None = ...,
         traffic: _builtins.float | None = ...,
+        reward_name: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
@@ -425,6 +429,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__max_backlog: _TypeAlias = _typing.Literal["_max_backlog", b"_max_backlog"]  # noqa: Y015
     _WhichOneofReturnType__max_pulls: _TypeAlias = _typing.Literal["max_pulls"]  # noqa: Y015
     _WhichOneofArgType__max_pulls: _TypeAlias = _typing.Literal["_max_pulls", b"_max_pulls"]  # noqa: Y015
+    _WhichOneofReturnType__reward_name: _TypeAlias = _typing.Literal["reward_name"]  # noqa: Y015
+    _WhichOneofArgType__reward_name: _TypeAlias = _typing.Literal["_reward_name", b"_reward_name"]  # noqa: Y015
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__traffic: _TypeAlias = _typing.Literal["traffic"]  # noqa: Y015
@@ -441,6 +447,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_backlog) -> _WhichOneofReturnType__max_backlog | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_pulls) -> _WhichOneofReturnType__max_pulls | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reward_name) -> _WhichOneofReturnType__reward_name | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload

@@ -517,6 +517,7 @@ class RollOutArmRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ARM_FIELD_NUMBER: _builtins.int
     HOLDOUT_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -526,7 +527,11 @@ class RollOutArmRequest(_message.Message):
     arm: _builtins.str
     """The arm's name. Required."""
     holdout: _builtins.float
-    """The share of new units that get the control, from 0 and below 1, to measure the lift afresh."""
+    """The share of new units that get the control, from 0 and below 1, to measure the lift afresh. If it is all that
+    changes of a running holdout, the units keep their arms and the measurement goes on.
+    """
+    force: _builtins.bool
+    """Rolls out an arm that has failed a guardrail, which is otherwise refused with FAILED_PRECONDITION."""
     def __init__(
         self,
         *,
@@ -535,10 +540,11 @@ class RollOutArmRequest(_message.Message):
         request_id: _builtins.str = ...,
         arm: _builtins.str = ...,
         holdout: _builtins.float = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "holdout", b"holdout", "name", b"name", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "force", b"force", "holdout", b"holdout", "name", b"name", "request_id", b"request_id", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,9 +12,9 @@ from stoprule.wire.types.status import ArmStatus, Estimate, Status
 MOST_ROWS = 20
 """So many fit on a screen."""
 WINNERS_BIAS = (
-    "The certified arm's figures tend to flatter it, because an experiment ends when its arm looks good: a lift is"
-    " often 1.5 to 1.7 times the truth. A rollout with a holdout measures it afresh."
+    "The certified arm's mean and lift tend to flatter it, because an experiment ends when its arm looks good."
 )
+EXPECTED_LIFT = "Its expected lift has that bias taken off. A rollout with a holdout measures the lift afresh."
 RANKING = "The arms with the best worst case come first."
 
 
@@ -101,13 +101,31 @@ def interval_note(status: Status) -> str:
 def notes(status: Status) -> list[str]:
     """What a reader must know of the figures."""
     said = [interval_note(status)]
-    if moved := [arm for arm in status.arms if arm.mean and arm.raw_mean not in (None, arm.mean.value)]:
+    if moved := [arm for arm in status.arms if _is_far_from_raw(arm)]:
         units = columns(status)[0].units
         raw = ", ".join(f"{quoted(arm.arm)} {units.text(arm.raw_mean or 0, 3)}" for arm in moved[:MOST_ROWS])
-        said.append(f"The means allow for a split that changed over time. The raw means, which do not, are {raw}.")
+        causes = "the covariate and the split" if status.variance_removed else "a split that changed over time"
+        said.append(f"The means allow for {causes}. The raw means, which do not, are {raw}.")
     if status.result and status.result.arm is not None:
-        said.append(WINNERS_BIAS)
+        said.append(f"{WINNERS_BIAS} {EXPECTED_LIFT}" if expected_lift(status) else WINNERS_BIAS)
     return said
+
+
+def expected_lift(status: Status) -> str | None:
+    """That of the certified arm over the control of the goal, or else of the guardrail on the main reward."""
+    settings, guarded = status.settings, status.guardrail.arms if status.guardrail else ()
+    for goal, arms in ((settings.goal, status.arms), (settings.guardrail, guarded)):
+        for arm in arms:
+            if goal and arm.expected_lift is not None:
+                return Units.of_lifts(settings.reward, relative=goal.relative).amount(arm.expected_lift, 2)
+    return None
+
+
+def _is_far_from_raw(arm: ArmStatus) -> bool:
+    """Chance alone sets the two a little apart, by much less than the width of the interval."""
+    if not arm.mean or arm.raw_mean is None or arm.mean.low is None or arm.mean.high is None:
+        return False
+    return abs(arm.mean.value - arm.raw_mean) > (arm.mean.high - arm.mean.low) / 8
 
 
 def _roles(status: Status, arm: ArmStatus) -> list[str]:

@@ -1,6 +1,6 @@
 """What to do about an experiment now, why, and the command that does it."""
 
-import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -9,7 +9,8 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.views import answers, health, scorecard, timing
+from stoprule.policies.wording.claims import metric_name
+from stoprule.views import answers, arms, commands, health, rollouts, timing
 from stoprule.wire.types.status import State, Status
 
 _STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "constant_arm"}
@@ -21,6 +22,7 @@ class Advice(StrEnum):
     SHIP_NOTHING = "ship-nothing"
     WAIT = "wait"
     FIX = "fix"
+    ROLL_BACK = "roll-back"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Recommendation:
 
 
 def recommend(status: Status) -> Recommendation:
+    if harm := _harm(status):
+        return _roll_back(status, harm)
     if status.result and status.rollout and not (status.measuring and _fault(status)):
         return _after_rollout(status)
     if (fault := _fault(status)) and not (status.result and status.result.outcome is Outcome.CANCELLED):
@@ -42,16 +46,30 @@ def recommend(status: Status) -> Recommendation:
 
 
 def needs_attention(status: Status) -> bool:
-    """Someone who has cancelled or rolled out an experiment has dealt with it."""
+    """Someone who has cancelled or rolled out an experiment has dealt with it, unless the rollout does harm."""
     dealt_with = status.rollout or (status.result and status.result.outcome is Outcome.CANCELLED)
-    if dealt_with and not status.measuring:
+    if dealt_with and not status.measuring and not _harm(status):
         return False
     return timing.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
 
 
 def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
     """Those that are not its reason."""
-    return [warning for warning in health.warnings(status) if health.sentence(warning) != advice.reason]
+    return [
+        warning
+        for warning in health.warnings(status)
+        if advice.reason not in (health.sentence(warning), warning.message)
+    ]
+
+
+def _harm(status: Status) -> WarningDetail | None:
+    return next((each for each in status.warning_details if each.code == "rollout_harms"), None)
+
+
+def _roll_back(status: Status, harm: WarningDetail) -> Recommendation:
+    control = answers.control_of(status.settings) or ""
+    step = "To give everyone the control again", _command("rollout", status, control)
+    return Recommendation(Advice.ROLL_BACK, f"Roll back to {quoted(control)}.", harm.message, *step)
 
 
 def _fault(status: Status) -> WarningDetail | None:
@@ -80,6 +98,8 @@ def _after_result(status: Status, result: Result) -> Recommendation:
         )
         purpose = "To roll it out" + ", and measure its lift afresh" * bool(holdout)
         command = _command("rollout", status, result.arm, flags=holdout)
+        if lift := arms.expected_lift(status):
+            reason = f"Expect a lift of about {lift} on {metric_name(status.settings, None)}. {reason}"
         return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}.", reason, purpose, command)
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
         purpose = "To see how much traffic an answer would take"
@@ -107,9 +127,7 @@ def _after_rollout(status: Status) -> Recommendation:
         step = "To end the holdout", _command("cancel", status)
     else:
         step = "To keep the record", _command("export", status)
-    return Recommendation(
-        Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", scorecard.rollout_sentence(status), *step
-    )
+    return Recommendation(Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", rollouts.sentence(status), *step)
 
 
 def _while_running(status: Status) -> Recommendation:
@@ -129,8 +147,5 @@ def _while_running(status: Status) -> Recommendation:
     return Recommendation(Advice.WAIT, timing.headline(status), timing.leaning(status), *step)
 
 
-def _command(verb: str, status: Status, *more: str, flags: list[str] | None = None) -> str:
-    """Ready to paste. A name that starts with a dash must not pass for a flag."""
-    names, flags = [status.name, *more], flags or []
-    words = [*flags, "--", *names] if any(name.startswith("-") for name in names) else [*names, *flags]
-    return shlex.join(["stoprule", verb, *words])
+def _command(verb: str, status: Status, *more: str, flags: Sequence[str] = ()) -> str:
+    return commands.command(verb, status.name, *more, flags=flags)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
+from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
-from stoprule.views.figures import Figure, Units, rough_span, share
-from stoprule.wire.types.status import ArmStatus, MetricStatus, Status
-
-MAIN = "Main reward"
+from stoprule.policies.wording.claims import metric_name
+from stoprule.views.figures import Figure, Units, rough_span
+from stoprule.wire.types.status import ArmStatus, Status
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,9 @@ class Score:
     standing: str
     """Whether its test has passed, has failed or is open. It is empty where there is no test."""
     provisional: str
-    """Its mean with the rewards of open windows, if there are any."""
+    """Its mean and lift with the rewards of open windows, if there are any."""
+    expected: str
+    """The lift to expect of a certified arm."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,18 @@ class Card:
     """By the arm's name."""
 
 
+def main_title(design: Design) -> str:
+    return design.reward_name or "Main reward"
+
+
 def cards(status: Status) -> list[Card]:
     """The goal's comes first. An experiment with one question needs no others."""
-    settings = status.settings
-    main = [_card(MAIN, settings.reward, settings.goal, status.arms)]
+    settings, title = status.settings, main_title(status.settings)
+    main = [card(title, settings.reward, settings.goal, status.arms)]
     if status.guardrail:
-        main.append(_card(f"{MAIN}, guardrail", settings.reward, settings.guardrail, status.guardrail.arms))
+        main.append(card(f"{title}, guardrail", settings.reward, settings.guardrail, status.guardrail.arms))
     return main + [
-        _card(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
+        card(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
         for name, metric in status.metrics.items()
     ]
 
@@ -55,7 +61,7 @@ def notes(status: Status) -> list[str]:
             "A provisional mean includes the rewards of windows that are still open, with all arms compared at the same"
             f" age of {rough_span(status.provisional_age)}. It is an early look, and no answer rests on it."
         )
-    removed = {"the main reward": status.variance_removed}
+    removed = {metric_name(status.settings, None): status.variance_removed}
     removed |= {quoted(name): metric.variance_removed for name, metric in status.metrics.items()}
     if savings := [f"{part:.0%} on {name}" for name, part in removed.items() if part is not None]:
         said.append(
@@ -64,32 +70,7 @@ def notes(status: Status) -> list[str]:
     return said
 
 
-def rollout_cards(status: Status) -> list[Card]:
-    """The holdout beside the arm, from the pulls since the rollout."""
-    settings, rollout = status.settings, status.rollout
-    if not rollout or not rollout.arms:
-        return []
-    further: Mapping[str, MetricStatus] = rollout.metrics
-    main = _card(MAIN, settings.reward, None, rollout.arms, relative=settings.goal.relative)
-    return [main, *(_card(name, settings.metrics[name].reward, None, own.arms) for name, own in further.items())]
-
-
-def rollout_sentence(status: Status) -> str:
-    if not (rollout := status.rollout):
-        return ""
-    if not (rollout.holdout and status.measuring):
-        return f"{quoted(rollout.arm)} is rolled out to everyone."
-    return f"{quoted(rollout.arm)} is rolled out to everyone but a holdout of {share(rollout.holdout)} of new units."
-
-
-def rollout_note(status: Status) -> str:
-    since = f"{status.rollout.start_time:%Y-%m-%d %H:%M} UTC" if status.rollout else ""
-    return f"These lifts come only from units enrolled since {since}, so they are free of the winner's bias."
-
-
-def _card(
-    title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmStatus], relative: bool = False
-) -> Card:
+def card(title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmStatus], relative: bool = False) -> Card:
     arms = list(arms)
     means, lifts = Units.of_means(reward), Units.of_lifts(reward, relative=goal.relative if goal else relative)
     scores = {
@@ -97,12 +78,20 @@ def _card(
             means.figure(arm.mean) if arm.mean else None,
             lifts.figure(arm.lift) if arm.lift else None,
             arm.standing or "",
-            "" if arm.provisional_mean is None else means.text(arm.provisional_mean, 3),
+            _provisional(arm, means, lifts),
+            "" if arm.expected_lift is None else lifts.amount(arm.expected_lift, 2),
         )
         for arm in arms
     }
     compared = goal.control is not None if goal else any(arm.lift for arm in arms)
     return Card(title, _bar(goal, means, lifts), means, lifts if compared else None, scores)
+
+
+def _provisional(arm: ArmStatus, means: Units, lifts: Units) -> str:
+    if arm.provisional_mean is None:
+        return ""
+    mean = means.text(arm.provisional_mean, 3)
+    return mean if arm.provisional_lift is None else f"{mean} ({lifts.amount(arm.provisional_lift, 2)})"
 
 
 def _bar(goal: Goal | None, means: Units, lifts: Units) -> str:

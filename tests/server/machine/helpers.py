@@ -27,7 +27,7 @@ async def drained(experiment):
 def counted(status):
     """The number and the sum of the rewards in the folded epochs."""
     arms = [arm for arm in status.arms if arm.count]
-    return sum(arm.count for arm in arms), round(sum(arm.count * arm.mean.value for arm in arms), 6)
+    return sum(arm.count for arm in arms), round(sum(arm.count * arm.raw_mean for arm in arms), 6)
 
 
 async def play(experiment, measure, count):

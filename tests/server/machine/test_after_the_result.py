@@ -1,6 +1,8 @@
 """The split that goes on, and the rollout. Neither changes the result."""
 
+import json
 from collections import Counter
+from unittest.mock import ANY
 
 import pytest
 
@@ -92,7 +94,7 @@ def test_a_rollout_is_refused_with_its_cause():
     assert driver.status().rollout is None
 
 
-async def test_the_export_ends_at_the_result_and_a_pull_carries_it(client, tmp_path):
+async def test_the_exported_epochs_end_at_the_result_and_a_pull_carries_it(client, tmp_path):
     experiment = await client.create("x", **PLAIN, after_result="keep")
     result = await finish(experiment)
     record, pull, batch = await experiment.export(), await experiment.next(), await experiment.next_batch(200)
@@ -100,8 +102,9 @@ async def test_the_export_ends_at_the_result_and_a_pull_carries_it(client, tmp_p
     await experiment.report_batch([pull.id, *batch.ids], [0] * 201)
     await experiment.rollout("b", holdout=0.5)
     await experiment.report_batch((await experiment.next_batch(100)).ids, [1] * 100)
-    assert await experiment.export() == record
-    assert verified(record, tmp_path)["arm"] == "b"
+    later = await experiment.export()
+    assert json.loads(later) == json.loads(record) | {"rollouts": [ANY]}
+    assert verified(later, tmp_path)["arm"] == "b"
 
 
 async def test_assigners_follow_a_rollout(client):

@@ -71,13 +71,15 @@ def add_arm(experiment: Target, name: str) -> Call[Status]:
     return Call("AddArm", steering_pb2.AddArmRequest(**write_fields(experiment), arm=name), status_in)
 
 
-def rollout(experiment: Target, arm: str, holdout: float = 0) -> Call[Status]:
+def rollout(experiment: Target, arm: str, holdout: float = 0, *, force: bool = False) -> Call[Status]:
     """After the result, serve `arm` to everyone but the share `holdout` of new units, who get the control.
 
-    `status().rollout` then measures the lift afresh, free of the winner's bias. Another rollout starts that again.
+    `status().rollout` then measures the lift afresh, free of the winner's bias. If only the size of a running holdout
+    changes, its units keep their arms. After any other rollout, the measurement is in `status().earlier_rollouts`.
+
+    An arm that has failed a guardrail raises FailedPreconditionError, unless you `force` it.
     """
     check_text("arm", arm, longest=MAX_NAME)
-    share = arguments.number("holdout", holdout)
-    return Call(
-        "RollOutArm", steering_pb2.RollOutArmRequest(**write_fields(experiment), arm=arm, holdout=share), status_in
-    )
+    share, force = arguments.number("holdout", holdout), arguments.switch("force", force)
+    request = steering_pb2.RollOutArmRequest(**write_fields(experiment), arm=arm, holdout=share, force=force)
+    return Call("RollOutArm", request, status_in)

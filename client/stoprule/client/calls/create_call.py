@@ -47,6 +47,7 @@ class OptionalSettings(TypedDict, total=False):
     after_result: AfterResult | str
     max_arms: int | None
     traffic: float
+    reward_name: str | None
 
 
 _HINTS = get_type_hints(OptionalSettings)
@@ -81,7 +82,7 @@ def create(
 
     `metrics` are further rewards of the same pulls. An answer must pass the guardrail of each that has one, and the
     `guardrail` on the main reward. With `after_result="keep"` the split goes on after the result, and so do the
-    estimates. `max_arms` leaves room for `add_arm`.
+    estimates. `max_arms` leaves room for `add_arm`. `reward_name` is what the page and the claim call the main reward.
 
     Only the share `traffic` of the units enters. `overrides` gives some units an arm, and they are not counted.
 

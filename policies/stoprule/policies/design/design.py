@@ -74,6 +74,8 @@ class Design:
     """By default "inconclusive", except that version 1 of a policy only warns."""
     max_arms: int | None = None
     """Against a bar: room for this many arms in all, so that more can be added later."""
+    reward_name: str | None = None
+    """What the page and the claim call the main reward, such as "purchase"."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
@@ -100,6 +102,10 @@ class Design:
             check_span("period", self.period)
             self._check_size("period")
         self._check_metrics()
+        if self.reward_name is not None:
+            check_text("reward_name", self.reward_name, longest=MAX_NAME)
+            if self.reward_name in self.metrics:
+                raise InvalidArgumentError("reward_name", f"{self.reward_name!r} is the name of a further metric")
         if not isinstance(self.options, Mapping):
             raise InvalidArgumentError("options", "must map each option's name to a number")
         for name, value in self.options.items():

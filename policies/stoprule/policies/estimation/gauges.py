@@ -19,7 +19,7 @@ def metric_estimator(design: Design, metric: str) -> Estimator:
     control, low = design.shared_control, design.metrics[metric].reward.low
     goal = AboveThreshold(low) if control is None else BeatsControl(design.arms[control])
     own = replace(design.alone(metric, goal), period=None)
-    return Estimator(own, gauge(own), inverts=control is not None)
+    return Estimator(own, gauge(own), inverts=control is not None, over_periods=bool(design.period))
 
 
 def rollout_design(design: Design) -> Design:

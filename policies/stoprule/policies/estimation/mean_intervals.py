@@ -11,17 +11,15 @@ from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.mean_bounds import mean_bounds
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.rewards import Tails
 
 _EFFECTS = np.geomspace(1e-4, 3, 16)
 
 
 def mean_intervals(design: Design, totals: Tally, missing: Ints, variance: Floats) -> tuple[Floats, Floats]:
-    """The two ends, each at the level delta / 2. `variance` is for `Continuous`, and infinite while it is unknown."""
+    """The two ends, each at the level delta / 2. `variance` is of one reward, and serves for unbounded ones."""
     reward, count = design.reward, totals.count
     if reward.is_bounded:
         return mean_bounds(totals, missing, reward.low, reward.high, design.delta / 2)
-    deviation = reward.sigma if reward.tails is Tails.SUB_GAUSSIAN else np.sqrt(variance)
     nats = math.log(2 * len(_EFFECTS) / design.delta)
-    radius = deviation * (_EFFECTS / 2 + nats / (_EFFECTS * np.maximum(count, 1)[:, None])).min(axis=1)
+    radius = np.sqrt(variance) * (_EFFECTS / 2 + nats / (_EFFECTS * np.maximum(count, 1)[:, None])).min(axis=1)
     return totals.mean - radius, totals.mean + radius

@@ -42,15 +42,17 @@ def question(design: Design) -> str:
     goal, (above, _, highest) = design.goal, _directions(design)
     match goal.contest:
         case Contest.BAR:
-            return f"Is any arm's mean {above} {_bar(design, goal.margin)}?"
+            return _on_reward(design, f"Is any arm's mean {above} {_bar(design, goal.margin)}?")
         case Contest.FIELD:
             within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
-            return f"Which arm has the {highest} mean{within}?"
+            return _on_reward(design, f"Which arm has the {highest} mean{within}?")
 
 
 def claim(design: Design, arm: int | None, parts: Claim) -> str:
     """What the answer `arm`, or None for "none", asserts."""
     first, *rest = _joint_claim(design, arm, parts) if design.guardrails else [_plain_claim(design, arm)]
+    if arm is not None or not design.guardrails:  # With guardrails, "none" speaks of every metric.
+        first = _on_reward(design, first)
     if design.period:
         first = f"{first.removesuffix('.')}, on average over {_periods(parts)}."
     for coverage in parts.shorter:
@@ -95,6 +97,11 @@ def on_track(track: Track, sentence: str) -> str:
     return sentence if track == MAIN else f"On {_metric(track.metric)}, {sentence[0].lower()}{sentence[1:]}"
 
 
+def metric_name(design: Design, metric: str | None) -> str:
+    """That of a further metric, or with None of the main reward, for use within a sentence."""
+    return _metric(design.reward_name if metric is None else metric)
+
+
 def listed(items: Sequence[str]) -> str:
     shown = ", ".join(items[:_MOST_NAMED])
     return f"{shown} and more" if len(items) > _MOST_NAMED else shown
@@ -102,6 +109,11 @@ def listed(items: Sequence[str]) -> str:
 
 def number(value: float) -> str:
     return f"{value + 0.0:.14g}"
+
+
+def _on_reward(design: Design, sentence: str) -> str:
+    """It says which reward a sentence is about, if the main reward has a name."""
+    return on_track(Track(design.reward_name), sentence)
 
 
 def _plain_claim(design: Design, arm: int | None) -> str:
@@ -125,7 +137,8 @@ def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]
     if arm is None:
         tests = "the goal and every guardrail" if goal.contest is Contest.BAR else "every guardrail"
         yield f"No {'' if design.control is None else 'other '}arm clears {tests} by more than the tolerance."
-        yield f"Put out: {listed([f'{quoted(each.arm)} by {_metric(each.metric)}' for each in parts.failures])}."
+        failures = [f"{quoted(each.arm)} by {metric_name(design, each.metric)}" for each in parts.failures]
+        yield f"Put out: {listed(failures)}."
         return
     if goal.contest is Contest.FIELD:
         by = f" by more than {_amount(design, goal.tolerance)}" if goal.tolerance else ""
@@ -135,7 +148,7 @@ def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]
         yield _plain_claim(design, arm)
     for track, own in design.guardrails.items():
         if own.control != arm:
-            yield on_track(track, _plain_claim(own, arm))
+            yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, arm))
 
 
 def _periods(parts: Claim) -> str:

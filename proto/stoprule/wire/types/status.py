@@ -37,22 +37,24 @@ class ArmStatus:
     """The rewards that its estimate rests on, imputed ones included."""
     pending: int
     share: float
-    """Its share of the traffic in the latest epoch."""
+    """Its share of the traffic now. Once the experiment measures no more, the arm that is served has it all."""
     retired: bool
     mean: Estimate | None
+    """With a control, it is the control's mean plus the arm's lift over the epochs that the two shared."""
+    expected_lift: float | None = None
+    """For a certified arm, its lift with the winner's bias taken off. It is the figure to plan with."""
     lift: Estimate | None
-    """Its mean minus the control's; for a relative goal, as a fraction of the control's.
-
-    A certified arm's lift tends to overstate the truth, since an experiment ends when its arm looks good.
-    """
+    """Its mean minus the control's; for a relative goal, as a fraction of the control's."""
     standing: Standing | None = None
     """Its test against the bar of the goal or guardrail. None for a control, and where there is no such test."""
     raw_mean: float | None = None
-    """The plain average of its rewards. It differs from `mean` if the split changed while all the arms moved."""
+    """The plain average of its rewards. It is unfair to compare if the split changed while all the arms moved."""
     provisional_mean: float | None = None
     """Its mean with the rewards of open windows too, as at the status's `provisional_age`. It is not evidence."""
     provisional_count: int = 0
     """The pulls behind that, where a young one counts for the part of its rewards that it has had time for."""
+    provisional_lift: float | None = None
+    """As `lift`, from the provisional means."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Status:
     observations: int
     """Pulls that have an accepted reward."""
     pending: int
-    """Pulls issued and not yet resolved."""
+    """Pulls issued and still awaited. None is, once the experiment measures no more."""
     expired: int
     """Pulls that expired with no reward."""
     released: int
@@ -161,6 +163,8 @@ class Status:
     guardrail: MetricStatus | None = None
     """That on the main reward."""
     rollout: Rollout | None = None
+    earlier_rollouts: tuple[Rollout, ...] = ()
+    """Those that `rollout` has replaced and that measured anything, oldest first. Empty in a list of experiments."""
     measuring: bool = False
     """Whether it has its result and still issues pulls: under `after_result="keep"`, or for a holdout."""
     traffic: float = field(default=1.0, metadata=OMIT_DEFAULT)

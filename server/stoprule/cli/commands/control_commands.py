@@ -11,7 +11,7 @@ from stoprule.cli.output.printer import Json
 from stoprule.cli.output.status_text import acknowledge
 from stoprule.client import Client, Outcome
 from stoprule.policies.core.names import quoted
-from stoprule.views.scorecard import rollout_sentence
+from stoprule.views import rollouts
 
 Arm: TypeAlias = Annotated[str, Argument(help="The arm's name.")]
 
@@ -115,6 +115,7 @@ def rollout(
     name: Name,
     arm: Arm,
     holdout: Annotated[float, Option(help="The share of new units that get the control, to measure the lift.")] = 0,
+    force: Annotated[bool, Option("--force", help="Roll it out even if it has failed a guardrail.")] = False,
     json: Json = False,
 ) -> None:
     """Serve one arm to everyone, after the result.
@@ -123,8 +124,8 @@ def rollout(
     Examples:
       stoprule rollout checkout new --holdout 0.1
     """
-    status = client.experiment(name).rollout(arm, holdout)
-    acknowledge(status, rollout_sentence(status), json)
+    status = client.experiment(name).rollout(arm, holdout, force=force)
+    acknowledge(status, rollouts.sentence(status), json)
 
 
 @connected

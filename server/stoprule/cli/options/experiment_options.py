@@ -27,6 +27,7 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
 
     name: str | None = None
     arms: Annotated[list[str] | None, Flag(None, "The arms' names.", "ARM,...", parsers.names)] = None
+    reward_name: Annotated[str | None, Flag(None, "What to call the main reward, such as purchase.", "NAME")] = None
     policy: Annotated[str, _traffic("One of `stoprule policies`.", "NAME")] = Settings.policy
     options: Annotated[_ByName, _traffic("The policy's own constants.", "NAME=NUMBER,...", numbers_by_arm)] = None
     weights: Annotated[_ByName, _traffic("The split of the policy 'fixed'.", "ARM=WEIGHT,...", numbers_by_arm)] = None

@@ -132,7 +132,7 @@ def add_arm(experiment: Experiment, request: steering_pb2.AddArmRequest, now: in
 def roll_out(
     experiment: Experiment, request: steering_pb2.RollOutArmRequest, now: int
 ) -> steering_pb2.RollOutArmResponse:
-    experiment.roll_out(request.arm, request.holdout, now)
+    experiment.roll_out(request.arm, request.holdout, now, force=request.force)
     return steering_pb2.RollOutArmResponse(experiment=status_if_narrow(experiment, now))
 
 

@@ -6,6 +6,7 @@ from stoprule.server.runtime.repository import Repository
 from stoprule.v1.record_pb2 import ExportExperimentResponse, Record
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.settings_codec import settings_to_proto
+from stoprule.wire.codecs.status_codec import rollout_to_proto
 
 
 def page(repository: Repository, experiment: Experiment, start: int) -> ExportExperimentResponse:
@@ -28,4 +29,5 @@ def page(repository: Repository, experiment: Experiment, start: int) -> ExportEx
         filled += 500 + record.epochs[-1].ByteSize()  # Tiny epochs must not make a page slow.
     if experiment.result:
         record.result.CopyFrom(result_to_proto(experiment.result))
+    record.rollouts.extend(map(rollout_to_proto, experiment.rollouts()))
     return ExportExperimentResponse(record=record)

@@ -36,13 +36,14 @@ from stoprule.server.machine.rewards.early import EarlyRewards
 from stoprule.server.machine.rewards.expiry import Expiry
 from stoprule.server.machine.rewards.intake import Intake, Rewards
 from stoprule.server.machine.status.description import Describer
+from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
 from stoprule.server.machine.steering.controls import Controls, Update
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.lease import Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull
 from stoprule.wire.types.settings import Settings
-from stoprule.wire.types.status import State, Status
+from stoprule.wire.types.status import Rollout, State, Status
 
 __all__ = ["RETRY_AFTER", "Cohort", "Experiment", "Exposed", "Rewards", "Update"]
 
@@ -69,9 +70,8 @@ class Experiment:
         self._health = health = Health(context, evidence)
         self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, Folding(context, evidence, planner), health)
         self._controls = Controls(context, evidence, planner, timekeeper, register, audience, self._lifecycle)
-        self._describer = Describer(
-            context, evidence, planner, register, health, Forecaster(context, evidence, planner)
-        )
+        self._figures = figures = Figures(context, evidence, planner)
+        self._describer = Describer(context, figures, register, health, Forecaster(context, evidence, planner))
 
     # Creating, loading and saving
 
@@ -155,6 +155,10 @@ class Experiment:
     def status(self, now: int, *, brief: bool = False) -> Status:
         """A brief status leaves out the arms and the forecast, which need the policy's state."""
         return self._describer.status(now, brief=brief)
+
+    def rollouts(self) -> tuple[Rollout, ...]:
+        """As a status has them, oldest first."""
+        return self._figures.rollouts()
 
     # Enrolment
 
@@ -279,8 +283,8 @@ class Experiment:
         if self._controls.add_arm(arm, now):
             self._steered("arm added", now)
 
-    def roll_out(self, arm: str, holdout: float, now: int) -> None:
-        if self._controls.roll_out(arm, holdout, now):
+    def roll_out(self, arm: str, holdout: float, now: int, *, force: bool = False) -> None:
+        if self._controls.roll_out(arm, holdout, now, force=force):
             self._steered("rolled out", now)
 
     def set_first_overrides(self, overrides: Mapping[str, str]) -> None:

@@ -67,6 +67,7 @@ class Progress(Struct, forbid_unknown_fields=True):
         self.steering.roll_out(Rollout(arm, holdout, now, self.pulls.last_id, self.leases.version + 1, seen))
         self.epochs.end_evidence()
         self.standing.note_plan(found=True)
+        self.warnings.forget_holdouts()
         self.pulls.abandon()
         self.leases.renew(0)
         self.clock = Clock()

@@ -46,8 +46,10 @@ def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str
     lines = [f"{quoted(status.name)} has finished: {answers.ending(result)}", *answers.grounds(result)]
     lift = None
     if (arm := _featured(status, result)) and arm.lift:
-        lift = vars(arm.lift) | {"arm": arm.arm, "relative": settings.goal.relative}
+        lift = vars(arm.lift) | {"arm": arm.arm, "expected": arm.expected_lift, "relative": settings.goal.relative}
         units = Units.of_lifts(settings.reward, relative=settings.goal.relative)
+        if arm.expected_lift is not None:
+            lines.append(f"Expect a lift of about {units.amount(arm.expected_lift, 2)}.")
         lines.append(f"{units.title}, of {quoted(arm.arm)}: {units.figure(arm.lift)}.")
     lines += [f"Warning: {warning.message}" for warning in certificate.warning_details]
     data = {"outcome": result.outcome, "arm": result.arm, "pulls": result.pulls, "lift": lift}

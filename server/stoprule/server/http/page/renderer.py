@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from stoprule.views import answers, arms, figures, health, recommendation, scorecard, timing
+from stoprule.views import answers, arms, figures, health, recommendation, rollouts, scorecard, timing
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -42,6 +42,7 @@ _TEMPLATES.globals.update(
     answers=answers,
     arms=arms,
     health=health,
+    rollouts=rollouts,
     scorecard=scorecard,
     timing=timing,
     recommendation=recommendation,

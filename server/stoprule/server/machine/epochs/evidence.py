@@ -4,8 +4,10 @@ from functools import cached_property
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.readings import Standing
-from stoprule.policies.core.tracks import Track
+from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.design.goals import Goal
 from stoprule.policies.estimation.estimator import Estimator
+from stoprule.policies.estimation.harm import Harm, falls_short, main_bar
 from stoprule.policies.monitor import Measurement, Monitor
 from stoprule.policies.policy import Policy
 from stoprule.server.machine.context import Context
@@ -29,10 +31,22 @@ class Evidence:
         """The one that the open epochs fold into. After a rollout it is a new one."""
         return self.monitor.afresh or self.monitor
 
-    def estimates(self, estimator: Estimator) -> tuple[Floats, Floats | None]:
+    def estimates(self, measurement: Measurement, estimator: Estimator) -> tuple[Floats, Floats | None]:
         if estimator not in self._estimates:
-            self._estimates[estimator] = estimator.estimates()
+            self._estimates[estimator] = estimator.estimates(measurement.means(estimator))
         return self._estimates[estimator]
+
+    def harm_of(self, arm: int) -> Harm:
+        """What the holdouts, running or ended, have proved against the arm."""
+        holdouts = [each for each in (*self.monitor.earlier, self.monitor.afresh) if each and each.totals.count[arm]]
+        design = self.monitor.design
+
+        def proved(bar: Goal | None, track: Track) -> bool:
+            parts = ((each, each.on(track)) for each in holdouts if arm != design.shared_control)
+            return any(bar and falls_short(bar, arm, part.design, *self.estimates(each, part)) for each, part in parts)
+
+        past = tuple(track for track, own in design.guardrails.items() if proved(own.goal, track))
+        return Harm(proved(main_bar(design), MAIN), past)
 
     def standings(self, estimator: Estimator) -> list[Standing] | None:
         return estimator.standings(joint=bool(self.monitor.guardrails))
@@ -66,9 +80,8 @@ class Evidence:
         standing = self._context.progress.standing
         standing.note_verdict(standing.outlook, answered=self.policy.verdict() is not None)
 
-    def measure_afresh(self, *, wanted: bool) -> None:
-        """Drop what was measured since the latest rollout, and start again if that is wanted."""
-        self.monitor.afresh = None
-        if wanted:
-            self.monitor.start_afresh()
+    def follow_rollout(self, *, holdout: bool) -> bool:
+        """Start on another rollout. Says whether the measurement of the one before is kept."""
+        kept = self.monitor.follow_rollout(holdout=holdout)
         self.save()
+        return kept

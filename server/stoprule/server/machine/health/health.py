@@ -10,6 +10,7 @@ from stoprule.server.machine.events import Warned
 from stoprule.server.machine.health.delays import DELAYS, Moment
 from stoprule.server.machine.health.faults import FAULTS
 from stoprule.server.machine.health.findings import FINDINGS, of_monitor
+from stoprule.server.machine.health.holdouts import HOLDOUTS
 from stoprule.wire.types.replies import Wait
 
 
@@ -24,6 +25,8 @@ class Health:
         if folded:
             progress.warnings.note_alarms(evidence.learner.alarms())
         progress.warnings.note_findings((*FINDINGS.run(evidence, progress.steering), *of_monitor(evidence.monitor)))
+        if progress.steering.rollout:
+            self._examine_holdouts()
 
     def withholds_answer(self) -> bool:
         return FAULTS.withhold(self.context.identity, self.context.progress)
@@ -35,7 +38,8 @@ class Health:
             return (*self._standing(), *DELAYS.run(context, Moment(now, wait)))
         certified = context.result.certificate.warning_details
         since = () if context.is_closed else FAULTS.run(context.identity, context.progress)
-        return (*certified, *(found for found in since if all(found.code != known.code for known in certified)))
+        news = (found for found in since if all(found.code != known.code for known in certified))
+        return (*self._of_holdouts(), *certified, *news)
 
     def for_certificate(self, *, faded: bool) -> tuple[WarningDetail, ...]:
         lasting = tuple(warning for warning in self._standing() if warning.code not in FINDINGS.passing)
@@ -44,11 +48,23 @@ class Health:
     def announce(self) -> None:
         """Tell of each code once in an experiment's life, the first time that it is critical or urgent."""
         context, stored = self.context, self.context.progress.warnings
-        for warning in context.result.certificate.warning_details if context.result else self._standing():
+        result = context.result
+        for warning in (*result.certificate.warning_details, *self._of_holdouts()) if result else self._standing():
             serious = warning.severity is Severity.CRITICAL or warning.code in FINDINGS.urgent
             if serious and warning.code not in stored.announced:
                 stored.note_announced(warning.code)
                 context.announce(Warned(context.identity.name, warning))
+
+    def _examine_holdouts(self) -> None:
+        """Harm that was once proved stays proved, though a later look may show less."""
+        stored = self.context.progress.warnings
+        stored.note_holdouts(tuple(HOLDOUTS.run(self.context, self.evidence)) or stored.of_holdouts or ())
+
+    def _of_holdouts(self) -> tuple[WarningDetail, ...]:
+        progress = self.context.progress
+        if progress.steering.rollout and progress.warnings.of_holdouts is None:
+            self._examine_holdouts()
+        return progress.warnings.of_holdouts or ()
 
     def _standing(self) -> list[WarningDetail]:
         progress = self.context.progress

@@ -1,21 +1,16 @@
 """Saying where an experiment stands."""
 
-import math
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
-from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.tracks import MAIN, Track
-from stoprule.policies.estimation.estimator import Estimator
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.register import Register
-from stoprule.server.machine.epochs.evidence import Evidence
-from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import moment_of
+from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
-from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout, Status
+from stoprule.wire.types.status import Status
 
 _OF_REWARDS = ("observations", "expired", "released", "late", "duplicates", "refused", "clipped", "unexposed")
 _OF_UNITS = ("arm_conflicts", "aliases", "alias_conflicts")
@@ -24,8 +19,7 @@ _OF_UNITS = ("arm_conflicts", "aliases", "alias_conflicts")
 @dataclass(frozen=True)
 class Describer:
     context: Context
-    evidence: Evidence
-    planner: Planner
+    figures: Figures
     register: Register
     health: Health
     forecaster: Forecaster
@@ -56,10 +50,9 @@ class Describer:
             measuring=progress.steering.measuring,
             traffic=context.traffic,
             overridden=0 if context.is_closed else progress.steering.overridden,
-            rollout=self._rollout(brief=brief),
             pulls=progress.pulls.issued,
-            pending=progress.pulls.pending,
-            **{"arms": ()} if brief else self._main_arms() | self._figures(),
+            pending=0 if context.is_closed else progress.pulls.pending,
+            **self.figures.fields(brief=brief),
             **self._to_come(now, brief=brief),
             **{name: getattr(progress.rewards, name) for name in _OF_REWARDS},
             **{name: getattr(progress.units, name) for name in _OF_UNITS},
@@ -88,84 +81,3 @@ class Describer:
         if clock.calendar:
             return moment_of(clock.calendar.start + timetable.stretch)
         return moment_of(clock.stretch.end) if clock.stretch else None
-
-    def _main_arms(self) -> dict[str, Any]:
-        """The arms on the main reward, with what the open windows add so far."""
-        progress, arms = self.context.progress, self._arms(self.evidence.monitor.main, tested=True)
-        pace = progress.activity.pace
-        if not progress.pulls.pending or not pace or not (early := self.planner.early_tally(wary=False)):
-            return {"arms": arms}
-        whole = self.evidence.monitor.totals + early
-        age = min(progress.activity.latest - pace.first, self.context.timetable.window)
-        figures = zip(arms, whole.count.tolist(), whole.mean.tolist(), strict=False)
-        shown = (replace(arm, provisional_count=n, provisional_mean=mean if n else None) for arm, n, mean in figures)
-        return {"arms": tuple(shown), "provisional_age": timedelta(microseconds=age // 1_000)}
-
-    def _figures(self) -> dict[str, Any]:
-        """Those of the further metrics, and of a guardrail on the main reward."""
-        monitor, rewards = self.evidence.monitor, self.context.progress.rewards
-        rollout, parts = self.context.progress.steering.rollout, monitor.guardrails | monitor.measured
-        seen = rollout.observations if rollout else rewards.metric_observations
-
-        def figures(track: Track, observed: int) -> MetricStatus:
-            arms = self._arms(parts[track], tested=track in monitor.guardrails)
-            return MetricStatus(observed, arms, _removed(parts[track]))
-
-        return {
-            "variance_removed": _removed(monitor.on(MAIN)),
-            "metrics": {
-                name: figures(Track(name), self._observed(seen, name)) for name in self.context.settings.metrics
-            },
-            "guardrail": figures(MAIN, rewards.observations) if MAIN in parts else None,
-        }
-
-    def _observed(self, counts: dict[str, int], metric: str) -> int:
-        return counts.get(self.context.settings.witness(metric) or metric, 0)
-
-    def _rollout(self, *, brief: bool) -> Rollout | None:
-        if not (rollout := self.context.progress.steering.rollout):
-            return None
-        shown = Rollout(arm=self.context.fallback_arm, holdout=rollout.holdout, start_time=moment_of(rollout.started))
-        if brief or not (afresh := self.evidence.monitor.afresh):
-            return shown
-
-        def served(estimator: Estimator) -> tuple[ArmStatus, ...]:
-            return tuple(arm for arm in self._arms(estimator, tested=False) if arm.share)
-
-        seen, before = self.context.progress.rewards.metric_observations, rollout.observations
-        metrics = {
-            name: MetricStatus(self._observed(seen, name) - self._observed(before, name), served(own), _removed(own))
-            for name, own in zip(self.context.settings.metrics, afresh.measured.values(), strict=True)
-        }
-        return replace(shown, arms=served(afresh.main), metrics=metrics)
-
-    def _arms(self, estimator: Estimator, *, tested: bool) -> tuple[ArmStatus, ...]:
-        """As one estimator has them. Only if they are `tested` against its bar does the status say how they stand."""
-        progress, control = self.context.progress, estimator.design.control
-        count, raw = estimator.totals.count.tolist(), estimator.totals.mean.tolist()
-        (means, lifts), shares = self.evidence.estimates(estimator), self.planner.latest_shares.tolist()
-        retired, standings = set(progress.steering.retired), self.evidence.standings(estimator) if tested else None
-        compared = lifts is not None and count[control or 0] > 0
-        return tuple(
-            ArmStatus(
-                arm=name,
-                count=count[arm],
-                pending=progress.pulls.pending_by_arm.get(arm, 0),
-                share=shares[arm],
-                retired=arm in retired,
-                mean=_estimate(means, arm) if count[arm] else None,
-                lift=_estimate(lifts, arm) if compared and count[arm] and arm != control else None,
-                standing=standings[arm] if standings and arm != control else None,
-                raw_mean=raw[arm] if count[arm] else None,
-            )
-            for arm, name in enumerate(self.context.settings.named_arms)
-        )
-
-
-def _removed(estimator: Estimator) -> float | None:
-    return use.variance_removed if (use := estimator.covariate_use()) else None
-
-
-def _estimate(rows: Floats | None, arm: int) -> Estimate | None:
-    low, value, high = (None,) * 3 if rows is None else (x if math.isfinite(x) else None for x in rows[:, arm].tolist())
-    return None if value is None else Estimate(value, low, high)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME, with_average
+from stoprule.policies.wording.claims import listed, metric_name
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.register import Register
 from stoprule.server.machine.enrolment.units import Audience
@@ -151,8 +152,11 @@ class Controls:
         self.planner.check_blocked()
         return True
 
-    def roll_out(self, arm: str, holdout: float, now: int) -> bool:
-        """The epochs that are not folded are left out whole: their units change arm, which changes their rewards."""
+    def roll_out(self, arm: str, holdout: float, now: int, *, force: bool) -> bool:
+        """The epochs that are not folded are left out whole: their units change arm, which changes their rewards.
+
+        A running holdout that only changes its size goes on, so its units keep their arms and its measurement grows.
+        """
         context, steering, position = self.context, self.context.progress.steering, self._position(arm)
         check_number("holdout", holdout, at_least=0)
         if not context.result:
@@ -164,11 +168,30 @@ class Controls:
         last = steering.rollout
         if last and (last.arm, last.holdout, steering.measuring) == (position, holdout, holdout > 0):
             return False
+        if last and last.arm == position and holdout and steering.measuring:
+            steering.resize_holdout(holdout)
+            context.progress.replan()
+            return True
+        if not force:
+            self._check_guardrails(position)
         self.lifecycle.stop_measuring()
+        if self.evidence.follow_rollout(holdout=bool(holdout)):
+            steering.keep_rollout(context.progress.rewards.metric_observations)
         context.progress.roll_out(position, holdout, now)
         context.refresh()
-        self.evidence.measure_afresh(wanted=bool(holdout))
         return True
+
+    def _check_guardrails(self, arm: int) -> None:
+        """Going back to the control is never refused."""
+        settings = self.context.settings
+        if arm == settings.shared_control:
+            return
+        failed = [track for track, arms in self.evidence.failed_guardrails().items() if arm in arms]
+        if tracks := dict.fromkeys([*failed, *self.evidence.harm_of(arm).guardrails]):
+            names = listed([metric_name(settings, track.metric) for track in tracks])
+            raise FailedPreconditionError(
+                f"arm: {settings.arms[arm]!r} has failed the guardrail on {names}; to roll it out anyway, give `force`"
+            )
 
     def _replan(self) -> None:
         if not self.evidence.policy.needs_whole_epochs:

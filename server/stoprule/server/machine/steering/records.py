@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Rollout(Struct):
@@ -15,6 +15,14 @@ class Rollout(Struct):
     """So are the weights that were leased before these."""
     observations: dict[str, int]
     """Those of each further metric that came before it."""
+
+
+class EarlierRollout(Struct):
+    """One that measured something. The monitor keeps its measurement."""
+
+    rollout: Rollout
+    observations: dict[str, int]
+    """Those of each further metric by its end."""
 
 
 class Steering(Struct, omit_defaults=True):
@@ -39,6 +47,7 @@ class Steering(Struct, omit_defaults=True):
     measuring: bool = False
     """The experiment has its result, and pulls are still issued and folded."""
     rollout: Rollout | None = None
+    earlier_rollouts: list[EarlierRollout] = []
 
     def set_shares(self, **changes: Mapping[str, float] | None) -> None:
         """Replace any of the weights, floors and caps."""
@@ -73,3 +82,17 @@ class Steering(Struct, omit_defaults=True):
 
     def roll_out(self, rollout: Rollout) -> None:
         self.rollout, self.measuring, self.paused = rollout, rollout.holdout > 0, False
+
+    def keep_rollout(self, observations: dict[str, int]) -> None:
+        """The one in force is about to be replaced."""
+        assert self.rollout
+        self.earlier_rollouts = [*self.earlier_rollouts, EarlierRollout(self.rollout, dict(observations))]
+
+    def resize_holdout(self, holdout: float) -> None:
+        assert self.rollout
+        self.rollout, self.paused = structs.replace(self.rollout, holdout=holdout), False
+
+    def observations_before_rollouts(self, so_far: dict[str, int]) -> dict[str, int]:
+        """Those of each further metric that the experiment itself has had."""
+        first = self.earlier_rollouts[0].rollout if self.earlier_rollouts else self.rollout
+        return first.observations if first else so_far

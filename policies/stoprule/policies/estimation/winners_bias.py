@@ -1,0 +1,14 @@
+"""Taking the winner's bias off a certified arm's lift."""
+
+from stoprule.policies.design.goals import Goal
+
+BIAS = 2
+"""Stopping adds about this many variances, over the excess itself, to an arm's excess over the bar."""
+
+
+def corrected(lift: float, variance: float, goal: Goal) -> float:
+    """The excess over the bar is what shrinks. Shrinking the lift itself would flatter an arm under `NoWorseThan`."""
+    excess = goal.sign * lift - goal.margin
+    if excess <= 0:
+        return lift
+    return lift - goal.sign * min(excess, BIAS * variance / excess)
