@@ -1,6 +1,7 @@
 """An experiment that a release began reads as it did, and ends as it would have under that release."""
 
 import json
+import re
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -45,14 +46,25 @@ def assert_same_result(now, then, name):
     assert differences(now, then, name) == []
 
 
+def restated(status):
+    """A pattern for the figures that today's code works out otherwise than the releases did. None may be lost."""
+    figures = [r"mean\.\w+", "provisional_mean", r"lift\.value"]
+    if any(goal.get("relative") for goal in status["settings"]["goal"].values()):
+        figures.append(r"lift\.\w+")  # Its ends rest on the interval of the control's mean.
+    patterns = [rf"\.arms\[\d+\]\.{figure}" for figure in figures]
+    if "result" in status and not status.get("measuring"):
+        patterns += [r"\.share", r"\.pending"]  # They are now those of what is served.
+    return re.compile(rf"({'|'.join(patterns)}) is (?!None)")
+
+
 def assert_same_status(now, then, name):
     """A status may gain warnings, and may word them anew."""
     assert codes(then) <= codes(now), name
     assert ("result" in now) == ("result" in then), name
     if "result" in then:
         assert_same_result(now["result"], then["result"], name)
-    then = without(then, "result", "warnings", "warning_details", *FORECAST)
-    assert differences(now, then, name) == []
+    found = differences(now, without(then, "result", "warnings", "warning_details", *FORECAST), name)
+    assert [each for each in found if not restated(then).search(each)] == []
 
 
 async def assert_same_readings(run, then, *ignored):
@@ -91,3 +103,17 @@ async def test_half_run_experiments_end_with_the_certificates_that_the_release_g
         if readings:
             # New pulls' ids depend on where the server cuts a batch, and that depends on its speed.
             await assert_same_readings(run, readings["finished"], "pull_digest")
+
+
+async def test_what_a_holdout_measured_under_the_release_outlasts_the_next_rollout(tmp_path):
+    pin, db = PINS["features"], str(tmp_path / "stoprule.db")
+    thaw(pin.store, db, tmp_path)
+    then = pin.read("readings")["frozen"]["rolled-out"]["rollout"]
+    async with Run(db, pin.scenarios, pin.frozen_after).serving() as run:
+        experiment = await run.client.experiment("rolled-out")
+        [kept] = (await experiment.rollout("a")).earlier_rollouts
+        exported = json.loads(await experiment.export())["rollouts"][0]
+    measured = [(int(arm["count"]), arm["raw_mean"]) for arm in then["arms"]]
+    assert [(arm.count, arm.raw_mean) for arm in kept.arms] == measured
+    assert [(int(arm["count"]), arm["raw_mean"]) for arm in exported["arms"]] == measured
+    assert (exported["start_time"], exported["metrics"].keys()) == (then["start_time"], then["metrics"].keys())

@@ -24,6 +24,24 @@ def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, c
     assert "The mean of 'new' is at or below that of 'old'." in shown
 
 
+def test_it_leads_with_the_expected_lift_and_keeps_a_holdouts_figures(cli, client, name):
+    metric = "--metric refund=binary,no-worse-by=0.1,minimize"
+    cli(f"create {name} --arms old,new,bold --control old --reward-name purchase {metric}")
+    experiment, same = client.experiment(name), dict.fromkeys(["old", "new", "bold"], (5_000, 500))
+    refunds, weights = {"refund": same | {"bold": (5_000, 3_000)}}, dict.fromkeys(same, 1)
+    experiment.report_aggregate("day", weights=weights, sums=same | {"new": (5_000, 700)}, metrics=refunds)
+    shown = cli(f"show {name}").stdout
+    assert "Ship 'new'.\nExpect a lift of about +3.8 points on 'purchase'." in shown
+    assert re.search(r"purchase: the lift must be above 0 points.\s+Arm .* Mean +Expected lift +Lift", shown)
+
+    cli(f"rollout {name} new --holdout 0.5")
+    batch = experiment.next_batch(200)
+    experiment.report_batch(batch.ids, [0] * 200, metric="refund")
+    experiment.report_batch(batch.ids, [arm == "new" for arm in batch.arms])
+    assert "'bold' is rolled out to everyone." in cli(f"rollout {name} bold --force").stdout
+    assert re.search(r"'new' against the holdout that began on .* has ended:[^']* \+100", cli(f"show {name}").stdout)
+
+
 def test_thousands_of_arms_fit_on_a_screen_with_the_control_and_the_best(cli, client, name):
     arms = [f"arm{number}" for number in range(5000)]
     experiment = client.create(name, arms, BeatsControl("arm4000", tolerance=0.1, minimize=True), Bounded(0, 10))

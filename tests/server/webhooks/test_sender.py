@@ -108,6 +108,18 @@ async def test_a_critical_warning_and_a_failed_guardrail_are_each_posted_once(fi
     assert codes == [("harmful", "guardrail_failed"), ("lopsided", "sample_ratio_mismatch")]
 
 
+async def test_a_holdout_that_proves_harm_is_posted_with_the_command_to_roll_back(file):
+    async with receiving() as receiver, serving(file, **receiver.config) as server:
+        experiment = await server.client.create("shop", **AB | {"goal": BeatsControl("a")})
+        await experiment.cancel()
+        await experiment.rollout("b", holdout=0.5)
+        batch = await experiment.next_batch(400)
+        await experiment.report_batch(batch.ids, [arm == "a" for arm in batch.arms])
+        [post] = await soon(lambda: [post for post in receiver.posts if post.body["type"] == "experiment.warning"])
+    assert post.body["data"]["warning"]["code"] == "rollout_harms"
+    assert "Roll back with `stoprule rollout shop a`." in post.body["text"]
+
+
 async def test_failures_are_retried_under_one_id_and_as_late_as_the_receiver_asks(file):
     clock = Clock()
     async with receiving(429, 307, 500) as receiver, serving(file, clock, **receiver.config) as server:

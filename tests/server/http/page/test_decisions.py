@@ -87,6 +87,13 @@ def test_the_scorecard_and_the_rollout_fit_a_phone(page, client, name):
     page.open(address(name), PHONE)
     assert page.each("#scorecard .test") == ["passed", "passed", "passed", "failed"]
     assert page.each("#rollout tbody th") == ["old", "new"]
+    assert page.text("#scorecard b").startswith("expect +")
+    assert page.fits()
+    experiment.rollout("bold", holdout=0.5, force=True)
+    serve()
+    page.open(address(name), PHONE)
+    assert page.each("#rollout tbody th") == ["old", "bold", "old", "new"]
+    assert page.text("#advice h2, #advice code") == f"Roll back to 'old'. stoprule rollout {name} old"
     assert page.fits()
 
 
