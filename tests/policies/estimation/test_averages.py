@@ -57,12 +57,12 @@ def test_intervals_hold_for_the_weeks_average_through_a_ramp(reward, weekend, ru
 def test_no_stake_on_a_bound_gains_on_average(share, past):
     """One pull has four outcomes. The wealth at the true means must average at most 1 over them."""
     design, truth, shares = design_of(), np.array([0.2, 0.7]), np.array([1 - share, share])
-    start = Averages.start(design, lifts=True)
-    start.fold(design, day([0.5, 0.5], [10, 10], [past, past]))
+    start = Averages.start(design)
+    start.fold(design, day([0.5, 0.5], [10, 10], [past, past]), np.zeros(2))
     stakes, singly, paired = np.geomspace(1e-4, 3, 16) / 2, 0, 0
     for arm, reward in np.ndindex(2, 2):
         averages, count = codec.decode(codec.encode(start), Averages), np.eye(2, dtype=int)[arm]
-        averages.fold(design, day(shares, count, reward * count))
+        averages.fold(design, day(shares, count, reward * count), np.zeros(2))
         logs = averages.own.gains - start.own.gains - stakes * np.array([truth, 1 - truth])[..., None]
         chance = shares[arm] * (truth[arm] if reward else 1 - truth[arm])
         singly, paired = singly + chance * np.exp(logs), paired + chance * np.exp(logs[:, 1] + logs[::-1, 0])

@@ -5,7 +5,17 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from stoprule.client import BeatsControl, BestArm, Binary, InvalidArgumentError, Metric, NoWorseThan, Sums
+from stoprule.client import (
+    BeatsControl,
+    BestArm,
+    Binary,
+    Continuous,
+    InvalidArgumentError,
+    Metric,
+    NoWorseThan,
+    Ratio,
+    Sums,
+)
 from stoprule.views import answers, scorecard
 from stoprule.views.recommendation import recommend
 from stoprule.wire.audit.verifier import verify_record
@@ -79,6 +89,22 @@ def test_a_weeks_figures_are_those_of_all_its_traffic():
         assert (old.mean.value, new.mean.value, new.lift.value) == pytest.approx((0.05, 0.05, 0), abs=1e-9)
         assert new.mean.high < new.raw_mean
         assert 0.048 < old.mean.low < old.mean.high < 0.052
+
+
+def test_a_ratio_over_a_week_is_that_of_the_weeks_totals():
+    """The new arm's ratio is higher on two quiet days, and a little lower on those that have most of the views."""
+    metrics = {"clicks": Metric(Continuous()), "views": Metric(Continuous())}
+    settings = PAIR | {"reward": Ratio("clicks", "views"), "metrics": metrics, "period": timedelta(days=7)}
+    driver, rng, totals = Driver(**settings, delta=1e-9), np.random.default_rng(0), np.zeros((2, 2))
+    for day in range(6):
+        is_new = np.array((batch := driver.next_batch(2_000)).arms) == "new"
+        views = 1 + rng.poisson(1 if day < 2 else 40, 2_000)
+        clicks = rng.binomial(views, 0.3 + is_new * (0.3 if day < 2 else -0.03))
+        driver.report_columns(batch.ids, {"clicks": (1.0 * clicks).tolist(), "views": (1.0 * views).tolist()})
+        totals += [[terms[~is_new].mean(), terms[is_new].mean()] for terms in (clicks, views)]
+        driver.jump(timedelta(days=1))
+    driver.jump(timedelta(days=1))
+    assert [arm.mean.value for arm in driver.status().arms] == pytest.approx(totals[0] / totals[1], abs=0.003)
 
 
 def certified(**settings):

@@ -46,7 +46,7 @@ def test_means_and_lifts_allow_for_a_split_that_changed():
     assert (old.raw_mean, new.raw_mean) == pytest.approx((7_500 / 117_000, 2_310 / 63_000))
     assert (new.lift.value, new.mean.value / old.mean.value) == pytest.approx((0.1, 1.1))
     assert new.mean.low < old.mean.high
-    assert "The raw means, which do not, are 'old' 6.41%, 'new' 3.67%." in arms.notes(status)[1]
+    assert "The raw means, which do not, are 'new' 3.67%." in arms.notes(status)[1]
 
 
 def test_the_fallback_arm_allows_for_it_too():

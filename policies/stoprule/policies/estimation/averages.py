@@ -12,7 +12,9 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.core.errors import LARGEST
 from stoprule.policies.design.design import Design
+from stoprule.policies.estimation.overlaps import Overlaps
 
 _STAKES = np.geomspace(1e-4, 3, 16)
 """At an even split: for each range of bounded rewards, or for each standard deviation of others."""
@@ -30,19 +32,25 @@ class _Account:
     the mean's distance from that side's end of the range. The range counts as 1."""
     weight: Floats
     """The same as `pulls`, without the epochs in which the arm had no reward."""
-    mean: Floats
+    terms: Floats
+    """The averages of a ratio's numerator and denominator. Another reward is a numerator over 1."""
     noise: Floats
     """The sum of each epoch's weight squared over the arm's count."""
 
     @classmethod
     def start(cls, design: Design) -> Self:
         arms, stakes = len(design.arms), len(_STAKES) if design.reward.is_bounded else 0
-        return cls(np.zeros(arms), np.zeros((2, arms, stakes)), *np.zeros((3, arms)))
+        return cls(np.zeros(arms), np.zeros((2, arms, stakes)), np.zeros(arms), np.zeros((2, arms)), np.zeros(arms))
 
-    def enter(self, pulls: Floats, gains: Floats, weight: Floats, mean: Floats, count: Floats) -> None:
+    def enter(self, pulls: Floats, gains: Floats, weight: Floats, terms: Floats, count: Floats) -> None:
         self.pulls, self.gains = self.pulls + pulls, self.gains + gains * (pulls > 0)[:, None]
         self.weight, self.noise = self.weight + weight, self.noise + weight**2 / np.maximum(count, 1)
-        self.mean = self.mean + weight / np.maximum(self.weight, 1) * (mean - self.mean)
+        self.terms = self.terms + weight / np.where(self.weight > 0, self.weight, 1) * (terms - self.terms)
+
+    @property
+    def mean(self) -> Floats:
+        above, below = self.terms
+        return np.asarray(above / np.where(below > np.abs(above) / LARGEST, below, np.inf))
 
     @property
     def doubt(self) -> Floats:
@@ -61,26 +69,37 @@ class Averages:
     """Those of each arm and of the control, over the epochs in which both had a share."""
 
     @classmethod
-    def start(cls, design: Design, *, lifts: bool) -> Self:
-        pair = (_Account.start(design), _Account.start(design)) if lifts else None
+    def start(cls, design: Design) -> Self:
+        """A design with a period has tests of the average, and only a ratio's lift needs more than they have."""
+        compares = design.control is not None and (design.reward.terms or not design.period)
+        pair = (_Account.start(design), _Account.start(design)) if compares else None
         return cls(_Account.start(design), np.zeros(len(design.arms)), pair)
 
-    def fold(self, design: Design, epoch: Epoch) -> None:
+    def fold(self, design: Design, epoch: Epoch, adjusted: Floats) -> None:
+        """`adjusted` are the epoch's means less what a covariate explains."""
         tally, served, before = epoch.tally, epoch.shares > 0, self.own.mean
         if not (drawn := int(tally.count.sum() + epoch.missing.sum())):
             return
         pulls, count = served * (drawn / epoch.shares.sum()), tally.count.astype(float)
-        known = self.own.weight > 0
+        known, terms = self.own.weight > 0, _terms(epoch)
         gains = _gains(design, epoch, pulls, np.where(known, before, design.reward.low))
-        self.own.enter(pulls, gains, pulls * (count > 0), tally.mean, count)
+        self.own.enter(pulls, gains, pulls * (count > 0), terms, count)
         if (staying := served & known).any():
             self.missed = self.missed + (known & ~served) * (self.own.mean - before)[staying].mean()
         if self.beside_control:
             control, (arms, controls) = [design.control or 0], self.beside_control
             shared = pulls * served[control]
             weight = shared * (count > 0) * (count[control] > 0)
-            arms.enter(shared, gains, weight, tally.mean, count)
-            controls.enter(shared, gains[:, control], weight, tally.mean[control], count[control])
+            if design.period:  # Otherwise these sums give intervals, whose variance is that of the rewards themselves.
+                terms[0] += (adjusted - tally.mean) * terms[1]
+            arms.enter(shared, gains, weight, terms, count)
+            controls.enter(shared, gains[:, control], weight, terms[:, control], count[control])
+
+    def overlaps(self) -> Overlaps | None:
+        if not self.beside_control:
+            return None
+        arms, controls = self.beside_control
+        return Overlaps(arms.weight, arms.mean - controls.mean, controls.mean)
 
     def mean_bounds(self, design: Design, variance: Floats) -> tuple[Floats, Floats]:
         """The two ends, each at the level delta / 2. `variance` is of one reward, and serves for unbounded ones."""
@@ -105,6 +124,13 @@ class Averages:
         sums = np.maximum(_least(design, arms.gains + controls.gains[::-1], arms.pulls, design.delta), 0)
         above, below = (reward.high - reward.low) * (sums - 1)
         return above, -below
+
+
+def _terms(epoch: Epoch) -> Floats:
+    terms = np.array([epoch.tally.mean, np.ones(len(epoch.shares))])
+    if pairs := epoch.detail.terms:
+        terms[:, pairs.key] = pairs.other_mean, pairs.mean
+    return terms
 
 
 def _gains(design: Design, epoch: Epoch, pulls: Floats, centre: Floats) -> Floats:

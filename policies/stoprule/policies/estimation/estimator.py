@@ -75,7 +75,7 @@ class Estimator:
             compared = epoch if adjusted is epoch.tally else replace(epoch, tally=adjusted)
             self.overlaps.fold(self.design, compared, by_traffic=self._over_periods)
         if self.averages:
-            self.averages.fold(self.design, epoch)
+            self.averages.fold(self.design, epoch, adjusted.mean)
         return adjusted
 
     def detail(self, observed: Observed) -> Detail:
@@ -112,7 +112,7 @@ class Estimator:
         """Those that follow from these means, if there is a control. A relative one needs a positive base."""
         if (control := self.design.control) is None:
             return None
-        base = means[control]
+        base = float(means[control])
         return (means - base) / (base if base > 0 else np.nan) if self.design.goal.relative else means - base
 
     def estimates(self, means: Floats | None = None) -> tuple[Floats, Floats | None]:
@@ -153,19 +153,21 @@ class Estimator:
     def _blank(self) -> tuple[Overlaps | None, Averages | None]:
         design, compares = self.design, self.design.control is not None
         overlaps = Overlaps.start(len(design.arms)) if compares and len(design.arms) <= MOST_CURVES else None
-        # A design with a period has tests of the average, and its lifts' intervals invert those.
-        return overlaps, Averages.start(design, lifts=compares and not design.period) if self._over_periods else None
+        return overlaps, Averages.start(design) if self._over_periods else None
 
     def _own_means(self) -> Floats:
-        """A ratio's totals are exact, where an average of its scores is only near."""
-        return self.averages.own.mean if self.averages and (self.since_restart or not self.ratio) else self.totals.mean
+        return self.averages.own.mean if self.averages else self.totals.mean
+
+    def _shared(self) -> Overlaps | None:
+        """Over periods a ratio is that of the terms' averages, which an average of its scores need not be."""
+        return self.averages.overlaps() if self.averages and self.ratio else self.overlaps
 
     def _from_control(self, own: Floats, control: int) -> Floats:
         if not self.covered.count[control]:
             return own
         edges, base = None if self.averages else self._edges(), own[control]
         means = own if edges is None else base + edges - edges[control]
-        if not (overlaps := self.overlaps):
+        if not (overlaps := self._shared()):
             return means
         scale = np.ones(len(own))
         if self.design.goal.relative and base > 0:
@@ -219,12 +221,13 @@ class Estimator:
     def _lift_bounds(self, slack: Floats | None, own: Floats) -> tuple[Floats, Floats]:
         """`own` has the rows low, estimate and high of each arm's own mean."""
         goal, control = self.design.goal, self.design.control or 0
-        if self.averages and self.averages.beside_control:
+        if self.averages and not self.design.period:
             return self.averages.lift_bounds(self.design, self._plain_variance())
         short, beyond = np.full((2, len(self.design.arms)), np.inf) if slack is None else slack
         if goal.relative:
             # The base is the control's mean in the epochs that it shared with the arm, which may have been other ones.
-            moved = (self.overlaps.weight > 0) * (self.overlaps.base - own[1, control]) if self.overlaps else 0
+            shared = self._shared()
+            moved = (shared.weight > 0) * (shared.base - own[1, control]) if shared else 0
             low = np.maximum(own[0, control] + np.minimum(moved, 0), 0)
             high = np.maximum(own[2, control] + np.maximum(moved, 0), 0)
             with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
