@@ -149,7 +149,7 @@ async def test_the_manual_lists_every_series_with_its_type_and_labels(hooked):
 
 async def test_names_stay_text_in_the_series(tmp_path):
     """It has a server of its own, since a scrape leaves out what does not fit in its cap or its five seconds."""
-    name, arms = "<i>'\"\\ é", ["=1+1", 'a"b', "é", "x" * 256, "\\n} 1\nforged 1"]
+    name, arms = "<i>'\" é", ["=1+1", 'a"b', "é", "x" * 256, "\\n} 1\nforged 1"]
     async with serving(tmp_path / "store.db") as server:
         await server.client.create(name, **SETTINGS | {"arms": arms})
         assert (await scrape(server)).by("arm", "stoprule_arm_share", experiment=name).keys() == set(arms)

@@ -65,12 +65,9 @@ class Bodies:
 
 
 def _pieces(request: web.Request, most_bytes: int) -> AsyncGenerator[bytes, None]:
-    match request.headers.get("Content-Encoding", "identity").lower():
-        case "identity":
-            return _as_sent(request, most_bytes)
-        case "gzip":
-            return _inflated(request, most_bytes)
-    raise UnservedError(501, "the header Content-Encoding must be gzip or identity")
+    if (encoding := request.headers.get("Content-Encoding", "identity").lower()) not in ("identity", "gzip"):
+        raise UnservedError(501, "the header Content-Encoding must be gzip or identity")
+    return _inflated(request, most_bytes) if encoding == "gzip" else _as_sent(request, most_bytes)
 
 
 async def _as_sent(request: web.Request, most_bytes: int) -> AsyncGenerator[bytes, None]:
