@@ -29,11 +29,13 @@ TIME_OUTS = Case(
 )
 _REVENUE = (lognormal_revenue(0.05, 2),)
 SKEWED = Case("95% zeros, sigma 2, just good", _REVENUE, AboveThreshold(0.7, 0.299), Continuous(), max_pulls=BUDGET)
+MORE_SKEWED = replace(SKEWED, name="95% zeros, sigma 2.5, just good", means=(lognormal_revenue(0.05, 2.5),))
 CASES = (
     TIME_OUTS,
     replace(TIME_OUTS, name="Time-outs, 1 in 500, for the best arm", goal=BestArm(5, minimize=True)),
     SKEWED,
     replace(SKEWED, name="95% zeros, sigma 2, a hair above", goal=AboveThreshold(0.999)),
+    MORE_SKEWED,
 )
 
 

@@ -4,10 +4,12 @@ from statistics import NormalDist
 
 import numpy as np
 
+from stoprule.policies.betting.bets.tails import fewest_rewards
 from stoprule.policies.betting.bets.variances import LONGEST_WARM_UP, SHORTEST_WARM_UP
 from stoprule.policies.betting.decision import decide
 from stoprule.policies.betting.tests.levels import Levels, joint_levels
 from stoprule.policies.betting.tests.table import BarRows, FieldRows, Table
+from stoprule.policies.betting.versions import LATEST
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.verdicts import Verdict
@@ -70,13 +72,14 @@ def _scores(design: Design, tally: Tally, base: int | None, bar: Bar, needed: fl
 
 
 def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:
-    """An arm with fewer is not tested, since its mean may be far from normal."""
+    """An arm with fewer is not tested, since its mean may be far from normal, or may lack a rare reward."""
     if design.reward.tails is not Tails.UNKNOWN:
         return SHORTEST_WARM_UP
     # Rewards such as revenue are at least as skewed as their deviation is large beside their mean.
     with np.errstate(divide="ignore", invalid="ignore"):
         skew = np.nan_to_num(tally.squares / (tally.count * tally.mean**2))
-    return np.asarray(SHORTEST_WARM_UP * np.clip(skew, 1, LONGEST_WARM_UP / SHORTEST_WARM_UP))
+    for_rare_ones = fewest_rewards(design, LATEST.rarest) if LATEST.rarest else SHORTEST_WARM_UP
+    return np.asarray(np.maximum(np.minimum(SHORTEST_WARM_UP * skew, LONGEST_WARM_UP), for_rare_ones))
 
 
 def _variances(design: Design, tally: Tally, z: float) -> Floats:
