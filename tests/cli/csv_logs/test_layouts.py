@@ -82,12 +82,12 @@ def test_cohorts_that_cannot_be_closed_are_refused(analyze):
 def test_the_wide_layout_is_judged_for_each_experiment_and_metric(analyze):
     header = "experiment_id,variant_id,metric_id,time_since_start,count_c,count_t,mean_c,mean_t,variance_c,variance_t"
     rows = [
-        ("012e34", variant, metric, day, 1000 * day, 1000 * day, 1, 1 + 0.1 * (variant - 1), variance, variance)
+        ("012e34", variant, metric, day, 1500 * day, 1500 * day, 1, 1 + 0.1 * (variant - 1), variance, variance)
         for metric, variance in ((1, 1), (2, ""))
         for variant in (1, 2)
         for day in (1, 2)
     ]
-    rows.append(("b", 1, 1, 1, 1000, 1000, 1, 0.5, 1, 1))
+    rows.append(("b", 1, 1, 1, 2000, 2000, 1, 0.5, 1, 1))
     flags = "--weights even --control control --reward continuous"
     report = analyze.all(csv(header, rows), flags)
     assert [
@@ -97,7 +97,7 @@ def test_the_wide_layout_is_judged_for_each_experiment_and_metric(analyze):
         ("012e34", "2", "inconclusive", None, 2),
         ("b", "1", "none", None, 0),
     ]
-    assert report["analyses"][0]["stop"] == {"pulls": 6000, "time": "2"}
+    assert report["analyses"][0]["stop"] == {"pulls": 9000, "time": "2"}
     text = analyze.run(csv(header, rows), flags).stdout
     assert "3 analyses: 1 arm, 1 none, 1 inconclusive. 1 have missing variances." in text
     assert "delta / (k (k+1))" in text

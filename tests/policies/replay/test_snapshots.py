@@ -22,7 +22,7 @@ from stoprule.policies.replay.snapshot_log import judge_snapshots
 from tests.support.statistics import within
 
 
-def snapshot(means, count=1000, variance=1.0, time="1"):
+def snapshot(means, count=2_500, variance=2.5, time="1"):
     return Cohort(
         time, Tally(np.full(len(means), count), np.array(means, float), np.full(len(means), variance * (count - 1)))
     )
@@ -65,10 +65,15 @@ def test_too_few_rewards_or_no_variation_certify_nothing():
     assert judge(BestArm(), [snapshot([0, 9], count=20), snapshot([0, 9], variance=0)]).result.outcome == "inconclusive"
 
 
+def test_a_snapshot_too_small_to_have_shown_a_rare_reward_certifies_nothing():
+    assert judge(BestArm(), [snapshot([1, 9], count=1_844)]).result.outcome == "inconclusive"
+    assert "less than once in 500 pulls" in judge(BestArm(), [snapshot([1, 9], count=1_845)]).result.certificate.claim
+
+
 def test_a_rare_event_that_came_up_short_does_not_pass_for_a_steady_one():
     # At the threshold, 3 events or fewer where 8 are expected have a chance of 4%, which is above this snapshot's 2.5%.
-    assert judge(AboveThreshold(0.008), [snapshot([0.003])], Binary()).result.outcome == "inconclusive"
-    assert judge(AboveThreshold(0.02), [snapshot([0.003])], Binary()).result.outcome == "none"
+    assert judge(AboveThreshold(0.008), [snapshot([0.003], 1_000)], Binary()).result.outcome == "inconclusive"
+    assert judge(AboveThreshold(0.02), [snapshot([0.003], 1_000)], Binary()).result.outcome == "none"
 
 
 @pytest.mark.error_rate(delta=0.05, quick=100)

@@ -68,7 +68,7 @@ def test_an_easy_answer_waits_says_so_and_names_what_was_seen(settings):
     seen = run(driver := driven(**settings))
     certificate = driver.result.certificate
     [reach] = certificate.claim_parts.reaches
-    assert (reach.one_in, reach.metric) == (500, "latency" if "metrics" in settings else None)
+    assert (reach.one_in, reach.metric) == ((590, "latency") if "metrics" in settings else (500, None))
     for counted, shown in zip(certificate.counts, reach.shown, strict=True):
         assert FEWEST <= counted.count < 1.5 * FEWEST
         assert (shown.least, shown.greatest) == tuple(end(seen[shown.arm][: counted.count]) for end in (min, max))

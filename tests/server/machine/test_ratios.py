@@ -8,6 +8,7 @@ import pytest
 from stoprule.policies import (
     AboveThreshold,
     BeatsControl,
+    BestArm,
     Binary,
     Bounded,
     Continuous,
@@ -93,6 +94,21 @@ def test_an_arm_with_no_denominator_never_wins_for_having_the_lowest_ratio():
         driver.report_cohort(str(day), EVEN, sums, metrics=metrics)
     assert not driver.result
     assert "constant_arm" in [warning.code for warning in driver.status().warning_details]
+
+
+@pytest.mark.parametrize("period", [None, HOUR])
+@pytest.mark.parametrize("goal", [BeatsControl("a"), BeatsControl("b"), BestArm(0.01)], ids=["arm", "control", "best"])
+def test_an_arm_with_no_denominator_shows_no_value_and_spoils_no_other(goal, period):
+    driver, rng = driven(arms=("a", "b", "c"), goal=goal, period=period, policy="fixed"), np.random.default_rng(0)
+    for _ in range(3):
+        batch = driver.next_batch(400)
+        views = (1.0 + rng.poisson(3, 400)) * (np.array(batch.arms) != "b")
+        driver.report_columns(batch.ids, {"clicks": rng.gamma(25 * views, 0.25).tolist(), "views": views.tolist()})
+        driver.jump(HOUR)
+    first, empty, last = driver.status().arms
+    assert (empty.mean, empty.raw_mean, empty.lift) == (None, None, None)
+    assert [first.mean.value, last.mean.value] == pytest.approx([6.25, 6.25], abs=0.15)
+    assert (last.lift is not None) == (goal == BeatsControl("a"))
 
 
 def test_over_periods_the_scores_average_exactly_to_the_ratio_of_totals_whatever_drifts():

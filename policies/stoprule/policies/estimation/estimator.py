@@ -11,7 +11,7 @@ import numpy as np
 from stoprule.policies.betting.bets.ratio_average import RatioAverage
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.track_evidence import TrackEvidence
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.details import NO_DETAIL, Detail, Observed
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.readings import CovariateUse, Curves, Standing
@@ -56,6 +56,12 @@ class Estimator:
     def covered(self) -> Tally:
         """The rewards that the figures rest on."""
         return self.since_restart or self.totals
+
+    @property
+    def has_mean(self) -> Bools:
+        """The arms that have a figure. One with no rewards has none, and neither has one with no ratio."""
+        counted = self.covered.count > 0
+        return np.asarray(counted & ~self.ratio.undefined if self.ratio else counted)
 
     def count(self, epoch: Epoch) -> None:
         if self.since_restart:
@@ -106,7 +112,7 @@ class Estimator:
             means = own
         else:
             means = own + self.averages.missed if self.averages else self._levelled(own)
-        return np.where(self.covered.count > 0, means.clip(design.reward.low, design.reward.high), 0)
+        return np.where(self.has_mean, means.clip(design.reward.low, design.reward.high), 0)
 
     def lifts(self, means: Floats) -> Floats | None:
         """Those that follow from these means, if there is a control. A relative one needs a positive base."""
@@ -163,7 +169,7 @@ class Estimator:
         return self.averages.overlaps() if self.averages and self.ratio else self.overlaps
 
     def _from_control(self, own: Floats, control: int) -> Floats:
-        if not self.covered.count[control]:
+        if not self.has_mean[control]:
             return own
         edges, base = None if self.averages else self._edges(), own[control]
         means = own if edges is None else base + edges - edges[control]
@@ -176,7 +182,7 @@ class Estimator:
 
     def _levelled(self, raw: Floats) -> Floats:
         """The raw means, unless the split has changed while the level moved, which makes those unfair to compare."""
-        count = self.totals.count
+        count = self.totals.count * self.has_mean
         if (edges := self._edges()) is None or not count.any():
             return raw
         fair = count / count.sum() @ (raw - edges) + edges

@@ -1,5 +1,6 @@
 """The fixed-sample tests of one cumulative snapshot."""
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,7 @@ from stoprule.policies.betting.tests.levels import Levels, joint_levels
 from stoprule.policies.betting.tests.table import BarRows, FieldRows, Table
 from stoprule.policies.betting.versions import LATEST
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.claims import Reach
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.design import Design
@@ -31,7 +33,11 @@ def verdict_on(design: Design, snapshot: Cohort, level: float) -> Verdict | None
     rows = [_rows(design, own, snapshot.of(track), levels) for track, own in design.questions]
     by_mean = design.guardrails or design.goal.contest is Contest.FIELD
     table = Table(design, rows, design.goal.sign * snapshot.tally.mean if by_mean else None)
-    return decide(table, lambda track: snapshot.of(track).mean)
+    if not (verdict := decide(table, lambda track: snapshot.of(track).mean)) or not LATEST.rarest:
+        return verdict
+    unbounded = dict.fromkeys(track.metric for track, own in design.questions if own.reward.tails is Tails.UNKNOWN)
+    reaches = tuple(Reach(LATEST.rarest, metric) for metric in unbounded)
+    return replace(verdict, claim=replace(verdict.claim, reaches=reaches))
 
 
 def _levels(design: Design, level: float) -> Levels:
@@ -79,7 +85,7 @@ def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:
     with np.errstate(divide="ignore", invalid="ignore"):
         skew = np.nan_to_num(tally.squares / (tally.count * tally.mean**2))
     for_rare_ones = fewest_rewards(design, LATEST.rarest) if LATEST.rarest else SHORTEST_WARM_UP
-    return np.asarray(np.maximum(np.minimum(SHORTEST_WARM_UP * skew, LONGEST_WARM_UP), for_rare_ones))
+    return np.asarray(np.maximum(SHORTEST_WARM_UP * skew.clip(1, LONGEST_WARM_UP / SHORTEST_WARM_UP), for_rare_ones))
 
 
 def _variances(design: Design, tally: Tally, z: float) -> Floats:

@@ -133,7 +133,8 @@ class Figures:
         retired = set(context.progress.steering.retired)
         pending = {} if context.is_closed else context.progress.pulls.pending_by_arm
         standings = self.evidence.standings(estimator) if tested else None
-        compared = lifts is not None and count[control or 0] > 0
+        has_mean = estimator.has_mean.tolist()
+        compared = lifts is not None and has_mean[control or 0]
         return tuple(
             ArmStatus(
                 arm=name,
@@ -141,10 +142,10 @@ class Figures:
                 pending=pending.get(arm, 0),
                 share=shares[arm],
                 retired=arm in retired,
-                mean=_estimate(means, arm) if count[arm] else None,
-                lift=_estimate(lifts, arm) if compared and count[arm] and arm != control else None,
+                mean=_estimate(means, arm) if has_mean[arm] else None,
+                lift=_estimate(lifts, arm) if compared and has_mean[arm] and arm != control else None,
                 standing=standings[arm] if standings and arm != control else None,
-                raw_mean=raw[arm] if count[arm] else None,
+                raw_mean=raw[arm] if has_mean[arm] else None,
             )
             for arm, name in enumerate(context.settings.named_arms)
         )
