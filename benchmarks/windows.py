@@ -37,6 +37,10 @@ def after_day_three(rng: np.random.Generator, size: int) -> Floats:
     return rng.uniform(3, WINDOW_DAYS, size)
 
 
+def after_day_two(rng: np.random.Generator, size: int) -> Floats:
+    return rng.uniform(2, 3, size)
+
+
 @dataclass(frozen=True)
 class Delayed:
     case: Case
@@ -46,6 +50,7 @@ class Delayed:
     policy: str = "auto"
     leased: bool = False
     steered: bool = True
+    steady: bool = False
     steps_a_day: int = 12
     """Users come, and conversions are reported, this many times a day."""
 
@@ -68,6 +73,7 @@ def run(delayed: Delayed, rng: np.random.Generator) -> Run:
         window=timedelta(days=WINDOW_DAYS),
         grace=timedelta(0),
         missing=0,
+        steady=delayed.steady,
         lease=DAY / often if delayed.leased else None,
         seed=int(rng.integers(2**32)),
     )
@@ -111,6 +117,15 @@ LATE = Delayed(
 LATE_BEST = replace(LATE, case=replace(LATE.case, name="The best of the same four", goal=BestArm(0.005)))
 BROKEN_BEST = replace(BROKEN, case=replace(BROKEN.case, name="The best of those with 0.5%", goal=BestArm(0.005)))
 NO_LIFT = Delayed(cases.NO_LIFT, [usual] * 5)
+STARVED = (
+    Delayed(
+        Case("Control 1% and 0.1%, 2,000 a day", (0.01, 0.001), BeatsControl(CONTROL, tolerance=0.001)),
+        [usual] * 2,
+        2_000,
+    ),
+    Delayed(Case("Control 5%, and 4.5% only after day 2", (0.05, 0.045), _LIFT), [usual, after_day_two]),
+    Delayed(Case("Control 5%, and 6% only after day 2", (0.05, 0.06), _LIFT), [usual, after_day_two]),
+)
 
 
 def at_the_limits() -> Iterator[tuple[str, list[Delayed]]]:

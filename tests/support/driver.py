@@ -76,6 +76,7 @@ class Driver:
             settings=settings_to_proto(identity.settings),
             seed=identity.seed,
             policy_version=identity.policy_version,
+            weeks_by_default=self.progress.standing.weekly,
             added_arms=self.progress.steering.added,
             epochs=[epoch_to_proto(epochs.summary(number)) for number in range(self.progress.epochs.in_evidence)],
             result=result_to_proto(self.result),

@@ -123,8 +123,8 @@ class MemoryEpochs:
     def summary(self, number):
         return replace(self._summaries[number], pulled=None, rewards=None)
 
-    def learned(self, added=()):
-        return self._identity.new_monitor(added).restore(self._learned)
+    def learned(self, design):
+        return self._identity.new_monitor(design).restore(self._learned)
 
     def save_learned(self, monitor):
         self._learned = monitor.save()

@@ -7,6 +7,7 @@ from stoprule.client.local.assigners import Assigner, AsyncAssigner
 from stoprule.client.local.assignment import Assignment
 from stoprule.client.local.outbox import Deliveries
 from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
+from stoprule.policies.core.claims import Claim
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
@@ -38,11 +39,13 @@ from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 from stoprule.wire.types.settings import AfterResult, Settings
 from stoprule.wire.types.status import (
     Announcement,
+    AnswerKind,
     ArmStatus,
     Estimate,
     MetricStatus,
     Prognosis,
     Rollout,
+    Schedule,
     State,
     Status,
 )
@@ -52,6 +55,7 @@ __all__ = [
     "AfterResult",
     "AlreadyExistsError",
     "Announcement",
+    "AnswerKind",
     "ArmCount",
     "ArmStatus",
     "Assigner",
@@ -66,6 +70,7 @@ __all__ = [
     "Binary",
     "Bounded",
     "Certificate",
+    "Claim",
     "Client",
     "Combine",
     "ConflictError",
@@ -100,6 +105,7 @@ __all__ = [
     "Result",
     "RewardModel",
     "Rollout",
+    "Schedule",
     "Settings",
     "Severity",
     "Spread",

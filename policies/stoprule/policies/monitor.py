@@ -98,6 +98,8 @@ class Measurement:
 
     def fold(self, epoch: Epoch) -> None:
         """Fold the epoch into the estimates, the checks and the evidence."""
+        for estimator in (self.main, *self.guardrails.values(), *self.measured.values()) if epoch.restarts else ():
+            estimator.restart()
         # Part of a chosen order need not have the whole's proportions.
         if epoch.whole or not self.reads_tapes:
             for track, alarm in self.sample_ratios.items():

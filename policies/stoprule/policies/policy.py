@@ -66,6 +66,8 @@ class Traits:
     """Whether its certificates assume that the sending of a cohort did not depend on the cohort's rewards."""
     ratios_need_one_split: bool = False
     """Whether, with a period, a ratio that drifts with its denominator is compared fairly only at a steady split."""
+    keeps_weeks_whole: bool = False
+    """Whether experiments on people have weeks by default, and a period counts only if it really was whole."""
 
     def heeds_mismatch(self, design: Design) -> bool:
         return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else self.withholds_on_mismatch

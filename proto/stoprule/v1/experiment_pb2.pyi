@@ -80,6 +80,34 @@ STATE_PAUSED: State.ValueType  # 3
 """It takes rewards, and issues no pulls."""
 Global___State: _TypeAlias = State  # noqa: Y015
 
+class _AnswerKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AnswerKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AnswerKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ANSWER_KIND_UNSPECIFIED: _AnswerKind.ValueType  # 0
+    """Never sent."""
+    ANSWER_KIND_PERIODS: _AnswerKind.ValueType  # 1
+    """It comes at the end of whole periods, and is about their average."""
+    ANSWER_KIND_STEADY: _AnswerKind.ValueType  # 2
+    """It may come at any moment, and assumes steady means."""
+    ANSWER_KIND_UNSETTLED: _AnswerKind.ValueType  # 3
+    """The first pull decides: whole weeks if it is on people, and otherwise steady."""
+
+class AnswerKind(_AnswerKind, metaclass=_AnswerKindEnumTypeWrapper):
+    """What an answer is about."""
+
+ANSWER_KIND_UNSPECIFIED: AnswerKind.ValueType  # 0
+"""Never sent."""
+ANSWER_KIND_PERIODS: AnswerKind.ValueType  # 1
+"""It comes at the end of whole periods, and is about their average."""
+ANSWER_KIND_STEADY: AnswerKind.ValueType  # 2
+"""It may come at any moment, and assumes steady means."""
+ANSWER_KIND_UNSETTLED: AnswerKind.ValueType  # 3
+"""The first pull decides: whole weeks if it is on people, and otherwise steady."""
+Global___AnswerKind: _TypeAlias = AnswerKind  # noqa: Y015
+
 @_typing.final
 class Experiment(_message.Message):
     """An experiment and where it stands."""
@@ -216,6 +244,7 @@ class Experiment(_message.Message):
     ARM_CONFLICTS_FIELD_NUMBER: _builtins.int
     UNEXPOSED_FIELD_NUMBER: _builtins.int
     PERIOD_END_FIELD_NUMBER: _builtins.int
+    SCHEDULE_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
@@ -330,6 +359,10 @@ class Experiment(_message.Message):
         """When the running period ends. It is absent before the first pull, and if that period cannot be whole."""
 
     @_builtins.property
+    def schedule(self) -> Global___Schedule:
+        """Which kind of answer is coming, and when. It is absent once there is a result."""
+
+    @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricStatus]:
         """Where each further metric stands, by name. It is empty in a list."""
 
@@ -397,6 +430,7 @@ class Experiment(_message.Message):
         arm_conflicts: _builtins.int = ...,
         unexposed: _builtins.int = ...,
         period_end: _timestamp_pb2.Timestamp | None = ...,
+        schedule: Global___Schedule | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___MetricStatus] | None = ...,
         guardrail: Global___MetricStatus | None = ...,
         rollout: Global___Rollout | None = ...,
@@ -415,9 +449,9 @@ class Experiment(_message.Message):
         provisional_age: _duration_pb2.Duration | None = ...,
         min_duration_end: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "min_duration_end", b"min_duration_end", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "min_duration_end", b"min_duration_end", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "schedule", b"schedule", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "schedule", b"schedule", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015
@@ -752,3 +786,41 @@ class Estimate(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__low) -> _WhichOneofReturnType__low | None: ...
 
 Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
+
+@_typing.final
+class Schedule(_message.Message):
+    """Which kind of answer is coming, and when."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PERIOD_FIELD_NUMBER: _builtins.int
+    EARLIEST_TIME_FIELD_NUMBER: _builtins.int
+    kind: Global___AnswerKind.ValueType
+    """Its kind."""
+    description: _builtins.str
+    """All of this in plain words, with how to get the other kind."""
+    @_builtins.property
+    def period(self) -> _duration_pb2.Duration:
+        """The period in force, which by default is a week for an experiment on people."""
+
+    @_builtins.property
+    def earliest_time(self) -> _timestamp_pb2.Timestamp:
+        """When the answer can come at the earliest. It is absent before the first pull, and if it may come now."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___AnswerKind.ValueType = ...,
+        description: _builtins.str = ...,
+        period: _duration_pb2.Duration | None = ...,
+        earliest_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["earliest_time", b"earliest_time", "period", b"period"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "earliest_time", b"earliest_time", "kind", b"kind", "period", b"period"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Schedule: _TypeAlias = Schedule  # noqa: Y015

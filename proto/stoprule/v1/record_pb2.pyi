@@ -36,6 +36,7 @@ class Record(_message.Message):
     EPOCHS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     ADDED_ARMS_FIELD_NUMBER: _builtins.int
+    WEEKS_BY_DEFAULT_FIELD_NUMBER: _builtins.int
     ROLLOUTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name."""
@@ -45,6 +46,8 @@ class Record(_message.Message):
     """The seed that it ran on."""
     policy_version: _builtins.int
     """The version of the policy's stopping rule."""
+    weeks_by_default: _builtins.bool
+    """Whether it answers about whole weeks because it is on people, with no period in its settings."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -76,11 +79,12 @@ class Record(_message.Message):
         epochs: _abc.Iterable[Global___Epoch] | None = ...,
         result: _result_pb2.Result | None = ...,
         added_arms: _abc.Iterable[_builtins.str] | None = ...,
+        weeks_by_default: _builtins.bool = ...,
         rollouts: _abc.Iterable[_experiment_pb2.Rollout] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "rollouts", b"rollouts", "seed", b"seed", "settings", b"settings", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "rollouts", b"rollouts", "seed", b"seed", "settings", b"settings", "uid", b"uid", "weeks_by_default", b"weeks_by_default"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,6 +130,7 @@ class Epoch(_message.Message):
     TOWARDS_ARM_FIELD_NUMBER: _builtins.int
     TOWARDS_NONE_FIELD_NUMBER: _builtins.int
     CLOSES_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     RESIDUALS_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
@@ -138,6 +143,8 @@ class Epoch(_message.Message):
     """How far the evidence had then come towards certifying an arm. The line to cross is 1."""
     towards_none: _builtins.float
     """Likewise towards the answer "none"."""
+    restarts: _builtins.bool
+    """Whether the periods start again with it, because the traffic or the split was changed."""
     @_builtins.property
     def arm_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The arms, as positions in the settings' `arms` followed by the record's `added_arms`."""
@@ -220,6 +227,7 @@ class Epoch(_message.Message):
         towards_arm: _builtins.float | None = ...,
         towards_none: _builtins.float | None = ...,
         closes: Global___Periods | None = ...,
+        restarts: _builtins.bool = ...,
         metrics: _abc.Mapping[_builtins.str, Global___Epoch] | None = ...,
         residuals: Global___Pairs | None = ...,
         profile: Global___Pairs | None = ...,
@@ -229,7 +237,7 @@ class Epoch(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "extremes", b"extremes", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "extremes", b"extremes", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "extremes", b"extremes", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "restarts", b"restarts", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015
@@ -323,8 +331,12 @@ class Periods(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     count: _builtins.int
-    """How many there are."""
+    """How many there are. With 0, the average so far is read, and the running period goes on."""
+    skipped: _builtins.int
+    """How many were interrupted, and do not count: none, or all."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the first began."""
@@ -333,16 +345,22 @@ class Periods(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """When the last ended."""
 
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Gap]:
+        """The stretches with no cohorts that the period before had too."""
+
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        skipped: _builtins.int = ...,
+        gaps: _abc.Iterable[_result_pb2.Gap] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "end_time", b"end_time", "gaps", b"gaps", "skipped", b"skipped", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -229,13 +229,23 @@ class Claim(_message.Message):
     FAILURES_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    STEADY_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
     REACHES_FIELD_NUMBER: _builtins.int
     periods: _builtins.int
-    """How many whole periods it is the average of, if the experiment has a period."""
+    """How many whole periods it is the average of, if the experiment has a period. With 0 it is the average so far."""
     reason: _builtins.str
     """Why nothing is certified, such as "budget" or "deadline"."""
     subject: _builtins.str
     """The arm or the metric that the reason is about."""
+    skipped: _builtins.int
+    """How many of the periods were interrupted, and do not count."""
+    steady: _builtins.bool
+    """Whether it assumes steady means. Its times are then those of the traffic that it rests on."""
+    restarts: _builtins.int
+    """If it also stands on fresh evidence after a drift: the number of that restart."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When the first of them began."""
@@ -253,6 +263,10 @@ class Claim(_message.Message):
         """With guardrails and the answer "none": what put each arm out."""
 
     @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
+        """The stretches with no cohorts that came week after week."""
+
+    @_builtins.property
     def reaches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reach]:
         """For each metric with unbounded rewards that the answer rests on: what the claim leaves out."""
 
@@ -266,11 +280,15 @@ class Claim(_message.Message):
         failures: _abc.Iterable[Global___ArmFailure] | None = ...,
         reason: _builtins.str | None = ...,
         subject: _builtins.str | None = ...,
+        skipped: _builtins.int = ...,
+        gaps: _abc.Iterable[Global___Gap] | None = ...,
+        steady: _builtins.bool = ...,
+        restarts: _builtins.int = ...,
         reaches: _abc.Iterable[Global___Reach] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "shorter", b"shorter", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "gaps", b"gaps", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "restarts", b"restarts", "shorter", b"shorter", "skipped", b"skipped", "start_time", b"start_time", "steady", b"steady", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
@@ -376,6 +394,36 @@ class Coverage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
+class Gap(_message.Message):
+    """A stretch with no cohorts that comes at the same time week after week. It has the dates of one of them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When it ended."""
+
+    def __init__(
+        self,
+        *,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gap: _TypeAlias = Gap  # noqa: Y015
 
 @_typing.final
 class ArmFailure(_message.Message):

@@ -20,6 +20,7 @@ _STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "consta
 class Advice(StrEnum):
     SHIP = "ship"
     SHIP_NOTHING = "ship-nothing"
+    RUN_LONGER = "run-longer"
     WAIT = "wait"
     FIX = "fix"
     ROLL_BACK = "roll-back"
@@ -92,6 +93,10 @@ def _fix(status: Status, fault: WarningDetail) -> Recommendation:
 
 def _after_result(status: Status, result: Result) -> Recommendation:
     reason, control = " ".join(answers.grounds(result) + _haste(status, result)), answers.control_of(status.settings)
+    if _is_about_less_than_a_week(result):
+        found = "No arm qualifies" if result.arm is None else f"{quoted(result.arm)} qualifies"
+        step = "To keep the record before you run it for a whole week", _command("export", status)
+        return Recommendation(Advice.RUN_LONGER, f"{found} so far, in less than a week.", reason, *step)
     if result.arm is not None and result.arm != control:
         holdout = ["--holdout", "0.1"] * (
             control is not None and not any(a.retired and a.arm == control for a in status.arms)
@@ -113,10 +118,19 @@ def _after_result(status: Status, result: Result) -> Recommendation:
     return Recommendation(Advice.SHIP_NOTHING, "Ship nothing.", reason, *step)
 
 
+def _is_about_less_than_a_week(result: Result) -> bool:
+    """An experiment on people may be read in its first minutes, or when its deadline or budget cuts a week short."""
+    parts = result.certificate.claim_parts
+    return bool(parts and parts.start_time and not parts.periods and not parts.steady)
+
+
 def _haste(status: Status, result: Result) -> list[str]:
     """A quick answer is true of its own days, and no check can see the days that it missed."""
-    ran = (status.last_activity_time or status.create_time) - status.create_time
-    if result.outcome not in (Outcome.ARM, Outcome.NONE) or status.settings.period or ran >= timedelta(days=7):
+    parts, ran = result.certificate.claim_parts, (status.last_activity_time or status.create_time) - status.create_time
+    if parts and parts.start_time and parts.end_time:
+        ran = parts.end_time - parts.start_time
+    is_steady = parts.steady if parts and parts.start_time else not status.settings.period
+    if result.outcome not in (Outcome.ARM, Outcome.NONE) or not is_steady or ran >= timedelta(days=7):
         return []
     return ["It ran for less than a week, and other days may differ. For an answer about whole weeks, set a period."]
 

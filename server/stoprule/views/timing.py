@@ -67,9 +67,8 @@ def waits(status: Status) -> list[str]:
             f" In all, {some(status.observations, 'reward')} came so far. One counts once its whole epoch has closed."
         )
     if not status.result:
-        if settings.period:
-            end = f" The running one ends at {moment(status.period_end)}." if status.period_end else ""
-            said.append(f"An answer comes only at the end of a whole period of {span(settings.period)}.{end}")
+        if status.schedule:
+            said.append(status.schedule.description)
         if settings.min_duration:
             until = f", which end at {moment(status.min_duration_end)}," if status.min_duration_end else ""
             said.append(

@@ -136,9 +136,9 @@ def test_the_sums_of_a_cohort_and_of_a_folded_epoch_come_back(ledger):
 def test_only_what_was_saved_has_been_learned(experiment):
     epochs, monitor = experiment.ledger.epochs, experiment.monitor
     monitor.fold(EPOCH)
-    assert not epochs.learned().totals.count.any()
+    assert not epochs.learned(experiment.settings).totals.count.any()
     epochs.save_learned(monitor)
-    assert epochs.learned().save() == monitor.save()
+    assert epochs.learned(experiment.settings).save() == monitor.save()
 
 
 @pytest.mark.parametrize("kind", KINDS)

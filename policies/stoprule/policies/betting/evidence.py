@@ -1,11 +1,13 @@
 """All the evidence of an experiment: a part for the goal and one for each guardrail, under one decision."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from stoprule.policies.betting.decision import decide_in_full, listed
+from stoprule.policies.betting.fresh import FreshEvidence
 from stoprule.policies.betting.gate import held_back, reaches
 from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
@@ -14,7 +16,6 @@ from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Bools, Floats
-from stoprule.policies.core.claims import Coverage
 from stoprule.policies.core.details import Detail, Observed
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.tracks import Track
@@ -31,8 +32,12 @@ class JointEvidence:
             designs = [replace(own, delta=max(design.delta / len(designs), SMALLEST_DELTA)) for own in designs]
         self.parts = [TrackEvidence(own, version, levels, pairs=pairs) for own in designs]
         """For each of the design's `questions`."""
-        self.main = self.parts[0]
         self.is_gated = any(part.bets.fewest for part in self.parts)
+        self.fresh = FreshEvidence.start(design, version)
+
+    @property
+    def main(self) -> TrackEvidence:
+        return self.parts[0]
 
     @property
     def field(self) -> FieldTests | None:
@@ -48,14 +53,24 @@ class JointEvidence:
         return max(self.on(track), key=lambda part: part.takes_covariate).detail(observed)
 
     def fold(self, epoch: Epoch) -> None:
+        if self.fresh:
+            self.fresh.fold(epoch, self.main.adjusted(epoch))
         for part, question in zip(self.parts, self.design.questions, strict=True):
             part.fold(epoch.of(question.track))
         self.moved()
 
     def moved(self) -> None:
-        """Forget the table, since the wealths have changed."""
-        for name in ("table", "answer", "held"):
+        """Forget what was worked out from the wealths, since they have changed."""
+        for name in ("table", "so_far", "answer", "held"):
             vars(self).pop(name, None)
+
+    @cached_property
+    def so_far(self) -> "JointEvidence":
+        """A copy to read, as if the running period had ended."""
+        evidence = copy(self)
+        evidence.parts = [part.so_far() for part in self.parts]
+        evidence.moved()
+        return evidence
 
     @cached_property
     def table(self) -> Table:
@@ -64,15 +79,18 @@ class JointEvidence:
 
     @cached_property
     def answer(self) -> Verdict | None:
-        """What the tests say, before the gate."""
-        return decide_in_full(self.table, self._means)
+        """What the tests say, before anything holds it back."""
+        return decide_in_full((self.so_far if self.main.reading else self).table, self._means)
 
     @cached_property
     def held(self) -> Bools:
-        """The arms whose rewards the gate holds that answer back for. With a period the gate is part of the wealth."""
+        """The arms that the answer waits for, at the gate or for fresh evidence. With a period it waits for neither."""
+        held = np.zeros(len(self.design.arms), dtype=bool)
         if self.is_gated and not self.design.period and self.answer:
-            return held_back(self.parts, self.answer)
-        return np.zeros(len(self.design.arms), dtype=bool)
+            held |= held_back(self.parts, self.answer)
+        if self.fresh and self.fresh.restarts and self.answer:
+            held |= self.fresh.awaited(self.answer)
+        return held
 
     def verdict(self) -> Verdict | None:
         if not self.answer or self.held.any():
@@ -80,21 +98,26 @@ class JointEvidence:
         verdict = replace(self.answer, evidence=listed(self.design, self.answer.evidence))
         if verdict.claim.reason:
             return verdict
-        periods, shorter = self.main.periods, dict.fromkeys(self._coverage(part, verdict.arm) for part in self.parts)
+        periods, shorter = self.main.reading or self.main.periods, (part.coverage(verdict.arm) for part in self.parts)
+        relies = self.fresh and self.fresh.relied_on(self.answer).any()
         claim = replace(
             verdict.claim,
             periods=periods.count,
             start_time=periods.start,
             end_time=periods.end,
             reaches=reaches(self.design, self.parts, self.answer),
-            shorter=tuple(coverage for coverage in shorter if coverage.arms),
+            skipped=periods.skipped,
+            gaps=periods.gaps,
+            shorter=tuple(coverage for coverage in dict.fromkeys(shorter) if coverage.arms),
+            restarts=self.fresh.restarts if self.fresh and relies else 0,
         )
-        # A joint decision goes by the wealths as they are now, so none of its tests can have faded.
-        return replace(verdict, claim=claim, faded=len(self.parts) == 1 and self.main.tests.has_faded(verdict.arm))
+        # A joint decision, like a reading, goes by the wealths as they are now, so none of its tests can have faded.
+        may_fade = len(self.parts) == 1 and not self.main.reading
+        return replace(verdict, claim=claim, faded=may_fade and self.main.tests.has_faded(verdict.arm))
 
     def is_blocked(self, retired: Bools) -> bool:
         """Whether pulls of the other arms have nothing left to settle."""
-        if self.is_gated and self.held.any():
+        if self.held.any():
             return bool((self.held & retired).any())
         control, active = self.design.shared_control, self.table.live & ~retired
         if not active.any() or (control is not None and retired[control]):
@@ -105,18 +128,18 @@ class JointEvidence:
         )
 
     def save(self) -> bytes:
-        return codec.encode([part.save() for part in self.parts]) if self.design.guardrails else self.main.save()
+        states = [part.save() for part in self._stored()]
+        return codec.encode(states) if len(states) > 1 else states[0]
 
     def restore(self, state: bytes) -> None:
-        states = codec.decode(state, list[bytes]) if self.design.guardrails else [state]
-        for part, saved in zip(self.parts, states, strict=True):
+        parts = self._stored()
+        for part, saved in zip(parts, codec.decode(state, list[bytes]) if len(parts) > 1 else [state], strict=True):
             part.restore(saved)
         self.moved()
+
+    def _stored(self) -> list[TrackEvidence | FreshEvidence]:
+        return [*self.parts, *filter(None, [self.fresh])]
 
     def _means(self, track: Track) -> Floats:
         part = self.on(track)[0]
         return np.asarray(part.design.goal.sign * part.bets.known.past.totals.mean)
-
-    def _coverage(self, part: TrackEvidence, answer: int | None) -> Coverage:
-        short = {arm: count for arm, count in part.tests.periods_of(answer).items() if count < part.periods.count}
-        return Coverage(tuple(self.design.arms[arm] for arm in short), tuple(short.values()))

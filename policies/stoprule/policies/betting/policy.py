@@ -65,10 +65,11 @@ class Betting(Policy):
         return betting_assumptions(self.design, adjusted, has_periods=self.traits.scope.period)
 
     def outlook(self, shares: Floats) -> Outlook:
-        outlook = outlook_of(self.evidence, shares if self.follows_weights else None)
-        if self.evidence.is_gated and outlook.pulls is not None:
-            return replace(outlook, pulls=max(outlook.pulls, fewest_pulls(self.evidence.parts, self.evidence.held)))
-        return outlook
+        evidence, follows = self.evidence, self.design.period and self.evidence.version.steers_periods
+        outlook = outlook_of(evidence.so_far if follows else evidence, shares if self.follows_weights else None)
+        if evidence.is_gated and outlook.pulls is not None:
+            outlook = replace(outlook, pulls=max(outlook.pulls, fewest_pulls(evidence.parts, evidence.held)))
+        return outlook.short_of_an_answer() if outlook.progress == 1 and not self.verdict() else outlook
 
     def prospects(self, situation: Situation) -> Prospects | None:
         prospects = prospects_of(self.evidence, situation, even=self.follows_weights)

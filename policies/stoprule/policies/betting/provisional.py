@@ -25,7 +25,8 @@ def provisional(evidence: JointEvidence, situation: Situation) -> Iterator[tuple
         if not count.any():
             return
         designs = evidence.design, *(part.design for part in evidence.parts)
-        copy = deepcopy(evidence, {id(design): design for design in designs})
+        evidence.moved()
+        copy = deepcopy(evidence, {id(design): design for design in designs} | {id(evidence.fresh): None})
         tally = Tally(count, early.mean * (count > 0), early.squares * count / np.maximum(early.count, 1))
         for part in copy.on(MAIN):
             _take_in(part, tally)

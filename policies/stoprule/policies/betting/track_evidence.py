@@ -1,5 +1,6 @@
 """The evidence on one question about one track: its bets, its tests, and what it has learned of a covariate."""
 
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -20,6 +21,7 @@ from stoprule.policies.betting.tests.seats import SeatTests
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.claims import Coverage
 from stoprule.policies.core.details import NO_DETAIL, Detail, Observed, binned, extremes_of
 from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.core.readings import CovariateUse
@@ -48,6 +50,7 @@ class _Saved(Struct, Generic[T]):
     covariates: Learned | None = None
     excused: Floats | None = None
     extremes: Extremes | None = None
+    reading: Periods | None = None
 
 
 class TrackEvidence:
@@ -58,9 +61,11 @@ class TrackEvidence:
         self.tests: Tests
         match design.goal.contest:
             case Contest.BAR:
-                self.tests = BarTests(self.bets, average, levels, version.leeway)
+                self.tests = BarTests(self.bets, average, levels, version)
             case Contest.FIELD:
-                self.tests = PairTests(self.bets, average, levels) if pairs else SeatTests(self.bets, levels, version)
+                self.tests = (
+                    PairTests(self.bets, average, levels, version) if pairs else SeatTests(self.bets, levels, version)
+                )
         self.takes_covariate = version.covariates and can_use_covariate(design)
         self.covariates: Covariates | None = None
         """None until an epoch has a covariate that it can use."""
@@ -68,7 +73,32 @@ class TrackEvidence:
         self.extremes = Extremes.empty(len(design.arms)) if is_reported else None
         """Kept if the claim names them."""
         self.periods = Periods(0)
-        """Those that have closed."""
+        """Those that have closed since the latest restart."""
+        self.reading: Periods | None = None
+        """The running period so far, if the latest epoch has asked for its average."""
+
+    @property
+    def averaged(self) -> BarTests | PairTests | None:
+        """The tests, if they are about an average."""
+        return self.tests if isinstance(self.tests, BarTests | PairTests) and self.tests.terms else None
+
+    def so_far(self) -> "TrackEvidence":
+        """A copy to read, as if the running period had ended. Its tests hold for the average so far."""
+        if not (tests := self.averaged) or not tests.notes or not tests.terms:
+            return self
+        part, own = copy(self), copy(tests)
+        part.tests, own.notes, own.wealths = own, tests.notes.so_far(tests.terms), deepcopy(tests.wealths)
+        own.close()
+        return part
+
+    def coverage(self, answer: int | None) -> Coverage:
+        """Those of the answer's tests that cover less than the claim's dates."""
+        if not (tests := self.averaged) or not (accounts := tests.notes):
+            return Coverage((), ())
+        counted = self.periods.count - self.periods.skipped
+        is_short = ~accounts.unbroken if self.reading else accounts.periods < counted
+        short = {arm: int(accounts.periods[test]) for arm, test in tests.tests_of(answer).items() if is_short[test]}
+        return Coverage(tuple(self.design.arms[arm] for arm in short), tuple(short.values()))
 
     def fold(self, epoch: Epoch) -> None:
         detail, covariates, settled = epoch.detail, self.covariates, self.oriented(epoch)
@@ -78,9 +108,11 @@ class TrackEvidence:
         self.bets.expect(settled)
         self.tests.fold(settled)
         self._learn(self.bets.known.past.plus(settled.tally), covariates.plus(detail, settled) if covariates else None)
-        if epoch.closes and self.design.period:
-            self.periods += epoch.closes
-            self.tests.close()
+        if tests := self.averaged:
+            self.reading = epoch.closes if epoch.closes and not epoch.closes.count else None
+            if epoch.restarts or (epoch.closes and not self.reading):
+                self.periods = self.periods + epoch.closes if epoch.closes else Periods(0)
+                tests.close()
 
     def oriented(self, epoch: Epoch) -> Epoch:
         """The next epoch as the bets take it. Its detail is only the terms and the residuals that they may use."""
@@ -118,8 +150,8 @@ class TrackEvidence:
         past, learned = self.bets.known.past, self.covariates.learned if self.covariates else None
         arms = np.flatnonzero(self.tests.opened | (past.totals.count > 0))
         wealths = _SavedWealths(len(self.design.arms), arms, past.columns(arms), self.tests.columns(arms))
-        saved = _Saved(codec.encode(wealths), self.tests.notes, self.periods, learned, self.bets.excused, self.extremes)
-        return codec.encode(saved)
+        notes = self.tests.notes, self.periods, learned, self.bets.excused, self.extremes, self.reading
+        return codec.encode(_Saved(codec.encode(wealths), *notes))
 
     def restore(self, state: bytes) -> None:
         """Take over what `save` gave, in place of no data. Raises ValueError if it cannot be read."""
@@ -134,6 +166,7 @@ class TrackEvidence:
         tests.set_columns(kept.arms, kept.wealths)
         tests.notes, self.periods, self.bets.excused = saved.notes, saved.periods, saved.excused
         self.extremes = saved.extremes
+        self.reading = saved.reading
         self._learn(kept.past.placed(kept.arms, size), saved.covariates)
 
     def _learn(self, past: Past, learned: Learned | None) -> None:

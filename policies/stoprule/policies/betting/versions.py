@@ -41,6 +41,13 @@ class Version:
     accusers: bool
     """Whether the best arm must itself have beaten each other arm, or else that arm's accuser."""
 
+    keeps_losses: bool = False
+    """Whether a period that does not count may still lower a wealth. Its rewards may have prompted the break."""
+    drift_level: float = 0
+    """The level of the check for drift after which an answer waits for fresh evidence. With 0 there is none."""
+
+    steers_periods: bool = False
+    """Whether `auto` steers within a period, and the outlook and the intervals follow the average so far."""
     brisk_search: bool
     """Whether `auto` uses very short epochs while the usual arm is plainly below a threshold."""
 
@@ -86,7 +93,10 @@ _THIRD = replace(
     number=3,
     rarest=500,
     ratio_of_totals=True,
-    traits=replace(_SECOND.traits, ratios_need_one_split=False),
+    keeps_losses=True,
+    drift_level=0.001,
+    steers_periods=True,
+    traits=replace(_SECOND.traits, ratios_need_one_split=False, keeps_weeks_whole=True),
 )
 VERSIONS = {row.number: row for row in (_FIRST, _SECOND, _THIRD)}
 LATEST = VERSIONS[max(VERSIONS)]

@@ -56,9 +56,10 @@ class DriftCheck:
     found: int | None = None
     """The pair that drifts. It stays on."""
     reversed: bool = False
+    level: float = LEVEL
 
     @classmethod
-    def start(cls, design: Design) -> Self | None:
+    def start(cls, design: Design, level: float = LEVEL) -> Self | None:
         """None if a period allows for drift, or if there are too many arms."""
         arms, control = np.arange(len(design.arms)), design.control
         if design.period or len(arms) > MOST_PAIRS:
@@ -72,7 +73,9 @@ class DriftCheck:
         if (size := pairs.shape[1]) > MOST_PAIRS:
             return None
         blocks, shape = _Blocks(np.zeros(size), *np.zeros((5, 2, size))), (2, size, len(_WANDER))
-        return cls(pairs, blocks, np.zeros(shape), np.zeros(shape), np.full(shape, -np.inf), np.zeros(size))
+        return cls(
+            pairs, blocks, np.zeros(shape), np.zeros(shape), np.full(shape, -np.inf), np.zeros(size), level=level
+        )
 
     def fold(self, design: Design, tally: Tally) -> None:
         if self.found is not None:
@@ -82,6 +85,10 @@ class DriftCheck:
             self._bet(design, np.flatnonzero(full))
             for values in vars(self.blocks).values():
                 values[..., full] = 0
+
+    def start_again(self, pair: int) -> None:
+        """Forget what was seen of the pair that drifted, and go on."""
+        self.found, self.weight[pair], self.wealth[:, pair] = None, 0, -np.inf
 
     def warnings(self, design: Design) -> tuple[WarningDetail, ...]:
         if self.found is None:
@@ -135,7 +142,7 @@ class DriftCheck:
         self.estimate[:, full], self.doubt[:, full], self.weight[full] = estimate + trust * miss, trust * noise, after
         # A level that halves may halve the difference too. So the ratio must have moved as well.
         wealths = np.logaddexp.reduce(self.wealth[..., 1:], axis=2).min(axis=0)
-        if np.logaddexp.reduce(wealths) >= -math.log(LEVEL):
+        if np.logaddexp.reduce(wealths) >= -math.log(self.level):
             pair = int(np.argmax(wealths[full]))
             self.found = int(full[pair])
             then, now = estimate[0, pair, 0] / np.sqrt(doubt[0, pair, 0]), seen[0, pair] / np.sqrt(noise[0, pair, 0])

@@ -66,9 +66,17 @@ class Reach:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """A stretch with no cohorts that comes at the same time week after week. It has the dates of one of them."""
+
+    start_time: datetime
+    end_time: datetime
+
+
+@dataclass(frozen=True)
 class Claim:
     periods: int = 0
-    """How many whole periods it is the average of, if the experiment has a period."""
+    """How many whole periods it is the average of, if the experiment has a period. With 0 it is the average so far."""
     start_time: datetime | None = None
     end_time: datetime | None = None
     shorter: tuple[Coverage, ...] = ()
@@ -79,3 +87,10 @@ class Claim:
     subject: str | None = None
     """The arm or the metric that the reason is about."""
     reaches: tuple[Reach, ...] = ()
+    skipped: int = 0
+    """How many of the periods were interrupted, and do not count."""
+    gaps: tuple[Gap, ...] = ()
+    steady: bool = False
+    """Whether it assumes steady means, and has the dates of the traffic that it rests on."""
+    restarts: int = 0
+    """If it also stands on fresh evidence after a drift: the number of that restart."""

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.details import MISSING_SLOT, NO_DETAIL, SLOTS, Detail
 from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.core.tracks import MAIN, Track
@@ -84,14 +85,19 @@ class Tally:
 
 @dataclass(frozen=True)
 class Periods:
-    """Whole periods in a row. A simulation's have no dates."""
+    """Whole periods in a row. A simulation's have no dates. With a count of 0 they are the running one so far."""
 
     count: int = 1
     start: datetime | None = None
     end: datetime | None = None
+    skipped: int = 0
+    """How many were interrupted, and do not count."""
+    gaps: tuple[Gap, ...] = ()
 
     def __add__(self, later: "Periods") -> "Periods":
-        return Periods(self.count + later.count, self.start or later.start, later.end)
+        gaps = {(gap.start_time.weekday(), gap.start_time.hour): gap for gap in (*self.gaps, *later.gaps)}
+        count, skipped = self.count + later.count, self.skipped + later.skipped
+        return Periods(count, self.start or later.start, later.end, skipped, tuple(gaps.values()))
 
 
 class TrackSums(NamedTuple):
@@ -123,6 +129,8 @@ class Epoch:
     detail: Detail = NO_DETAIL
     tracks: Mapping[Track, TrackSums] = field(default_factory=dict)
     """The sums of the tracks other than the main one. Every track with a guardrail is there."""
+    restarts: bool = False
+    """If the design has a period: whether the periods start again with this epoch, which has no pulls."""
 
     @classmethod
     def empty(cls, shares: Floats) -> Self:

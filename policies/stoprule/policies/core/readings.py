@@ -20,6 +20,13 @@ class Outlook:
     def progress(self) -> float | None:
         return None if self.towards_arm is None else min(1, max(0, self.towards_arm, self.towards_none or 0))
 
+    def short_of_an_answer(self) -> "Outlook":
+        """For tests that have passed, while the answer waits for the end of a period or for fresh evidence."""
+        arm, none = (
+            None if towards is None else min(towards, 0.99) for towards in (self.towards_arm, self.towards_none)
+        )
+        return Outlook(arm, none, self.pulls)
+
 
 NO_ARM = -1
 

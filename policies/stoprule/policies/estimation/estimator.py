@@ -199,8 +199,10 @@ class Estimator:
 
     def _slack(self) -> Floats | None:
         """How far each arm may be short of the bar, and how far beyond the bar plus the tolerance. More is better."""
-        curves = self._bar.notes.curves if self._bar and self._bar.notes else self.curves
-        return inversion.slack(curves, self._bar) if curves and self._bar else None
+        if self.evidence and isinstance(tests := self.evidence.so_far().tests, BarTests):
+            curves = tests.notes.curves if tests.notes else self.curves
+            return inversion.slack(curves, tests) if curves else None
+        return None
 
     def _edges(self) -> Floats | None:
         """The means, up to a level that they share. Drift does not move them."""

@@ -18,7 +18,7 @@ from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.measures import measures_of, sigma
 from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
-from stoprule.policies.simulation.simulator import results
+from stoprule.policies.simulation.simulator import on_traffic, results
 from stoprule.policies.wording import claims
 
 
@@ -43,7 +43,8 @@ def plan(
     """Say what an experiment will cost, if its arms have these means.
 
     Each of `policies` is simulated `runs` times, within the budget `max_pulls`. `daily_traffic` is the pulls in a day.
-    A `period` goes with it. `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
+    With it, answers are about whole weeks or another `period`, unless the means are `steady`.
+    `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
     `correlation` is that of a covariate with the main reward.
     """
     return forecast(
@@ -84,6 +85,8 @@ def forecast(proposal: Proposal) -> Forecast:
         notes.append("The bound and the measures are for no covariate, so auto and fixed may need fewer pulls.")
     elif proposal.correlation:
         notes.append("A covariate saves nothing against a threshold, or for SubGaussian rewards.")
+    if on_traffic(design, proposal.daily_traffic).period_is_default:
+        notes.append("Under auto and fixed, answers come at the ends of whole weeks. With steady means they need not.")
     endless = not can_end and proposal.max_pulls is None
     if endless and proposal.policies:
         notes.append("Nothing was simulated, since no run would end. Give a tolerance or a budget.")

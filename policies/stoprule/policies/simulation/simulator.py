@@ -21,11 +21,12 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.design.weeks import by_weeks, can_have_weeks
 from stoprule.policies.policy import Policy
 from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.published.tapes.serial import Serial
 from stoprule.policies.published.tapes.sources import MOST_PULLS
-from stoprule.policies.registry import create_policy
+from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.policies.simulation.covariate_world import CovariateWorld, check_correlation
 from stoprule.policies.simulation.distributions import Distribution, World
 from stoprule.policies.simulation.instant_source import run_instantly
@@ -79,8 +80,9 @@ def simulate(
 
     `means` gives each arm's true mean or distribution. For drift, pass a function from the number of pulls so far to
     such a mapping; it is read at the middle of each epoch. A reward arrives after `delay` further pulls, and
-    `concurrency` callers each hold a pull. `options` sets the policy's constants. A `period` goes with
-    `daily_traffic`, the pulls in a day. `metric_means` gives the means of each of `metrics` that has a guardrail.
+    `concurrency` callers each hold a pull. `options` sets the policy's constants. With `daily_traffic`,
+    the pulls in a day, answers are about whole weeks or another `period`, unless the means are `steady`.
+    `metric_means` gives the means of each of `metrics` that has a guardrail.
     With a `correlation`, each pull has a covariate that is so correlated with its main reward.
     """
     check_integer("runs", runs, at_least=1)
@@ -135,6 +137,7 @@ def results(
 
     The policy is of the latest version, unless one is given.
     """
+    design = on_traffic(design, daily_traffic, version)
     period = _pulls_a_period(design, daily_traffic)
     steady, world_at, guarded = not callable(means), _worlds(design, means), _guarded_worlds(design, metric_means or {})
     design = told_complexity(design, world_at(0).means) if steady else design
@@ -152,6 +155,14 @@ def results(
             instant=steady and not lag,
             users=users,
         )
+
+
+def on_traffic(design: Design, daily_traffic: float | None, version: int | None = None) -> Design:
+    """Traffic that is given by the day is taken to be people's, so it has whole weeks as it would on a server."""
+    kind = POLICIES.get(design.policy)
+    traits = kind.traits_of(kind.version if version is None else version) if kind else None
+    weekly = daily_traffic is not None and traits and traits.keeps_weeks_whole and can_have_weeks(design)
+    return by_weeks(design) if weekly else design
 
 
 def _run(
@@ -191,7 +202,11 @@ def _run(
                 tallies = {track: worlds(middle).tally(epoch.tally.count, rng) for track, worlds in guarded.items()}
                 epoch = replace(epoch, tracks={track: TrackSums(own, epoch.missing) for track, own in tallies.items()})
             totals, folded = totals + epoch.tally, folded + plan.length
-            policy.fold(epoch if folded % period else replace(epoch, closes=Periods()))
+            if not folded % period:
+                epoch = replace(epoch, closes=Periods())
+            elif design.period_is_default and folded == budget < period:  # The average so far is read.
+                epoch = replace(epoch, closes=Periods(0))
+            policy.fold(epoch)
         elif isinstance(policy, Serial):
             totals += run_instantly(policy, world_at, rng, folded, budget)
             folded = int(totals.count.sum())

@@ -1,7 +1,6 @@
 """Questions, claims and nulls in plain words."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.names import quoted
@@ -9,6 +8,7 @@ from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.verdicts import Rejection, Side
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
+from stoprule.policies.wording.dates import about_the_dates, average_over
 from stoprule.policies.wording.reach import left_out
 
 _MOST_NAMED = 10
@@ -54,12 +54,16 @@ def claim(design: Design, arm: int | None, parts: Claim) -> str:
     if arm is not None or not design.guardrails:  # With guardrails, "none" speaks of every metric.
         first = _on_reward(design, first)
     if design.period:
-        first = f"{first.removesuffix('.')}, on average over {_periods(parts)}."
+        first = f"{first.removesuffix('.')}, on average over {average_over(design, parts)}."
+    rest += about_the_dates(design, parts)
     for coverage in parts.shorter:
+        if not parts.periods:
+            rest.append(f"Only part of that traffic was open to {listed([quoted(name) for name in coverage.arms])}.")
+            continue
         arms = [f"{quoted(name)} {count:,}" for name, count in zip(coverage.arms, coverage.periods, strict=True)]
         rest.append(
             "A test covers only the periods in which its arms had traffic throughout."
-            f" Of the {parts.periods:,}, those of these arms cover fewer: {listed(arms)}."
+            f" Of the {parts.periods - parts.skipped:,}, those of these arms cover fewer: {listed(arms)}."
         )
     return " ".join([first, *rest, *(left_out(design, reach) for reach in parts.reaches)])
 
@@ -151,15 +155,6 @@ def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]
             yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, arm))
 
 
-def _periods(parts: Claim) -> str:
-    covered = "the whole period" if parts.periods == 1 else f"the {parts.periods:,} whole periods"
-    if not parts.periods:
-        covered = "the pulls" if parts.start_time else "all the pulls so far"
-    if parts.start_time and parts.end_time:
-        return f"{covered} from {_date(parts.start_time)} to {_date(parts.end_time)} UTC"
-    return covered
-
-
 def _directions(design: Design) -> tuple[str, str, str]:
     """The words for better, for worse and for the best."""
     return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
@@ -184,7 +179,3 @@ def _amount(design: Design, amount: float) -> str:
 
 def _metric(name: str | None) -> str:
     return "the main reward" if name is None else quoted(name)
-
-
-def _date(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}".removesuffix(":00")

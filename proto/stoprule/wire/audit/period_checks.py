@@ -6,12 +6,20 @@ from stoprule.wire.types.settings import Settings
 
 def closed_after(epoch: Epoch, closed: Periods, settings: Settings) -> Periods:
     """The periods that are closed once this epoch folds. Raises ValueError unless they are whole, and in a row."""
-    if not (closes := epoch.closes):
+    if not (closes := epoch.closes) and not epoch.restarts:
         return closed
     if not settings.period:
         raise ValueError("it closes a period, and the settings have none")
-    if closes.count < 1 or not closes.start or not closes.end:
+    if epoch.restarts or not closes:
+        if closes or epoch.tally.count.any():
+            raise ValueError("it starts the periods again, and has pulls or a closing too")
+        return Periods(0)
+    if closes.count < 0 or closes.skipped not in (0, closes.count) or not closes.start or not closes.end:
         raise ValueError("its closing lacks a count of periods or a date")
+    if not closes.count:
+        if closed.count or not settings.period_is_default:
+            raise ValueError("it reads the average so far, which only the first week of the default period may do")
+        return closed
     count, rest = divmod(closes.end - closes.start, settings.period)
     if rest or count != closes.count:
         raise ValueError(f"its dates do not span {closes.count:,} times the period of {settings.period}")
@@ -21,5 +29,7 @@ def closed_after(epoch: Epoch, closed: Periods, settings: Settings) -> Periods:
 
 
 def covers_min_duration(closed: Periods, settings: Settings) -> bool:
-    """Whether enough periods have closed for an answer. With no period, the record cannot tell."""
-    return not settings.period or closed.count * settings.period >= settings.min_duration
+    """Whether enough periods have closed for an answer. Where none has to close, the record cannot tell."""
+    if not settings.period or (settings.period_is_default and not closed.count):
+        return True
+    return closed.count * settings.period >= settings.min_duration

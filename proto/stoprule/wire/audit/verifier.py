@@ -7,11 +7,13 @@ from itertools import islice
 from typing import Any
 
 from stoprule.policies.certificate import EVIDENCE_FADED, Grounds
-from stoprule.policies.core.claims import Reason
+from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.design.weeks import by_weeks
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
@@ -41,6 +43,10 @@ def verify_record(record: Record) -> Result:
         raise VerificationError("the file has no result yet; export the experiment again once it has ended")
     try:
         settings = settings_from_proto(record.settings).with_places(record.added_arms[:])
+        if record.weeks_by_default:
+            if settings.period or settings.steady:
+                raise VerificationError("weeks_by_default does not go with settings.period or settings.steady")
+            settings = by_weeks(settings)
         stated = result_from_proto(record.result)
         policy = _policy(record, settings)
     except InvalidArgumentError as error:
@@ -75,7 +81,7 @@ def _policy(record: Record, settings: Settings) -> Policy:
 def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, Periods]:
     monitor, closed = Monitor(policy), Periods(0)
     for number, message in enumerate(record.epochs):
-        may_answer = covers_min_duration(closed, settings) if settings.period else not settings.min_duration
+        may_answer = covers_min_duration(closed, settings) if closed.count else not settings.min_duration
         if may_answer and policy.verdict():
             raise VerificationError(f"epochs[{number}] comes after the stopping rule has fired")
         try:
@@ -95,7 +101,7 @@ def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings)
     # An answer that waits for the minimum duration can still be cancelled.
     if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
         withheld = monitor.alarms() and policy.traits.heeds_mismatch(settings)
-        ends = [grounds.abandon(Reason.MISMATCH) if withheld else grounds.certify(verdict)]
+        ends = [grounds.abandon(Reason.MISMATCH) if withheld else grounds.certify(_dated(verdict, stated, policy))]
         if verdict.arm is not None:  # No epoch shows that its arm was withdrawn, and withholding an answer is safe.
             ends.append(grounds.abandon(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm]))
     elif stated.outcome in (Outcome.ARM, Outcome.NONE):
@@ -104,6 +110,16 @@ def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings)
         raise VerificationError("result.outcome is 'inconclusive', but no budget ran out and there is no deadline")
     warnings = tuple(alarm.text for alarm in monitor.alarms())
     return [replace(end, certificate=replace(end.certificate, warnings=warnings)) for end in ends]
+
+
+def _dated(verdict: Verdict, stated: Result, policy: Policy) -> Verdict:
+    """No epoch records when its pulls were served, so a steady claim's dates are taken as they are given."""
+    given = stated.certificate.claim_parts or Claim()
+    if policy.design.period or not (given.steady or policy.traits.keeps_weeks_whole):
+        return verdict
+    return replace(
+        verdict, claim=replace(verdict.claim, steady=True, start_time=given.start_time, end_time=given.end_time)
+    )
 
 
 def _reasons(stated: Result, settings: Settings, policy: Policy) -> Iterator[Reason]:

@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 from google.protobuf import json_format
 
+from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.details import NO_DETAIL, Detail
 from stoprule.policies.core.epochs import Epoch, Periods, Tally, TrackSums
 from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.core.tracks import Track
-from stoprule.v1 import record_pb2
+from stoprule.v1 import record_pb2, result_pb2
+from stoprule.wire.codecs.converter import Converter
 from stoprule.wire.codecs.time_codec import timestamp_to_proto
 
+_GAPS = Converter(Gap, result_pb2.Gap)
 _COLUMNS = {"shares": float, "counts": np.int64, "means": float, "squares": float, "missing": np.int64}
 
 
 def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
     tally, arms = epoch.tally, np.flatnonzero(epoch.shares)
     columns = (epoch.shares, tally.count, tally.mean, tally.squares, epoch.missing)
-    message = record_pb2.Epoch(arm_indexes=arms.tolist(), cut_short=not epoch.whole)
+    message = record_pb2.Epoch(arm_indexes=arms.tolist(), cut_short=not epoch.whole, restarts=epoch.restarts)
     for name, column in zip(_COLUMNS, columns, strict=True):
         getattr(message, name).extend(column[arms].tolist())
     if epoch.pulled is not None and epoch.rewards is not None:
@@ -29,12 +32,17 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
         message.tape_rewards.extend(epoch.rewards.tolist())
     if closes := epoch.closes:
         start, end = (timestamp_to_proto(moment) if moment else None for moment in (closes.start, closes.end))
-        message.closes.CopyFrom(record_pb2.Periods(count=closes.count, start_time=start, end_time=end))
+        gaps = map(_GAPS.to_proto, closes.gaps)
+        message.closes.CopyFrom(
+            record_pb2.Periods(count=closes.count, start_time=start, end_time=end, skipped=closes.skipped, gaps=gaps)
+        )
     for name, pairs in vars(epoch.detail).items():
         if pairs:
             getattr(message, name).CopyFrom(record_pb2.Pairs(**{key: own.tolist() for key, own in vars(pairs).items()}))
     for track in epoch.tracks:
-        message.metrics[track.metric or ""].CopyFrom(epoch_to_proto(replace(epoch.of(track), closes=None)))
+        message.metrics[track.metric or ""].CopyFrom(
+            epoch_to_proto(replace(epoch.of(track), closes=None, restarts=False))
+        )
     return message
 
 
@@ -56,7 +64,18 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
     tracks = {Track(name): TrackSums(part.tally, part.missing, part.detail) for name, part in further.items()}
     tally = Tally(count, mean, squares)
     detail = Detail(**{name: _pairs(getattr(message, name)) for name in vars(NO_DETAIL) if message.HasField(name)})  # type: ignore[arg-type]
-    return Epoch(shares, tally, missing, not message.cut_short, order, rewards, _closes(message), detail, tracks)
+    return Epoch(
+        shares,
+        tally,
+        missing,
+        not message.cut_short,
+        order,
+        rewards,
+        _closes(message),
+        detail,
+        tracks,
+        message.restarts,
+    )
 
 
 def _pairs(message: record_pb2.Pairs) -> Pairs:
@@ -71,7 +90,8 @@ def _closes(message: record_pb2.Epoch) -> Periods | None:
         return None
     closes = message.closes
     start = closes.start_time.ToDatetime(UTC) if closes.HasField("start_time") else None
-    return Periods(closes.count, start, closes.end_time.ToDatetime(UTC) if closes.HasField("end_time") else None)
+    end = closes.end_time.ToDatetime(UTC) if closes.HasField("end_time") else None
+    return Periods(closes.count, start, end, closes.skipped, tuple(map(_GAPS.from_proto, closes.gaps)))
 
 
 def record_to_json(pages: Iterable[record_pb2.Record]) -> str:

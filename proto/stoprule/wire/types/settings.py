@@ -112,7 +112,7 @@ class Settings(Design):
     def check_limits(self, floors: Mapping[str, float], caps: Mapping[str, float], retired: Sequence[int] = ()) -> None:
         """Refuse limits that no split can keep, or none that gives each running arm the share that a period needs."""
         limits = Limits.of(self.arms, floors, caps, [*retired, *range(len(self.named_arms), len(self.arms))])
-        if self.period and (running := limits.caps > 0).any():
+        if self.period and not self.period_is_default and (running := limits.caps > 0).any():
             field = "caps" if limits.caps[running].min() < self.least_share else "floors"
             self.check_shares(field, limits.apply(running / running.sum()), retired)
 

@@ -104,6 +104,28 @@ class Prognosis:
     """That the budget or the deadline comes first, or that no end is in sight. The chances add up to 1."""
 
 
+class AnswerKind(StrEnum):
+    PERIODS = "periods"
+    """It comes at the end of whole periods, and is about their average."""
+    STEADY = "steady"
+    """It may come at any moment, and assumes steady means."""
+    UNSETTLED = "unsettled"
+    """The first pull decides: whole weeks if it is on people, and otherwise steady."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Which kind of answer is coming, and when."""
+
+    kind: AnswerKind
+    description: str
+    """All of this in plain words, with how to get the other kind."""
+    period: timedelta | None = None
+    """The one in force, which by default is a week for an experiment on people."""
+    earliest_time: datetime | None = None
+    """None before the first pull, and if an answer may come now."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Status:
     """An experiment at one moment."""
@@ -146,6 +168,8 @@ class Status:
     """Empty in a list of experiments."""
     period_end: datetime | None = None
     """When the running period ends. None before the first pull, and if that period cannot be whole."""
+    schedule: Schedule | None = None
+    """None once there is a result."""
     min_duration_end: datetime | None = None
     """None if there is no minimum duration, and before the first pull."""
     warning_details: tuple[WarningDetail, ...] = ()

@@ -93,8 +93,8 @@ class _Timeline:
         ends, before = {}, 0
         for rank in np.flatnonzero(closed > np.maximum.accumulate(np.append(0, closed[:-1]))).tolist():
             count = int(closed[rank])
-            dates = [self._start + periods * self._period for periods in (before, count)] if self._start else []
-            ends[rank], before = Periods(count - before, *dates), count
+            start, end = (self._start and self._start + periods * self._period for periods in (before, count))
+            ends[rank], before = Periods(count - before, start, end), count
         idle = (seconds[1:] - until[:-1])[: max(ends, default=0) + 1]
         return {} if up_to_a_gap and self._kind == "users" and (idle >= _DAY).any() else ends
 

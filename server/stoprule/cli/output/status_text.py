@@ -94,6 +94,7 @@ def _settings(status: Status) -> str:
         "caps": status.caps or None,
         "budget": settings.max_pulls and f"{settings.max_pulls:,} pulls",
         "period": settings.period,
+        "means": "steady" if settings.steady else None,
         "on mismatch": settings.on_mismatch,
         "after the result": settings.after_result if settings.after_result != "switch" else None,
         "room for": settings.max_arms and f"{settings.max_arms:,} arms",

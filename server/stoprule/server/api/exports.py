@@ -19,6 +19,7 @@ def page(repository: Repository, experiment: Experiment, start: int) -> ExportEx
             settings=settings,
             seed=identity.seed,
             policy_version=identity.policy_version,
+            weeks_by_default=experiment.progress.standing.weekly,
             added_arms=experiment.progress.steering.added,
         )
     filled = 0

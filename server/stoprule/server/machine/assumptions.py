@@ -55,7 +55,7 @@ def _of_window(settings: Settings) -> Iterator[str]:
 
 def _of_time(context: Context) -> Iterator[str]:
     settings, clock, steering = context.settings, context.progress.clock, context.progress.steering
-    if clock.stretch and clock.stretch.cut_short:
+    if clock.stretch and clock.stretch.cut_short and not clock.awaits_periods:
         yield "The pulls ended before the minimum duration did, so the answer rests on a shorter stretch of traffic."
     if not (calendar := clock.calendar) or not settings.period:
         return
@@ -67,7 +67,8 @@ def _of_time(context: Context) -> Iterator[str]:
             f"The experiment was paused within these periods, first at {moment_of(calendar.paused):%Y-%m-%d %H:%M} UTC."
             " The average leaves out the traffic of each pause, and no reward prompted one."
         )
-    if calendar.cohorts is None and (steering.narrowed or 0 < steering.widest_traffic < context.traffic):
+    changed = steering.narrowed or 0 < steering.widest_traffic < context.traffic
+    if changed and calendar.cohorts is None and not calendar.restarts:
         yield "The share of the traffic was changed. The average is over the pulls, so days with less of it weigh less."
     if settings.lease:
         wait = settings.lease + settings.grace

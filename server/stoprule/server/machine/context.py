@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from stoprule.policies.core.results import Result
+from stoprule.policies.design.weeks import by_weeks, can_have_weeks
 from stoprule.server.machine.events import Event, Finished
 from stoprule.server.machine.identity import NEVER, Identity, Timetable
 from stoprule.server.machine.ledger import Ledger
@@ -38,11 +39,13 @@ class Context:
 
     def refresh(self) -> None:
         """Work out the settings and the timetable that are in force. A rollout has no budget, deadline or period."""
-        self.settings = self.identity.settings.with_places(self.progress.steering.added)
-        self.timetable = Timetable.of(self.identity)
+        given = self.identity.settings.with_places(self.progress.steering.added)
+        self.design = self.settings = by_weeks(given) if self.progress.standing.weekly else given
+        """`design` is what the evidence runs on, also after a rollout."""
+        self.timetable = Timetable.of(self.identity, self.settings)
         if self.progress.steering.rollout:
             self.settings = replace(self.settings, max_pulls=None, period=None)
-            self.timetable = replace(self.timetable, deadline=NEVER, period=0, stretch=0)
+            self.timetable = replace(self.timetable, deadline=NEVER, period=0, stretch=0, reads=0)
         self._note_stage()
 
     def finish(self, result: Result, *, keep: bool) -> None:
@@ -87,6 +90,21 @@ class Context:
     def is_enrolling(self, now: int) -> bool:
         """Whether it can ever take another pull."""
         return not self.is_closed and self.budget_left != 0 and now < self.timetable.deadline
+
+    @property
+    def may_get_weeks(self) -> bool:
+        """Whether it would have whole weeks if its first pull, which has yet to come, showed it to be on people."""
+        if self.progress.pulls.issued or self.result or not self.identity.traits.keeps_weeks_whole:
+            return False
+        steered = {"weights": self.weights, "floors": self.floors, "caps": self.caps}
+        return not self.settings.period and can_have_weeks(
+            self.settings, **({} if self.progress.steering.retired else steered)
+        )
+
+    @property
+    def idle_arms(self) -> list[int]:
+        """The places that must get no traffic: the retired arms, and those that are vacant."""
+        return [*self.progress.steering.retired, *range(len(self.settings.named_arms), len(self.settings.arms))]
 
     @property
     def state(self) -> State:

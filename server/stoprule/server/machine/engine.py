@@ -21,6 +21,7 @@ from stoprule.server.machine.enrolment.leases import Leases
 from stoprule.server.machine.enrolment.pulls import Issuer
 from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
 from stoprule.server.machine.enrolment.units import Audience
+from stoprule.server.machine.epochs.cohort_dates import CohortDates
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.epochs.folding import Folding
 from stoprule.server.machine.epochs.periods import Timekeeper
@@ -57,7 +58,7 @@ class Experiment:
         self._context = context = Context(identity, ledger, announce)
         self._evidence = evidence = Evidence(context)
         self._planner = planner = Planner(context, evidence)
-        self._timekeeper = timekeeper = Timekeeper(context, planner)
+        self._timekeeper = timekeeper = Timekeeper(context, evidence, planner)
         self._register = register = Register(context, planner)
         self._audience = audience = Audience(context)
         self._issuer = Issuer(context, planner, timekeeper, register, audience)
@@ -66,7 +67,7 @@ class Experiment:
         self._exposures = Exposures(context, planner, timekeeper, register, audience, self._leases)
         self._intake = Intake(context, audience, EarlyRewards(context, planner))
         self._expiry = Expiry(context, register)
-        self._cohorts = Cohorts(context, planner, timekeeper)
+        self._cohorts = Cohorts(context, planner, timekeeper, CohortDates(context, planner, timekeeper))
         self._health = health = Health(context, evidence)
         self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, Folding(context, evidence, planner), health)
         self._controls = Controls(context, evidence, planner, timekeeper, register, audience, self._lifecycle)
@@ -79,6 +80,7 @@ class Experiment:
     def start(cls, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> Self:
         experiment = cls(identity, ledger, announce)
         experiment._evidence.start()
+        experiment._timekeeper.begin()
         experiment._health.examine()
         experiment.advance(identity.created)
         announce(Created(identity.name))
@@ -91,7 +93,7 @@ class Experiment:
         if (progress.standing.saves, progress.epochs.folded) != (known.standing.saves, known.epochs.folded):
             self._evidence.unload()
             self._planner.forget_folded(since=known.epochs.folded)
-        if (progress.steering.added, progress.steering.rollout) != (known.steering.added, known.steering.rollout):
+        if progress.design_changes != known.design_changes:
             self._context.refresh()
             self._planner.forget_all()
 

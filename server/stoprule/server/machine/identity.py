@@ -1,12 +1,12 @@
 """What never changes about an experiment: who it is, and its times and spans in nanoseconds."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Self
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.design.design import Design
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.policy import Policy, Traits
 from stoprule.policies.registry import POLICIES, create_policy
@@ -16,7 +16,12 @@ from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.settings import AfterResult, Settings, check_name, check_new_name
 
 NEVER = 2**63 - 1
-DAY = 86_400 * 10**9
+HOUR = 3_600 * 10**9
+DAY = 24 * HOUR
+REHEARSAL = HOUR // 6
+"""An experiment with weeks by default may also answer for so long after its first pull, so that a test ends at once."""
+_GAPS_A_PERIOD = 56
+"""A period may lack one of so many parts, which for a week is three hours."""
 MOST_EARLY_ARMS = 100
 """The sums of early rewards are written with every call, so an experiment with more arms does without them."""
 _UNSTEERABLE = 'the policy {!r} must pick every pull itself; use "auto" or "fixed"'
@@ -45,7 +50,7 @@ class Identity:
     def check(self) -> None:
         """Refuse steering that could not be honoured. A repeated create skips this, as its deadline may have passed."""
         check_new_name(self.name)
-        settings, timetable = self.settings, Timetable.of(self)
+        settings, timetable = self.settings, Timetable.of(self, self.settings)
         steering = {name: getattr(settings, name) for name in ("floors", "caps", "lease", "min_duration")}
         for name, asked in (steering | {"after_result": settings.after_result == AfterResult.KEEP}).items():
             if asked and self.policy_class.reads_tapes:
@@ -108,9 +113,9 @@ class Identity:
         """For the arms that it has, and for those that may be added."""
         return self.settings.max_arms or len(self.settings.arms)
 
-    def new_monitor(self, added: Sequence[str] = ()) -> Monitor:
+    def new_monitor(self, design: Design) -> Monitor:
         """The policy at the experiment's own version, with nothing learned."""
-        return Monitor(create_policy(self.settings.with_places(added), self.seed, version=self.policy_version))
+        return Monitor(create_policy(design, self.seed, version=self.policy_version))
 
 
 @dataclass(frozen=True)
@@ -128,9 +133,14 @@ class Timetable:
     stretch: int
     """The minimum duration, if the answer waits for its pulls to fold. Otherwise it waits for `earliest_answer`."""
 
+    reads: int
+    """For how long after the first pull the average so far is read. It is 0 unless the period is the default."""
+    longest_gap: int
+    """The pause, or the lack of cohorts, that a period may have and still count."""
+
     @classmethod
-    def of(cls, identity: Identity) -> Self:
-        settings, created = identity.settings, identity.created
+    def of(cls, identity: Identity, settings: Settings) -> Self:
+        created = identity.created
         if isinstance(settings.deadline, datetime):
             deadline = microseconds(settings.deadline) * 1_000
         else:
@@ -139,7 +149,9 @@ class Timetable:
         earliest = created + nanoseconds(settings.min_duration) if settings.min_duration else 0
         lease, grace, period = nanoseconds(settings.lease), nanoseconds(settings.grace), nanoseconds(settings.period)
         stretch = nanoseconds(settings.min_duration) if identity.traits.folds_min_duration else 0
-        return cls(window, window + grace, earliest, deadline, lease, period, lease + grace, stretch)
+        reads = REHEARSAL if settings.period_is_default else 0
+        gap = period // _GAPS_A_PERIOD if identity.traits.keeps_weeks_whole else NEVER
+        return cls(window, window + grace, earliest, deadline, lease, period, lease + grace, stretch, reads, gap)
 
 
 def moment_of(time: int) -> datetime:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
+from stoprule.policies.design.design import Design
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.pull_records import PullRecords
 
@@ -28,7 +29,7 @@ class OpenEpoch(Struct, array_like=True):
     last_id: int = 0
     whole: bool = True
     closes: int = 0
-    """The periods that it closes. Such an epoch has no pulls."""
+    """The periods that it closes, if it has no pulls and no summary that says so."""
 
 
 class Held(NamedTuple):
@@ -106,8 +107,8 @@ class Epochs(Protocol):
     def summary(self, number: int) -> Epoch:
         """The sums of a cohort or of a folded epoch, without tapes."""
 
-    def learned(self, added: Sequence[str] = ()) -> Monitor:
-        """A new monitor, with these arms added, in the state that was last saved."""
+    def learned(self, design: Design) -> Monitor:
+        """A new monitor of the design that is in force, in the state that was last saved."""
 
     def save_learned(self, monitor: Monitor) -> None: ...
 

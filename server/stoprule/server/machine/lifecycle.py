@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.server.machine.assumptions import assumptions
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
@@ -12,7 +13,7 @@ from stoprule.server.machine.epochs.folding import Folding
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.health.health import Health
-from stoprule.server.machine.identity import NEVER
+from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.wire.types.settings import AfterResult
 
 
@@ -33,6 +34,7 @@ class Lifecycle:
             self.timekeeper.keep_time(now)
         if not (enrolling := context.is_enrolling(now)):
             epochs.stop_filling(whole=context.budget_left == 0)
+            self.timekeeper.read_at_the_end(now)
         if context.timetable.lease:  # Only the epochs of leased weights have an end.
             epochs.close_lapsed(now, held=context.expiry_is_held(now))
         if (foldable := epochs.can_fold) and now >= context.folds_held_until:
@@ -66,7 +68,7 @@ class Lifecycle:
         context, progress, answered = self.context, self.context.progress, self.context.progress.standing.answered
         if not context.result:
             # An answer that still lacks some periods cannot get them once the pulls have ended.
-            only_waits = answered and not progress.clock.calendar
+            only_waits = answered and not progress.clock.awaits_periods
             if answered and progress.clock.may_answer(context.timetable, progress.epochs.folded, now):
                 self._end_with_answer()
             elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
@@ -88,13 +90,20 @@ class Lifecycle:
         if verdict.arm in progress.steering.withdrawn:
             self._end_without_answer(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm or 0])
             return
-        grounds = self._grounds()
+        grounds, verdict = self._grounds(), self._dated(verdict)
         result = grounds.abandon(Reason.MISMATCH) if self.health.withholds_answer() else grounds.certify(verdict)
         faded = bool(settings.min_duration) and verdict.faded
         self._finish(result, faded=faded, keep=settings.after_result == AfterResult.KEEP)
 
     def _end_without_answer(self, reason: Reason, subject: str | None = None) -> None:
         self._finish(self._grounds().abandon(reason, subject))
+
+    def _dated(self, verdict: Verdict) -> Verdict:
+        """A claim with a period has the dates of its periods. Any other gets those of its traffic."""
+        if self.context.settings.period or not (dates := self.context.progress.clock.dates) or verdict.claim.reason:
+            return verdict
+        first, last = moment_of(dates.first), moment_of(dates.last)
+        return replace(verdict, claim=replace(verdict.claim, steady=True, start_time=first, end_time=last))
 
     def _grounds(self) -> Grounds:
         return Grounds.of(self.evidence.policy, self.evidence.monitor.totals, self.context.progress.pulls.issued)

@@ -12,7 +12,8 @@ To add a field to a record, put it last and give it a default: old data then sti
 from msgspec import Struct, field
 
 from stoprule.server.machine.enrolment.records import Activity, LeasedWeights, PullCounts, UnitCounts
-from stoprule.server.machine.epochs.records import Clock, EpochQueue, Standing
+from stoprule.server.machine.epochs.calendar import Clock
+from stoprule.server.machine.epochs.records import EpochQueue, Standing
 from stoprule.server.machine.health.records import Warnings
 from stoprule.server.machine.pull_records import PullRecords, counts_of
 from stoprule.server.machine.rewards.records import RewardCounts
@@ -37,6 +38,11 @@ class Progress(Struct, forbid_unknown_fields=True):
         if self.standing.answered:
             return 0
         return None if (pulls := self.standing.outlook.pulls) is None else max(0, round(pulls) - self.epochs.drawn)
+
+    @property
+    def design_changes(self) -> object:
+        """All that makes the settings in force differ from those that were given."""
+        return self.steering.added, self.steering.rollout, self.standing.weekly
 
     def settle(self, pulls: PullRecords) -> None:
         """Count these pulls as no longer pending."""

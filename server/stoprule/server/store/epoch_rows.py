@@ -1,10 +1,9 @@
 """One experiment's epochs, what it has learned from them, its leased weights and its cohorts."""
 
-from collections.abc import Sequence
-
 from stoprule.policies.core import codec
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
+from stoprule.policies.design.design import Design
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.identity import Identity
 from stoprule.server.store.damage import readable
@@ -57,11 +56,11 @@ class EpochRows:
         with readable(self._identity.name):
             return [record_pb2.Epoch.FromString(summary) for _, summary in sorted(rows)]
 
-    def learned(self, added: Sequence[str] = ()) -> Monitor:
+    def learned(self, design: Design) -> Monitor:
         with readable(self._identity.name):
             [(state,)] = self._run("SELECT state FROM learned WHERE experiment = ?")
             self.learned_bytes = len(state)
-            return self._identity.new_monitor(added).restore(bytes(state))
+            return self._identity.new_monitor(design).restore(bytes(state))
 
     def save_learned(self, monitor: Monitor) -> None:
         self.learned_bytes = len(state := monitor.save())

@@ -5,8 +5,8 @@ import numpy as np
 from stoprule.policies.betting.allocation.bar_shares import bar_shares
 from stoprule.policies.betting.allocation.best_shares import best_shares
 from stoprule.policies.betting.allocation.epoch_length import joint_length
-from stoprule.policies.betting.allocation.gate_shares import gate_plan
 from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
+from stoprule.policies.betting.allocation.held_plan import held_plan
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.allocation.search_shares import search_plan
 from stoprule.policies.betting.evidence import JointEvidence
@@ -25,7 +25,7 @@ many times the others' share. More is quicker if a late arm is the answer, and s
 
 def adaptive_plan(evidence: JointEvidence, situation: Situation) -> Plan | None:
     folded = _by_folded(evidence, situation)
-    if not folded or evidence.design.period:  # A period's average needs every arm in play to keep its share.
+    if not folded or evidence.design.period or evidence.held.any():  # A period has its own way with early rewards.
         return folded
     for copy, theirs, _ in provisional(evidence, situation):
         if plan := _by_folded(copy, theirs):
@@ -39,8 +39,8 @@ def _by_folded(evidence: JointEvidence, situation: Situation) -> Plan | None:
     design, tests = evidence.design, evidence.main.tests
     if evidence.is_blocked(situation.retired):
         return None
-    if evidence.is_gated and evidence.held.any():
-        return gate_plan(evidence, situation)
+    if evidence.held.any():
+        return held_plan(evidence, situation)
     is_search = design.goal.threshold is not None and not design.period and not design.guardrails
     if is_search and evidence.version.brisk_search and isinstance(tests, BarTests):
         return search_plan(tests, situation)

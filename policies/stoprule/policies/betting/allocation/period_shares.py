@@ -1,10 +1,11 @@
-"""With a period: every pull weighs alike, so a small share is dear. The arms in play split the traffic evenly."""
+"""With a period: every pull weighs alike, so a small share is dear. The arms in play start from even shares."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
+from stoprule.policies.betting.allocation.period_steering import steered_shares
 from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.tests.pairs import PairTests
 from stoprule.policies.core.arrays import Bools, Floats
@@ -22,6 +23,8 @@ def period_shares(evidence: JointEvidence, situation: Situation) -> Floats:
     if isinstance(field, PairTests) and field.notes and field.notes.periods.any():
         leader = _nearest_to_an_answer(field, active)
         active = field.challengers(np.array([leader]))[0] & active
+    if evidence.version.steers_periods and (evidence.main.bets.known.seen or situation.early):
+        return steered_shares(evidence, situation, active, leader)
     return _even_shares(active, leader, evidence.design.shared_control)
 
 

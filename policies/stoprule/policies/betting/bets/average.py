@@ -46,6 +46,9 @@ class Average(Protocol):
     def gaps(self, variance: float) -> Floats:
         """The excess that each stake is best for, at an even split."""
 
+    def largest_usual_gap(self, variance: float) -> float:
+        """The excess beyond which stakes get little of the wealth."""
+
 
 def average_weights(design: Design) -> Floats:
     """Stakes that look for effects which the tolerance makes needless get little of the wealth."""
@@ -104,6 +107,9 @@ class BoundedAverage:
     def gaps(self, variance: float) -> Floats:
         return BOUNDED_STAKES * variance / self._bets.span
 
+    def largest_usual_gap(self, variance: float) -> float:
+        return USUAL_BOUNDED[1] * variance / self._bets.span
+
 
 class NormalAverage:
     """An epoch of n pulls has the factor exp(kappa n D' - kappa^2 n^2 V / 2), so three sums tell all.
@@ -150,3 +156,6 @@ class NormalAverage:
 
     def gaps(self, variance: float) -> Floats:
         return EFFECTS * math.sqrt(variance)
+
+    def largest_usual_gap(self, variance: float) -> float:
+        return USUAL_EFFECTS[1] * math.sqrt(variance)

@@ -60,13 +60,13 @@ class Bets(ABC):
 
     def learn(self, past: Past, adjustment: Adjustment | None = None) -> None:
         """Base the coming bets on these epochs, which must all be earlier than the ones bet on."""
-        self.known = self._estimate(past, adjustment)
+        self.known = self.estimate(past, adjustment)
 
     def expect(self, epoch: Epoch) -> None:  # noqa: B027
         """Note the epoch that is about to fold, for the bets on later ones."""
 
     @abstractmethod
-    def _estimate(self, past: Past, adjustment: Adjustment | None) -> Estimates: ...
+    def estimate(self, past: Past, adjustment: Adjustment | None = None) -> Estimates: ...
 
     @abstractmethod
     def gains(self, nulls: Nulls, arms: Ints, epoch: Epoch) -> Floats:

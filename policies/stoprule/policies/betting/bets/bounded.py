@@ -76,7 +76,7 @@ class BoundedBets(Bets):
         self._level_of_centres = version.for_centres * design.delta / (2 * len(design.arms))
         super().__init__(design, grid)
 
-    def _estimate(self, past: Past, adjustment: Adjustment | None) -> Estimates:
+    def estimate(self, past: Past, adjustment: Adjustment | None = None) -> Estimates:
         totals, extreme, seen = past.totals, self.span**2 / 4, int(past.totals.count.sum())
         middle = self.range.low + self.span / 2
         level = middle + totals.count @ (totals.mean - middle) / (seen + 1)

@@ -65,7 +65,7 @@ def leg_variances(known: Estimates, nulls: Nulls, arms: Ints) -> Floats:
 
 
 class SubGaussianBets(Bets):
-    def _estimate(self, past: Past, adjustment: Adjustment | None) -> Estimates:
+    def estimate(self, past: Past, adjustment: Adjustment | None = None) -> Estimates:
         variance = np.full(len(self.design.arms), float(self.design.reward.sigma) ** 2)
         return Estimates(past, past.totals.mean, variance, variance, np.ones(len(variance), dtype=bool))
 
@@ -90,7 +90,7 @@ class ContinuousBets(Bets):
         if fewest:
             self.learn(replace(self.known.past, cubes=np.zeros(len(design.arms))))
 
-    def _estimate(self, past: Past, adjustment: Adjustment | None) -> Estimates:
+    def estimate(self, past: Past, adjustment: Adjustment | None = None) -> Estimates:
         return variances.estimate(past, adjustment)
 
     def expect(self, epoch: Epoch) -> None:

@@ -12,10 +12,11 @@ from stoprule.policies.betting.bets.average import Average
 from stoprule.policies.betting.bets.base import Bets
 from stoprule.policies.betting.bets.nulls import nulls_of
 from stoprule.policies.betting.bets.stakes import EFFECTS
-from stoprule.policies.betting.tests.accounts import Accounts
+from stoprule.policies.betting.tests.accounts import Accounts, Terms
 from stoprule.policies.betting.tests.lapses import remember
 from stoprule.policies.betting.tests.levels import Levels
 from stoprule.policies.betting.tests.table import ABOVE, BELOW, BarRows
+from stoprule.policies.betting.versions import Version
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.readings import Curves
@@ -36,8 +37,8 @@ class BarWealths:
 
 
 class BarTests:
-    def __init__(self, bets: Bets, average: Average | None, levels: Levels, leeway: float | None) -> None:
-        self.design, self.bets, self.average, self._leeway = bets.design, bets, average, leeway
+    def __init__(self, bets: Bets, average: Average | None, levels: Levels, version: Version) -> None:
+        self.design, self.bets, self.average, self._leeway = bets.design, bets, average, version.leeway
         goal, arms = self.design.goal, len(self.design.arms)
         self.nulls = nulls_of(goal, at_most=[goal.margin], at_least=[goal.margin + goal.tolerance])
         self.control, self.candidates = self.design.control, self.design.candidates
@@ -47,7 +48,9 @@ class BarTests:
         self.wealths = BarWealths(
             np.zeros((2, arms, len(EFFECTS))), np.zeros((2, arms)), np.zeros((2, arms)), np.full(arms, np.inf)
         )
-        self.notes = Accounts.start(average, 2, len(self._places)) if average else None
+        legs, least = self.legs(self._places), self.design.least_share
+        self.terms = Terms(average, bets.grid, self.nulls, legs, least, version.keeps_losses) if average else None
+        self.notes = Accounts.start(self.terms) if self.terms else None
         """What is stored beside the wealths."""
         if average:  # Every arm is open from the first pull.
             self._open(self._places)
@@ -99,8 +102,8 @@ class BarTests:
 
     def fold(self, epoch: Epoch) -> None:
         """Settle the bets on an oriented epoch, which they have not yet learned from."""
-        if self.average and self.notes:
-            self.notes.enter(self.average, self.nulls, self.legs(self._places), epoch, self.design.least_share)
+        if self.terms and self.notes:
+            self.notes.enter(self.terms, epoch)
         elif len(arms := self.tested(epoch)):
             wealths = self.wealths
             self._open(arms[~self.opened[arms]])
@@ -113,19 +116,22 @@ class BarTests:
 
     def close(self) -> None:
         """Value the accounts at a period's end, once the bets have learned from all of it."""
-        assert self.average
+        assert self.terms
         assert self.notes
         wealths, arms = self.wealths, self._places
-        wealths.parts[:, arms], curves = self.average.worth(self.nulls, self.legs(arms), self.notes.closed)
+        wealths.parts[:, arms], curves = self.notes.worth(self.terms)
         wealths.peak[:, arms] = wealths.now[:, arms] = self.bets.grid.mix(wealths.parts[:, arms])
         # The control borrows a neighbour's, which nobody reads.
         place = np.maximum(np.cumsum(self.candidates | self.design.vacant) - 1, 0)
         self.notes.curves = Curves(curves.slope[:, place], curves.bend[:, place], curves.reach[:, place])
 
-    def periods_of(self, answer: int | None) -> dict[int, int]:
-        """For each arm that the answer speaks of, how many periods its test covers."""
-        periods = zip(self._places.tolist(), self.notes.periods.tolist(), strict=True) if self.notes else ()
-        return {arm: count for arm, count in periods if answer in (None, arm) and self.candidates[arm]}
+    def tests_of(self, answer: int | None) -> dict[int, int]:
+        """For each arm that the answer speaks of, the place of its test in the accounts."""
+        return {
+            arm: test
+            for test, arm in enumerate(self._places.tolist())
+            if answer in (None, arm) and self.candidates[arm]
+        }
 
     def has_faded(self, answer: int | None) -> bool:
         now = self.wealths.now

@@ -48,13 +48,6 @@ class FieldTests(ABC):
     def fold(self, epoch: Epoch) -> None:
         """Settle the bets on an oriented epoch, which they have not yet learned from."""
 
-    def close(self) -> None:  # noqa: B027
-        """Value the accounts at a period's end, once the bets have learned from all of it."""
-
-    def periods_of(self, answer: int | None) -> dict[int, int]:
-        """For each arm that the answer has held off, how many periods that test covers."""
-        return {}
-
     @property
     def ranking(self) -> Ranking:
         if not self._ranked or self._ranked[0] is not self.bets.known:

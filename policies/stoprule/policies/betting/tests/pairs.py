@@ -6,9 +6,10 @@ from stoprule.policies.betting.bets.average import Average
 from stoprule.policies.betting.bets.base import Bets
 from stoprule.policies.betting.bets.nulls import nulls_of
 from stoprule.policies.betting.bets.stakes import EFFECTS
-from stoprule.policies.betting.tests.accounts import Accounts
+from stoprule.policies.betting.tests.accounts import Accounts, Terms
 from stoprule.policies.betting.tests.field import FieldTests, FieldWealths
 from stoprule.policies.betting.tests.levels import Levels
+from stoprule.policies.betting.versions import Version
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch
 
@@ -18,7 +19,7 @@ class PairTests(FieldTests):
 
     notes: Accounts | None
 
-    def __init__(self, bets: Bets, average: Average | None, levels: Levels) -> None:
+    def __init__(self, bets: Bets, average: Average | None, levels: Levels, version: Version) -> None:
         super().__init__(bets, levels)
         arms = len(self.design.arms)
         self.nulls, self.average = nulls_of(self.design.goal, at_least=[self.design.goal.tolerance]), average
@@ -26,26 +27,27 @@ class PairTests(FieldTests):
         self._legs = np.array([self._others, self._answers])[:, None]
         parts = np.zeros((len(self._answers), len(EFFECTS)))
         self.wealths = FieldWealths(np.arange(arms), parts, np.zeros(0), *np.zeros((2, arms + 1, arms)))
-        self.notes = Accounts.start(average, 1, len(self._answers)) if average else None
+        least = self.design.least_share
+        self.terms = Terms(average, bets.grid, self.nulls, self._legs, least, version.keeps_losses) if average else None
+        self.notes = Accounts.start(self.terms) if self.terms else None
 
     def fold(self, epoch: Epoch) -> None:
-        if self.average and self.notes:
-            self.notes.enter(self.average, self.nulls, self._legs, epoch, self.design.least_share)
+        if self.terms and self.notes:
+            self.notes.enter(self.terms, epoch)
         elif len(pairs := np.flatnonzero(epoch.shares[self._legs[:, 0]].all(axis=0))):
             self.wealths.outright[pairs] += self.bets.gains(self.nulls, self._legs[..., pairs], epoch)[0]
             self._value(self.wealths.outright)
 
     def close(self) -> None:
-        assert self.average
+        """Value the accounts, once the bets have learned from all that is in them."""
+        assert self.terms
         assert self.notes
-        [parts], _ = self.average.worth(self.nulls, self._legs, self.notes.closed)
+        [parts], _ = self.notes.worth(self.terms)
         self._value(parts)
 
-    def periods_of(self, answer: int | None) -> dict[int, int]:
-        own = self._answers == answer
-        return (
-            dict(zip(self._others[own].tolist(), self.notes.periods[own].tolist(), strict=True)) if self.notes else {}
-        )
+    def tests_of(self, answer: int | None) -> dict[int, int]:
+        """For each arm that the answer has held off, the place of that test in the accounts."""
+        return {int(self._others[test]): test for test in np.flatnonzero(self._answers == answer).tolist()}
 
     def _value(self, parts: Floats) -> None:
         self.wealths.now[self._answers, self._others] = self.bets.grid.mix(parts)

@@ -111,13 +111,14 @@ class Issuer:
         return {unit: (pull_id, names[place]) for unit, pull_id, place in found if place >= 0}
 
     def _issue(self, count: int, now: int, covariates: Floats | None, stream: int) -> tuple[list[int], list[str]]:
+        """Anonymous pulls are drawn from stream 0."""
         context, epochs = self.context, self.context.progress.epochs
         if context.settings.lease:
             raise FailedPreconditionError(
                 f"name: experiment {context.identity.name!r} has a lease, so its units are assigned locally"
             )
-        if context.timetable.period or context.timetable.stretch:
-            self._keep_time(count, now)
+        if context.timetable.period or context.timetable.stretch or not context.progress.pulls.issued:
+            self._keep_time(count, now, people=stream > 0)
         ids, arms, count = list[int](), list[int](), self.register.room(count, now)
         while len(ids) < count:
             if SERVER_DRAWN not in epochs.filling:  # A new epoch opens at once, however many older ones are pending.
@@ -131,12 +132,15 @@ class Issuer:
             arms += drawn.tolist()
         return ids, list(map(context.settings.arms.__getitem__, arms))
 
-    def _keep_time(self, count: int, now: int) -> None:
+    def _keep_time(self, count: int, now: int, *, people: bool) -> None:
         context, calendar = self.context, self.context.progress.clock.calendar
         if calendar and calendar.cohorts is not None and not context.is_closed:
-            raise FailedPreconditionError(
-                f"name: the periods of {context.identity.name!r} are made of cohorts, so it issues no pulls"
-            )
-        if not context.progress.pulls.issued and self.register.room(count, now):
-            self.timekeeper.start(now)
+            if not context.settings.period_is_default:
+                raise FailedPreconditionError(
+                    f"name: the periods of {context.identity.name!r} are made of cohorts, so it issues no pulls"
+                )
+            if self.register.room(count, now):  # From here on the clock ends the weeks.
+                self.timekeeper.restart(calendar, now)
+        if not context.progress.pulls.issued and not calendar and self.register.room(count, now):
+            self.timekeeper.start(now, people=people)
         self.timekeeper.keep_time(now)

@@ -30,7 +30,7 @@ class Register:
             return 0
         pulls, backlog = progress.pulls, context.settings.max_backlog
         wanted = min(wanted, context.budget_left or wanted, MOST_PENDING - pulls.pending)
-        if context.timetable.window:
+        if context.timetable.window or context.timetable.period:  # A period needs every hour's users.
             return wanted
         if pulls.issued + wanted - pulls.oldest_number > backlog:
             self._oldest_pending()  # It is looked up only when it may matter.
@@ -50,7 +50,9 @@ class Register:
         elif progress.steering.paused:
             return Wait(WaitReason.PAUSED, "The experiment is paused.", RETRY_AFTER)
         else:
-            limit = MOST_PENDING if window else min(MOST_PENDING, context.settings.max_backlog)
+            limit = (
+                MOST_PENDING if window or context.timetable.period else min(MOST_PENDING, context.settings.max_backlog)
+            )
             reason, message = WaitReason.BACKLOG, f"The backlog is at its limit of {limit:,}."
         if window and (pending := progress.pulls.pending):
             return Wait(reason, f"{message} Pulls still within their window: {pending:,}.", RETRY_AFTER)

@@ -20,7 +20,7 @@ class Evidence:
 
     @cached_property
     def monitor(self) -> Monitor:
-        return self._context.ledger.epochs.learned(self._context.progress.steering.added)
+        return self._context.ledger.epochs.learned(self._context.design)
 
     @property
     def policy(self) -> Policy:
@@ -62,7 +62,7 @@ class Evidence:
         return [arm for arms in self.failed_guardrails().values() for arm in arms]
 
     def start(self) -> None:
-        self.monitor = self._context.identity.new_monitor()
+        self.monitor = self._context.identity.new_monitor(self._context.design)
         self.save()
 
     def save(self, leader: int | None = None) -> None:

@@ -65,14 +65,20 @@ class Folding:
         context, progress, policy = self.context, self.context.progress, self.evidence.policy
         epoch, lacking = self._summarise(oldest)
         epoch = without_withdrawn(epoch, progress.steering.withdrawn, context.settings)
+        calendar, dates = progress.clock.calendar, progress.clock.dates
+        if calendar and now <= calendar.reads_until and oldest.drawn and not context.result:
+            epoch = replace(epoch, closes=Periods(0, moment_of(calendar.folding_start), moment_of(now)))
         self.evidence.learner.fold(epoch)
         if not context.result:
             progress.standing.note_verdict(policy.outlook(epoch.shares), answered=policy.verdict() is not None)
         context.ledger.epochs.save_folded(oldest.number, epoch, progress.standing.outlook, now)
         if progress.rewards.early and oldest.first_id and context.baseline is not None:
             progress.rewards.early.fold(epoch, context.baseline, others=len(progress.epochs.open) > 1)
-        if progress.clock.calendar:
-            progress.clock.calendar.close_periods(oldest.closes)
+        if calendar:
+            count = epoch.closes.count if epoch.closes else 0
+            calendar.note_folded(count, restarts=epoch.restarts, read=bool(epoch.closes and not count))
+        if dates and oldest.first_id:
+            dates.cover(*(min(context.identity.paced_time(pull), now) for pull in (oldest.first_id, oldest.last_id)))
         progress.epochs.fold_oldest(lacking=lacking, pulls=progress.pulls.issued)
 
     def _summarise(self, epoch: OpenEpoch) -> tuple[Epoch, int]:
@@ -85,6 +91,9 @@ class Folding:
         names = [name for name in settings.metrics if not (lacking and name in measured)]
         blank = Epoch.empty(self.planner.plan_of(epoch.number).shares)
         blank = replace(blank, whole=epoch.whole, closes=self._closed_by(epoch))
+        if not epoch.length and not epoch.closes:  # It only moves the calendar, or is a cohort with no traffic.
+            queued = self.context.ledger.epochs.summary(epoch.number)
+            blank = replace(blank, closes=queued.closes, restarts=queued.restarts)
         return pulls.add_sums(blank, [None, *names], learner), lacking
 
     def _pulls_of(self, epoch: OpenEpoch) -> EpochPulls:
@@ -95,5 +104,8 @@ class Folding:
     def _closed_by(self, epoch: OpenEpoch) -> Periods | None:
         if not epoch.closes or not (calendar := self.context.progress.clock.calendar):
             return None
-        start, end = (calendar.end_of(calendar.closed + count, self.context.timetable) for count in (0, epoch.closes))
+        start, end = (
+            calendar.folding_start + (calendar.closed + count) * self.context.timetable.period
+            for count in (0, epoch.closes)
+        )
         return Periods(epoch.closes, moment_of(start), moment_of(end))

@@ -1,32 +1,49 @@
 """Whole periods, counted from the first pull, and the first stretch that a minimum duration waits for.
 
 When a period ends, an epoch of no pulls queues behind all of its epochs, and closes it as it folds. Under local
-assignment an epoch for stragglers goes just before that one, for each version of the weights that was in use.
+assignment an epoch for stragglers goes just before that one, for each version of the weights that was in use. A restart
+of the periods and a last reading of their average are such epochs too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.epochs import Plan
+from stoprule.policies.core.claims import Gap
+from stoprule.policies.core.epochs import Epoch, Periods, Plan
 from stoprule.server.machine.context import Context
+from stoprule.server.machine.epochs.calendar import Calendar
+from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.epochs.planning import MOST_PENDING, Planner
-from stoprule.server.machine.epochs.records import Calendar
-from stoprule.server.machine.identity import NEVER
+from stoprule.server.machine.identity import NEVER, moment_of
 
 RUNNING, TOO_EARLY = -2, -1
+PEOPLE_S_WINDOW = timedelta(hours=1)
+"""Only people take so long to respond."""
 
 
 @dataclass(frozen=True)
 class Timekeeper:
     context: Context
+    evidence: Evidence
     planner: Planner
 
-    def start(self, first: int, *, cohorts: bool = False) -> None:
-        """The first pull is about to be added, and was served at this time."""
-        progress = self.context.progress
-        progress.clock.start(self.context.timetable, first, paused=progress.steering.paused, cohorts=cohorts)
+    def begin(self) -> None:
+        """The experiment is new. Its settings may already show that it is on people."""
+        settings = self.context.settings
+        self.context.progress.clock.name_dates()
+        if settings.lease or (settings.window or timedelta(0)) >= PEOPLE_S_WINDOW:
+            self._settle_on_weeks()
+
+    def start(self, first: int, *, people: bool = False, dated: bool = False) -> None:
+        """The first pull or `dated` cohort is about to be added, and was served at this time."""
+        context, progress = self.context, self.context.progress
+        if people or dated:
+            self._settle_on_weeks()
+        by_cohorts = dated and not context.settings.lease
+        progress.clock.start(context.timetable, first, paused=progress.steering.paused, cohorts=by_cohorts)
 
     def keep_time(self, now: int) -> None:
         """Split the epochs where the clock says. It comes before anything that adds a pull or cuts a period short."""
@@ -36,27 +53,68 @@ class Timekeeper:
         if calendar := progress.clock.calendar:
             # With its first period apart, a long silence takes one closing. Its last may still get stragglers.
             while (ended := self._periods_ended(calendar, now)) > 0:
-                self._end_periods(calendar, 1 if progress.pulls.issued > calendar.pulls else max(1, ended - 1), now)
-        elif (stretch := progress.clock.stretch) and stretch.epochs is None and now >= stretch.end:
-            whole = self._has_pulls() and stretch.end <= context.timetable.deadline
-            progress.epochs.stop_filling(whole=whole)
-            stretch.close(progress.epochs.opened, cut_short=not whole)
+                is_first = progress.pulls.issued > calendar.pulls or calendar.idle
+                self._end_periods(calendar, 1 if is_first else max(1, ended - 1), now)
+        if (stretch := progress.clock.stretch) and stretch.epochs is None:
+            if stretch.by_cohorts:
+                if not context.is_enrolling(now):
+                    stretch.close(progress.epochs.opened, cut_short=True)
+            elif now >= stretch.end:
+                whole = self._has_pulls() and stretch.end <= context.timetable.deadline
+                progress.epochs.stop_filling(whole=whole)
+                stretch.close(progress.epochs.opened, cut_short=not whole)
 
-    def queue_closing(self, calendar: Calendar, periods: int) -> None:
-        self.planner.open(Plan(self.planner.latest_shares, 0), closes=periods)
-        calendar.end_periods(periods, self.context.progress.pulls.issued, self.context.progress.leases.version)
+    def note_pause(self, paused: bool, now: int) -> None:
+        self.keep_time(now)
+        if (calendar := self.context.progress.clock.calendar) and calendar.cohorts is None:
+            if paused:
+                calendar.note_pause(now)
+            else:
+                calendar.count_idle(now, self.context.timetable.longest_gap, resumed=True)
+
+    def note_ramp(self, now: int) -> None:
+        """The user has changed the traffic or the split. Cohorts bring their own, and so do not start again for it."""
+        calendar = self.context.progress.clock.calendar
+        if calendar and calendar.cohorts is None and self.context.identity.traits.keeps_weeks_whole:
+            self.restart(calendar, now)
+
+    def restart(self, calendar: Calendar, start: int, *, cohorts: bool = False) -> None:
+        """Start the periods again. A period that was under way is never whole."""
+        progress = self.context.progress
+        if self.context.result or not self.context.is_enrolling(start):
+            return
+        progress.replan()
+        self._queue(restarts=True)
+        calendar.restart(start, progress.pulls.issued, progress.leases.version, cohorts=cohorts)
+
+    def read_at_the_end(self, now: int) -> None:
+        """No more pulls will come. If they make no whole week, and no period was set, their average is read now."""
+        context, clock = self.context, self.context.progress.clock
+        if not (calendar := clock.calendar) or not context.timetable.reads or calendar.ended or calendar.last_read:
+            return
+        end = min(now, context.timetable.deadline)
+        if calendar.cohorts is not None and clock.cohorts:
+            end = clock.cohorts.latest + clock.cohorts.length
+        self._queue(Periods(0, moment_of(calendar.start), moment_of(max(end, calendar.start))))
+        calendar.note_last_read()
+
+    def queue_closing(self, calendar: Calendar, count: int, gaps: tuple[Gap, ...] = ()) -> None:
+        progress, timetable = self.context.progress, self.context.timetable
+        start, end = (moment_of(calendar.end_of(calendar.ended + more, timetable)) for more in (0, count))
+        self._queue(Periods(count, start, end, count if calendar.flaw else 0, gaps))
+        calendar.end_periods(count, progress.pulls.issued, progress.leases.version)
 
     def next_split(self) -> int:
         """When the clock next matters here. A period with no pulls can wait for a call, unless an answer does."""
         progress, timetable = self.context.progress, self.context.timetable
+        calendar, stretch = progress.clock.calendar, progress.clock.stretch
         waits = progress.standing.answered and not self.context.result
-        if calendar := progress.clock.calendar:
+        split = stretch.end if stretch and stretch.epochs is None and not stretch.by_cohorts else NEVER
+        if calendar:
             end = calendar.end_of(calendar.ended + 1, timetable)
             needed = progress.pulls.issued > calendar.pulls or waits
-            return end if needed and self._periods_ended(calendar, end) > 0 else NEVER
-        if stretch := progress.clock.stretch:
-            return stretch.end if stretch.epochs is None else NEVER
-        return timetable.earliest_answer if waits else NEVER
+            return min(split, end if needed and self._periods_ended(calendar, end) > 0 else NEVER)
+        return timetable.earliest_answer if waits and not stretch and timetable.earliest_answer else split
 
     def past_periods(self, shown: Ints) -> Ints:
         """The number of each exposure's period if that has ended. One from well before the first is TOO_EARLY."""
@@ -67,6 +125,20 @@ class Timekeeper:
         periods[periods >= calendar.ended] = RUNNING
         periods[shown < calendar.start - timetable.stragglers] = TOO_EARLY
         return np.where(shown, periods, RUNNING)
+
+    def _settle_on_weeks(self) -> None:
+        """No epoch has folded, so the evidence loses nothing by starting again as that of an average."""
+        if self.context.may_get_weeks:
+            self.context.progress.standing.settle_on_weeks()
+            self.context.refresh()
+            self.evidence.start()
+
+    def _queue(self, closes: Periods | None = None, *, restarts: bool = False) -> None:
+        """An epoch of no pulls, which only moves the calendar."""
+        if not (shares := self.planner.latest_shares).any():
+            shares = np.full(len(shares), 1 / len(shares))
+        number = self.planner.open(Plan(shares, 0), cohort=True).number
+        self.context.ledger.epochs.save_cohort(number, replace(Epoch.empty(shares), closes=closes, restarts=restarts))
 
     def _has_pulls(self) -> bool:
         return self.context.budget_left != 0 and not self.context.progress.standing.blocked
@@ -81,7 +153,9 @@ class Timekeeper:
     def _end_periods(self, calendar: Calendar, count: int, now: int) -> None:
         context, progress, timetable = self.context, self.context.progress, self.context.timetable
         progress.epochs.stop_filling(whole=True)
-        until = calendar.end_of(calendar.ended + count, timetable) + timetable.stragglers
+        end = calendar.end_of(calendar.ended + count, timetable)
+        calendar.count_idle(end, timetable.longest_gap)
+        until = end + timetable.stragglers
         if timetable.lease and count == 1 and (now < until or context.expiry_is_held(now)):
             for version in range(calendar.version, progress.leases.version + 1):
                 if plan := context.ledger.epochs.version(version):

@@ -24,8 +24,8 @@ class Planner:
         self._draws: dict[int, tuple[int, Ints]] = {}
         """For each stream of draws: the latest epoch's number, and its arms."""
 
-    def open(self, plan: Plan, *, cohort: bool = False, closes: int = 0) -> OpenEpoch:
-        epoch = self._context.progress.epochs.add(plan.length, cohort=cohort, closes=closes)
+    def open(self, plan: Plan, *, cohort: bool = False) -> OpenEpoch:
+        epoch = self._context.progress.epochs.add(plan.length, cohort=cohort)
         self._plans[epoch.number] = plan
         self._context.ledger.epochs.add(epoch.number, plan)
         return epoch
@@ -69,13 +69,16 @@ class Planner:
         if progress.standing.answered:
             plan = self._plan_after_verdict(situation)
         else:
-            early = None if settings.period or policy.follows_weights else self.early_tally()
+            early = None if policy.follows_weights else self.early_tally()
             plan = policy.plan(replace(situation, early=early))
         progress.standing.note_plan(found=plan is not None)
         if plan and (context.floors or context.caps):
-            limits = Limits.of(settings.arms, context.floors, context.caps, self._idle_arms())
+            limits = Limits.of(settings.arms, context.floors, context.caps, context.idle_arms)
             if settings.period:  # One arm's floor must not push another below the share that its average needs.
-                limits = replace(limits, floors=np.maximum(limits.floors, settings.least_share * (plan.shares > 0)))
+                floors = np.maximum(limits.floors, np.minimum(settings.least_share * (plan.shares > 0), limits.caps))
+                limits = (
+                    replace(limits, floors=floors) if floors.sum() <= 1 or not settings.period_is_default else limits
+                )
             return replace(plan, shares=limits.apply(plan.shares))
         return plan
 
@@ -87,7 +90,7 @@ class Planner:
     def situation(self, rng: np.random.Generator) -> Situation:
         context, progress, settings = self._context, self._context.progress, self._context.settings
         retired = np.zeros(len(settings.arms), dtype=bool)
-        retired[self._idle_arms()] = True
+        retired[context.idle_arms] = True
         weights = settings.shares(context.weights, progress.steering.retired) if context.weights else None
         drawn = (self.plan_of(epoch.number).shares * epoch.drawn for epoch in progress.epochs.open)
         limit = min(LONGEST_EPOCH, context.budget_left or LONGEST_EPOCH)
@@ -138,8 +141,3 @@ class Planner:
         if not self._evidence.policy.follows_weights:
             shares[self._evidence.unsafe_arms()] = 0
         return Plan(shares / shares.sum(), min(situation.limit, self.usual_length())) if shares.any() else None
-
-    def _idle_arms(self) -> list[int]:
-        """The places that must get no traffic: the retired arms, and those that are vacant."""
-        settings = self._context.settings
-        return [*self._context.progress.steering.retired, *range(len(settings.named_arms), len(settings.arms))]

@@ -1,9 +1,9 @@
-"""What is stored of the epochs that are open, of the evidence's standing and of the calendar, and its transitions."""
+"""What is stored of the epochs that are open and of the evidence's standing, and its transitions."""
 
 from msgspec import Struct
 
 from stoprule.policies.core.readings import Outlook
-from stoprule.server.machine.identity import NEVER, Timetable
+from stoprule.server.machine.identity import NEVER
 from stoprule.server.machine.ledger import OpenEpoch
 from stoprule.server.machine.pull_records import Counts
 
@@ -64,9 +64,9 @@ class EpochQueue(Struct, omit_defaults=True):
     def filled_by(self, key: int) -> OpenEpoch:
         return self.open[self.filling[key].number - self.folded]
 
-    def add(self, length: int, *, cohort: bool = False, closes: int = 0) -> OpenEpoch:
+    def add(self, length: int, *, cohort: bool = False) -> OpenEpoch:
         """Queue an epoch behind all others: they fold in this order. A cohort's is full from the start."""
-        self.open.append(OpenEpoch(self.opened, length, drawn=length if cohort else 0, closes=closes))
+        self.open.append(OpenEpoch(self.opened, length, drawn=length if cohort else 0))
         return self.open[-1]
 
     def start_filling(self, version: int, epoch: OpenEpoch, closes: int | None = None) -> None:
@@ -143,6 +143,11 @@ class Standing(Struct, omit_defaults=True):
     outlook: Outlook = Outlook()
     saves: int = 0
     """Rises whenever the policy's state is stored."""
+    weekly: bool = False
+    """The experiment is on people, and has whole weeks by default."""
+
+    def settle_on_weeks(self) -> None:
+        self.weekly = True
 
     def note_verdict(self, outlook: Outlook, *, answered: bool) -> None:
         self.outlook, self.answered = outlook, answered
@@ -153,87 +158,3 @@ class Standing(Struct, omit_defaults=True):
     def note_saved(self, leader: int | None) -> None:
         self.saves += 1
         self.leader = self.leader if leader is None else leader
-
-
-class Calendar(Struct, omit_defaults=True):
-    """Where the periods stand. They are numbered from 0."""
-
-    start: int
-    ended: int = 0
-    """The periods whose closings are queued or folded."""
-    closed: int = 0
-    """Those whose closings are folded."""
-    pulls: int = 0
-    """The pulls that came before the running period."""
-    version: int = 1
-    """The leased weights that the running period began with."""
-    paused: int | None = None
-    """When the first pause began."""
-    left_out: int = 0
-    """The exposures that came after their period had stopped waiting."""
-    cohorts: int | None = None
-    """How many have come, if the periods are made of cohorts. Their times then end a period, and not the clock."""
-    cohorts_a_period: int = 0
-    """0 until the second has come."""
-
-    def end_of(self, periods: int, timetable: Timetable) -> int:
-        return self.start + periods * timetable.period
-
-    def end_periods(self, count: int, pulls: int, version: int) -> None:
-        self.ended, self.pulls, self.version = self.ended + count, pulls, version
-
-    def close_periods(self, count: int) -> None:
-        self.closed += count
-
-    def note_pause(self, now: int) -> None:
-        self.paused = now if self.paused is None else self.paused
-
-    def count_left_out(self, exposures: int) -> None:
-        self.left_out += exposures
-
-    def set_cohorts_a_period(self, count: int) -> None:
-        self.cohorts_a_period = count
-
-    def count_cohort(self) -> bool:
-        """Whether it is the last of its period."""
-        self.cohorts = (self.cohorts or 0) + 1
-        return self.cohorts == (self.ended + 1) * self.cohorts_a_period
-
-
-class Stretch(Struct, omit_defaults=True):
-    """The minimum duration, from the first pull, where there is no period."""
-
-    end: int
-    epochs: int | None = None
-    """Once it has ended: how many epochs hold its pulls."""
-    cut_short: bool = False
-    """The pulls ended before it did."""
-
-    def close(self, epochs: int, *, cut_short: bool) -> None:
-        self.epochs, self.cut_short = epochs, cut_short
-
-
-class Clock(Struct, omit_defaults=True):
-    calendar: Calendar | None = None
-    stretch: Stretch | None = None
-    due: int | None = None
-    """When the experiment next has something to do without being called."""
-
-    def start(self, timetable: Timetable, first: int, *, paused: bool, cohorts: bool = False) -> None:
-        """The first pull is about to be added, and was served at this time."""
-        if timetable.period:
-            start = first - first % 1_000  # A date holds microseconds.
-            self.calendar = Calendar(start, paused=start if paused else None, cohorts=0 if cohorts else None)
-        elif timetable.stretch:
-            self.stretch = Stretch(first + timetable.stretch)
-
-    def may_answer(self, timetable: Timetable, folded: int, now: int) -> bool:
-        """Whether the minimum duration, if there is one, is behind the folded epochs."""
-        if self.calendar:
-            return self.calendar.closed * timetable.period >= timetable.stretch
-        if self.stretch:
-            return self.stretch.epochs is not None and folded >= self.stretch.epochs
-        return now >= timetable.earliest_answer
-
-    def set_due(self, due: int | None) -> None:
-        self.due = due

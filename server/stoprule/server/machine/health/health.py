@@ -11,6 +11,7 @@ from stoprule.server.machine.health.delays import DELAYS, Moment
 from stoprule.server.machine.health.faults import FAULTS
 from stoprule.server.machine.health.findings import FINDINGS, of_monitor
 from stoprule.server.machine.health.holdouts import HOLDOUTS
+from stoprule.server.machine.health.interruptions import INTERRUPTIONS
 from stoprule.wire.types.replies import Wait
 
 
@@ -35,7 +36,7 @@ class Health:
         """After the result: the certificate's warnings, and any about the figures that have been measured since."""
         context = self.context
         if not context.result:
-            return (*self._standing(), *DELAYS.run(context, Moment(now, wait)))
+            return (*self._standing(), *INTERRUPTIONS.run(context, now), *DELAYS.run(context, Moment(now, wait)))
         certified = context.result.certificate.warning_details
         since = () if context.is_closed else FAULTS.run(context.identity, context.progress)
         news = (found for found in since if all(found.code != known.code for known in certified))

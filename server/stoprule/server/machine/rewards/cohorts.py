@@ -17,11 +17,11 @@ from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.design.sums import CovariateSums, Sums, centred
 from stoprule.policies.summaries import with_covariate_sums, with_ratio_sums
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.epochs.cohort_dates import SLACK, check_next, cohorts_a_period
+from stoprule.server.machine.epochs.cohort_dates import CohortDates
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Issued, Reported
-from stoprule.wire.types.failures import ConflictError, FailedPreconditionError
+from stoprule.wire.types.failures import ConflictError
 from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import Settings
 
@@ -31,7 +31,7 @@ class Cohort(NamedTuple):
     weights: Mapping[str, float]
     sums: Mapping[str, Sums]
     time: int | None
-    """When it began. Only a period needs it."""
+    """When it began."""
     metrics: Mapping[str, Mapping[str, Sums]]
     covariates: Mapping[str, CovariateSums]
 
@@ -47,6 +47,7 @@ class Cohorts:
     context: Context
     planner: Planner
     timekeeper: Timekeeper
+    dates: CohortDates
 
     def take(self, cohort: Cohort, now: int) -> Fate:
         context, progress, stored = self.context, self.context.progress, self.context.ledger.epochs
@@ -65,10 +66,7 @@ class Cohorts:
             progress.rewards.count(late=units)
             context.announce(Reported(Counter({Fate.LATE: units})))
             return Fate.LATE
-        if context.timetable.period:
-            self._place(cohort.time, epoch.shares, now)
-        elif not progress.pulls.issued:  # Cohorts trail their traffic, so the minimum duration starts on arrival.
-            self.timekeeper.start(now)
+        self.dates.before(cohort.time, epoch.shares, now)
         stored.add_cohort(cohort.name, digest)
         self.timekeeper.keep_time(now)
         stored.save_cohort(self.planner.open(Plan(epoch.shares, units), cohort=True).number, epoch)
@@ -77,35 +75,10 @@ class Cohorts:
         progress.rewards.count(observed=units)
         for name in cohort.metrics:
             progress.rewards.count_values(name, int(epoch.of(Track(name)).tally.count.sum()))
-        if (calendar := progress.clock.calendar) and calendar.count_cohort():  # A period's last closes it at once.
-            self.timekeeper.queue_closing(calendar, 1)
+        self.dates.after(now)
         context.announce(Issued(units))
         context.announce(Reported(Counter({Fate.ACCEPTED: units})))
         return Fate.ACCEPTED
-
-    def _place(self, time: int | None, shares: Floats, now: int) -> None:
-        """Bring the calendar up to the cohort, or refuse one that is not the next of these periods."""
-        context, settings, calendar = self.context, self.context.settings, self.context.progress.clock.calendar
-        if settings.lease or (calendar and calendar.cohorts is None):
-            name = context.identity.name
-            raise FailedPreconditionError(f"cohort: the periods of {name!r} are made of pulls, so it takes no cohorts")
-        if time is None:
-            raise InvalidArgumentError("time", "is required with a period: say when the cohort began")
-        if not 0 <= time <= now + SLACK:
-            problem = "must be when the cohort began, so neither in the future nor before 1970"
-            raise InvalidArgumentError("time", problem)
-        if not calendar:
-            self.timekeeper.start(time, cohorts=True)
-            return
-        for arm in context.progress.steering.retired:
-            if shares[arm] and self.planner.latest_shares[arm] < settings.least_share:
-                raise InvalidArgumentError("weights", f"{settings.arms[arm]!r} is retired, and cannot return")
-        check_next(settings, context.timetable.period, calendar, time)
-        if not calendar.cohorts_a_period:  # Only now is it known whether the first was a whole period.
-            count = cohorts_a_period(settings, context.timetable.period, time - calendar.start)
-            calendar.set_cohorts_a_period(count)
-            if count == 1:
-                self.timekeeper.queue_closing(calendar, 1)
 
 
 def _listed(sums: Mapping[str, Sums]) -> list[tuple[object, ...]]:

@@ -10,6 +10,7 @@ from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
+from stoprule.server.machine.status.schedule import schedule
 from stoprule.wire.types.status import Status
 
 _OF_REWARDS = ("observations", "expired", "released", "late", "duplicates", "refused", "clipped", "unexposed")
@@ -47,6 +48,7 @@ class Describer:
             wait=wait,
             min_duration_end=self._min_duration_end(),
             period_end=self._period_end(now),
+            schedule=schedule(context, now),
             measuring=progress.steering.measuring,
             traffic=context.traffic,
             overridden=0 if context.is_closed else progress.steering.overridden,

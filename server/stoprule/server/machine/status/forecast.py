@@ -82,7 +82,8 @@ class Forecaster:
         if not (pace := progress.activity.pace) or progress.steering.paused:
             return None
         if (calendar := progress.clock.calendar) and calendar.cohorts is not None:
-            return progress.pulls.issued / covered if (covered := self._reached(pace) - calendar.start) else None
+            first = progress.clock.dates.first if progress.clock.dates else calendar.start
+            return progress.pulls.issued / covered if (covered := self._reached(pace) - first) > 0 else None
         since, pulls = pace.marks[0]
         span, longest_wait = pace.latest - since, max(timetable.window, timetable.period, timetable.stretch)
         stalled = now - pace.latest > max(span, _SHORTEST_STALL) and self.context.is_enrolling(now)
@@ -94,6 +95,8 @@ class Forecaster:
         """The time that the traffic has come to. Cohorts go by their own dates, as they may all be loaded at once."""
         if not (calendar := self.context.progress.clock.calendar) or calendar.cohorts is None:
             return pace.latest
+        if times := self.context.progress.clock.cohorts:
+            return times.latest + times.length
         length = calendar.cohorts_a_period and self.context.timetable.period // calendar.cohorts_a_period
         return calendar.start + calendar.cohorts * length
 
@@ -105,7 +108,7 @@ class Forecaster:
         if calendar := clock.calendar:
             begun = self._reached(pace) - calendar.start
             periods = np.ceil(np.maximum(begun + pulls / rate, timetable.stretch) / timetable.period)
-            return np.asarray(rate * (np.maximum(periods, calendar.closed + 1) * timetable.period - begun))
+            return np.asarray(rate * (np.maximum(periods, calendar.counted + 1) * timetable.period - begun))
         earliest = clock.stretch.end if clock.stretch else timetable.earliest_answer
         return np.maximum(pulls, rate * (earliest - pace.latest))
 

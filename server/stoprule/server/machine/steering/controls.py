@@ -70,6 +70,8 @@ class Controls:
         if changes := {name: value for name, value in shares.items() if value != getattr(context, name)}:
             steering.set_shares(**changes)
             self._replan()
+        if changes.keys() - {"floors"} or traffic not in (None, context.traffic):
+            self.timekeeper.note_ramp(now)
         if hold is not None:
             steering.set_hold(hold)
         if traffic is not None:
@@ -88,8 +90,7 @@ class Controls:
     def set_paused(self, paused: bool, now: int) -> None:
         self.context.check_running(or_measuring=True)
         self.context.progress.steering.set_paused(paused)
-        if paused and (calendar := self.context.progress.clock.calendar):
-            calendar.note_pause(now)
+        self.timekeeper.note_pause(paused, now)
 
     def prune(self) -> None:
         """Give up a finished experiment's pulls. All that its certificate needs stays."""
@@ -138,7 +139,8 @@ class Controls:
             most = settings.max_arms
             room = f"all {most:,} places are taken" if most else "it was created without `max_arms`"
             raise FailedPreconditionError(f"arm: the experiment has no room for another, as {room}")
-        if context.progress.standing.blocked and context.progress.clock.calendar:
+        has_hole = context.progress.standing.blocked and context.progress.clock.calendar
+        if has_hole and not settings.period_is_default:
             raise FailedPreconditionError("arm: the running period has gone without traffic, so no later one can close")
         grown = context.identity.settings.with_places([*steering.added, arm])
         grown.check_limits(context.floors, context.caps, steering.retired)
@@ -148,6 +150,9 @@ class Controls:
         steering.add_arm(arm, weights)
         context.refresh()
         self.evidence.take_in_added_arm()
+        if has_hole:
+            context.progress.standing.note_plan(found=True)
+            self.timekeeper.note_ramp(now)
         self._replan()
         self.planner.check_blocked()
         return True

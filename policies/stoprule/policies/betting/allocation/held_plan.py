@@ -1,4 +1,4 @@
-"""When only the gate holds an answer back, the pulls go to the arms that it waits for."""
+"""When an answer only waits at the gate or for fresh evidence, the pulls go to the arms that it waits for."""
 
 import math
 
@@ -9,7 +9,7 @@ from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.core.epochs import Plan, Situation
 
 
-def gate_plan(evidence: JointEvidence, situation: Situation) -> Plan:
+def held_plan(evidence: JointEvidence, situation: Situation) -> Plan:
     """An arm that the others are measured against gets the square root of their number."""
     held, answer = evidence.held, evidence.answer
     base = answer.arm if answer and evidence.field else evidence.design.shared_control

@@ -1,0 +1,97 @@
+"""With no period: once a difference between arms has drifted, an answer that rests on it needs fresh evidence too.
+
+It only ever withholds an answer, so delta holds whatever the check for drift does.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stoprule.policies.betting.tests.bar import BarTests
+from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
+from stoprule.policies.betting.tests.table import ABOVE, BELOW
+from stoprule.policies.betting.track_evidence import TrackEvidence
+from stoprule.policies.betting.versions import Version
+from stoprule.policies.checks.drift_check import DriftCheck
+from stoprule.policies.core import codec
+from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.details import NO_DETAIL
+from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.design.design import SMALLEST_DELTA, Design
+from stoprule.policies.design.goals import Contest
+
+
+@dataclass(frozen=True)
+class _Saved:
+    check: DriftCheck
+    drifted: Bools
+    restarts: int
+    evidence: bytes | None
+
+
+class FreshEvidence:
+    """The goal's tests on the pulls since the latest drift was found. After restart j they run at delta / 2^j."""
+
+    def __init__(self, design: Design, version: Version, check: DriftCheck) -> None:
+        self._design, self._version, self._check = design, version, check
+        self._drifted = np.zeros(check.pairs.shape[1], dtype=bool)
+        self._evidence: TrackEvidence | None = None
+        self.restarts = 0
+
+    @classmethod
+    def start(cls, design: Design, version: Version) -> Self | None:
+        check = DriftCheck.start(design, version.drift_level) if version.drift_level else None
+        return cls(design, version, check) if check else None
+
+    def fold(self, epoch: Epoch, adjusted: Tally) -> None:
+        """`adjusted` is the epoch's tally, less what a covariate explains."""
+        if self._evidence:
+            self._evidence.fold(replace(epoch, detail=NO_DETAIL))
+        self._check.fold(self._design, adjusted)
+        if (pair := self._check.found) is not None:
+            self._check.start_again(pair)
+            self._drifted[pair], self.restarts = True, self.restarts + 1
+            self._evidence = self._new_evidence()
+
+    def relied_on(self, verdict: Verdict) -> Bools:
+        """The arms whose tests of the goal are behind the verdict, and are of a pair that has drifted."""
+        tested, drifted = np.zeros((2, len(self._design.arms)), dtype=bool)
+        tested[[test.arm for test in verdict.evidence if not test.question]] = True
+        first, second = self._check.pairs[:, self._drifted]
+        if self._design.goal.contest is Contest.BAR:
+            drifted[first] = True
+        else:
+            drifted[first[second == verdict.arm]] = drifted[second[first == verdict.arm]] = True
+        return np.asarray(tested & drifted)
+
+    def awaited(self, verdict: Verdict) -> Bools:
+        """The legs of those of the tests that the fresh evidence has yet to bear out."""
+        arms, base = self.relied_on(verdict), self._design.control
+        if not self._evidence or not arms.any():
+            return arms
+        if isinstance(tests := self._evidence.tests, BarTests):
+            rows, side = tests.rows(joint=False), BELOW if verdict.arm is None else ABOVE
+            arms &= rows.statistic[side] < rows.threshold[side]
+        else:
+            arms, base = arms & tests.challengers(np.array([verdict.arm]))[0], verdict.arm
+        if base is not None:
+            arms[base] = arms.any()
+        return arms
+
+    def save(self) -> bytes:
+        evidence = self._evidence.save() if self._evidence else None
+        return codec.encode(_Saved(self._check, self._drifted, self.restarts, evidence))
+
+    def restore(self, state: bytes) -> None:
+        saved = codec.decode(state, _Saved)
+        self._check, self._drifted, self.restarts = saved.check, saved.drifted, saved.restarts
+        if saved.evidence:
+            self._evidence = self._new_evidence()
+            self._evidence.restore(saved.evidence)
+
+    def _new_evidence(self) -> TrackEvidence:
+        design = replace(self._design, delta=max(self._design.delta / 2**self.restarts, SMALLEST_DELTA))
+        levels = levels_of(design, self._version)
+        return TrackEvidence(design.questions[0].design, self._version, levels, pairs=needs_pairs(design))
