@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, canary, guarded, rare_rewards, report, untidy, waste, windows
+from benchmarks import awkward_users, canary, defaults, guarded, rare_rewards, report, untidy, waste, windows
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -71,6 +71,18 @@ def untidy_traffic(runner: Runner, failures: list[str]) -> None:
         report.table(
             f"{title}, with no period: wrong; warned; wrong and warned", headers, rows(route, untidy.UNCOVERED)
         )
+
+
+def with_defaults(runner: Runner, failures: list[str]) -> None:
+    def cell(goal: str, place: int) -> str:
+        name = f"{goal}: {defaults.TRAFFIC[place].name}"
+        return judged(name, runner.repeat(name, partial(defaults.is_wrong, goal, place), RUNS), failures)
+
+    rows = (
+        [traffic.name, *(cell(goal, place) for goal in defaults.GOALS)]
+        for place, traffic in enumerate(defaults.TRAFFIC)
+    )
+    report.table("With only the required settings", ["Traffic", *defaults.GOALS], rows)
 
 
 def guardrails(runner: Runner, failures: list[str]) -> None:
@@ -141,6 +153,7 @@ def canaries(runner: Runner, failures: list[str]) -> None:
 
 
 PARTS = {
+    "defaults": with_defaults,
     "untidy": untidy_traffic,
     "guardrails": guardrails,
     "covariates": covariates,

@@ -154,6 +154,7 @@ class Bench:
         forecasts.coverage(self.runner)
 
     def early(self) -> None:
+        windows.by_default(self.runner)
         windows.steering(self.runner)
 
     def wasted(self) -> None:

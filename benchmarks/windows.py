@@ -139,7 +139,10 @@ def at_the_limits() -> Iterator[tuple[str, list[Delayed]]]:
     )
     for case in limits:
         delays = [after_day_three, at_once, usual], [at_once, after_day_three, usual]
-        yield case.name, [Delayed(replace(case, max_pulls=8_000), own, 400, steps_a_day=1) for own in delays]
+        yield (
+            case.name,
+            [Delayed(replace(case, max_pulls=8_000), own, 400, steady=True, steps_a_day=1) for own in delays],
+        )
 
 
 def _runs(runner: Runner, delayed: Delayed) -> Floats:
@@ -152,10 +155,20 @@ def _mean(values: Floats, digits: int = 1) -> str:
 
 def _steering_rows(runner: Runner) -> Iterator[list[str]]:
     for delayed in (TEN_VARIANTS, BROKEN, replace(BROKEN, leased=True), BROKEN_BEST, LATE, LATE_BEST, NO_LIFT):
-        blind, steered = (_runs(runner, replace(delayed, steered=steered)) for steered in (False, True))
+        blind, steered = (_runs(runner, replace(delayed, steady=True, steered=steered)) for steered in (False, True))
         name = delayed.case.name + ", assigned locally" * delayed.leased
         days = _mean(blind[0]), _mean(steered[0]), f"{steered[0].mean() / blind[0].mean():.2f}"
         yield [name, *days, _mean(blind[2], 0), _mean(steered[2], 0), f"{steered[1].mean():.0%}"]
+
+
+def _weekly_rows(runner: Runner) -> Iterator[list[str]]:
+    for delayed in (TEN_VARIANTS, BROKEN, *STARVED):
+        days, wrong, users, _ = _runs(runner, delayed)
+        yield [delayed.case.name, _mean(days), _mean(users, 0), f"{wrong.mean():.0%}"]
+
+
+def by_default(runner: Runner) -> None:
+    report.table("Whole weeks by default", ["Instance", "Days", "Last arm's users", "Wrong"], _weekly_rows(runner))
 
 
 def _warning_rows(runner: Runner) -> Iterator[list[str]]:
@@ -168,6 +181,6 @@ def _warning_rows(runner: Runner) -> Iterator[list[str]]:
 
 def steering(runner: Runner) -> None:
     headers = ["Days, blind", "Days, steered", "Ratio", "Last arm's users, blind", "Steered", "Wrong"]
-    report.table("Early rewards steer `auto`", ["Instance", *headers], _steering_rows(runner))
+    report.table("Early rewards steer `auto`, with steady means", ["Instance", *headers], _steering_rows(runner))
     headers = ["Instance", "Warned within the window", "Median day"]
     report.table("An arm that looks broken, under `fixed`", headers, _warning_rows(runner))

@@ -5,7 +5,7 @@ from tests.support.embedded import soon
 
 HOUR = timedelta(hours=1)
 USUAL = {"arms": ["a", "b"], "goal": BestArm(0.01), "reward": Binary(), "seed": 1}
-WINDOWED = USUAL | {"window": HOUR, "missing": 0}
+WINDOWED = USUAL | {"window": HOUR, "missing": 0, "steady": True}
 
 
 def now(clock):

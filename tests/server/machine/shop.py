@@ -16,6 +16,7 @@ SHOP = {
     "reward": Binary(),
     "metrics": METRICS,
     "seed": 1,
+    "steady": True,
 }
 WINDOWED = {"window": HOUR, "missing": 0}
 LEASED = WINDOWED | {"lease": HOUR}

@@ -25,7 +25,10 @@ GOAL = BeatsControl("a", tolerance=0.02)
 
 
 def driven(**settings):
-    return Driver(**{"arms": ("a", "b"), "goal": GOAL, "reward": Bounded(0, 1), "seed": 1} | settings)
+    return Driver(
+        **{"arms": ("a", "b"), "goal": GOAL, "reward": Bounded(0, 1), "seed": 1, "steady": "period" not in settings}
+        | settings
+    )
 
 
 def run(driver, lift=0.03, covariate=lambda known: known, batches=40):

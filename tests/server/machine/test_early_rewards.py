@@ -18,6 +18,7 @@ class Shop:
 
     def __init__(self, odd, delay=0, value=1.0, **settings):
         usual = {"goal": BeatsControl("control", tolerance=0.02), "reward": Binary(), "missing": 0}
+        usual["steady"] = "period" not in settings
         self.driver = Driver(arms=list(ARMS), window=WEEK, seed=1, **usual | settings)
         self.rates, self.delay, self.value = dict(zip(ARMS, (0.3, 0.3, odd), strict=True)), delay, value
         self.rng, self.step, self.due = np.random.default_rng(0), 0, defaultdict(list)
@@ -89,10 +90,10 @@ def test_a_plain_winner_waits_for_its_windows_and_keeps_its_traffic_meanwhile():
     assert shop.driver.result.arm == "odd"
 
 
-@pytest.mark.parametrize("settings", [{"policy": "fixed"}, {"period": WEEK}])
-def test_a_split_that_must_stay_gets_a_warning_that_ends_when_the_arm_is_retired(settings):
+@pytest.mark.parametrize(("settings", "least"), [({"policy": "fixed"}, 0.2), ({"period": WEEK}, 0.02)])
+def test_a_split_that_must_stay_gets_a_warning_that_ends_when_the_arm_is_retired(settings, least):
     shop = Shop(0.02, **settings)
-    assert shop.run(6) > 0.2
+    assert shop.run(6) > least
     [message] = shop.looks_broken
     assert "'odd'" in message
     assert "plain" not in message
@@ -131,7 +132,9 @@ def test_the_provisional_means_are_fair_to_an_arm_whose_pulls_are_younger():
 
 
 def test_repeats_releases_folds_and_restarts_leave_the_provisional_sums_right():
-    driver = Driver(arms=["a"], goal=AboveThreshold(5), reward=Bounded(0, 10), window=STEP, missing=0, combine="sum")
+    driver = Driver(
+        arms=["a"], goal=AboveThreshold(5), reward=Bounded(0, 10), window=STEP, steady=True, missing=0, combine="sum"
+    )
     first = driver.next_batch(12).ids
     driver.report_batch([first[0], first[0], first[1]], [7.0, 7.0, 2.0])
     driver.jump(2 * STEP)

@@ -17,6 +17,7 @@ from stoprule.client import (
     SubGaussian,
     Sums,
 )
+from stoprule.policies.betting.policy import Betting
 from tests.release.checks import verified
 from tests.support.driver import Driver
 from tests.support.statistics import within
@@ -122,7 +123,9 @@ async def test_dated_aggregates_give_an_answer_that_verifies(client, tmp_path):
 def test_an_arm_that_never_beat_the_others_does_not_win_when_they_change_places(weights, runs):
     winners, warned = [], 0
     for rng in np.random.default_rng(0).spawn(runs):
-        driver = Driver(**USUAL | {"arms": list(weights), "goal": BestArm()}, policy="fixed", weights=weights)
+        driver = Driver(
+            **USUAL | {"arms": list(weights), "goal": BestArm()}, policy="fixed", weights=weights, steady=True
+        )
         for day in range(7):
             send_a_day(driver, {"a": 0.058 if day < 2 else 0.046, "b": 0.052, "c": 0.045}, rng, 40_000, weights)
         status = driver.status()
@@ -136,7 +139,7 @@ def test_an_arm_that_never_beat_the_others_does_not_win_when_they_change_places(
 def test_no_answer_rests_on_evidence_that_faded_within_the_minimum_duration(runs):
     winners, settings = [], USUAL | {"goal": BeatsControl("old")}
     for rng in np.random.default_rng(0).spawn(runs):
-        driver = Driver(**settings, min_duration=WEEK)
+        driver = Driver(**settings, min_duration=WEEK, steady=True)
         for day in range(9):
             send_a_day(driver, {"old": 0.05, "new": 0.045 if day else 0.062}, rng)
         winners.append(driver.result and driver.result.arm)
@@ -144,7 +147,10 @@ def test_no_answer_rests_on_evidence_that_faded_within_the_minimum_duration(runs
 
 
 def test_the_experiment_goes_on_once_the_evidence_has_faded():
-    driver, rng = Driver(**USUAL | {"goal": BeatsControl("old")}, min_duration=4 * WEEK), np.random.default_rng(0)
+    driver, rng = (
+        Driver(**USUAL | {"goal": BeatsControl("old")}, min_duration=4 * WEEK, steady=True),
+        np.random.default_rng(0),
+    )
     while not driver.progress.standing.answered:
         live_a_day(driver, BETTER, rng, users=20)
     live_a_day(driver, WORSE, rng, users=40)
@@ -153,7 +159,7 @@ def test_the_experiment_goes_on_once_the_evidence_has_faded():
 
 
 def test_the_minimum_duration_waits_for_its_pulls_to_fold():
-    driver, rng = Driver(**USUAL, min_duration=WEEK, window=5 * DAY, missing=0), np.random.default_rng(0)
+    driver, rng = Driver(**USUAL, min_duration=WEEK, window=5 * DAY, missing=0, steady=True), np.random.default_rng(0)
     days = 0
     while not driver.result:
         live_a_day(driver, BETTER, rng, users=60)
@@ -163,7 +169,8 @@ def test_the_minimum_duration_waits_for_its_pulls_to_fold():
 
 
 @pytest.mark.parametrize(("shares", "says"), [((0.5, 1), True), ((1, 0.5), True), ((0.5, 0.5), False)])
-def test_the_certificate_says_when_a_change_of_traffic_has_weighed_the_days_unevenly(shares, says):
+def test_version_2_says_when_a_change_of_traffic_has_weighed_the_days_unevenly(shares, says, monkeypatch):
+    monkeypatch.setattr(Betting, "version", 2)
     driver, rng = Driver(**USUAL, period=2 * DAY, traffic=shares[0]), np.random.default_rng(0)
     for share in shares:
         driver.update(traffic=share)

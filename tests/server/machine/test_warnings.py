@@ -23,7 +23,7 @@ from tests.support.driver import Driver
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 USUAL = {"arms": ["old", "new"], "goal": BeatsControl("old", tolerance=0.001), "reward": Binary(), "seed": 1}
-WINDOWED = USUAL | {"window": HOUR, "missing": 0}
+WINDOWED = USUAL | {"window": HOUR, "missing": 0, "steady": True}
 REVENUE = WINDOWED | {"reward": Bounded(0, 100), "goal": BeatsControl("old", tolerance=1)}
 EVEN = {"old": 1, "new": 1}
 

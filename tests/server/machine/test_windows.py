@@ -93,7 +93,13 @@ async def test_abandoned_pulls_stay_bounded_and_lateness_is_an_ordinary_reply(cl
 async def test_slow_conversions_and_unsent_zeros_give_the_result_of_instant_rewards(client, clock):
     """Both arms convert at 10%: one after a minute, one after 20 hours."""
     goals = {"winner": BeatsControl("a"), "half": AboveThreshold(0.5)}
-    settings = USUAL | {"policy": "fixed", "max_pulls": 3_000, "window": timedelta(days=1), "missing": 0}
+    settings = USUAL | {
+        "policy": "fixed",
+        "max_pulls": 3_000,
+        "window": timedelta(days=1),
+        "missing": 0,
+        "steady": True,
+    }
     for name, goal in goals.items():
         slow, twin = [await client.create(name + kind, **settings | {"goal": goal}) for kind in ("", "-twin")]
         batch, twins = await slow.next_batch(3_000), await twin.next_batch(3_000)
