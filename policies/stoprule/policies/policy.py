@@ -149,6 +149,10 @@ class Policy(ABC):
         """What whoever creates the experiment should know about this policy's cost, in sentences with no remedy."""
         return ()
 
+    def gate(self) -> dict[str, int] | None:
+        """If an answer waits for rare rewards: the arms that it waits for, each with the fewest that it still needs."""
+        return None
+
     def outlook(self, shares: Floats) -> Outlook:
         """How near an answer is. `shares` are those of the latest epoch."""
         return Outlook()

@@ -9,7 +9,7 @@ from stoprule.policies.betting.allocation.user_split import user_plan
 from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.forecast.outlook import outlook_of
 from stoprule.policies.betting.forecast.projection import prospects_of
-from stoprule.policies.betting.gate import fewest_pulls
+from stoprule.policies.betting.gate import fewest_pulls, lacking
 from stoprule.policies.betting.versions import LATEST, VERSIONS
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
@@ -63,6 +63,14 @@ class Betting(Policy):
     def assumptions(self) -> tuple[str, ...]:
         adjusted = [bool((use := part.covariate_use()) and use.rewards) for part in self.evidence.parts]
         return betting_assumptions(self.design, adjusted, has_periods=self.traits.scope.period)
+
+    def gate(self) -> dict[str, int] | None:
+        """With a period the gate is part of the wealth, so it has every arm in play that a closed period left short."""
+        if not (evidence := self.evidence).is_gated:
+            return None
+        short = lacking(evidence.parts)
+        waiting = evidence.table.live & (short > 0) if evidence.main.periods.count else evidence.held
+        return {self.design.arms[arm]: int(short[arm]) for arm in waiting.nonzero()[0]} or None
 
     def outlook(self, shares: Floats) -> Outlook:
         evidence, follows = self.evidence, self.design.period and self.evidence.version.steers_periods

@@ -147,7 +147,7 @@ class NormalAverage:
             total = total - beyond_usual * np.sqrt(by_leg.sum(axis=0))
         parts = kappa * total[..., None] - kappa**2 * by_leg.sum(axis=0)[..., None] / 2
         # No wealth rises until its arms are through the gate, so they stay in play and no period is lost to them.
-        through = (known.past.totals.count[arms] >= self._bets.fewest).all(axis=0)[..., None]
+        through = known.past.totals.count[arms][..., None].min(axis=0) >= self._bets.fewest
         return np.where(through, parts, np.minimum(parts, 0)), straight(kappa * accounts[1][..., None])
 
     def moments(self, nulls: Nulls, arms: Ints, accounts: Floats, variances: Floats) -> tuple[Floats, Floats]:

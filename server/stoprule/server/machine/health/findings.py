@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoprule.policies.betting.gate import lacking
-from stoprule.policies.betting.policy import Betting
 from stoprule.policies.checks.covariate_checks import covariate_warnings
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.tracks import MAIN
@@ -74,17 +72,11 @@ def _constant_arm(evidence: Evidence, _: Steering) -> Found:
 
 @FINDINGS.add("awaits_rare_rewards", passing=True)
 def _awaits_rare_rewards(evidence: Evidence, _: Steering) -> Found:
-    """With a period the gate is part of the wealth, so this names every arm in play that a closed period left short."""
-    if not isinstance(policy := evidence.policy, Betting) or not (joint := policy.evidence).is_gated:
+    if (lacking := evidence.policy.gate()) is None:
         return
-    short, arms = lacking(joint.parts), policy.design.arms
-    waiting = joint.table.live & (short > 0) if joint.main.periods.count else joint.held
-    if named := [f"{quoted(arms[arm])} {short[arm]:,}" for arm in np.flatnonzero(waiting & (short > 0))]:
+    message = "The answer waits for more rewards, since a few large ones could still reverse it."
+    if named := [f"{quoted(arm)} {count:,}" for arm, count in lacking.items() if count]:
         message = f"An answer waits until a rare reward could have shown up. Rewards still needed: {listed(named)}."
-    elif waiting.any():
-        message = "The answer waits for more rewards, since a few large ones could still reverse it."
-    else:
-        return
     yield INFO, message, "Keep the traffic coming. If the rewards have a limit, `Bounded` needs no such wait."
 
 
