@@ -6,15 +6,12 @@ In every case the arm "1" is wrong by a hair on average, and the fault is one th
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoprule.cli.csv_logs.analysis import analyze_table
-from stoprule.cli.csv_logs.log_options import Options
-from stoprule.cli.csv_logs.table import read_table
+from stoprule.analysis import analyze
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Bounded, Goal, NoWorseThan, Outcome, Result
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.design.design import Design
@@ -101,11 +98,11 @@ def through_analyze(kind: type[Goal], fault: Fault, rng: np.random.Generator) ->
         for day, (_, sums) in zip(days, _cohorts(fault, rates, rng), strict=True):
             lines += (f"{day},{arm},{own.count},{own.sum}" for arm, own in sums.items())
     weights = {str(arm): share for arm, share in enumerate(_shares(fault, 0))}
-    options = Options(**_settings(kind, fault), weights=weights, cumulative=None if fault.pulls else False)
+    options = _settings(kind, fault) | {"weights": weights, "cumulative": None if fault.pulls else False}
     with NamedTemporaryFile("w", suffix=".csv") as file:
         print(*lines, sep="\n", file=file, flush=True)
-        [analysis] = analyze_table(read_table(Path(file.name), {}), options)
-    return _judged(analysis.design, fault, rates, analysis.finding.result)
+        analysis = analyze(file.name, **options)
+    return _judged(analysis.settings, fault, rates, analysis.result)
 
 
 def _scale(fault: Fault) -> float:

@@ -12,7 +12,7 @@ PAGES = sorted(
 LANGUAGES = ("python", "py", "bash", "ts", "go", "toml", "promql")
 RUN_BY = {
     "README.md": {"python": "docs/test_readme.py"},
-    "docs/analyze.md": {"bash": "cli/csv_logs/test_layouts.py"},
+    "docs/analyze.md": {"bash python": "analysis/test_layouts.py"},
     "docs/api.md": {"bash": "docs/test_api.py"},
     "docs/architecture.md": {"python": "docs/test_pages.py"},
     "docs/benchmarks.md": {"bash": "docs/test_pages.py"},

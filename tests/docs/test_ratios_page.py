@@ -16,6 +16,5 @@ def test_it_prints_what_its_comments_say_and_its_command_runs(server, client):
     stoprule(create)
     assert client.experiment("clicks").status().settings.metrics["ad-load"].reward == Ratio("ads", "views")
     assert "asymptotic" in stoprule("show per-session").stdout.lower()
-    assert "takes no ratio" in stoprule.error("analyze log.csv --weights even --reward ratio:a:b")
     for name in ("per-session", "per-session-daily", "clicks"):
         client.delete(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.design import Design
@@ -9,7 +10,7 @@ from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.wording.claims import metric_name
 from stoprule.views.figures import Figure, Units, rough_span
-from stoprule.wire.types.status import ArmStatus, Status
+from stoprule.wire.types.status import ArmStatus, MetricStatus, Status
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,24 @@ class Card:
     """By the arm's name."""
 
 
+class Scored(Protocol):
+    """A status, or an analysis of a log."""
+
+    @property
+    def settings(self) -> Design: ...
+    @property
+    def arms(self) -> tuple[ArmStatus, ...]: ...
+    @property
+    def metrics(self) -> Mapping[str, MetricStatus]: ...
+    @property
+    def guardrail(self) -> MetricStatus | None: ...
+
+
 def main_title(design: Design) -> str:
     return design.reward_name or "Main reward"
 
 
-def cards(status: Status) -> list[Card]:
+def cards(status: Scored) -> list[Card]:
     """The goal's comes first. An experiment with one question needs no others."""
     settings, title = status.settings, main_title(status.settings)
     main = [card(title, settings.reward, settings.goal, status.arms)]

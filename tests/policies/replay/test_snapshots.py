@@ -17,13 +17,13 @@ from stoprule.policies import (
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.cohort_log import replay_cohorts
-from stoprule.policies.replay.findings import Cohort
+from stoprule.policies.replay.logs import Cohort
 from stoprule.policies.replay.snapshot_log import judge_snapshots
 from tests.support.statistics import within
 
 
 def snapshot(means, count=2_500, variance=2.5, time="1"):
-    return Cohort(
+    return Cohort.plain(
         time, Tally(np.full(len(means), count), np.array(means, float), np.full(len(means), variance * (count - 1)))
     )
 
@@ -104,7 +104,7 @@ def test_skewed_revenue_with_a_small_control_stays_within_delta(goal, wrong, rew
     for _ in range(runs):
         spend = np.minimum(rng.exponential(50, (5, len(pulled))), 500) * (rng.random((5, len(pulled))) < 0.02)
         totals = accumulate(Tally.of(2, pulled, day) for day in spend)
-        errors += judge(goal, [Cohort("", tally) for tally in totals], reward).result.outcome == wrong
+        errors += judge(goal, [Cohort.plain("", tally) for tally in totals], reward).result.outcome == wrong
     assert within(errors, runs, 0.05)
 
 

@@ -5,7 +5,7 @@ import re
 _CONTROLS = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 """Line breaks, terminal codes, the marks that turn the direction of what follows, and halves of characters."""
 _CONTROL = re.compile(f"[{_CONTROLS}]")
-_PLACEHOLDERS = frozenset({"none", "null", "undefined", "nan", "[object object]"})
+PLACEHOLDERS = frozenset({"none", "null", "undefined", "nan", "[object object]"})
 
 
 def visible(text: str) -> str:
@@ -21,4 +21,4 @@ def quoted(name: str) -> str:
 
 def is_placeholder(unit: str) -> bool:
     """Whether an id is what a program prints for a missing one. Everyone who has no id would share it."""
-    return unit.strip().lower() in _PLACEHOLDERS
+    return unit.strip().lower() in PLACEHOLDERS

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
@@ -12,8 +13,8 @@ from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.replay.findings import Cohort, Stop
-from stoprule.policies.replay.split_checks import split_warnings
+from stoprule.policies.replay.findings import Stop
+from stoprule.policies.replay.logs import Cohort
 from stoprule.policies.wording.claims import no_claim
 
 _ALIKE = 200
@@ -45,11 +46,12 @@ class Judgement:
             message = f"The {rows} from {since} on make no whole period, and are not used."
             self.warnings.append(WarningDetail("partial_period", Severity.INFO, message, "Export whole periods."))
 
-    def conclude(self, result: Result, used: Cohort, whole: Cohort) -> tuple[Result, Stop | None]:
-        """From the result on the part that was `used`: the final one, and when its answer was first reached."""
+    def conclude(
+        self, result: Result, means: Floats, whole: Cohort, mismatch: Sequence[WarningDetail]
+    ) -> tuple[Result, Stop | None]:
+        """From the result and the means of the part that was used: the last word, and when it was first reached."""
         design, answered = self.design, result.outcome is not Outcome.INCONCLUSIVE
-        mismatch, constant = split_warnings(design, whole.tally.count), list(_constant_arms(design, whole))
-        faded = self._faded(result, used)
+        constant, faded = list(_constant_arms(design, whole)), self._faded(result, means)
         # With a period, the claim is about the average, which may well differ from an earlier one.
         if faded and not (answered and design.period):
             result = _withheld(design, result, Reason.FADED)
@@ -62,12 +64,12 @@ class Judgement:
         stop = None if result.outcome is Outcome.INCONCLUSIVE else self._reached.get(result.arm)
         return annotated(result, warnings=[*mismatch, *self.warnings, *faded, *constant]), stop
 
-    def _faded(self, result: Result, used: Cohort) -> list[WarningDetail]:
+    def _faded(self, result: Result, means: Floats) -> list[WarningDetail]:
         """The first answer that was reached, and that the log's end no longer bears out."""
         design = self.design
         for answer, stop in self._reached.items():
             # The main reward's means say nothing against a guardrail's part in an answer.
-            belied = (not design.guardrails or answer != result.arm) and design.is_wrong(used.tally.mean, answer)
+            belied = (not design.guardrails or answer != result.arm) and design.is_wrong(means, answer)
             if belied or result.outcome is Outcome.INCONCLUSIVE:
                 name = '"none"' if answer is None else quoted(answer)
                 when = f"at {stop.time}" if stop.time else f"after {stop.pulls:,} pulls"
@@ -90,7 +92,8 @@ def annotated(result: Result, *, assumptions: Iterable[str] = (), warnings: Sequ
 
 def lacks_variance(design: Design, cohort: Cohort) -> bool:
     """Of a metric that takes part in the decision."""
-    return any(np.isnan(cohort.of(track).squares).any() for track, _ in design.questions)
+    tallies = (cohort.tallies.get(track) for track, _ in design.questions)
+    return any(tally and np.isnan(tally.squares).any() for tally in tallies)
 
 
 def missing_variance(message: str) -> WarningDetail:

@@ -1,6 +1,5 @@
-"""The policy `fixed`, fed from a log."""
+"""The policy `fixed` and its monitor, fed from a log."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,41 +7,29 @@ import numpy as np
 from stoprule.policies.betting.policy import Fixed
 from stoprule.policies.certificate import Grounds
 from stoprule.policies.checks.covariate_checks import covariate_warnings
-from stoprule.policies.checks.drift_check import DriftCheck
 from stoprule.policies.core.claims import Reason
-from stoprule.policies.core.details import Observed
-from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally, TrackSums
-from stoprule.policies.core.readings import CovariateUse
+from stoprule.policies.core.details import Detail, Observed
+from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Cohort
+from stoprule.policies.estimation.estimator import Estimator
+from stoprule.policies.monitor import Monitor
+from stoprule.policies.replay.findings import Measures
 from stoprule.policies.replay.judgement import annotated
+from stoprule.policies.replay.logs import Cohort, Pulls, models_of
 from stoprule.policies.replay.split_checks import design_shares
 from stoprule.policies.summaries import with_observed
 
 
 class Replay:
     def __init__(self, design: Design, rng: np.random.Generator) -> None:
-        self.policy = Fixed(replace(design, policy="fixed"), Fixed.version)
-        arms = len(design.arms)
-        self.nothing = Cohort(None, Tally.empty(arms), dict.fromkeys(design.metrics, Tally.empty(arms)))
-        self.used = self.nothing
-        """All that was folded."""
-        self.adjusted = self.nothing
-        """The same, less what a covariate explains of the main reward."""
-        self._shares, self._missing = design_shares(design), np.zeros(arms, dtype=np.int64)
-        self._drift = DriftCheck.start(design)
-        self._situation = Situation(rng, np.zeros(arms), 2**62, self._missing > 0, self._shares)
-
-    @property
-    def pulls(self) -> int:
-        return int(self.used.tally.count.sum())
-
-    @property
-    def variance_removed(self) -> float | None:
-        use = self._covariate_uses().get(MAIN)
-        return use.variance_removed if use else None
+        self.design, self.policy = design, Fixed(replace(design, policy="fixed"), Fixed.version)
+        self.monitor = Monitor(self.policy)
+        self.pulls = 0
+        """Those that were folded."""
+        self._shares, arms = design_shares(design), len(design.arms)
+        self._situation = Situation(rng, np.zeros(arms), 2**62, np.zeros(arms, dtype=bool), self._shares)
 
     def epoch_length(self, growth: float) -> int:
         """As the server would have planned the next one, but at least this part of the pulls so far."""
@@ -50,34 +37,72 @@ class Replay:
         assert plan is not None  # No arm is retired.
         return max(plan.length, int(growth * self.pulls))
 
-    def fold(
-        self,
-        cohort: Cohort,
-        *,
-        whole: bool = True,
-        closes: Periods | None = None,
-        observed: Mapping[Track, Observed] | None = None,
-    ) -> None:
-        """If the evidence needs more than sums, `observed` has the cohort's pulls on each metric that decides."""
-        tracks = {Track(name): TrackSums(tally, self._missing) for name, tally in cohort.metrics.items()}
-        epoch = Epoch(self._shares, cohort.tally, self._missing, whole, closes=closes, tracks=tracks)
-        for track, own in (observed or {}).items():
-            epoch = with_observed(epoch, track, own, self.policy.evidence.detail(track, own))
-        adjusted = replace(cohort, tally=self.policy.evidence.main.adjusted(epoch))
-        self.policy.fold(epoch)
-        self.used, self.adjusted = self.used + cohort, self.adjusted + adjusted
-        if self._drift:
-            self._drift.fold(self.policy.design, adjusted.tally)
+    def fold(self, cohort: Cohort, *, whole: bool = True) -> None:
+        if cohort.shares is not None:
+            self._shares = cohort.shares
+        epoch = replace(Epoch.empty(self._shares), whole=whole)
+        for track in models_of(self.design):
+            if cohort.pulls:
+                epoch = self._with_pulls(epoch, track, cohort.pulls)
+            else:
+                tally = cohort.of(track)
+                detail = Detail(terms=cohort.terms.get(track) or None, extremes=cohort.extremes.get(track) or None)
+                if np.isnan(tally.squares).any():  # A metric that decides nothing may lack a variance.
+                    tally = Tally.empty(len(tally.count))
+                epoch = epoch.with_sums(track, tally, (cohort.count - tally.count) * self._counts_worst(track), detail)
+        self.monitor.fold(epoch if cohort.pulls else self.monitor.scored(epoch))
+        self.pulls += cohort.size
 
-    def result(self, assumption: str, reason: Reason) -> Result:
-        """The answer as it stands, or else `reason` why there is none. The log's own assumption joins the policy's."""
-        grounds, verdict = Grounds.of(self.policy, self.used.tally, self.pulls), self.policy.verdict()
+    def close(self, periods: Periods) -> None:
+        epoch = replace(Epoch.empty(self._shares), closes=periods)
+        for track in models_of(self.design):
+            epoch = epoch.with_sums(track, epoch.tally, epoch.missing)
+        self.monitor.fold(epoch)
+
+    def result(self, reason: Reason) -> Result:
+        """The answer as it stands, or else `reason` why there is none."""
+        monitor = self.monitor
+        grounds, verdict = Grounds.of(self.policy, monitor.totals, self.pulls), self.policy.verdict()
         result = grounds.certify(verdict) if verdict else grounds.abandon(reason)
-        assumptions = "Arms were drawn at random with the weights given.", assumption
-        drift = self._drift.warnings(self.policy.design) if self._drift else ()
-        covariate = covariate_warnings(self._covariate_uses())
-        return annotated(result, assumptions=assumptions, warnings=(*drift, *covariate))
+        drift = monitor.drift.warnings(self.policy.design) if monitor.drift else ()
+        return annotated(result, warnings=(*drift, *covariate_warnings(monitor.covariate_uses())))
 
-    def _covariate_uses(self) -> dict[Track, CovariateUse]:
-        parts = zip(self.policy.design.questions, self.policy.evidence.parts, strict=True)
-        return {asked.track: use for asked, part in parts if (use := part.covariate_use())}
+    def measures(self, result: Result) -> tuple[Measures, dict[Track, Measures]]:
+        """Those of the goal, and of the other tracks."""
+        monitor = self.monitor
+
+        def of(estimator: Estimator, *, tested: bool) -> Measures:
+            standings = estimator.standings(joint=bool(self.design.guardrails)) if tested else None
+            use, means = estimator.covariate_use(), monitor.means(estimator)
+            is_certified = result.arm is not None and estimator in (monitor.main, monitor.guardrails.get(MAIN))
+            expected = (
+                estimator.expected_lift(means, self.design.arms.index(result.arm or "")) if is_certified else None
+            )
+            return Measures(
+                estimator.covered,
+                *estimator.estimates(means),
+                standings,
+                use.variance_removed if use else None,
+                expected,
+            )
+
+        further = monitor.guardrails | monitor.measured
+        return of(monitor.main, tested=True), {
+            track: of(estimator, tested=track in monitor.guardrails) for track, estimator in further.items()
+        }
+
+    def _counts_worst(self, track: Track) -> bool:
+        tested = track == MAIN or track in self.design.guardrails
+        return tested and self.design.missing_of(track.metric) == "worst"
+
+    def _with_pulls(self, epoch: Epoch, track: Track, pulls: Pulls) -> Epoch:
+        estimator, terms = self.monitor.on(track), None
+        if estimator.ratio:
+            above, below = pulls.terms(models_of(self.design)[track])
+            counted = ~np.isnan(above)
+            values, terms = estimator.ratio.of_pulls(pulls.arms[counted], above[counted], below[counted])
+        else:
+            counted = ~np.isnan(pulls.values[track]) | self._counts_worst(track)
+            values = pulls.values[track][counted]
+        observed = Observed(pulls.arms[counted], values, pulls.covariates[counted])
+        return with_observed(epoch, track, observed, replace(estimator.detail(observed), terms=terms))

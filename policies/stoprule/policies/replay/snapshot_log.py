@@ -16,10 +16,11 @@ from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.results import Guarantee, Outcome
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Calendar, Cohort, Finding, Stop
+from stoprule.policies.replay.findings import Finding, Stop
 from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
-from stoprule.policies.replay.split_checks import steady_stretch
-from stoprule.policies.replay.z_tests import verdict_on
+from stoprule.policies.replay.logs import Calendar, Cohort
+from stoprule.policies.replay.split_checks import split_warnings, steady_stretch
+from stoprule.policies.replay.z_tests import measures_of, verdict_on
 from stoprule.policies.wording.assumptions import beyond_the_main, clipping, reward_assumptions
 
 RULE = "Delta spent across cumulative snapshots: z-tests of snapshot k at delta / (k (k+1)). Asymptotic."
@@ -46,22 +47,24 @@ def judge_snapshots(design: Design, snapshots: Sequence[Cohort], calendar: Calen
         problem = f"A variance is missing in {missing} of {len(ranks)} snapshots, and those are not tested."
         judgement.warnings.append(missing_variance(problem))
 
-    used, periods = snapshots[-1], Periods(0)
+    used, periods, level = snapshots[-1], Periods(0), design.delta / 2
     reason = Reason.NO_VARIANCES if ranks else Reason.LOG_ENDED if ends is None else Reason.NO_WHOLE_PERIOD
     result = _grounds(design, used).abandon(reason)
     for k, rank in enumerate(ranks, 1):
         periods += ends[rank] if ends else Periods(0)
         if not lacks_variance(design, snapshots[rank]):
-            used = snapshots[rank]
-            grounds, verdict = _grounds(design, used), verdict_on(design, used, design.delta / (k * (k + 1)))
+            used, level = snapshots[rank], design.delta / (k * (k + 1))
+            grounds, verdict = _grounds(design, used), verdict_on(design, used, level)
             if verdict:
                 claim = replace(verdict.claim, periods=periods.count, start_time=periods.start, end_time=periods.end)
                 result = grounds.certify(replace(verdict, claim=claim))
             else:
                 result = grounds.abandon(Reason.LOG_ENDED)
             judgement.note(None if result.outcome is Outcome.INCONCLUSIVE else verdict, Stop(result.pulls, used.time))
-    result, stop = judgement.conclude(result, used, snapshots[-1])
-    return Finding(result, RULE, stop if stop and stop.time else None, snapshots[-1], missing)
+    whole = snapshots[-1]
+    result, stop = judgement.conclude(result, used.tally.mean, whole, split_warnings(design, whole.count))
+    stop = stop if stop and stop.time else None
+    return Finding(result, RULE, stop, whole, *measures_of(design, used, level), missing)
 
 
 def _usable(judgement: Judgement, snapshots: Sequence[Cohort]) -> int:

@@ -1,6 +1,8 @@
 """Signs that a log is not what random assignment with fixed weights leaves behind."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,9 +10,12 @@ from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.published.parts.optimum import EDGE, bernoulli_kl
+from stoprule.policies.replay.logs import Cohort, total
 
 FALSE_ALARMS = 0.001
 """The greatest chance that a check of counts fails a sound log."""
+_SLICES = 20
+"""A sort, or a change of the split, is looked for between this many parts of a log of pulls."""
 _FEWEST_EXPECTED = 50
 """With fewer pulls for an arm, the far tail of the chi-square distribution is not to be trusted."""
 
@@ -47,17 +52,31 @@ def steady_stretch(design: Design, counts: Ints) -> int:
     return int(np.append(_misfits(counts, design_shares(design)), True).argmax())
 
 
-def is_sorted(values: Floats | Ints) -> bool:
-    """Whether neighbours are far more alike than chance or a drifting mean makes them.
+def slices(sizes: Ints) -> Ints:
+    """Where runs of times start that have about as many pulls each."""
+    before = sizes.cumsum() - sizes
+    return np.unique(before * _SLICES // sizes.sum(), return_index=True)[1]
 
-    That shows a sort, up or down, of the whole or within blocks.
+
+def is_sorted(cohorts: Sequence[Cohort], *, by_arm: bool) -> bool:
+    """Whether pulls that lie near each other are far more alike than chance or a drifting mean makes them.
+
+    That shows a sort by outcome, or by arm.
     """
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(counts) < 2:
+    starts = slices(np.array([cohort.size for cohort in cohorts])).tolist()
+    parts = [total(cohorts[start:end]) for start, end in pairwise([*starts, len(cohorts)])]
+
+    def squares(cohort: Cohort) -> float:
+        if by_arm:
+            return cohort.size - float(cohort.count @ (cohort.count / cohort.size))
+        count, mean, spread = vars(cohort.tally).values()
+        return float(spread.sum() + count @ (mean - count @ mean / max(count.sum(), 1)) ** 2)
+
+    whole = total(parts)
+    if whole.size <= len(parts) or squares(whole) <= 1e-20 * whole.size * float(np.abs(whole.tally.mean).max()) ** 2:
         return False
-    ranks = (counts.cumsum() - counts / 2)[places]
-    correlation = 1 - (np.diff(ranks) ** 2).mean() / (2 * ranks.var())
-    return bool(correlation > max(0.25, 3.5 / math.sqrt(len(values))))
+    within = sum(map(squares, parts)) / (whole.size - len(parts))
+    return 1 - within * (whole.size - 1) / squares(whole) > max(0.25, 3.5 / math.sqrt(whole.size))
 
 
 def _misfits(counts: Ints, shares: Floats) -> Bools:

@@ -14,11 +14,13 @@ from stoprule.policies.betting.versions import LATEST
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.claims import Reach
 from stoprule.policies.core.epochs import Tally
+from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.design import Design
-from stoprule.policies.design.goals import Bar, Contest
+from stoprule.policies.design.goals import AboveThreshold, Bar, BeatsControl, Contest
 from stoprule.policies.design.rewards import Tails
-from stoprule.policies.replay.findings import Cohort
+from stoprule.policies.replay.findings import Measures
+from stoprule.policies.replay.logs import Cohort
 
 SKEWED = 2.5
 """Against a threshold, the factor on the standard error of `Continuous` rewards whose deviation exceeds their mean.
@@ -38,6 +40,35 @@ def verdict_on(design: Design, snapshot: Cohort, level: float) -> Verdict | None
     unbounded = dict.fromkeys(track.metric for track, own in design.questions if own.reward.tails is Tails.UNKNOWN)
     reaches = tuple(Reach(LATEST.rarest, metric) for metric in unbounded)
     return replace(verdict, claim=replace(verdict.claim, reaches=reaches))
+
+
+def measures_of(design: Design, snapshot: Cohort, level: float) -> tuple[Measures, dict[Track, Measures]]:
+    """Those of the goal and of the other tracks. Each end of an interval is a test at the level of the snapshot's."""
+    z = _quantile(float((joint_levels(design, level) if design.guardrails else _levels(design, level)).above))
+    control, further = design.shared_control, dict(design.guardrails)
+    for name, metric in design.metrics.items():
+        goal = AboveThreshold(metric.reward.low) if control is None else BeatsControl(design.arms[control])
+        further.setdefault(Track(name), design.alone(name, goal))
+    main = _measures(design, snapshot.of(MAIN), z)
+    return main, {track: _measures(own, snapshot.of(track), z) for track, own in further.items()}
+
+
+def _measures(design: Design, tally: Tally, z: float) -> Measures:
+    noise, mean, sides = _noise(design, tally, z), tally.mean, np.array([[-z], [0], [z]])
+
+    def around(values: Floats, variances: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.where(sides == 0, values, values + sides * np.sqrt(variances))
+
+    means = around(mean, noise)
+    means = means.clip(design.reward.low, design.reward.high) if design.reward.is_bounded else means
+    if (control := design.control) is None:
+        return Measures(tally, means, None)
+    if not design.goal.relative:
+        return Measures(tally, means, around(mean - mean[control], noise + noise[control]))
+    base = mean[control] if mean[control] > 0 else np.nan
+    with np.errstate(invalid="ignore"):
+        return Measures(tally, means, around(mean / base - 1, (noise + (mean / base) ** 2 * noise[control]) / base**2))
 
 
 def _levels(design: Design, level: float) -> Levels:
@@ -66,15 +97,21 @@ def _rows(design: Design, own: Design, tally: Tally, levels: Levels) -> BarRows 
 
 def _scores(design: Design, tally: Tally, base: int | None, bar: Bar, needed: float) -> Floats:
     """By how many standard errors each arm is better than the bar. It is 0 where that cannot be judged."""
-    noise = _variances(design, tally, needed) / np.maximum(tally.count, 1)
-    noise[(tally.count < _fewest_rewards(design, tally)) | (noise <= 0)] = np.inf
+    noise = _noise(design, tally, needed)
     if design.goal.threshold is not None:
         mean, base_noise = design.goal.threshold, 0.0
-        if design.reward.tails is Tails.UNKNOWN:  # No other arm's skew cancels this one's.
-            noise[tally.squares > tally.count * tally.mean**2] *= SKEWED**2
     else:
         mean, base_noise = float(tally.mean[base]), bar.ratio**2 * float(noise[base])
     return np.asarray(bar.sign * (tally.mean - bar.over(mean)) / np.sqrt(noise + base_noise))
+
+
+def _noise(design: Design, tally: Tally, z: float) -> Floats:
+    """The variance of each arm's mean. It is infinite for an arm that cannot be judged."""
+    noise = _variances(design, tally, z) / np.maximum(tally.count, 1)
+    noise[(tally.count < _fewest_rewards(design, tally)) | ~(noise > 0)] = np.inf
+    if design.goal.threshold is not None and design.reward.tails is Tails.UNKNOWN:  # No other arm's skew cancels it.
+        noise[tally.squares > tally.count * tally.mean**2] *= SKEWED**2
+    return noise
 
 
 def _fewest_rewards(design: Design, tally: Tally) -> Floats | int:

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from rich.console import Console
 from typer import Argument, Option
 
-from stoprule.cli.csv_logs import report
-from stoprule.cli.csv_logs.analysis import analyze_table
-from stoprule.cli.csv_logs.columns import ROLES
-from stoprule.cli.csv_logs.log_options import Combine, Conflicts, Options
-from stoprule.cli.csv_logs.table import read_table
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.options import parsers
 from stoprule.cli.options.flag_groups import with_flags
+from stoprule.cli.output import analysis_text
 from stoprule.cli.output.printer import Json, Printer, print_json
-from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.policies.design.metrics import Missing
 
 _FILE, _USERS, _PERIODS = "Reading the file", "With a row per user", "With a row per period and arm"
+
+_ROLES = (
+    "arm, reward, time, unit, covariate, probability, epoch, count, sum, mean, squares, variance, deviation,"
+    " experiment, metric"
+)
 
 
 def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
@@ -26,23 +26,32 @@ def _flag(panel: str, text: str, *names: str, metavar: str | None = None) -> Any
 
 @with_flags
 def analyze(
-    file: Annotated[Path, Argument(help="A CSV file in UTF-8.")],
+    files: Annotated[
+        list[Path],
+        Argument(help="CSV in UTF-8, Parquet, JSON Lines or xlsx. Several make one log, and - is standard input."),
+    ],
     weights: Annotated[
-        str | None, Option(help="Required: the split as it was designed, or 'even'.", metavar="ARM=WEIGHT,...")
+        str | None,
+        Option(
+            help="The split as it was designed, or 'even'. Required, unless the log has probabilities.",
+            metavar="ARM=WEIGHT,...",
+        ),
     ] = None,
     *,
     design: flags.DesignFlags,
     column: Annotated[
         list[str] | None,
-        _flag(_FILE, f"Name a column; repeat for more. Roles: {', '.join(ROLES[:13])}.", metavar="ROLE=NAME"),
+        _flag(_FILE, f"Name a column; repeat for more. Roles: {_ROLES}.", metavar="ROLE=NAME"),
     ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
     time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,
     time_unit: Annotated[str | None, _flag(_FILE, "If times are numbers: how long 1 is.", metavar="DURATION")] = None,
     in_order: Annotated[bool, _flag(_USERS, "The rows are in order of assignment.", "--in-order")] = False,
-    combine: Annotated[Combine | None, _flag(_USERS, "How a unit's rows make one reward.")] = None,
+    combine: Annotated[
+        Literal["first", "sum", "max"] | None, _flag(_USERS, "How a unit's rows make one reward.")
+    ] = None,
     conflicts: Annotated[
-        Conflicts | None, _flag(_USERS, "For a unit in several arms: keep its first arm, or drop it.")
+        Literal["first", "drop"] | None, _flag(_USERS, "For a unit in several arms: keep its first arm, or drop it.")
     ] = None,
     missing: Annotated[str | None, _flag(_USERS, "What an empty reward means.", metavar="NUMBER|discard")] = None,
     cumulative: Annotated[bool | None, _flag(_PERIODS, "Whether the figures are running totals.")] = None,
@@ -55,7 +64,7 @@ def analyze(
     seed: Annotated[int, Option(min=0, help="For shuffling pulls whose order is unknown.")] = 0,
     json: Json = False,
 ) -> None:
-    """Say what the whole log of a fixed-split experiment certifies. It needs no server.
+    """Say what the whole log of an experiment certifies. It needs no server.
 
     \b
     Examples:
@@ -64,60 +73,38 @@ def analyze(
         --reward bounded:0:500 --column reward=spend --combine sum
       stoprule analyze daily.csv --weights even --cumulative --tolerance 0.002
     """
-    options = Options(
-        **design.settings(),
-        weights=_weights(weights),
-        decimal=decimal,
-        time_format=time_format,
-        time_unit=None if time_unit is None else parsers.duration("--time-unit", time_unit),
-        in_order=in_order,
-        conflicts=conflicts,
-        on_mismatch=on_mismatch,
-        combine=combine,
-        missing=_missing(missing),
-        cumulative=cumulative,
-        closed_cohorts=closed_cohorts,
-        seed=seed,
-    )
-    if options.reward.terms or any(own.reward.terms for own in options.metrics.values()):
-        problem = "analyze takes no ratio; send the log's sums to a server, with `stoprule aggregate`"
-        raise InvalidArgumentError("--reward" if options.reward.terms else "--metric", problem)
-    if time_unit is not None and not options.time_unit:
-        raise InvalidArgumentError("--time-unit", "must be above 0")
-    table = read_table(file, _columns(column or []), options.metrics)
-    analyses = analyze_table(table, options)
+    from stoprule.analysis import analyze_each  # It is slow to import, and the help lists every command.
+
+    with Console(stderr=True).status("Starting") as status:  # It shows only on a terminal.
+        analyses = analyze_each(
+            files,
+            **design.settings(),
+            weights=_weights(weights),
+            columns=_columns(column or []),
+            decimal=decimal,
+            time_format=time_format,
+            time_unit=None if time_unit is None else parsers.duration("--time-unit", time_unit),
+            in_order=in_order,
+            conflicts=conflicts,
+            on_mismatch=on_mismatch,
+            combine=combine,
+            missing=flags.missing_of(missing),
+            cumulative=cumulative,
+            closed_cohorts=closed_cohorts,
+            seed=seed,
+            progress=status.update,
+        )
     if json:
-        print_json(report.as_json(table, analyses))
+        print_json(analysis_text.as_json(analyses))
     else:
-        report.show(table, analyses, Printer())
+        analysis_text.show(analyses, Printer())
 
 
-def _weights(text: str | None) -> dict[str, float] | None:
+def _weights(text: str | None) -> dict[str, float] | str | None:
     if text is None:
-        advice = "give the split as it was designed, such as old=90,new=10, or 'even'"
-        raise InvalidArgumentError("--weights", f"{advice}. A split guessed from the counts would void the guarantee")
-    if text.casefold() == "even":
         return None
-    weights = flags.numbers_by_arm("--weights", text)
-    if min(weights.values()) <= 0:
-        raise InvalidArgumentError("--weights", "must be above 0; leave out an arm that had no traffic")
-    return weights
-
-
-def _missing(text: str | None) -> Missing | None:
-    try:
-        return None if text is None else "discard" if text == "discard" else float(text)
-    except ValueError:
-        raise InvalidArgumentError("--missing", f"must be a number or 'discard', not {text!r}") from None
+    return "even" if text.casefold() == "even" else flags.numbers_by_arm("--weights", text)
 
 
 def _columns(items: list[str]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for item in items:
-        role, equals, name = (part.strip() for part in item.partition("="))
-        if not equals or role not in ROLES or role in columns:
-            raise InvalidArgumentError(
-                "--column", f"must be ROLE=NAME, once for any of {', '.join(ROLES)}; not {item!r}"
-            )
-        columns[role] = name
-    return columns
+    return {role.strip(): name.strip() for role, name in parsers.pairs("--column", items).items()}

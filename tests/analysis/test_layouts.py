@@ -26,10 +26,10 @@ def test_rows_have_a_stopping_time_only_with_an_order(analyze):
     rows = [("ab"[arm], str(win).upper(), place) for place, (arm, win) in enumerate(zip(arms, wins, strict=True))]
     unordered = analyze(csv("variant,converted,other", rows))
     declared = analyze(csv("variant,converted,other", rows), "--weights even --in-order")
-    timed = analyze(csv("variant,converted,timestamp", sorted(rows)))
+    timed = analyze(csv("variant,converted,timestamp", sorted(rows)), "--weights even --steady")
     assert (unordered["arm"], unordered["stop"]) == ("b", None)
-    assert timed["stop"] == {"pulls": 400, "time": "399"}
-    assert declared["stop"]["pulls"] < 400
+    assert timed["stop"] == {"pulls": declared["stop"]["pulls"], "time": str(declared["stop"]["pulls"] - 1)}
+    assert timed["stop"]["pulls"] < 400
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,60 @@ def test_the_wide_layout_is_judged_for_each_experiment_and_metric(analyze):
 
 
 def test_the_example_in_the_docs_gives_its_answer(analyze):
-    page = (Path(__file__).parents[3] / "docs" / "analyze.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "analyze.md").read_text()
     content, command, shown = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)[:3]
     text = analyze.run(content, " ".join(shlex.split(command)[3:])).stdout
     assert [line for line in shown.splitlines() if line not in text] == []
+
+
+def test_the_python_in_the_docs_prints_what_its_comments_say(capsys):
+    [code] = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / "analyze.md").read_text(), re.DOTALL
+    )
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", code)
+
+
+SEGMENTS = """date,variant,device,users,conversions
+2026-03-02,old,mobile,100,5
+2026-03-02,old,desktop,100,6
+2026-03-02,new,mobile,100,9
+2026-03-02,new,desktop,100,8
+"""
+
+
+def test_the_rows_of_an_attributes_values_are_added_up(analyze):
+    found = analyze(SEGMENTS)
+    assert [(total["count"], total["mean"]) for total in found["totals"]] == [
+        (200, pytest.approx(0.085)),
+        (200, pytest.approx(0.055)),
+    ]
+    assert "'device' hold other users" in found["certificate"]["assumptions"][-1]
+
+
+@pytest.mark.parametrize(("old", "new"), [("desktop", "All"), ("desktop", ""), ("device", "event_type")])
+def test_rows_that_may_hold_the_same_users_are_not_added_up(analyze, old, new):
+    assert "line 3: line 2 also has arm 'old'" in analyze.error(SEGMENTS.replace(old, new))
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_each_users_clicks_and_impressions_are_a_ratio(analyze, timed):
+    rng = np.random.default_rng(0)
+    new, shown = rng.integers(2, size=6_000), rng.integers(1, 20, 6_000)
+    clicks = rng.binomial(shown, 0.1 + 0.03 * new)
+    rows = zip(range(6_000), np.array(["old", "new"])[new], shown, clicks, range(6_000), strict=True)
+    log = csv(f"user_id,variant,impressions,clicks,{'time' if timed else 'other'}", rows)
+    found = analyze(log, "--weights even --control old")
+    assert (found["arm"], "'clicks' over its mean of 'impressions'" in str(found["certificate"])) == ("new", True)
+    rates = [clicks[new == arm].sum() / shown[new == arm].sum() for arm in (1, 0)]
+    assert [total["mean"] for total in found["totals"]] == pytest.approx(rates)
+    assert found["arms"][1]["lift"]["low"] < 0.03 < found["arms"][1]["lift"]["high"]
+    assert analyze(log, "--weights even --control old --reward ratio:clicks:impressions") == found
+
+
+def test_a_snapshots_interval_is_its_test(analyze):
+    found = analyze(
+        "arm,n,mean,sd\na,4000,1,1\nb,4000,1.1,1", "--weights even --control a --reward continuous --cumulative"
+    )
+    lift, [test] = found["arms"][1]["lift"], found["certificate"]["evidence"]
+    assert lift["low"] == pytest.approx(0.1 * (1 - test["threshold"] / test["statistic"]))

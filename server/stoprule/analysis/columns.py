@@ -10,9 +10,14 @@ WIDE_SIDES = ("_c", "_t")
 """The endings of the control's and the variant's columns, in the layout of the ASOS data set."""
 
 _NAMES = {
-    "arm": "arm variant variant_id variant_name variation group test_group bucket treatment condition version",
+    "arm": (
+        "arm variant variant_id variant_name variation variation_id variation_name variation_key group group_name"
+        " test_group bucket treatment condition version"
+    ),
     "reward": "reward converted conversion outcome value revenue clicked click success score rating",
-    "time": "time timestamp date datetime day week hour period ts assigned_at exposed_at time_since_start",
+    "time": (
+        "time timestamp date datetime date_and_time day week hour period ts assigned_at exposed_at time_since_start"
+    ),
     "unit": "unit unit_id user user_id uid visitor visitor_id customer customer_id account_id device_id",
     "count": "count n visitors users pulls impressions trials exposures sample_size",
     "sum": "sum total conversions successes clicks sum_reward reward_sum",
@@ -23,8 +28,12 @@ _NAMES = {
     "experiment": "experiment experiment_id experiment_name test_id",
     "metric": "metric metric_id metric_name",
     "covariate": "covariate",
+    "probability": "probability propensity propensity_score",
+    "epoch": "epoch",
 } | {role + side: role + side for role in ("count", "mean", "variance") for side in WIDE_SIDES}
 ROLES = tuple(_NAMES)
+GROUPS = ("experiment", "metric")
+"""Each of their values is judged on its own."""
 SPREADS = ("squares", "variance", "deviation")
 _CUMULATIVE = re.compile(r"^cum(ulative)?(?!ulative)|cumulative$")
 
@@ -35,9 +44,9 @@ class Layout(StrEnum):
     WIDE = "a row per snapshot and variant, with the control beside it"
 
 
-_COMMON = ("arm", "time", "experiment", "metric")
+_COMMON = ("arm", "time", *GROUPS)
 _USED = {
-    Layout.USERS: (*_COMMON, "reward", "unit", "covariate"),
+    Layout.USERS: (*_COMMON, "reward", "unit", "covariate", "probability", "epoch"),
     Layout.PERIODS: (*_COMMON, "count", "sum", "mean", "squares", "variance", "deviation"),
     Layout.WIDE: (*_COMMON, *(role for role in ROLES if role.endswith(WIDE_SIDES))),
 }
@@ -65,6 +74,7 @@ def metric_places(header: Sequence[str], metrics: Iterable[str], where: str) -> 
     places = {}
     for metric in metrics:
         found = candidates(header, {"reward": metric}).get("reward", [])
+        found = [header.index(exported)] if (exported := f"metric_{metric}") in header else found
         if len(found) != 1:
             columns = ", ".join(repr(cell) for cell in header if cell)
             raise InvalidArgumentError(
@@ -93,7 +103,9 @@ def candidates(header: Sequence[str], named: Mapping[str, str]) -> dict[str, lis
     return found
 
 
-def resolve(header: Sequence[str], named: Mapping[str, str], where: str) -> tuple[Layout, dict[str, int]]:
+def resolve(
+    header: Sequence[str], named: Mapping[str, str], where: str, *, needs_reward: bool
+) -> tuple[Layout, dict[str, int]]:
     """The layout, and the place of each column that it uses. `where` is the header's line, for errors."""
     found, columns = candidates(header, named), ", ".join(repr(cell) for cell in header if cell)
     for role, name in named.items():
@@ -101,10 +113,10 @@ def resolve(header: Sequence[str], named: Mapping[str, str], where: str) -> tupl
             raise InvalidArgumentError(where, f"no column is named {name!r}; there are {columns}")
     if "count_c" in found:
         layout, needed = Layout.WIDE, ["arm", "count_t", "mean_c", "mean_t"]
-    elif "count" in found and not named.get("reward"):
+    elif "count" in found and needs_reward and not named.get("reward"):
         layout, needed = Layout.PERIODS, ["arm", "mean" if "mean" in found else "sum"]
     else:
-        layout, needed = Layout.USERS, ["arm", "reward"]
+        layout, needed = Layout.USERS, ["arm", "reward"] if needs_reward else ["arm"]
     for role in needed:
         if role not in found:
             advice = f"name it with --column {role}=NAME"

@@ -1,23 +1,24 @@
 """When a log's average is read: at the ends of whole periods, which count from its first time."""
 
-import re
 from contextlib import suppress
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
 
+import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
-from stoprule.cli.csv_logs.columns import key
-from stoprule.cli.csv_logs.log_options import Options
-from stoprule.cli.csv_logs.moments import Moments
-from stoprule.cli.csv_logs.table import Table
-from stoprule.policies.core.arrays import Bools, Floats
+from stoprule.analysis.columns import key
+from stoprule.analysis.options import Options
+from stoprule.analysis.reading.source import EPOCH
+from stoprule.analysis.table import Table
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.findings import Calendar
+from stoprule.policies.replay.logs import Calendar
 
 Kind: TypeAlias = Literal["users", "cohorts", "snapshots"]
 """What each time of a log holds."""
@@ -34,19 +35,37 @@ NO_WHOLE_WEEK = WarningDetail(
 )
 
 
+@dataclass(frozen=True)
+class Times:
+    """The first and the last time in each of a log's cohorts, as its clock counts them, and a row of each."""
+
+    firsts: NDArray[Any]
+    lasts: NDArray[Any]
+    rows: Ints
+
+
+def periods_since(table: Table, first: float, options: Options) -> nw.Expr | None:
+    """Each row's time as the periods since the `first`, if the log may be judged by periods."""
+    with suppress(InvalidArgumentError):
+        period = (options.period or _WEEK).total_seconds() / _tick(table, first, options)
+        return None if options.steady else (nw.col("time") - first).cast(nw.Float64) / period
+    return None
+
+
 def calendar_of(
-    table: Table, moments: Moments | None, design: Design, options: Options, kind: Kind
+    table: Table, times: Times | None, design: Design, options: Options, kind: Kind
 ) -> tuple[Design, Calendar | None, tuple[str, ...]]:
     """The design with the period that it is judged by, its calendar, and what that assumes.
 
     With times and no period, it is whole weeks. If the times make none, the average is read at the log's end.
     """
-    if not moments or options.steady:
+    if not times or options.steady:
         return design, None, ()
     if design.period:
-        if len(moments.values) == 1:
-            raise InvalidArgumentError("--period", f"needs more times than {moments.names[0]}, whose length is unknown")
-        timeline = _Timeline(table, moments, design.period, options, kind)
+        if times.firsts[0] == times.lasts[-1]:
+            only = table.clock.name(times.firsts[0].item())
+            raise InvalidArgumentError("--period", f"needs more times than {only}, whose length is unknown")
+        timeline = _Timeline(table, times, design.period, options, kind)
         timeline.check_steps(design)
         return design, Calendar(timeline.ends()), timeline.assumptions()
     try:
@@ -54,7 +73,7 @@ def calendar_of(
     except InvalidArgumentError:  # No average can be kept of so many arms, or at so small a share.
         return design, None, ()
     try:
-        timeline = _Timeline(table, moments, _WEEK, options, kind)
+        timeline = _Timeline(table, times, _WEEK, options, kind)
     except InvalidArgumentError:  # The times have an order and no dates. A snapshot is an average as it is.
         return (design, None, ()) if kind == "snapshots" else (weekly, Calendar({}, lambda _: Periods(0)), ())
     ends = {}
@@ -67,21 +86,29 @@ def calendar_of(
 class _Timeline:
     """A log's times as seconds from its first."""
 
-    def __init__(self, table: Table, moments: Moments, period: timedelta, options: Options, kind: Kind) -> None:
-        self._table, self._moments, self._period, self._kind = table, moments, period, kind
-        seconds, self._start = _seconds(table, moments, options)
-        gaps = np.diff(seconds) if len(seconds) > 1 else np.array([_DAY])
-        if gaps.min() >= _DAY - 2 * _HOUR and np.abs(gaps - _DAY * np.rint(gaps / _DAY)).max() <= 2 * _HOUR:
+    def __init__(self, table: Table, times: Times, period: timedelta, options: Options, kind: Kind) -> None:
+        self._table, self._times, self._period, self._kind = table, times, period, kind
+        first = times.firsts.min().item()
+        tick = _tick(table, first, options)
+        self._start = EPOCH + first * timedelta(microseconds=1) if table.clock.dated else None
+        if not table.clock.dated and _is_unix(first * tick):
+            self._start = EPOCH + timedelta(seconds=first * tick)
+        seconds, lasts = ((own - first) * tick for own in (times.firsts, times.lasts))
+        gaps = np.diff(np.unique(seconds)) if seconds.any() else np.array([_DAY])
+        step, gridded = float(gaps.min()), bool((seconds == lasts).all())
+        if gridded and step >= _DAY - 2 * _HOUR and np.abs(gaps - _DAY * np.rint(gaps / _DAY)).max() <= 2 * _HOUR:
             # Daylight saving moves a midnight by an hour.
-            seconds, gaps = _DAY * np.rint(seconds / _DAY), _DAY * np.rint(gaps / _DAY)
-        step = float(gaps.min())
-        # Users' times that keep to no grid are instants, however few they are.
-        gridded = kind != "users" or (step > _FINE * period.total_seconds() and _is_whole(seconds / step).all())
+            seconds = lasts = _DAY * np.rint(seconds / _DAY)
+            step = _DAY * round(step / _DAY)
+        if kind == "users":  # Users' times that keep to no grid are instants, however few they are.
+            gridded = gridded and step > _FINE * period.total_seconds() and bool(_is_whole(seconds / step).all())
         self._seconds, self._step = seconds, step if gridded else 0
-        self._until = seconds + self._step
+        self._until = np.maximum.accumulate(lasts) + self._step
         """Where each time ends."""
         if kind == "snapshots" and "sincestart" in key(table.names["time"]):
-            self._until = seconds + moments.values[0] * _unit(table, moments, options)
+            if table.clock.dated:
+                raise InvalidArgumentError("--period", f"{table.names['time']!r} must hold numbers, and not dates")
+            self._until = seconds + first * tick
 
     def ends(self, *, up_to_a_gap: bool = False) -> dict[int, Periods]:
         """With `up_to_a_gap`, there are none if a day within them has no rows."""
@@ -89,7 +116,7 @@ class _Timeline:
         if self._kind == "snapshots":
             closed = np.where(_is_whole(until / period), np.rint(until / period), 0)
         else:
-            closed = np.floor(np.append(seconds[1:], seconds[-1] + (self._step or _FINE * period)) / period + 1e-9)
+            closed = np.floor(np.append(seconds[1:], until[-1] + (0 if self._step else _FINE * period)) / period + 1e-9)
         ends, before = {}, 0
         for rank in np.flatnonzero(closed > np.maximum.accumulate(np.append(0, closed[:-1]))).tolist():
             count = int(closed[rank])
@@ -103,11 +130,11 @@ class _Timeline:
         return Periods(0, start, start and start + timedelta(seconds=float(self._until[rank])))
 
     def assumptions(self) -> tuple[str, ...]:
-        first, said = self._moments.values[0], ["The log holds all the traffic of the times that are judged."]
+        clock, said = self._table.clock, ["The log holds all the traffic of the times that are judged."]
         if self._step:
             included = ", and a snapshot includes it" if self._kind == "snapshots" else ""
             said.append(f"Each time stands for {timedelta(seconds=self._step)}{included}.")
-        if isinstance(first, datetime) and not first.tzinfo:
+        if clock.dated and not clock.zoned:
             said.append("The times name no zone, and are taken as UTC.")
         return tuple(said)
 
@@ -115,7 +142,7 @@ class _Timeline:
         """Refuse times that stand for stretches of which no period can be made."""
         if not self._step:
             return
-        moments, length, steps = self._moments, timedelta(seconds=self._step), self._seconds / self._step
+        times, length, steps = self._times, timedelta(seconds=self._step), self._seconds / self._step
         in_a_period = self._period / length
         if not _is_whole(np.array(in_a_period)) or in_a_period < 0.5:
             problem = f"the times are {length} apart, and such stretches do not make up a period of {self._period}"
@@ -125,41 +152,28 @@ class _Timeline:
             problem = "unbounded rewards need several times in each period, such as its days"
             raise InvalidArgumentError("--period", problem)
         if self._kind == "cohorts" and len(late := np.flatnonzero(np.abs(steps - np.arange(len(steps))) > 1e-6)):
-            problem = f"a period has no gap, and this is more than {length} after {moments.names[late[0] - 1]}"
-            row = int((moments.ranks == late[0]).argmax())
-            raise self._table.error(row, f"{problem}; for a time with no traffic, give counts of 0", "time")
+            before = self._table.clock.name(times.firsts[late[0] - 1].item())
+            problem = f"a period has no gap, and this is more than {length} after {before}"
+            raise self._table.error(times.rows[late[0]], f"{problem}; for a time with no traffic, give counts of 0")
 
 
-def _seconds(table: Table, moments: Moments, options: Options) -> tuple[Floats, datetime | None]:
-    """From the first time to each, and the first's date if it has one."""
-    if moments.unclear:
+def _tick(table: Table, first: float, options: Options) -> float:
+    """The seconds in one of the numbers that the times are."""
+    clock = table.clock
+    if clock.unclear and clock.dated:
         problem = "the dates can be read in two ways; give their form, as in --time-format %d/%m/%Y"
         raise InvalidArgumentError("--period", problem)
-    values, first = moments.values, moments.values[0]
-    if isinstance(first, datetime):
-        return np.array([(value - first).total_seconds() for value in values]), first.replace(
-            tzinfo=first.tzinfo or UTC
-        )
-    unit = _unit(table, moments, options)
-    start = datetime.fromtimestamp(first * unit, UTC) if _is_unix(first * unit) else None
-    return np.array([(value - first) * unit for value in values], dtype=float), start
-
-
-def _unit(table: Table, moments: Moments, options: Options) -> float:
-    """The seconds in one of the numbers that the times are."""
-    first = moments.values[0]
-    if isinstance(first, datetime):
-        raise InvalidArgumentError("--period", f"{table.names['time']!r} must hold numbers, and not dates")
+    if clock.dated:
+        return 1e-6
     if options.time_unit:
         return options.time_unit.total_seconds()
-    word = re.sub(r"[\W\d_]", "", moments.names[0]).casefold() or key(table.names["time"])
     for unit in (1, 1e-3, 1e-6, 1e-9):
         if _is_unix(first * unit):
             return unit
-    if word in _UNITS and first < 10**5:
+    if (word := clock.label.casefold() or key(table.names["time"])) in _UNITS and first < 10**5:
         return _UNITS[word]
     advice = "say how long one is, as in --time-unit 1d, or give the form of a date, as in --time-format %Y%m%d"
-    raise InvalidArgumentError("--period", f"the times are numbers such as {moments.names[0]}; {advice}")
+    raise InvalidArgumentError("--period", f"the times are numbers such as {clock.name(first)}; {advice}")
 
 
 def _is_unix(seconds: float) -> bool:

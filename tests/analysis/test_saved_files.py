@@ -1,10 +1,12 @@
 """Files as people and spreadsheets save them."""
 
+import math
 import re
 
+import duckdb
 import pytest
 
-from stoprule.cli.csv_logs.numbers import number
+from stoprule.analysis.reading.numbers import number
 
 CLEAN = """date,arm,count,mean,variance
 2026-01-30,old,1200,10.5,25.25
@@ -62,7 +64,8 @@ def test_a_saved_file_gives_the_clean_result(analyze, way):
     ],
 )
 def test_numbers_as_they_are_typed(cell, mark, value):
-    assert number(cell, mark) == value
+    [(read,)] = duckdb.execute(f"SELECT {number('cell', mark)} FROM (SELECT ? AS cell)", [cell]).fetchall()
+    assert read == (math.inf if value is None else value)
 
 
 @pytest.mark.parametrize(

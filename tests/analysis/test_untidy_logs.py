@@ -25,8 +25,9 @@ def totals(analysis):
 
 def test_an_effect_that_faded_by_the_end_of_the_log_is_no_answer(analyze):
     log = daily([(0.05, 0.07)] + [(0.05, 0.045)] * 6, np.random.default_rng(0))
-    found = analyze(log, f"{CONTROL} --no-cumulative")
-    assert found["outcome"] == "inconclusive"
+    found = analyze(log, f"{CONTROL} --no-cumulative --steady")
+    assert (found["outcome"], "the effect faded" in found["certificate"]["claim"]) == ("inconclusive", True)
+    assert "evidence_faded" in [warning["code"] for warning in found["warning_details"]]
 
 
 def test_a_period_judges_whole_weeks_and_names_them(analyze):
@@ -125,4 +126,4 @@ def test_a_guardrail_puts_out_the_arm_that_converts_best(analyze, figures):
     log = "variant,count,sum,refund\nold,20000,1000,400\nnew,20000,1300,400\nbold,20000,1600,900"
     found = analyze(log, f"{CONTROL} {figures} --metric refund=binary,no-worse-by=0.01,minimize")
     assert (found["arm"], "On 'refund'" in found["certificate"]["claim"]) == ("new", True)
-    assert [each["mean"] for each in found["metrics"]["refund"]] == [0.045, 0.02, 0.02]
+    assert [each["mean"] for each in found["metrics"]["refund"]] == pytest.approx([0.045, 0.02, 0.02])

@@ -1,0 +1,123 @@
+"""From the table of one experiment and metric to its finding."""
+
+from dataclasses import dataclass, replace
+
+import narwhals as nw
+
+from stoprule.analysis import probabilities
+from stoprule.analysis.arms import design_of
+from stoprule.analysis.calendars import NO_WHOLE_WEEK, Kind, calendar_of, periods_since
+from stoprule.analysis.columns import Layout
+from stoprule.analysis.options import Options
+from stoprule.analysis.period_rows import periods_of
+from stoprule.analysis.sums import sorted_pulls, sums_of
+from stoprule.analysis.table import Table
+from stoprule.analysis.user_rows import Units, units_of
+from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.design.design import Design
+from stoprule.policies.replay.cohort_log import Order, replay_cohorts, under_the_weights
+from stoprule.policies.replay.findings import Finding
+from stoprule.policies.replay.judgement import annotated
+from stoprule.policies.replay.logs import Calendar
+from stoprule.policies.replay.pull_log import replay_shuffled
+from stoprule.policies.replay.snapshot_log import judge_snapshots
+from stoprule.policies.replay.split_checks import is_sorted
+
+_FIRST_MINUTES = 10 * 60e6
+"""In so many microseconds after its first pull, a server reads the average after every epoch."""
+_LATER_EVENTS = WarningDetail(
+    "later_events",
+    Severity.INFO,
+    "Units' later events count at their first time, so the answer could not have been known as early.",
+    "Do not plan the next experiment by that time.",
+)
+_SORTED = WarningDetail(
+    "sorted_rows",
+    Severity.WARNING,
+    "The rows run in order of arm or of outcome, which is no order of assignment.",
+    "Export each user's time of assignment.",
+)
+
+
+@dataclass(frozen=True)
+class Judged:
+    design: Design
+    finding: Finding
+    fetched_for: str | None = None
+    """What needed a row for each unit, if sums did not suffice."""
+
+    def noting(self, *assumptions: str, warnings: tuple[WarningDetail, ...] = ()) -> "Judged":
+        result = annotated(self.finding.result, assumptions=assumptions, warnings=warnings)
+        return replace(self, finding=replace(self.finding, result=result))
+
+
+def judge(table: Table, options: Options) -> Judged:
+    design, arm = design_of(table, options)
+    if table.layout is not Layout.USERS:
+        return _judge_periods(table, design, arm, options)
+    options.progress("Giving each unit one row")
+    units = units_of(table, arm, options)
+    judged = _judge_units(table, design, units, options)
+    later = (_LATER_EVENTS,) if judged.finding.stop and units.combines else ()
+    return judged.noting(warnings=(*units.warnings, *later))
+
+
+def _judge_periods(table: Table, design: Design, arm: nw.Expr, options: Options) -> Judged:
+    periods = periods_of(table, design, arm, options)
+    kind: Kind = "snapshots" if periods.are_snapshots else "cohorts"
+    design, calendar, assumptions = calendar_of(table, periods.times, design, options, kind)
+    if periods.are_snapshots:
+        finding = judge_snapshots(design, periods.cohorts, calendar)
+    else:
+        finding = replay_cohorts(design, periods.cohorts, options.seed, calendar)
+    if design.reward.clip or any(own.reward.clip for own in design.metrics.values()):
+        assumptions += ("Each user's values were clipped before they were added up.",)
+    if periods.attributes:
+        names = " and ".join(map(repr, periods.attributes))
+        assumptions += (f"The rows for each value of {names} hold other users, and are added up.",)
+    return Judged(design, finding).noting(*assumptions, warnings=_of_calendar(calendar))
+
+
+def _judge_units(table: Table, design: Design, units: Units, options: Options) -> Judged:
+    """In their order of assignment. Where that is unknown or not believable, they are shuffled."""
+    timed, adaptive = table.has("time"), table.has("probability")
+    if not (timed or adaptive or options.in_order):
+        return _shuffled(table, design, units, options)
+    options.progress("Summing the units of each time")
+    first = table.check(units.rows, [], first=nw.col("time").min())["first"] if timed else 0
+    cohorts, times = sums_of(table, units, design, periods_since(table, first, options) if timed else None)
+    order = Order.SERVED if table.has("state") else Order.EPOCHS if table.has("epoch") else Order.TIMES
+    if not adaptive:
+        by_arm = not timed and (
+            is_sorted(cohorts, by_arm=True) or under_the_weights(design, cohorts, order) < len(cohorts)
+        )
+        # A shuffle would pass off a difference between times as one between arms, so times that part the arms stay.
+        by_outcome = is_sorted(cohorts, by_arm=False) and under_the_weights(design, cohorts, order) == len(cohorts)
+        if by_arm or (by_outcome and not (timed and is_sorted(cohorts, by_arm=True))):
+            if design.period:
+                raise InvalidArgumentError("--period", "needs times of assignment, and these run in order of outcome")
+            return _shuffled(table, design, units, options).noting(warnings=(_SORTED,))
+    starved = any(own.shares[own.count > 0].min() < design.least_share for own in cohorts if own.shares is not None)
+    is_dated = timed and (design.period or not starved)
+    design, calendar, assumptions = calendar_of(table, times if is_dated else None, design, options, "users")
+    warnings = _of_calendar(calendar)
+    if order is Order.SERVED and calendar and calendar.so_far and times.lasts.max() - first <= _FIRST_MINUTES:
+        calendar = Calendar({rank: calendar.so_far(rank) for rank in range(len(cohorts))})
+    if len(cohorts) == 1 and not adaptive and not design.reward.is_binary:
+        judged = _shuffled(table, design, units, options, calendar)
+    else:
+        options.progress("Weighing the evidence")
+        finding = replay_cohorts(design, cohorts, options.seed, calendar, order)
+        judged = Judged(design, finding, "The covariate" if cohorts[0].pulls else None)
+    assumptions += (probabilities.ASSUMPTION,) if adaptive else ()
+    return judged.noting(*assumptions, warnings=warnings)
+
+
+def _shuffled(table: Table, design: Design, units: Units, options: Options, calendar: Calendar | None = None) -> Judged:
+    options.progress("Shuffling the units")
+    return Judged(design, replay_shuffled(design, sorted_pulls(table, units), options.seed, calendar), "The shuffle")
+
+
+def _of_calendar(calendar: Calendar | None) -> tuple[WarningDetail, ...]:
+    return (NO_WHOLE_WEEK,) if calendar and calendar.so_far and not calendar.ends else ()

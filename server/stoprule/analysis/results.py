@@ -1,0 +1,164 @@
+"""An analysis, shaped like a status."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import narwhals as nw
+
+from stoprule.analysis.columns import Layout
+from stoprule.policies.certificate import arm_counts
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.names import quoted
+from stoprule.policies.core.results import ArmCount, Certificate, Outcome, Result
+from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.design.design import Design
+from stoprule.policies.replay.findings import Finding, Measures, Stop
+from stoprule.views import answers, notebook, scorecard
+from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a log was read."""
+
+    layout: Layout
+    rows: int
+    columns: Mapping[str, str]
+    """The name of each role's column."""
+    ignored: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Analysis:
+    """What a log certifies. The arms' figures are a status's, and cover the rows that were judged."""
+
+    settings: Design
+    result: Result
+    arms: tuple[ArmStatus, ...]
+    """The control comes first."""
+    metrics: Mapping[str, MetricStatus]
+    guardrail: MetricStatus | None
+    """That on the main reward."""
+    variance_removed: float | None
+    """The part of the main reward's variance, if a covariate was used."""
+    totals: tuple[ArmCount, ...]
+    """Each arm's rewards in all of the log."""
+    stop: Stop | None
+    """When the answer was first reached. None without an answer, or without an order of assignment."""
+    rule: str
+    """How the log was judged, in words."""
+    missing_variances: int
+    """The times at which some arm's variance is needed and unknown."""
+    group: Mapping[str, str]
+    """Its experiment and metric, as far as the log has such columns."""
+    reading: Reading
+    fetched: str | None
+    """It says so if a database had to send a row for each unit, and not only sums."""
+
+    @classmethod
+    def of(
+        cls, design: Design, finding: Finding, reading: Reading, group: Mapping[str, str], fetched_for: str | None
+    ) -> Self:
+        def further(measures: Measures) -> MetricStatus:
+            return MetricStatus(
+                int(measures.totals.count.sum()), _arms(design, measures, finding.result.arm), measures.variance_removed
+            )
+
+        fetched = f"{fetched_for} needs a row for each unit, so {finding.whole.size:,} rows were fetched."
+        return cls(
+            settings=design,
+            result=finding.result,
+            arms=_arms(design, finding.main, finding.result.arm),
+            metrics={name: further(finding.further[Track(name)]) for name in design.metrics},
+            guardrail=further(finding.further[MAIN]) if design.guardrail else None,
+            variance_removed=finding.main.variance_removed,
+            totals=arm_counts(design, finding.whole.tally),
+            stop=finding.stop,
+            rule=finding.rule,
+            missing_variances=finding.missing_variances,
+            group=group,
+            reading=reading,
+            fetched=fetched if fetched_for else None,
+        )
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.result.outcome
+
+    @property
+    def arm(self) -> str | None:
+        return self.result.arm
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.result.certificate
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.certificate.warnings
+
+    @property
+    def warning_details(self) -> tuple[WarningDetail, ...]:
+        return self.certificate.warning_details
+
+    def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
+        """A row for each metric and arm. The main reward's have no `metric`, and an unbounded end is null."""
+        tracks = [(None, self.arms), *((name, own.arms) for name, own in self.metrics.items())]
+        rows = [(name, arm) for name, arms in tracks for arm in arms]
+        columns: dict[str, list[Any]] = {"metric": [name for name, _ in rows]}
+        columns |= {field: [getattr(arm, field) for _, arm in rows] for field in ("arm", "count")}
+        for figure in ("mean", "lift"):
+            for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+                columns[figure + suffix] = [getattr(getattr(arm, figure), part, None) for _, arm in rows]
+        columns["expected_lift"] = [arm.expected_lift for _, arm in rows]
+        columns["standing"] = [arm.standing and arm.standing.value for _, arm in rows]
+        types = (
+            dict.fromkeys(columns, nw.Float64())
+            | {"count": nw.Int64()}
+            | dict.fromkeys(("metric", "arm", "standing"), nw.String())
+        )
+        return nw.from_dict(columns, types, backend=library).to_native()
+
+    def __repr__(self) -> str:
+        best = [arm for arm in self.arms if arm.arm == self.arm and arm.lift]
+        lifts = (f"Lift of {quoted(arm.arm)}: {notebook.lift(scorecard.cards(self)[0], arm.arm)}." for arm in best)
+        return "\n".join([*self._summary(), *lifts, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        further = [*([self.guardrail] if self.guardrail else []), *self.metrics.values()]
+        tables = zip(scorecard.cards(self), [self.arms, *(own.arms for own in further)], strict=True)
+        return notebook.html(self._summary(), list(tables), self._notes())
+
+    def _summary(self) -> list[str]:
+        return [f"Answer: {answers.ending(self.result)}", *answers.grounds(self.result)]
+
+    def _notes(self) -> list[str]:
+        return [*(f"Warning: {text}" for text in self.warnings), *([self.fetched] if self.fetched else [])]
+
+
+def _arms(design: Design, measures: Measures, certified: str | None) -> tuple[ArmStatus, ...]:
+    count, raw, control = measures.totals.count.tolist(), measures.totals.mean.tolist(), design.shared_control
+    is_compared = measures.lifts is not None and count[control or 0] > 0
+    return tuple(
+        ArmStatus(
+            arm=design.arms[arm],
+            count=count[arm],
+            pending=0,
+            share=count[arm] / max(sum(count), 1),
+            retired=False,
+            mean=_estimate(measures.means, arm) if count[arm] else None,
+            lift=_estimate(measures.lifts, arm) if is_compared and count[arm] and arm != control else None,
+            standing=measures.standings[arm] if measures.standings and (arm != control or not is_compared) else None,
+            expected_lift=measures.expected_lift if design.arms[arm] == certified and arm != control else None,
+            raw_mean=raw[arm] if count[arm] else None,
+        )
+        for arm in sorted(range(len(count)), key=lambda arm: arm != control)
+    )
+
+
+def _estimate(rows: Floats | None, arm: int) -> Estimate | None:
+    low, value, high = (None,) * 3 if rows is None else (x if math.isfinite(x) else None for x in rows[:, arm].tolist())
+    return None if value is None else Estimate(value, low, high)

@@ -1,1 +1,0 @@
-"""Reading the CSV log of an experiment, as people and spreadsheets save it."""
