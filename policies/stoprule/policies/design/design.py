@@ -301,8 +301,11 @@ def check_span(name: str, span: object, *, zero: bool = False) -> None:
 def _check_arms(arms: Sequence[str]) -> None:
     if not 1 <= len(arms) <= MAX_ARMS:
         raise InvalidArgumentError("arms", f"must hold from 1 to {MAX_ARMS:,} names, not {len(arms):,}")
-    for arm in arms:
-        check_text("arms", arm, longest=MAX_NAME)
+    # Each metric's design checks the arms again, so the usual names are passed in bulk.
+    are_text = set(map(type, arms)) == {str} and all(arms)
+    if not (are_text and max(map(len, arms)) <= MAX_NAME and "".join(arms).isprintable()):
+        for arm in arms:
+            check_text("arms", arm, longest=MAX_NAME)
     [(commonest, times)] = Counter(arms).most_common(1)
     if times > 1:
         raise InvalidArgumentError("arms", f"{commonest!r} is a duplicate; each arm needs its own name")

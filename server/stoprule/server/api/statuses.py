@@ -1,6 +1,7 @@
 """The status in a reply. A wide experiment's is read after the commit, so no write waits and no receipt holds it."""
 
-from typing import Any, TypeVar
+import copy
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -29,8 +30,8 @@ async def with_status(reply: M, writer: Writer, request: Any, uid: str) -> M:
 
     def describe(repository: Repository, now: int) -> M:
         experiment = repository.open(request.name, uid)
-        described = type(reply)(experiment=status_to_proto(experiment.status(now)))
-        described.MergeFrom(reply)
-        return with_ids(described, request, experiment)
+        described: Any = copy.copy(reply)
+        described.experiment.CopyFrom(status_to_proto(experiment.status(now)))
+        return with_ids(cast("M", described), request, experiment)
 
     return await writer.read(request.name, describe)

@@ -44,7 +44,7 @@ from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.lease import Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull
 from stoprule.wire.types.settings import Settings
-from stoprule.wire.types.status import Rollout, State, Status
+from stoprule.wire.types.status import ArmStatus, Rollout, State, Status
 
 __all__ = ["RETRY_AFTER", "Cohort", "Experiment", "Exposed", "Rewards", "Update"]
 
@@ -157,6 +157,10 @@ class Experiment:
     def status(self, now: int, *, brief: bool = False) -> Status:
         """A brief status leaves out the arms and the forecast, which need the policy's state."""
         return self._describer.status(now, brief=brief)
+
+    def arms(self) -> tuple[ArmStatus, ...]:
+        """Those of a status, without the cost of its further metrics."""
+        return self._describer.figures.arms()
 
     def rollouts(self) -> tuple[Rollout, ...]:
         """As a status has them, oldest first."""

@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -27,7 +28,8 @@ def post(database: Database, experiment: Experiment, event: Finished | Warned) -
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
     if isinstance(event, Finished):
-        kind, (data, lines) = "experiment.finished", _of_result(experiment.status(now), event.result)
+        status = replace(experiment.status(now, brief=True), arms=experiment.arms())
+        kind, (data, lines) = "experiment.finished", _of_result(status, event.result)
     else:
         kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
     body = {

@@ -46,10 +46,15 @@ class Figures:
             return *shown, self._described(steering.rollout)
         return *shown, self._measured(steering.rollout, monitor.afresh, progress.rewards.metric_observations)
 
+    def arms(self) -> tuple[ArmStatus, ...]:
+        """On the main reward, in the folded epochs."""
+        monitor = self.evidence.monitor
+        return self._certified(self._arms(monitor, monitor.main), monitor.main)
+
     def _main_arms(self) -> dict[str, Any]:
         """The arms on the main reward, with what the open windows add so far."""
         progress, monitor = self.context.progress, self.evidence.monitor
-        arms, pace = self._certified(self._arms(monitor, monitor.main), monitor.main), progress.activity.pace
+        arms, pace = self.arms(), progress.activity.pace
         if not progress.pulls.pending or not pace or not (early := self.planner.early_tally(wary=False)):
             return {"arms": arms}
         whole = monitor.main.provisional(self.evidence.estimates(monitor, monitor.main)[0][1], early)
