@@ -61,8 +61,9 @@ async def test_a_result_is_posted_as_the_manual_says_and_both_secrets_sign_it(db
         await until(server, "attempts_total", 1, outcome="delivered")
         await until(server, "pending", 0)
     assert (data["name"], data["labels"], data["arm"]) == ("a&b/é", {"team": "shop"}, "b")
-    assert 0 < data["lift"].pop("expected") < lift.value
-    assert (data["claim"], data["lift"]) == (result.certificate.claim, vars(lift) | {"arm": "b", "relative": False})
+    figures = dict(data["lift"])
+    assert 0 < figures.pop("expected") < lift.value
+    assert (data["claim"], figures) == (result.certificate.claim, vars(lift) | {"arm": "b", "relative": False})
     assert all(part in post.body["text"] for part in (data["claim"], data["url"], "Lift, in points, of 'b': +"))
 
     shown, names = json.loads(*code_blocks("docs/webhooks.md", "json")), {}
