@@ -9,7 +9,7 @@ from stoprule.policies.betting.allocation.user_split import user_plan
 from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.forecast.outlook import outlook_of
 from stoprule.policies.betting.forecast.projection import prospects_of
-from stoprule.policies.betting.gate import fewest_pulls, lacking
+from stoprule.policies.betting.gate import fewest_pulls, held_back, lacking
 from stoprule.policies.betting.versions import LATEST, VERSIONS
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
@@ -69,7 +69,12 @@ class Betting(Policy):
         if not (evidence := self.evidence).is_gated:
             return None
         short = lacking(evidence.parts)
-        waiting = evidence.table.live & (short > 0) if evidence.main.periods.count else evidence.held
+        if evidence.main.periods.count:
+            waiting = evidence.table.live & (short > 0)
+        elif evidence.answer and not self.design.period:
+            waiting = held_back(evidence.parts, evidence.answer)
+        else:
+            return None
         return {self.design.arms[arm]: int(short[arm]) for arm in waiting.nonzero()[0]} or None
 
     def outlook(self, shares: Floats) -> Outlook:
