@@ -171,7 +171,7 @@ def main() -> None:
         print(f"Wrong answers in percent, with 95% intervals. Delta is {DELTA:.0%}; {runner.runs(RUNS):,} runs a cell.")
         for part in options.only:
             if part == "limits":
-                report.table("Where Continuous stops holding", ["Big buyers", "Runs", "Wrong"], limit_rows(runner))
+                report.table("Continuous, with ever rarer buyers", ["Big buyers", "Runs", "Wrong"], limit_rows(runner))
             elif part in PARTS:
                 PARTS[part](runner, failures)
             else:
