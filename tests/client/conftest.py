@@ -3,17 +3,27 @@ from datetime import timedelta
 import pytest
 
 from stoprule.client import AboveThreshold, BestArm, Binary, Client
+from stoprule.embedded import EmbeddedClient
 from tests.client.blocking_view import BlockingView
 from tests.client.relay import Relay, Switch
 
+_NEED_A_PORT = {"server", "own_server", "stub", "relay", "switch", "connect", "dead_address"}
 
-@pytest.fixture(params=["blocking", "asyncio"])
-def connect(request):
-    """Makes clients of each kind in turn. Tests call both in the same way."""
+
+def pytest_generate_tests(metafunc):
+    """Each kind of client takes every test, but the embedded one none that asks for a server or a connection."""
+    if "client_kind" in metafunc.fixturenames:
+        needs_port = _NEED_A_PORT.intersection(metafunc.fixturenames)
+        metafunc.parametrize("client_kind", ["blocking", "asyncio", *([] if needs_port else ["embedded"])])
+
+
+@pytest.fixture
+def connect(client_kind):
+    """Makes clients of the test's kind. Tests call all kinds in the same way."""
     clients = []
 
     def connect(address, **options):
-        clients.append((Client if request.param == "blocking" else BlockingView.of_client)(address, **options))
+        clients.append((Client if client_kind == "blocking" else BlockingView.of_client)(address, **options))
         return clients[-1]
 
     yield connect
@@ -22,8 +32,12 @@ def connect(request):
 
 
 @pytest.fixture
-def client(connect, server):
-    return connect(server.address)
+def client(request, client_kind):
+    if client_kind == "embedded":
+        with EmbeddedClient() as client:
+            yield client
+    else:
+        yield request.getfixturevalue("connect")(request.getfixturevalue("server").address)
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ class AsyncExperiment(Handle[AsyncTransport]):
         max_queue: int = DEFAULT_QUEUE,
     ) -> AsyncAssigner:
         """As `Experiment.local`. The store's methods may be coroutines."""
-        core = Assigning(self._target, self._settings, fallback, max_queue)
+        core = Assigning(self._target, self._settings, fallback, max_queue, self._transport.clock)
         return await AsyncAssigner(self._transport, core, {} if store is None else store)._start()
 
     async def export(self) -> str:

@@ -98,7 +98,7 @@ class Experiment(Handle[BlockingTransport]):
 
         It takes the first lease before it returns, and so raises UnavailableError if the server is down.
         """
-        core = Assigning(self._target, self._settings, fallback, max_queue)
+        core = Assigning(self._target, self._settings, fallback, max_queue, self._transport.clock)
         return Assigner(self._transport, core, {} if store is None else store)
 
     def export(self) -> str:

@@ -16,7 +16,7 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.api.load import Load
 from stoprule.server.api.planner_service import PLANNER, PlannerService
-from stoprule.server.api.service import ExperimentService
+from stoprule.server.api.service import SERVICE, ExperimentService
 from stoprule.server.auth.tokens import Tokens
 from stoprule.server.config import Config as Config
 from stoprule.server.config import host_and_port
@@ -31,10 +31,8 @@ from stoprule.server.store import migrator
 from stoprule.server.store.addresses import connect
 from stoprule.server.store.database import Database
 from stoprule.server.webhooks.sender import Sender
-from stoprule.v1 import service_pb2
 from stoprule.wire.transport.channel import SERVER_OPTIONS
 
-SERVICE = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 LIVENESS = "liveness"
 """A name for health checks that ignores the store, whose failure a restart of the server would not mend."""
 GRACE_SECONDS = 10

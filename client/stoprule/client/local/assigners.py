@@ -71,7 +71,8 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         super().__init__(transport, core, store)
         self._run(core.renewals)
         self._closing = threading.Event()
-        self._threads = [transport.start(partial(self._repeat, *chore)) for chore in self._chores]
+        in_background = self._chores if transport.clock.runs_by_itself else ()
+        self._threads = [transport.start(partial(self._repeat, *chore)) for chore in in_background]
         transport.senders.add(self)
         atexit.register(self.close)
 
@@ -138,6 +139,17 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
             atexit.unregister(self.close)
         for thread in self._threads:
             thread.join(_JOIN_SECONDS)
+
+    def _check_usable(self) -> None:
+        super()._check_usable()
+        if not self._threads and self._core.outbox.is_crowded:  # Nothing else would send before the clock moves.
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        """What the threads do, for a clock that does not run by itself."""
+        with self._core.tolerating():
+            self._run(self._core.outbox.calls)
+            self._run(self._core.renewals)
 
     def _run(self, calls: Calls) -> None:
         for call in calls():

@@ -1,7 +1,6 @@
 """The rules of local assignment, without I/O. `assigners` runs its calls and reads its store."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from stoprule.client.local.outbox import Exposure, Outbox
 from stoprule.client.local.reward_tables import Reward
 from stoprule.client.local.sticky_store import Entry, key_of
 from stoprule.client.local.trouble_log import TroubleLog
+from stoprule.client.transport.clock import Clock
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
 from stoprule.policies.core.results import Result
 from stoprule.v1 import local_pb2
@@ -47,7 +47,9 @@ class Assigning:
     _held: tuple[Lease, float]
     """The lease, and when it was asked for by the monotonic clock: it cannot have begun sooner."""
 
-    def __init__(self, experiment: Target, settings: Settings, fallback: str | None, max_queue: int) -> None:
+    def __init__(
+        self, experiment: Target, settings: Settings, fallback: str | None, max_queue: int, clock: Clock
+    ) -> None:
         if not settings.lease or not settings.window:
             raise FailedPreconditionError(
                 f"name: experiment {experiment.name!r} was not created with a `lease`; use `next`"
@@ -56,7 +58,7 @@ class Assigning:
             raise InvalidArgumentError("fallback", f"{fallback!r} is not one of the arms")
         check_integer("max_queue", max_queue, at_least=2)
         self._experiment, self._settings, self._named = experiment, settings, fallback
-        self.name = experiment.name
+        self.name, self._clock = experiment.name, clock
         self._window = nanoseconds(settings.window)
         self._lock, self._log = threading.Lock(), TroubleLog()
         self.outbox = Outbox(experiment, max_queue)
@@ -98,11 +100,11 @@ class Assigning:
     def propose(self, unit: str) -> str:
         """What to store for a new unit. Whether it is enrolled is settled before its arm is known."""
         lease, asked = self._held
-        if lease.version and time.monotonic() < asked + lease.duration.total_seconds():
+        if lease.version and self._clock.monotonic() < asked + lease.duration.total_seconds():
             if not self.outbox.is_crowded:
-                return str(Entry(lease.version, assign(lease.salt, unit, lease.bounds), time.time_ns()))
+                return str(Entry(lease.version, assign(lease.salt, unit, lease.bounds), self._clock.time_ns()))
             self.outbox.turn_away()
-        return str(Entry(0, 0, time.time_ns()))
+        return str(Entry(0, 0, self._clock.time_ns()))
 
     def serve(self, unit: str, stored: str, proposed: str | None, covariate: float | None = None) -> Assignment:
         """The unit's arm, given what stands in the store. Only the caller whose proposal stands exposes it."""
@@ -115,7 +117,7 @@ class Assigning:
             return self.fallback()
         arm = lease.arms[entry.arm]
         # Within its window another arm would taint the unit's reward.
-        leaves = arm in lease.retired_arms and time.time_ns() > entry.nanoseconds + self._window
+        leaves = arm in lease.retired_arms and self._clock.time_ns() > entry.nanoseconds + self._window
         if leaves or arm in lease.withdrawn_arms:
             return self.fallback()
         return Assignment(arm, enrolled=True, is_new=is_new)
@@ -134,7 +136,7 @@ class Assigning:
         self._settings.check_reported(arguments.metric(metric))
         self._settings.rules[metric].event_model.check(number)
         if event_time is None:
-            return Reward(arguments.unit(unit), number, time.time_ns() // 1_000, metric)
+            return Reward(arguments.unit(unit), number, self._clock.time_ns() // 1_000, metric)
         if not _EARLIEST <= arguments.moment("event_time", event_time) <= LATEST:
             raise InvalidArgumentError("event_time", f"must be between 1970 and {LATEST.year}, not {event_time}")
         return Reward(arguments.unit(unit), number, microseconds(event_time), metric)
@@ -145,7 +147,7 @@ class Assigning:
             return False
         if stored is None and self.outbox.is_crowded and not self.admits(reward.unit):
             return True  # The room that is left is for enrolled units.
-        sent = None if self.is_over else to_send(reward, stored, self._held[0].first_version)
+        sent = None if self.is_over else to_send(reward, stored, self._clock.time_ns(), self._held[0].first_version)
         return sent is None or self.outbox.add_reward(sent)
 
     def remind(self) -> None:
@@ -164,9 +166,9 @@ class Assigning:
         """Run each before asking for the next. A reply that waited out an outage is already old, so it asks again."""
         request = local_pb2.LeaseWeightsRequest(name=self._experiment.name, uid=self._experiment.uid)
         for _ in range(0 if self.deleted else 2):
-            asked = time.monotonic()
+            asked = self._clock.monotonic()
             yield Call("LeaseWeights", request, partial(self._adopt, asked))
-            if time.monotonic() < asked + self.renewal_pause:
+            if self._clock.monotonic() < asked + self.renewal_pause:
                 return
 
     @contextmanager
@@ -189,7 +191,7 @@ class Assigning:
                 self.result = lease.result
 
 
-def to_send(reward: Reward, stored: str | None, first_version: int = 0) -> Reward | None:
+def to_send(reward: Reward, stored: str | None, now: int, first_version: int = 0) -> Reward | None:
     """The reward as the server should get it, given its unit's entry in the store. None if it has no use for it.
 
     A unit that the store does not know may have been enrolled by another process, so its reward is sent. An exposure
@@ -199,5 +201,5 @@ def to_send(reward: Reward, stored: str | None, first_version: int = 0) -> Rewar
         return reward
     if not (entry := Entry.parse(stored)).version:
         return None
-    overdue = time.time_ns() > entry.nanoseconds + OVERDUE_SECONDS * 1e9
+    overdue = now > entry.nanoseconds + OVERDUE_SECONDS * 1e9
     return reward._replace(exposed=overdue and entry.version >= first_version)

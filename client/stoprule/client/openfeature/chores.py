@@ -53,11 +53,15 @@ class Chores:
         if self.events.size:
             self._log.error(f"{self.events.size:,} tracked events were dropped unsent")
 
+    def _catch_up(self) -> None:
+        """Send all that is queued, unless there is an outage."""
+        while self.events.size and self.events.deliver():
+            pass
+
     def _send(self) -> None:
         while not self._closing.wait(SEND_PAUSE):
             self.events.deliver()
-        while self.events.size and self.events.deliver():
-            pass
+        self._catch_up()
 
     def _watch(self) -> None:
         for turn in count():

@@ -34,11 +34,11 @@ class _Shipment:
 
 
 class EventQueue:
-    """Any thread may add to it, and one delivers. An event is for whichever experiment has its name by then."""
+    """Any thread may add to it or deliver. An event is for whichever experiment has its name by then."""
 
     def __init__(self, client: Client, store: StickyStore, log: TroubleLog) -> None:
         self._client, self._store, self._log = client, store, log
-        self._lock = threading.Lock()
+        self._lock, self._delivering = threading.Lock(), threading.Lock()
         self._waiting: dict[str, list[Reward]] = {}
         self._shipments: dict[str, _Shipment] = {}
         self._experiments: dict[str, Experiment] = {}
@@ -67,6 +67,10 @@ class EventQueue:
 
     def deliver(self) -> bool:
         """Send a shipment for each experiment. False if any must be tried again later."""
+        with self._delivering:
+            return self._deliver()
+
+    def _deliver(self) -> bool:
         with self._lock:
             for name in self._waiting.keys() - self._shipments.keys():
                 self._shipments[name] = _Shipment(self._waiting.pop(name))
@@ -122,6 +126,7 @@ class EventQueue:
         rewards = [each._replace(value=1) if each.metric in binary and each.value > 0 else each for each in events]
         if settings.lease:
             with suppress(Exception):  # The store only spares the server some rewards, so its failure must lose none.
-                looked_up = [to_send(each, self._store.get(key_of(experiment.uid, each.unit))) for each in rewards]
+                now, uid = self._client._transport.clock.time_ns(), experiment.uid
+                looked_up = [to_send(each, self._store.get(key_of(uid, each.unit)), now) for each in rewards]
                 return [each for each in looked_up if each]
         return rewards

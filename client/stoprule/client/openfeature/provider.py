@@ -122,7 +122,8 @@ class StopruleProvider(AbstractProvider):
         value = tracking_event_details.value if tracking_event_details else None
         try:
             unit = arguments.unit(evaluation_context and evaluation_context.targeting_key, "targeting_key")
-            number, micros = arguments.number("value", 1 if value is None else value), time.time_ns() // 1_000
+            number = arguments.number("value", 1 if value is None else value)
+            micros = self._client._transport.clock.time_ns() // 1_000
             queue = self._started().events
             for name, metric in self._events.get(tracking_event_name, [(tracking_event_name, None)]):
                 queue.add(name, Reward(unit, number, micros, metric))
@@ -169,7 +170,7 @@ class StopruleProvider(AbstractProvider):
             overridden = not source._core.is_over and source._core.overridden(unit) is not None
         else:
             self._check_up()
-            asked = time.time_ns() // 1_000
+            asked = self._client._transport.clock.time_ns() // 1_000
             if (pull := source.next(unit, covariate=covariate)).is_new:
                 self._started().events.discard(name, unit, before=asked)
             arm, enrolled, result = pull.arm, pull.id is not None, pull.result

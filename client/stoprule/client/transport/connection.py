@@ -13,6 +13,7 @@ from google.protobuf.wrappers_pb2 import Int32Value
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.call import Call
+from stoprule.client.transport.clock import Clock
 from stoprule.client.transport.retries import Attempts
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.v1.planner_pb2_grpc import PlannerServiceStub
@@ -35,7 +36,7 @@ class Connection:
 
     def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
         check_text("address", address, longest=4096)
-        self.address = address
+        self.address, self.clock = address, Clock()
         self.timeout = arguments.seconds(timeout)
         if not self.timeout:
             raise InvalidArgumentError("timeout", "must be more than 0 seconds")

@@ -22,6 +22,7 @@ from stoprule.wire.codecs.settings_codec import settings_from_proto
 from stoprule.wire.types.failures import AlreadyExistsError
 
 M = TypeVar("M", bound=Message)
+SERVICE = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 
 
 def _method(

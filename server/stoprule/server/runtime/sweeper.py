@@ -57,6 +57,25 @@ async def sweep(writer: Writer) -> None:
                     await again.wait()
 
 
+async def catch_up(writer: Writer) -> int | None:
+    """Do all that is due by a clock that stands still, and say when something next is."""
+
+    def survey(repository: Repository, now: int) -> tuple[list[str], int | None, list[str]]:
+        store = repository.database
+        return catalog.due(store, now, _EXPERIMENTS_AT_ONCE), catalog.next_due(store), catalog.holding_rewards(store)
+
+    while True:
+        due, soonest, holding = await writer.read(_PROBE, survey)
+        if not due:
+            break
+        for name in due:
+            with suppress(NotFoundError):
+                await _attend(writer, name)
+    if holding:
+        await _drop_held(writer)
+    return soonest
+
+
 def _survey(repository: Repository, now: int) -> tuple[int, list[str], bool]:
     return now, catalog.due(repository.database, now, _EXPERIMENTS_AT_ONCE), catalog.has_trash(repository.database)
 

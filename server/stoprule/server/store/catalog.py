@@ -79,6 +79,12 @@ def due(database: Database, now: int, limit: int) -> list[str]:
     ]
 
 
+def next_due(database: Database) -> int | None:
+    """When any experiment first has something to do. That may be in the past."""
+    [(soonest,)] = database.run("SELECT min(due) FROM experiments WHERE due IS NOT NULL")
+    return None if soonest is None else int(soonest)
+
+
 def add_to_trash(database: Database, key: int, *, deleted: bool) -> None:
     """Have an experiment's many rows removed in the background: all of them, or only those of its pulls."""
     database.run(

@@ -40,16 +40,19 @@ class Sqlite(Database):
     _traces: int | None = None
     """While the write-ahead log may hold erased data: the milliseconds to wait for readers before emptying it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        """A store that is not `durable` does not wait for the disk, and so must be thrown away after use."""
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
             raise StoreError(f"this Python has SQLite {found}, and the store needs {needed} or later, or PostgreSQL")
-        self._path = path.resolve()
+        self._path, self._durable = path.resolve(), durable
         with ExitStack() as stack:
             try:
                 self._open(stack)
             except Timeout:
-                raise StoreError(f"another server is using {path}; only one can use a SQLite file") from None
+                raise StoreError(
+                    f"another server is using {path}, or an open EmbeddedClient; only one can use a SQLite file"
+                ) from None
             except (sqlite3.Error, OSError, DamagedStoreError) as error:
                 raise StoreError(f"cannot open {path}: {error}") from error
             self._held = stack.pop_all()
@@ -85,7 +88,7 @@ class Sqlite(Database):
     def _connect(self, stack: ExitStack) -> None:
         self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         stack.callback(self._connection.close)
-        self.run("PRAGMA synchronous = FULL")
+        self.run("PRAGMA synchronous = FULL" if self._durable else "PRAGMA synchronous = OFF")
         self.run("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
         self.run("PRAGMA secure_delete = ON")  # A forgotten unit must not linger in a freed page.
         self.run("PRAGMA temp_store = MEMORY")
