@@ -108,3 +108,16 @@ async def test_an_async_client_refuses_a_second_event_loop(server, name, setting
         experiment = await client.create(name, **settings)
         with pytest.raises(UnusableClientError, match="one for each loop"):
             await asyncio.to_thread(asyncio.run, experiment.status())
+
+
+def test_a_placeholder_is_no_id_though_it_can_be_forgotten(client, experiment):
+    calls = {
+        "other": lambda: experiment.alias("ann", str(None)),
+        "unit": lambda: experiment.report(unit="NULL", reward=1),
+        "units[1]": lambda: experiment.next_batch(units=["ann", "undefined"]),
+    }
+    for field, call in calls.items():
+        with pytest.raises(InvalidArgumentError, match="stands for a missing id") as refusal:
+            call()
+        assert refusal.value.field == field
+    assert client.forget("None") == []

@@ -61,7 +61,7 @@ async def test_it_resolves_from_a_coroutine(flags, create, name):
 
 
 def test_a_purchase_is_a_conversion_and_its_price_a_further_metric(client, create, name, caplog):
-    experiment = create(a=0, b=1, max_pulls=1, metrics={"revenue": Metric(Bounded(0, 100))})
+    experiment = create(a=0, b=1, max_pulls=1, metrics={"revenue": Metric(Bounded(0, 100), missing=0)})
     recipients = [name, (name, "misspelt"), (name, "revenue")]
     api.set_provider_and_wait(StopruleProvider(client, events={"purchase": recipients}))
     flags = api.get_client()

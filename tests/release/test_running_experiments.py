@@ -13,6 +13,12 @@ from tests.release.scenarios import receipts
 
 FORECAST = ("forecast", "pulls_left", "pulls_left_low", "pulls_left_high", "wait")
 """No answer rests on these parts of a status, and they may change."""
+WITHHELD = {
+    "first": {"faded": "evidence that has faded", "faded-best": "evidence that has faded", "mismatch": "sample-ratio"},
+    "upgraded": {"mismatch": "sample-ratio"},
+    "troubles": {"misreported": "could reverse it: rewards that were refused"},
+}
+"""The experiments that their release answered beside a fault that could reverse the answer, and words that say so."""
 
 
 def differences(now, then, path):
@@ -67,10 +73,10 @@ def assert_same_status(now, then, name):
     assert [each for each in found if not restated(then).search(each)] == []
 
 
-async def assert_same_readings(run, then, *ignored):
+async def assert_same_readings(run, then, *ignored, but=()):
     now = await run.readings()
     assert now.keys() == then.keys()
-    for name in then:
+    for name in without(then, *but):
         assert_same_status(now[name], without(then[name], *ignored), name)
 
 
@@ -95,14 +101,19 @@ async def test_half_run_experiments_end_with_the_certificates_that_the_release_g
             await assert_same_replies(run, readings["calls"])
             await assert_same_readings(run, readings["frozen"])
         exports = await run.finish(pin.days)
-        for name, export in pin.exports.items():
+        withheld = WITHHELD.get(pin.name, {})
+        for name, cause in withheld.items():
+            status = await (await run.client.experiment(name)).status()
+            assert not status.result or status.result.outcome == "inconclusive", name
+            assert cause in (status.result.certificate.claim if status.result else " ".join(status.warnings)), name
+        for name, export in without(pin.exports, *withheld).items():
             then = json.loads(export)["result"]
             assert_same_result(json.loads(exports[name]).get("result"), then, name)
             if exports[name] != export:  # The release's own is verified in test_exports.
                 assert verified(exports[name], tmp_path)["outcome"] == then["outcome"]
         if readings:
             # New pulls' ids depend on where the server cuts a batch, and that depends on its speed.
-            await assert_same_readings(run, readings["finished"], "pull_digest")
+            await assert_same_readings(run, readings["finished"], "pull_digest", but=withheld)
 
 
 async def test_what_a_holdout_measured_under_the_release_outlasts_the_next_rollout(tmp_path):

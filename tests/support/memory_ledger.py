@@ -147,7 +147,7 @@ class MemoryEpochs:
 
 class MemoryLedger:
     def __init__(self, identity):
-        self._metrics = len(identity.settings.metrics)
+        self._metrics = identity.settings.value_columns
         self.epochs = MemoryEpochs(identity)
         self.prune()
 

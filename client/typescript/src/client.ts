@@ -1,7 +1,7 @@
 import { hasCode } from "./errors.js";
 import { Experiment } from "./experiment.js";
 import type { SettingsJson } from "./gen/stoprule/v1/settings_pb.js";
-import { checkUnit, type Unit } from "./inputs.js";
+import { checkAnyId, type Unit } from "./inputs.js";
 import {
   type ClientOptions,
   type Method,
@@ -59,7 +59,7 @@ export class Client {
    * Its pulls stay, without a name, so certificates still verify. Sticky stores keep the id. A unit that returns is new.
    */
   async forget(unit: Unit): Promise<string[]> {
-    return (await this.#transport.call("forgetUnit", { unit: checkUnit(unit) })).names;
+    return (await this.#transport.call("forgetUnit", { unit: checkAnyId(unit) })).names;
   }
 
   /** Any unary method of the API, such as "listExperiments", with its request and reply in JSON form. */

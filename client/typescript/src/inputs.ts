@@ -9,11 +9,21 @@ export type Unit = string | number | bigint;
 export type PullId = string | number | bigint;
 
 const LONGEST_UNIT = 256;
+/** What a program prints for a missing id. Everyone who has no id would share it. */
+const PLACEHOLDERS = new Set(["none", "null", "undefined", "nan", "[object object]"]);
 const LARGEST_NUMBER = 1e100;
 const EARLIEST = Date.UTC(1970, 0, 2);
 const LATEST = Date.UTC(2200, 0, 1);
 
 export function checkUnit(unit: unknown, field = "unit"): string {
+  const text = checkAnyId(unit, field);
+  if (PLACEHOLDERS.has(text.trim().toLowerCase())) {
+    throw invalid(field, `is ${shown(text)}, which stands for a missing id; give the user's own id`);
+  }
+  return text;
+}
+
+export function checkAnyId(unit: unknown, field = "unit"): string {
   const text = typeof unit === "bigint" || Number.isSafeInteger(unit) ? String(unit) : unit;
   if (typeof text !== "string" || !text) {
     throw invalid(field, `must be text that is not empty, or a safe integer, not ${shown(unit)}`);

@@ -176,6 +176,8 @@ test("a unit that is forgotten is new when it returns", async () => {
   assert.deepEqual([await line.client.forget(unit), await line.client.forget(unit)], [[experiment.name], []]);
   assert.equal((await experiment.next({ unit })).isNew, true);
   await assert.rejects(line.client.forget(""), { field: "unit" });
+  await assert.rejects(experiment.alias("ann", String(undefined)), { field: "other" });
+  assert.deepEqual(await line.client.forget("undefined"), []);
 });
 
 test("a token with the scope visit pulls and reports by unit, and does nothing else", async () => {

@@ -11,6 +11,7 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.policy import Policy
 from stoprule.policies.wording import claims
 from stoprule.policies.wording.assumptions import clipping, ratios
+from stoprule.policies.wording.counting import counting
 
 EVIDENCE_FADED = WarningDetail(
     "evidence_faded",
@@ -47,9 +48,10 @@ class Grounds:
             Evidence(test.null or claims.null(design, test, arm), test.statistic, test.threshold)
             for test in verdict.evidence
         )
-        certificate = replace(
-            self._certificate(claims.claim(design, arm, verdict.claim), verdict.claim), evidence=evidence
-        )
+        words = claims.claim(design, arm, verdict.claim)
+        if verdict.claim.counting:
+            words = f"{words} {counting(verdict.claim.counting)}"
+        certificate = replace(self._certificate(words, verdict.claim), evidence=evidence)
         if arm is None:
             return Result(Outcome.NONE, None, self.pulls, certificate)
         return Result(Outcome.ARM, design.arms[arm], self.pulls, certificate)

@@ -9,7 +9,7 @@ from stoprule.policies.core.epochs import Epoch, Plan, Situation
 from stoprule.policies.core.readings import Outlook, Prospects
 from stoprule.policies.core.results import Guarantee
 from stoprule.policies.core.verdicts import Verdict
-from stoprule.policies.design.design import Design, OnMismatch
+from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 
@@ -57,7 +57,7 @@ class Traits:
     joint_alarm: bool = False
     """Whether the sample-ratio alarm bets on all arms at once, and not only on each."""
     withholds_on_mismatch: bool = False
-    """Whether that alarm withholds the answer unless `on_mismatch` says otherwise."""
+    """Whether that alarm has always withheld its answers. Otherwise a stored answer may stand beside the alarm."""
     uses_early_rewards: bool = False
     """Whether the rewards of epochs that are still open steer, warn and are shown."""
     folds_min_duration: bool = False
@@ -68,9 +68,8 @@ class Traits:
     """Whether, with a period, a ratio that drifts with its denominator is compared fairly only at a steady split."""
     keeps_weeks_whole: bool = False
     """Whether experiments on people have weeks by default, and a period counts only if it really was whole."""
-
-    def heeds_mismatch(self, design: Design) -> bool:
-        return design.on_mismatch == OnMismatch.INCONCLUSIVE if design.on_mismatch else self.withholds_on_mismatch
+    names_counting: bool = False
+    """Whether its claims say which rewards they are about: the window, and how a pull's rewards combine."""
 
 
 class Policy(ABC):

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -159,6 +160,8 @@ class Certificate(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     WARNING_DETAILS_FIELD_NUMBER: _builtins.int
     CLAIM_PARTS_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    WAS_WITHHELD_FIELD_NUMBER: _builtins.int
     claim: _builtins.str
     """What is certified, in plain words."""
     delta: _builtins.float
@@ -169,6 +172,8 @@ class Certificate(_message.Message):
     """The name of the policy."""
     policy_version: _builtins.int
     """The version of the policy's stopping rule."""
+    was_withheld: _builtins.bool
+    """Whether faults withheld an answer at some time, so that the experiment went on."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
         """The tests that the claim rests on."""
@@ -193,6 +198,10 @@ class Certificate(_message.Message):
     def claim_parts(self) -> Global___Claim:
         """What `claim` says, for programs. A stored certificate may have only the words."""
 
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
+        """The known faults in the data. An answer stands with any of them mended, unless `on_mismatch` is ON_MISMATCH_WARN."""
+
     def __init__(
         self,
         *,
@@ -207,10 +216,12 @@ class Certificate(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         warning_details: _abc.Iterable[Global___WarningDetail] | None = ...,
         claim_parts: Global___Claim | None = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
+        was_withheld: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["claim_parts", b"claim_parts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "claim_parts", b"claim_parts", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "claim_parts", b"claim_parts", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "faults", b"faults", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings", "was_withheld", b"was_withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -233,6 +244,7 @@ class Claim(_message.Message):
     GAPS_FIELD_NUMBER: _builtins.int
     STEADY_FIELD_NUMBER: _builtins.int
     RESTARTS_FIELD_NUMBER: _builtins.int
+    COUNTING_FIELD_NUMBER: _builtins.int
     REACHES_FIELD_NUMBER: _builtins.int
     periods: _builtins.int
     """How many whole periods it is the average of, if the experiment has a period. With 0 it is the average so far."""
@@ -267,6 +279,10 @@ class Claim(_message.Message):
         """The stretches with no cohorts that came week after week."""
 
     @_builtins.property
+    def counting(self) -> Global___Counting:
+        """Which rewards it is about."""
+
+    @_builtins.property
     def reaches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reach]:
         """For each metric with unbounded rewards that the answer rests on: what the claim leaves out."""
 
@@ -284,11 +300,12 @@ class Claim(_message.Message):
         gaps: _abc.Iterable[Global___Gap] | None = ...,
         steady: _builtins.bool = ...,
         restarts: _builtins.int = ...,
+        counting: Global___Counting | None = ...,
         reaches: _abc.Iterable[Global___Reach] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "counting", b"counting", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "end_time", b"end_time", "failures", b"failures", "gaps", b"gaps", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "restarts", b"restarts", "shorter", b"shorter", "skipped", b"skipped", "start_time", b"start_time", "steady", b"steady", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "counting", b"counting", "end_time", b"end_time", "failures", b"failures", "gaps", b"gaps", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "restarts", b"restarts", "shorter", b"shorter", "skipped", b"skipped", "start_time", b"start_time", "steady", b"steady", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
@@ -452,6 +469,127 @@ class ArmFailure(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
 
 Global___ArmFailure: _TypeAlias = ArmFailure  # noqa: Y015
+
+@_typing.final
+class Counting(_message.Message):
+    """Which rewards a claim is about."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METRICS_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    REPORTED_WITHIN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___Counted]:
+        """The main reward and the metrics that the answer rests on."""
+
+    @_builtins.property
+    def window(self) -> _duration_pb2.Duration:
+        """How long after its pull a reward may have happened."""
+
+    @_builtins.property
+    def reported_within(self) -> _duration_pb2.Duration:
+        """How soon a reward with no event time had to arrive, if there were any such."""
+
+    def __init__(
+        self,
+        *,
+        metrics: _abc.Iterable[Global___Counted] | None = ...,
+        window: _duration_pb2.Duration | None = ...,
+        reported_within: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reported_within", b"reported_within", "window", b"window"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics", "reported_within", b"reported_within", "window", b"window"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Counting: _TypeAlias = Counting  # noqa: Y015
+
+@_typing.final
+class Counted(_message.Message):
+    """How a pull's rewards on one metric make the value that a claim is about."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMBINE_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    CLIPPED_FIELD_NUMBER: _builtins.int
+    DISCARDS_FIELD_NUMBER: _builtins.int
+    combine: _builtins.str
+    """"first", "sum" or "max"."""
+    metric: _builtins.str
+    """The further metric. It is absent for the main reward."""
+    clipped: _builtins.bool
+    """Whether a value outside the range counts as its nearest end."""
+    discards: _builtins.bool
+    """Whether the pulls with no reward are left out."""
+    def __init__(
+        self,
+        *,
+        combine: _builtins.str = ...,
+        metric: _builtins.str | None = ...,
+        clipped: _builtins.bool = ...,
+        discards: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "clipped", b"clipped", "combine", b"combine", "discards", b"discards", "metric", b"metric"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
+
+Global___Counted: _TypeAlias = Counted  # noqa: Y015
+
+@_typing.final
+class Fault(_message.Message):
+    """The faults of one kind in one arm's folded pulls, scaled up for the pulls that are too young to show theirs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    VARIANCE_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent" or "faded"."""
+    metric: _builtins.str
+    """The further metric. It is absent for the main reward."""
+    arm: _builtins.str
+    """The arm. If it is absent, they count against whichever arm and metric they would harm most."""
+    change: _builtins.float
+    """What mending them would add to the sum of the arm's rewards."""
+    variance: _builtins.float
+    """The variance of that change."""
+    unknown: _builtins.float
+    """The number of further ones, whose change is not known."""
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        metric: _builtins.str | None = ...,
+        arm: _builtins.str | None = ...,
+        change: _builtins.float = ...,
+        variance: _builtins.float = ...,
+        unknown: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "metric", b"metric"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "change", b"change", "kind", b"kind", "metric", b"metric", "unknown", b"unknown", "variance", b"variance"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__arm: _TypeAlias = _typing.Literal["arm"]  # noqa: Y015
+    _WhichOneofArgType__arm: _TypeAlias = _typing.Literal["_arm", b"_arm"]  # noqa: Y015
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__arm) -> _WhichOneofReturnType__arm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
+
+Global___Fault: _TypeAlias = Fault  # noqa: Y015
 
 @_typing.final
 class WarningDetail(_message.Message):

@@ -28,19 +28,19 @@ class _OnMismatch:
 class _OnMismatchEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OnMismatch.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     ON_MISMATCH_UNSPECIFIED: _OnMismatch.ValueType  # 0
-    """Inconclusive, except that version 1 of a policy only warns."""
+    """The same as ON_MISMATCH_INCONCLUSIVE."""
     ON_MISMATCH_INCONCLUSIVE: _OnMismatch.ValueType  # 1
-    """The experiment ends inconclusive in place of the answer."""
+    """The answer is withheld. The experiment ends inconclusive if it never comes to stand."""
     ON_MISMATCH_WARN: _OnMismatch.ValueType  # 2
     """The answer is given, with the warning on its certificate."""
 
 class OnMismatch(_OnMismatch, metaclass=_OnMismatchEnumTypeWrapper):
-    """What becomes of an answer once the arms' counts do not fit their weights."""
+    """What becomes of an answer that a known fault in the data could reverse."""
 
 ON_MISMATCH_UNSPECIFIED: OnMismatch.ValueType  # 0
-"""Inconclusive, except that version 1 of a policy only warns."""
+"""The same as ON_MISMATCH_INCONCLUSIVE."""
 ON_MISMATCH_INCONCLUSIVE: OnMismatch.ValueType  # 1
-"""The experiment ends inconclusive in place of the answer."""
+"""The answer is withheld. The experiment ends inconclusive if it never comes to stand."""
 ON_MISMATCH_WARN: OnMismatch.ValueType  # 2
 """The answer is given, with the warning on its certificate."""
 Global___OnMismatch: _TypeAlias = OnMismatch  # noqa: Y015
@@ -296,14 +296,16 @@ class Settings(_message.Message):
     missing_rule: Global___MissingRule.ValueType
     """Some other rule."""
     combine: Global___Combine.ValueType
-    """How several rewards of one pull make one. The default is COMBINE_FIRST."""
+    """How several rewards of one pull make one. If it is unset, rewards that are neither binary nor a ratio are summed
+    where `missing` is 0, and otherwise the first counts.
+    """
     steady: _builtins.bool
     """An answer may come at any moment, and assumes that the means are steady. Without it or a period, an experiment on
     people answers about whole weeks: one whose first pull has a unit, whose window is an hour or more, or whose first
     cohort has a time.
     """
     on_mismatch: Global___OnMismatch.ValueType
-    """What becomes of an answer under a sample-ratio alarm."""
+    """What becomes of an answer that a known fault in the data could reverse."""
     after_result: Global___AfterResult.ValueType
     """What becomes of the traffic once there is a result. The default is AFTER_RESULT_SWITCH."""
     max_arms: _builtins.int

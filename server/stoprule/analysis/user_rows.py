@@ -82,7 +82,7 @@ def _rules(table: Table, options: Options) -> dict[Track, _Rule]:
 
 def _combine_of(own: Metric) -> str | None:
     """Later rows are dropped only if "first" was asked for in so many words."""
-    if own.combine is not Combine.FIRST:
+    if own.combine:
         return own.combine
     return "max" if own.reward.is_binary else None
 

@@ -1,5 +1,6 @@
 """A shop whose page "bold" converts best and brings the most refunds, for a driver."""
 
+from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
@@ -25,6 +26,12 @@ RATES = {
     "refund": {"old": 0.1, "new": 0.05, "bold": 0.7, "wild": 0.0},
     "spend": {"old": 0.5, "new": 0.5, "bold": 0.5, "wild": 0.5},
 }
+
+
+def shop_with(more):
+    """With a window, a user who has no spend has spent 0."""
+    spend = replace(METRICS["spend"], missing=0 if "window" in more else None)
+    return SHOP | {"metrics": METRICS | {"spend": spend}} | more
 
 
 class Visitors:

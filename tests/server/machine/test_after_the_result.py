@@ -8,7 +8,7 @@ import pytest
 
 from stoprule.client import BestArm, FailedPreconditionError, InvalidArgumentError
 from tests.release.checks import verified
-from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors
+from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
 from tests.support.embedded import finish
 
@@ -22,7 +22,7 @@ def width(estimate):
 
 @WAYS
 def test_keep_goes_on_measuring_the_safe_arms(more):
-    visitors = Visitors(driver := Driver(**SHOP, **more, after_result="keep"))
+    visitors = Visitors(driver := Driver(**shop_with(more), after_result="keep"))
     result, before = visitors.decide(), driver.status()
     for _ in range(20):
         driver.restart()
@@ -51,7 +51,7 @@ def test_pulls_in_flight_resolve_under_keep_and_the_budget_ends_it():
 @WAYS
 @pytest.mark.parametrize("after_result", ["switch", "keep"])
 def test_a_rollout_measures_the_lift_afresh_on_new_units(more, after_result):
-    visitors = Visitors(driver := Driver(**SHOP, **more, after_result=after_result))
+    visitors = Visitors(driver := Driver(**shop_with(more), after_result=after_result))
     result, before = visitors.decide(), driver.status().arms
     driver.rollout("new", holdout=0.2)
     visitors.rates = RATES | {None: {"old": 0.2, "new": 0.3}}
@@ -67,7 +67,7 @@ def test_a_rollout_measures_the_lift_afresh_on_new_units(more, after_result):
 
 
 def test_units_from_before_a_rollout_get_its_arm_and_count_no_more():
-    driver = Driver(**SHOP, **WINDOWED, after_result="keep")
+    driver = Driver(**shop_with(WINDOWED), after_result="keep")
     Visitors(driver).decide()
     driver.next_for_units(units := [f"early {number}" for number in range(20)])
     driver.rollout("bold", holdout=0.5)

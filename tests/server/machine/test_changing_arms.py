@@ -5,7 +5,7 @@ import pytest
 
 from stoprule.client import BeatsControl, BestArm, Binary, FailedPreconditionError, InvalidArgumentError, SubGaussian
 from tests.release.checks import verified
-from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors
+from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
 from tests.support.embedded import finish
 
@@ -85,7 +85,7 @@ async def test_assigners_leave_a_withdrawn_arm_and_take_up_an_added_one(client):
     "more", [{}, {"policy": "fixed", "weights": {"old": 2, "bold": 1}}, LEASED, {"period": 5 * HOUR}], ids=str
 )
 def test_an_added_arm_can_be_the_answer(more):
-    driver = Driver(**SHOP | {"arms": ["old", "bold"]}, **more, max_arms=4)
+    driver = Driver(**shop_with(more) | {"arms": ["old", "bold"]}, max_arms=4)
     visitors = Visitors(driver)
     assert set(visitors.come(14).values()) == {"old", "bold"}
     driver.add_arm("wild")

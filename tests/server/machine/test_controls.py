@@ -150,14 +150,15 @@ async def test_the_status_tracks_the_way_to_the_answer(client):
 
 
 @pytest.mark.usefixtures("first_version")
-async def test_version_1_warns_of_an_effect_that_wears_off_within_the_minimum_duration(client, clock):
+async def test_version_1_withholds_an_effect_that_wears_off_within_the_minimum_duration(client, clock):
     experiment = await client.create("x", **USUAL | {"goal": BeatsControl("a", tolerance=0.01)}, min_duration=HOUR)
     await play(experiment, coins(B_WINS), 60)
     await play(experiment, coins({"a": 1, "b": 0.5}), 2_000)
     clock.seconds_ahead = 3_601
-    result = await experiment.wait(30)
-    assert result.arm == "b"
-    assert "may have worn off" in result.certificate.warnings[0]
+    await experiment.next()
+    status = await experiment.status()
+    assert status.result is None
+    assert "evidence that has faded" in " ".join(status.warnings)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from stoprule.client import (
 from stoprule.views import answers, scorecard
 from stoprule.views.recommendation import recommend
 from stoprule.wire.audit.verifier import verify_record
-from tests.server.machine.shop import HOUR, SHOP, WINDOWED, Visitors
+from tests.server.machine.shop import HOUR, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
 
 RATES = {"a": 0.1, "b": 0.105, "c": 0.13}
@@ -147,7 +147,7 @@ def served(arms):
 
 
 def test_an_experiment_that_measures_no_more_shows_what_is_served():
-    visitors = Visitors(driver := Driver(**SHOP, **WINDOWED))
+    visitors = Visitors(driver := Driver(**shop_with(WINDOWED)))
     visitors.come()
     driver.next_batch(500)
     driver.cancel()

@@ -21,7 +21,7 @@ from stoprule.client.openfeature import StopruleProvider
 from stoprule.policies.core import codec
 from tests.cli.running import Cli
 from tests.release.checks import verified
-from tests.server.machine.shop import HOUR, LEASED, METRICS, RATES, REFUND, SHOP, WINDOWED, Visitors
+from tests.server.machine.shop import HOUR, LEASED, METRICS, RATES, REFUND, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
 from tests.support.embedded import serving
 
@@ -34,7 +34,7 @@ def by_arm(arms, field):
 
 @pytest.mark.parametrize("more", [{}, WINDOWED, LEASED, {"period": 5 * HOUR}, {"goal": BestArm(0.1)}], ids=str)
 def test_the_answer_is_the_safe_arm_and_not_the_one_that_converts_best(more):
-    driver = Driver(**SHOP | more)
+    driver = Driver(**shop_with(more))
     assert Visitors(driver).decide().arm == "new"
     assert "On 'refund', the mean of 'new' is below that of 'old' plus 0.15." in driver.result.certificate.claim
     driver.restart()
@@ -107,15 +107,17 @@ def test_each_metric_has_its_own_way_to_combine_and_to_count_what_is_missing():
 
 
 def test_a_value_that_overtakes_its_exposure_keeps_its_metric():
-    driver = Driver(**SHOP, **LEASED)
+    driver = Driver(**shop_with(LEASED))
     lease = driver.lease()
     assert driver.report(unit="ann", reward=1.0, metric="refund") == "held"
     driver.expose(lease, ["ann"])
     assert (driver.status().observations, driver.status().metrics["refund"].observations) == (0, 1)
 
 
-def test_a_guardrail_that_is_never_reported_is_named_on_the_certificate():
-    result = Visitors(Driver(**SHOP, **WINDOWED), RATES | {"refund": dict.fromkeys(EVEN, 0)}).decide()
+def test_a_guardrail_that_is_never_reported_is_named_on_a_certificate_that_only_warns():
+    result = Visitors(
+        Driver(**shop_with(WINDOWED), on_mismatch="warn"), RATES | {"refund": dict.fromkeys(EVEN, 0)}
+    ).decide()
     [warning] = result.certificate.warning_details
     assert (warning.code, warning.severity, "'refund'" in warning.message) == ("no_rewards", "critical", True)
 
@@ -178,7 +180,7 @@ def test_the_command_line_makes_a_ship_decision(server, name):
 
 def test_an_assigner_and_openfeature_events_report_by_metric(server, name):
     with Client(server.address) as client:
-        experiment = client.create(name, **SHOP, **LEASED)
+        experiment = client.create(name, **shop_with(LEASED))
         provider, ann = StopruleProvider(client, events={"refunded": [(name, "refund")]}), EvaluationContext("ann")
         provider.resolve_string_details(name, "old", ann)
         provider.track("refunded", ann)
@@ -195,7 +197,7 @@ def test_an_assigner_and_openfeature_events_report_by_metric(server, name):
 @pytest.mark.parametrize("more", [{}, WINDOWED], ids=str)
 def test_metrics_in_one_batch_count_as_they_do_in_a_batch_each(more):
     def play(report):
-        driver, rng = Driver(**SHOP | more | {"goal": BeatsControl("old"), "delta": 1e-9}), np.random.default_rng(0)
+        driver, rng = Driver(**shop_with(more) | {"goal": BeatsControl("old"), "delta": 1e-9}), np.random.default_rng(0)
         for _ in range(5):
             ids = driver.next_batch(100).ids
             report(driver, ids, {name: rng.integers(2, size=100).tolist() for name in (*METRICS, None)})
@@ -242,7 +244,7 @@ async def test_a_batch_with_a_bad_column_is_refused_whole(tmp_path, given, field
 
 
 def test_each_value_that_overtakes_its_exposure_is_held():
-    driver = Driver(**SHOP | LEASED)
+    driver = Driver(**shop_with(LEASED))
     lease = driver.lease()
     assert driver.report_columns([], {None: [1], "refund": [1]}, units=["ann"]) == ["held"]
     driver.expose(lease, ["ann"])

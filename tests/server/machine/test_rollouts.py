@@ -9,7 +9,7 @@ from stoprule.client import AboveThreshold, BeatsControl, Binary, FailedPrecondi
 from stoprule.server.machine.events import Warned
 from stoprule.views.recommendation import Advice, needs_attention, recommend
 from tests.release.checks import verified
-from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors
+from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
 from tests.support.embedded import finish
 
@@ -18,7 +18,7 @@ PLAIN = SHOP | {"arms": ["a", "b"], "goal": BeatsControl("a", tolerance=0.1), "m
 
 def rolled_out(rates=None, **settings):
     """After 1,500 users, of whom a third were held out."""
-    visitors = Visitors(driver := Driver("my shop", **SHOP | settings))
+    visitors = Visitors(driver := Driver("my shop", **shop_with(settings)))
     driver.cancel()
     driver.rollout("new", holdout=1 / 3)
     visitors.rates = RATES | {metric: {"old": old, "new": new} for metric, (old, new) in (rates or {}).items()}

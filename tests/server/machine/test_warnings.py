@@ -78,23 +78,23 @@ def test_refused_rewards_of_enrolled_pulls_are_counted_and_announced_once():
 
 
 @pytest.mark.parametrize("goal", [BeatsControl("old", tolerance=0.01), NoWorseThan("old", by=0.05)])
-def test_an_answer_on_no_reward_at_all_is_warned_of_early_and_on_the_certificate(goal):
+def test_an_answer_on_no_reward_at_all_is_warned_of_early_and_withheld(goal):
     driver = Driver(**WINDOWED | {"goal": goal})
     driver.next_batch(5_000)
     assert "no_rewards" not in warned(driver)
     driver.jump(HOUR / 4)
     assert warned(driver)["no_rewards"] == "warning"
     driver.jump(HOUR)
-    [warning] = driver.result.certificate.warning_details
-    assert (warning.code, warning.severity, announced(driver)) == ("no_rewards", "critical", ["no_rewards"])
+    assert (driver.result, announced(driver)) == (None, ["no_rewards"])
+    assert (warned(driver)["no_rewards"], warned(driver)["answer_withheld"]) == ("critical", "warning")
 
 
-@pytest.mark.parametrize(("missing", "severity"), [("discard", "critical"), ("worst", "warning")])
-def test_many_expiries_are_warned_of(missing, severity):
+@pytest.mark.parametrize("missing", ["discard", "worst"])
+def test_many_expiries_are_warned_of(missing):
     driver = Driver(**WINDOWED | {"missing": missing})
     driver.report_batch(driver.next_batch(500).ids[::5], [0, 1] * 50)
     driver.jump(HOUR)
-    assert warned(driver)["many_expired"] == severity
+    assert warned(driver)["many_expired"] == "warning"
     assert any(text.startswith("80% of pulls have expired") for text in driver.status().warnings)
 
 

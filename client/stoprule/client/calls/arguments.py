@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number, check_text
+from stoprule.policies.core.names import check_not_placeholder, is_placeholder
 from stoprule.policies.design.design import MAX_NAME
 
 LONGEST_SECONDS = 1e9
@@ -106,6 +107,11 @@ def numbers(field: str, values: object) -> dict[str, float]:
 
 
 def unit(value: object, field: str = "unit") -> str:
+    check_not_placeholder(field, text := any_id(value, field))
+    return text
+
+
+def any_id(value: object, field: str = "unit") -> str:
     """A whole number or a UUID stands for its text, so 7 and "7" are one unit."""
     text = str(value) if isinstance(value, Integral | UUID) and not isinstance(value, bool) else value
     check_text(field, text, longest=MAX_NAME)
@@ -116,7 +122,8 @@ def units(values: object) -> list[str]:
     items = sequence("units", values)
     if (kinds := set(map(type, items))) <= {str, int, UUID}:  # The usual ids are checked all at once, and far faster.
         texts = items if kinds == {str} else list(map(str, items))
-        if all(texts) and max(map(len, texts), default=0) <= MAX_NAME and "".join(texts).isprintable():
+        are_texts = all(texts) and max(map(len, texts), default=0) <= MAX_NAME and "".join(texts).isprintable()
+        if are_texts and not any(map(is_placeholder, texts)):
             return texts
     return [unit(item, f"units[{place}]") for place, item in enumerate(items)]
 
@@ -126,7 +133,7 @@ def overrides(values: object) -> dict[str, str]:
         raise InvalidArgumentError("overrides", f"must map units to arms' names, not {reprlib.repr(values)}")
     for arm in values.values():
         check_text("overrides", arm, longest=MAX_NAME)
-    return {unit(key, "overrides"): arm for key, arm in values.items()}
+    return {any_id(key, "overrides"): arm for key, arm in values.items()}
 
 
 def moment(field: str, value: object) -> datetime:

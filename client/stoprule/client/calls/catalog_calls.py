@@ -53,7 +53,7 @@ def forget(_client: object, unit: Unit) -> Call[list[str]]:
 
     Its pulls stay, without a name, so certificates still verify. Sticky stores keep the id. A unit that returns is new.
     """
-    return Call("ForgetUnit", units_pb2.ForgetUnitRequest(unit=arguments.unit(unit)), lambda reply: list(reply.names))
+    return Call("ForgetUnit", units_pb2.ForgetUnitRequest(unit=arguments.any_id(unit)), lambda reply: list(reply.names))
 
 
 def export_page(experiment: Target, token: str) -> Call[record_pb2.ExportExperimentResponse]:

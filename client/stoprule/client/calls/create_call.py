@@ -32,7 +32,7 @@ class OptionalSettings(TypedDict, total=False):
     window: timedelta | None
     missing: Missing | None
     grace: timedelta
-    combine: Combine | str
+    combine: Combine | str | None
     floors: Mapping[str, float] | None
     caps: Mapping[str, float] | None
     min_duration: timedelta
@@ -71,14 +71,15 @@ def create(
     policy "fixed". `floors` and `caps` bound arms' shares, and `options` are the policy's own.
 
     A pull with no reward after `window` and `grace` counts as `missing`: a number, "worst" or "discard". Its several
-    rewards `combine` by "first", "sum" or "max". With no window nothing expires, and callers are told to wait once
+    rewards `combine` by "first", "sum" or "max". The default is "sum" for amounts with `missing=0`, and otherwise
+    "first". With no window nothing expires, and callers are told to wait once
     `max_backlog` pulls queue behind an unresolved one. No answer comes before `min_duration`, and no pull after
     `deadline`. With a `lease`, units are assigned locally.
 
     An experiment on people answers at the end of whole weeks, about their average: one whose first pull has a unit,
     whose window is an hour or more, or whose first cohort has a time. A `period` sets another length. With `steady`,
     as with anonymous pulls, an answer may come at any moment and assumes that the means are steady.
-    If the arms' counts do not fit their weights, an answer becomes inconclusive, unless `on_mismatch` is "warn".
+    An answer is withheld while a known fault in the data could reverse it, unless `on_mismatch` is "warn".
 
     `metrics` are further rewards of the same pulls. An answer must pass the guardrail of each that has one, and the
     `guardrail` on the main reward. With `after_result="keep"` the split goes on after the result, and so do the

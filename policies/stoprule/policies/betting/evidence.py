@@ -95,7 +95,9 @@ class JointEvidence:
     def verdict(self) -> Verdict | None:
         if not self.answer or self.held.any():
             return None
-        verdict = replace(self.answer, evidence=listed(self.design, self.answer.evidence))
+        shown = dict.fromkeys(listed(self.design, self.answer.evidence))
+        unlisted = tuple(test for test in self.answer.evidence if test not in shown)
+        verdict = replace(self.answer, evidence=tuple(shown), unlisted=unlisted)
         if verdict.claim.reason:
             return verdict
         periods, shorter = self.main.reading or self.main.periods, (part.coverage(verdict.arm) for part in self.parts)

@@ -1,7 +1,7 @@
 """The parts of a claim. With the settings and the result's arm, they say all that its sentence says."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 
@@ -14,6 +14,7 @@ class Reason(StrEnum):
     RETIRED_IN_THE_WAY = "retired_in_the_way"
     ANSWER_WITHDRAWN = "answer_withdrawn"
     MISMATCH = "sample_ratio_mismatch"
+    FAULTS = "faults"
     NEGATIVE_MEAN = "negative_mean"
     NEGATIVE_GUARDRAIL = "negative_guardrail"
     LOG_ENDED = "log_ended"
@@ -74,6 +75,28 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class Counted:
+    """How a pull's rewards on one metric make the value that a claim is about."""
+
+    combine: str
+    metric: str | None = None
+    """None is the main reward."""
+    clipped: bool = False
+    discards: bool = False
+    """Whether the pulls with no reward are left out."""
+
+
+@dataclass(frozen=True)
+class Counting:
+    """Which rewards a claim is about."""
+
+    metrics: tuple[Counted, ...]
+    window: timedelta | None = None
+    reported_within: timedelta | None = None
+    """How soon a reward with no event time had to arrive, if there were any such."""
+
+
+@dataclass(frozen=True)
 class Claim:
     periods: int = 0
     """How many whole periods it is the average of, if the experiment has a period. With 0 it is the average so far."""
@@ -94,3 +117,4 @@ class Claim:
     """Whether it assumes steady means, and has the dates of the traffic that it rests on."""
     restarts: int = 0
     """If it also stands on fresh evidence after a drift: the number of that restart."""
+    counting: Counting | None = None

@@ -2,6 +2,8 @@
 
 import re
 
+from stoprule.policies.core.errors import InvalidArgumentError
+
 _CONTROLS = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 """Line breaks, terminal codes, the marks that turn the direction of what follows, and halves of characters."""
 _CONTROL = re.compile(f"[{_CONTROLS}]")
@@ -22,3 +24,8 @@ def quoted(name: str) -> str:
 def is_placeholder(unit: str) -> bool:
     """Whether an id is what a program prints for a missing one. Everyone who has no id would share it."""
     return unit.strip().lower() in PLACEHOLDERS
+
+
+def check_not_placeholder(field: str, unit: str) -> None:
+    if is_placeholder(unit):
+        raise InvalidArgumentError(field, f"is {unit!r}, which stands for a missing id; give the user's own id")

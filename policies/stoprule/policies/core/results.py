@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from stoprule.policies.core.claims import Claim
+from stoprule.policies.core.faults import Fault
 from stoprule.policies.core.warning_details import WarningDetail
 
 
@@ -60,6 +61,10 @@ class Certificate:
     """The same warnings, each with its code, severity and remedy."""
     claim_parts: Claim | None = None
     """What `claim` says, for programs. A stored certificate may have only the words."""
+    faults: tuple[Fault, ...] = ()
+    """The known faults in the data. An answer stands with any of them mended, unless `on_mismatch` is "warn"."""
+    was_withheld: bool = False
+    """Whether faults withheld an answer at some time, so that the experiment went on."""
 
 
 @dataclass(frozen=True)

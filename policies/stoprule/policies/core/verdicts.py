@@ -40,3 +40,5 @@ class Verdict:
     """It has a reason if the rewards show that the answer would mislead."""
     faded: bool = False
     """Whether a test behind it has since lost all that it won."""
+    unlisted: tuple[Rejection, ...] = ()
+    """The further tests behind it, where there are too many for a certificate."""

@@ -34,7 +34,7 @@ WEEK_BY_DEFAULT = DefaultPeriod(days=7)
 
 
 class OnMismatch(StrEnum):
-    """What becomes of an answer once the arms' counts do not fit their weights."""
+    """What becomes of an answer that a known fault in the data could reverse."""
 
     INCONCLUSIVE = "inconclusive"
     WARN = "warn"
@@ -71,7 +71,7 @@ class Design:
     guardrail: Goal | None = None
     """A guardrail on the main reward itself, as in "the best arm, if it beats the control"."""
     on_mismatch: OnMismatch | str | None = None
-    """By default "inconclusive", except that version 1 of a policy only warns."""
+    """By default "inconclusive"."""
     max_arms: int | None = None
     """Against a bar: room for this many arms in all, so that more can be added later."""
     reward_name: str | None = None
@@ -111,6 +111,11 @@ class Design:
         for name, value in self.options.items():
             check_text("options", name, longest=MAX_NAME)
             check_number(f"options.{name}", value)
+
+    @property
+    def heeds_faults(self) -> bool:
+        """Whether a known fault in the data withholds an answer that it could reverse."""
+        return self.on_mismatch != OnMismatch.WARN
 
     @property
     def control(self) -> int | None:

@@ -26,12 +26,13 @@ class Combine(StrEnum):
 class Metric:
     """A further metric. With a `guardrail`, an arm must pass that too to be the answer. Otherwise it is only measured.
 
-    It shares the experiment's window, and its `missing` unless it has one of its own.
+    It shares the experiment's window, and its `missing` unless it has one of its own. Unless `combine` says
+    otherwise, a pull's first value counts.
     """
 
     reward: RewardModel
     guardrail: Goal | None = None
-    combine: Combine | str = Combine.FIRST
+    combine: Combine | str | None = None
     missing: Missing | None = None
 
     def __post_init__(self) -> None:
@@ -50,12 +51,18 @@ class MetricRules:
     guardrail: Goal | None
     combine: Combine | str
     missing: Missing | None
+    is_chosen: bool
+    """Whether the user gave `combine`. What a default drops or adds up may be a fault."""
+
+    @property
+    def clips(self) -> bool:
+        """Whether the user asked for rewards to be clipped to their range, which a chosen sum does too."""
+        return self.reward.is_bounded and (self.reward.clip or (self.combine == Combine.SUM and self.is_chosen))
 
     @cached_property
     def event_model(self) -> RewardModel:
         """What one reported value must satisfy. Where the reward is clipped in the end, any number will do."""
-        clipped = self.reward.is_bounded and (self.reward.clip or self.combine == Combine.SUM)
-        return Continuous() if clipped else self.reward
+        return Continuous() if self.clips else self.reward
 
     @property
     def counts_worst(self) -> bool:
@@ -75,7 +82,14 @@ def check_guardrail(guardrail: object) -> None:
         raise InvalidArgumentError("guardrail", "must be an AboveThreshold, BeatsControl or NoWorseThan object")
 
 
-def check_combine(combine: Combine | str, reward: RewardModel) -> None:
+def is_amount(reward: RewardModel) -> bool:
+    """Whether a pull's several rewards could add up."""
+    return not reward.is_binary and not reward.terms
+
+
+def check_combine(combine: Combine | str | None, reward: RewardModel) -> None:
+    if combine is None:
+        return
     if combine not in list(Combine):
         raise InvalidArgumentError("combine", f"must be {', '.join(Combine)}, not {combine!r}")
     if combine != Combine.FIRST and reward.terms:

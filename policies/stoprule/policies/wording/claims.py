@@ -22,6 +22,7 @@ _REASONS: dict[str, str] = {
     Reason.MISMATCH: (
         "the arms' counts do not fit their weights (a sample-ratio mismatch), so the evidence may be biased"
     ),
+    Reason.FAULTS: "the pulls ended while known faults in the data could reverse the answer",
     Reason.NEGATIVE_MEAN: "a relative goal needs positive means, and that of {subject} is negative",
     Reason.NEGATIVE_GUARDRAIL: "a relative guardrail needs positive means, and the control's is negative on {subject}",
     Reason.LOG_ENDED: _LOG_ENDED,

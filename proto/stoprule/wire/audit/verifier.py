@@ -7,9 +7,11 @@ from itertools import islice
 from typing import Any
 
 from stoprule.policies.certificate import EVIDENCE_FADED, Grounds
+from stoprule.policies.checks.withholding import doubts
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
+from stoprule.policies.core.faults import Kind
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.verdicts import Verdict
@@ -51,8 +53,8 @@ def verify_record(record: Record) -> Result:
         policy = _policy(record, settings)
     except InvalidArgumentError as error:
         raise VerificationError(str(error)) from None
-    monitor, closed = _fold(record, settings, policy)
     given = stated.certificate
+    monitor, closed = _fold(record, settings, policy, withheld=given.was_withheld and settings.heeds_faults)
     found = [
         list(islice(_compare(stated, end, settings), _MOST_DIFFERENCES))
         for end in _ends(stated, monitor, closed, settings)
@@ -68,7 +70,19 @@ def verify_record(record: Record) -> Result:
     says_faded = any(warning.startswith(EVIDENCE_FADED.message) for warning in given.warnings)
     if verdict and settings.min_duration and verdict.faded and not says_faded:
         raise VerificationError("result.certificate.warnings does not say that the evidence faded, and it did")
+    if verdict and stated.outcome in (Outcome.ARM, Outcome.NONE) and settings.heeds_faults:
+        _check_faults(stated, monitor, verdict)
     return stated
+
+
+def _check_faults(stated: Result, monitor: Monitor, verdict: Verdict) -> None:
+    for number, fault in enumerate(faults := stated.certificate.faults):
+        is_named = fault.arm in (None, *monitor.design.arms) and fault.metric in (None, *monitor.design.metrics)
+        is_finite = math.isfinite(fault.change + fault.variance + fault.unknown)
+        if not (fault.kind in list(Kind) and is_named and is_finite and min(fault.variance, fault.unknown) >= 0):
+            raise VerificationError(f"result.certificate.faults[{number}] is impossible")
+    if kinds := doubts(monitor, verdict, faults).kinds:
+        raise VerificationError(f"result.certificate.faults could reverse the answer: {', '.join(kinds)}")
 
 
 def _policy(record: Record, settings: Settings) -> Policy:
@@ -78,11 +92,12 @@ def _policy(record: Record, settings: Settings) -> Policy:
     return create_policy(settings, record.seed, version=record.policy_version)
 
 
-def _fold(record: Record, settings: Settings, policy: Policy) -> tuple[Monitor, Periods]:
+def _fold(record: Record, settings: Settings, policy: Policy, *, withheld: bool) -> tuple[Monitor, Periods]:
+    """Epochs may follow an answer only if faults `withheld` it."""
     monitor, closed = Monitor(policy), Periods(0)
     for number, message in enumerate(record.epochs):
         may_answer = covers_min_duration(closed, settings) if closed.count else not settings.min_duration
-        if may_answer and policy.verdict():
+        if may_answer and not withheld and policy.verdict():
             raise VerificationError(f"epochs[{number}] comes after the stopping rule has fired")
         try:
             epoch = checked_epoch(message, policy)
@@ -98,10 +113,15 @@ def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings)
     """Every result that a server could have given after these epochs."""
     policy, grounds = monitor.policy, Grounds.of(monitor.policy, monitor.totals, stated.pulls)
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
-    # An answer that waits for the minimum duration can still be cancelled.
-    if verdict and not (stated.outcome is Outcome.CANCELLED and settings.min_duration):
-        withheld = monitor.alarms() and policy.traits.heeds_mismatch(settings)
-        ends = [grounds.abandon(Reason.MISMATCH) if withheld else grounds.certify(_dated(verdict, stated, policy))]
+    was_withheld = stated.certificate.was_withheld and settings.heeds_faults
+    # An answer that is withheld, or waits for the minimum duration, can still be cancelled.
+    if verdict and not (stated.outcome is Outcome.CANCELLED and (settings.min_duration or was_withheld)):
+        mismatch = bool(monitor.alarms()) and settings.heeds_faults
+        ends = [grounds.abandon(Reason.MISMATCH)] if mismatch else []
+        if not mismatch or not (policy.traits.withholds_on_mismatch or settings.on_mismatch):
+            ends.append(grounds.certify(_with_counting(_dated(verdict, stated, policy), stated, settings, policy)))
+        if was_withheld and any(_reasons(stated, settings, policy)):
+            ends.append(grounds.abandon(Reason.FAULTS))
         if verdict.arm is not None:  # No epoch shows that its arm was withdrawn, and withholding an answer is safe.
             ends.append(grounds.abandon(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm]))
     elif stated.outcome in (Outcome.ARM, Outcome.NONE):
@@ -120,6 +140,15 @@ def _dated(verdict: Verdict, stated: Result, policy: Policy) -> Verdict:
     return replace(
         verdict, claim=replace(verdict.claim, steady=True, start_time=given.start_time, end_time=given.end_time)
     )
+
+
+def _with_counting(verdict: Verdict, stated: Result, settings: Settings, policy: Policy) -> Verdict:
+    """No epoch shows whether its rewards had event times, so the stated claim is believed on that."""
+    if not policy.traits.names_counting:
+        return verdict
+    parts = stated.certificate.claim_parts
+    untimed = bool(parts and parts.counting and parts.counting.reported_within)
+    return replace(verdict, claim=replace(verdict.claim, counting=settings.counting(untimed=untimed)))
 
 
 def _reasons(stated: Result, settings: Settings, policy: Policy) -> Iterator[Reason]:
@@ -145,6 +174,8 @@ def _compare(stated: Result, recomputed: Result, settings: Settings) -> Iterator
         warnings=given.warnings[: len(own.warnings)],
         warning_details=own.warning_details,
         claim_parts=given.claim_parts or own.claim_parts,
+        faults=own.faults,
+        was_withheld=own.was_withheld,
     )
     # A stored certificate may spell an unusual name with Python's escapes.
     escaped = {repr(name): quoted(name) for name in settings.arms if repr(name) != quoted(name)}
@@ -152,7 +183,7 @@ def _compare(stated: Result, recomputed: Result, settings: Settings) -> Iterator
 
 
 def _differences(path: str, stated: Any, recomputed: Any, spellings: Mapping[str, str]) -> Iterator[str]:
-    if is_dataclass(stated):
+    if is_dataclass(stated) and recomputed is not None:
         for name, value in vars(stated).items():
             yield from _differences(f"{path}.{name}", value, getattr(recomputed, name), spellings)
     elif isinstance(stated, tuple):

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
+from stoprule.policies.core.claims import Counted, Counting
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
 from stoprule.policies.core.names import visible
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
-from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine
+from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine, is_amount
 from stoprule.policies.design.share_limits import Limits
 from stoprule.wire.types.presence import OMIT_DEFAULT
 
@@ -42,7 +43,8 @@ class Settings(Design):
     """How long after a pull its reward may happen. It goes with `missing`."""
     grace: timedelta = field(default=timedelta(0), metadata=OMIT_DEFAULT)
     """How long after its window a pull still waits for word of a reward."""
-    combine: Combine | str = Combine.FIRST
+    combine: Combine | str | None = None
+    """None if it was not given. `rules` has the one in force."""
     floors: Mapping[str, float] = field(default_factory=dict)
     caps: Mapping[str, float] = field(default_factory=dict)
     min_duration: timedelta = field(default=timedelta(0), metadata=OMIT_DEFAULT)
@@ -59,10 +61,60 @@ class Settings(Design):
         """The main reward under None, and then each further metric."""
         given: dict[str | None, Settings | Metric] = {None: self}
         given.update(self.metrics.items())
+        defaults: dict[str | None, Combine] = {
+            None: Combine.SUM if is_amount(self.reward) and self.missing == 0 else Combine.FIRST
+        }
         return {
-            name: MetricRules(own.reward, own.guardrail, own.combine, self.missing_of(name))
+            name: MetricRules(
+                own.reward,
+                own.guardrail,
+                own.combine or defaults.get(name, Combine.FIRST),
+                self.missing_of(name),
+                is_chosen=own.combine is not None,
+            )
             for name, own in given.items()
         }
+
+    @property
+    def value_columns(self) -> int:
+        """The numbers that a pull keeps beside its main reward: one for each metric, and one for a default sum."""
+        return len(self.metrics) + (self.rules[None].combine == Combine.SUM and not self.rules[None].is_chosen)
+
+    def counting(self, *, untimed: bool) -> Counting | None:
+        """What a claim must say of its rewards, if anything. `untimed` says that some came with no event time."""
+        metrics = tuple(
+            Counted(str(rules.combine), name, rules.clips, rules.missing == "discard")
+            for name in self.reported(self.deciding)
+            if (rules := self.rules[name]).is_chosen or self.window
+        )
+        reported_within = self.window + self.grace if self.window and untimed else None
+        return Counting(metrics, self.window, reported_within) if metrics else None
+
+    def describes(self, stored: "Settings") -> bool:
+        """Whether a `create` with these settings means the stored experiment.
+
+        Formats 1 and 2 stored "first" where `combine` was not given, so leaving it out still means that.
+        """
+
+        def as_stored(name: str | None, combine: Combine | str | None) -> Combine | str | None:
+            if not (rules := stored.rules.get(name)):
+                return combine
+            same = combine == rules.combine or (combine is None and rules.combine == Combine.FIRST)
+            return (rules.combine if rules.is_chosen else None) if same else combine
+
+        metrics = {name: replace(own, combine=as_stored(name, own.combine)) for name, own in self.metrics.items()}
+        return _given(self) | {"combine": as_stored(None, self.combine), "metrics": metrics} == _given(stored)
+
+    def check_new(self) -> None:
+        """Refuse what only an experiment that is already stored may have."""
+        for name, metric in self.metrics.items():
+            inherits = metric.missing is None and not isinstance(self.missing, str | None)
+            if inherits and is_amount(metric.reward) and metric.combine != Combine.SUM:
+                raise InvalidArgumentError(
+                    f"metrics[{name!r}].missing",
+                    f"is required, or a pull with no value would count as {self.missing:g}, the experiment's `missing`;"
+                    ' give "discard" for a measurement such as a latency, a number, or `combine="sum"` for an amount',
+                )
 
     @cached_property
     def deciding(self) -> tuple[str | None, ...]:
@@ -145,10 +197,10 @@ class Settings(Design):
         check_combine(self.combine, self.reward)
         if self.window is None:
             uses = {"missing": self.missing is not None, "grace": self.grace, "lease": self.lease}
-            uses["combine"] = self.combine != Combine.FIRST
+            uses["combine"] = self.combine not in (None, Combine.FIRST)
             for name, metric in self.metrics.items():
                 uses[f"metrics[{name!r}].missing"] = metric.missing is not None
-                uses[f"metrics[{name!r}].combine"] = metric.combine != Combine.FIRST
+                uses[f"metrics[{name!r}].combine"] = metric.combine not in (None, Combine.FIRST)
             for name, used in uses.items():
                 if used:
                     raise InvalidArgumentError("window", f"is required with `{name}`")
@@ -156,6 +208,10 @@ class Settings(Design):
             raise InvalidArgumentError("missing", 'is required with a window: a number, "worst" or "discard"')
         elif self.max_backlog != DEFAULT_BACKLOG:
             raise InvalidArgumentError("max_backlog", "applies only with no window; a window bounds the backlog itself")
+
+
+def _given(settings: Settings) -> dict[str, object]:
+    return {own.name: getattr(settings, own.name) for own in fields(settings)}
 
 
 def check_name(name: str) -> None:

@@ -15,7 +15,7 @@ from stoprule.cli.options.flag_groups import Flag
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
-from stoprule.policies.design.metrics import Combine, Metric
+from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, Ratio, RewardModel, SubGaussian
 
 F = TypeVar("F", bound="GoalFlags")
@@ -71,7 +71,7 @@ class MetricFlags(GoalFlags, frozen=True, kw_only=True):
     """With any of the goal's keys, the metric has a guardrail."""
 
     reward: str = "binary"
-    combine: str = Combine.FIRST
+    combine: str | None = None
     missing: float | str | None = None
 
     def metric(self, control: str | None) -> Metric:

@@ -55,7 +55,10 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
         float | str | None, _late("What no reward counts as: a number, worst or discard.", "RULE", lambda _, text: text)
     ] = None
     grace: Annotated[str | None, _late("How much longer word of a reward may take.", "DURATION")] = None
-    combine: Annotated[str | None, _late("How a pull's rewards make one: first, sum or max.", "RULE")] = None
+    combine: Annotated[
+        str | None,
+        _late("How a pull's rewards make one: first, sum or max. Amounts with --missing 0 are summed.", "RULE"),
+    ] = None
     max_backlog: Annotated[
         int | None, _late("With no window: the pulls that may queue behind an unresolved one.", "NUMBER")
     ] = None

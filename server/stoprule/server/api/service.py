@@ -68,9 +68,10 @@ class ExperimentService:
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
                 return with_ids(first[0], request, experiment), experiment.identity.uid
-            if (experiment.result and not request.exist_ok) or experiment.identity.settings != settings:
+            is_same = settings.describes(experiment.identity.settings)
+            if (experiment.result and not request.exist_ok) or not is_same:
                 why = "has finished" if experiment.result else "is running"
-                why += " with other settings" * (experiment.identity.settings != settings)
+                why += "" if is_same else " with other settings"
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
             if created:  # Its creator has just written all that there is to read.
                 experiment.set_first_overrides(dict(request.overrides))

@@ -8,12 +8,12 @@ from aiohttp import web
 from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
-from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
-from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.http.bodies import Bodies
 from stoprule.server.http.gate import JSON, Gate, json_reply
+from stoprule.server.machine.inputs import check_unit
 from stoprule.v1.experiment_pb2 import STATE_FINISHED
 from stoprule.v1.pulls_pb2 import WAIT_REASON_OVERRIDDEN, NextRequest, NextResponse
 from stoprule.v1.service_pb2 import ListExperimentsRequest
@@ -81,7 +81,7 @@ def _next_request(name: str, context: dict[str, Any]) -> NextRequest:
     if (unit := context.get("targetingKey")) in (None, ""):
         raise InvalidArgumentError("targetingKey", "must name the unit")
     try:
-        check_text("targetingKey", unit, longest=MAX_NAME)
+        check_unit("targetingKey", unit)
         if (covariate := context.get("covariate")) is not None:
             check_number("covariate", covariate)
     except InvalidArgumentError as error:

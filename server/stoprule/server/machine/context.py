@@ -7,17 +7,23 @@ from functools import cached_property
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.faults import Kind
 from stoprule.policies.core.results import Result
 from stoprule.policies.design.weeks import by_weeks, can_have_weeks
 from stoprule.server.machine.events import Event, Finished
+from stoprule.server.machine.health.records import Amount, Cell, FaultSums
 from stoprule.server.machine.identity import NEVER, Identity, Timetable
 from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.progress import Progress
+from stoprule.server.machine.pull_records import PullRecords, PullState, locate
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.status import State
 
 PLANNING, DRAWING, ENTERING, FORECASTING = range(4)
 """The purposes of an experiment's generators."""
+_FINEST_DELAY = 32
+"""The first band of a fault's delay is this many times shorter than the time for which a pull stays pending."""
 
 
 class Context:
@@ -82,6 +88,29 @@ class Context:
     def overdue(self, now: int) -> int:
         """A pull that was issued by this time is due to expire. It is -1 if nothing expires now."""
         return now - self.timetable.patience if self.timetable.window and not self.expiry_is_held(now) else -1
+
+    def note_faults(
+        self, kind: Kind, metric: str | None, amount: Amount, pulls: PullRecords, values: Floats, now: int
+    ) -> None:
+        """Each value is of the pull at the same place. With a period, a pull weighs the inverse of its share."""
+        patience, epochs, faults = self.timetable.patience, self.progress.epochs, []
+        served = pulls["state"] != PullState.RELEASED
+        columns = (pulls[name][served].tolist() for name in ("arm", "epoch", "issued", "share"))
+        for arm, epoch, issued, share, value in zip(*columns, values[served].tolist(), strict=True):
+            weight = 1 / share if self.progress.clock.calendar and share > 0 else 1.0
+            delay = max(0, now - issued - patience) if patience else 0
+            band = (delay * _FINEST_DELAY // patience + 1).bit_length() if delay else 0
+            squared = weight**2, weight**2 * value, (weight * value) ** 2
+            cell = Cell(kind.value, metric or "", arm, amount.value, band)
+            faults.append((cell, FaultSums(weight, weight * value, squared, delay, epoch)))
+        self.progress.faults.add(faults, folded=epochs.folded, unfolded=len(epochs.open))
+
+    def note_crossed(self, ids: Ints, now: int) -> None:
+        """Each of these pulls tells nothing of its arm. One that is named twice may tell of another arm instead."""
+        if len(ids) and not self.result:
+            pulls = self.ledger.pulls.find(ids)
+            pulls = pulls.take((places := locate(pulls["id"], ids))[places >= 0])
+            self.note_faults(Kind.CROSSED, None, Amount.UNKNOWN, pulls, np.zeros(len(pulls)), now)
 
     def check_running(self, *, or_measuring: bool = False) -> None:
         if self.is_closed if or_measuring else self.result:

@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
+from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.core.results import Result
-from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.aliases import Aliases
@@ -29,6 +28,7 @@ from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Created, Event, Steered
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import Identity
+from stoprule.server.machine.inputs import check_unit
 from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.lifecycle import Lifecycle
 from stoprule.server.machine.progress import Progress
@@ -170,7 +170,7 @@ class Experiment:
 
     def next(self, unit: str | None, now: int, covariate: float | None = None) -> Pull:
         if unit is not None:
-            check_text("unit", unit, longest=MAX_NAME)
+            check_unit("unit", unit)
         if covariate is not None:
             check_number("covariate", covariate)
         column = None if covariate is None else np.array([covariate])
@@ -190,7 +190,7 @@ class Experiment:
         return self._issuer.reply(drawn, len(units), now)
 
     def alias(self, units: Sequence[str], others: Sequence[str], now: int) -> list[Fate]:
-        fates, enrolled = self._aliases.join(units, others)
+        fates, enrolled = self._aliases.join(units, others, now)
         if enrolled is not None:
             if self.settings.lease:
                 self._intake.take_held(enrolled, now)
@@ -209,7 +209,7 @@ class Experiment:
     def expose(self, exposures: Exposed, now: int) -> list[Fate]:
         fates, enrolled = self._exposures.take(exposures, now)
         if enrolled:
-            self._aliases.note_exposed(enrolled)
+            self._aliases.note_exposed(enrolled, now)
             self._intake.take_held(enrolled, now)
         self._lifecycle.advance(now)
         return fates

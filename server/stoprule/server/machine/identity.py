@@ -51,6 +51,7 @@ class Identity:
         """Refuse steering that could not be honoured. A repeated create skips this, as its deadline may have passed."""
         check_new_name(self.name)
         settings, timetable = self.settings, Timetable.of(self, self.settings)
+        settings.check_new()
         steering = {name: getattr(settings, name) for name in ("floors", "caps", "lease", "min_duration")}
         for name, asked in (steering | {"after_result": settings.after_result == AfterResult.KEEP}).items():
             if asked and self.policy_class.reads_tapes:
@@ -81,6 +82,11 @@ class Identity:
     def columns(self) -> dict[str | None, str]:
         """Where a pull holds the main reward, which goes by None, and each further metric."""
         return {name: reward_column(place) for place, name in enumerate(self.settings.rules)}
+
+    @property
+    def prints_column(self) -> str:
+        """Under a default sum, where a pull holds the fingerprints of its latest main rewards."""
+        return reward_column(len(self.settings.rules))
 
     @cached_property
     def baseline(self) -> float | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.claims import Reason
+from stoprule.policies.core.faults import Fault
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.verdicts import Verdict
 from stoprule.server.machine.assumptions import assumptions
@@ -13,6 +14,7 @@ from stoprule.server.machine.epochs.folding import Folding
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.health.health import Health
+from stoprule.server.machine.health.known_faults import known_faults
 from stoprule.server.machine.identity import NEVER, moment_of
 from stoprule.wire.types.settings import AfterResult
 
@@ -45,6 +47,8 @@ class Lifecycle:
             foldable = epochs.can_fold
         if epochs.unmeasured:
             self.folding.measure_lagging()
+        if progress.faults.withheld and not progress.standing.answered:
+            progress.faults.withhold(None)
         if progress.standing.answered or progress.standing.blocked or not enrolling:
             self._conclude(now)
             foldable = epochs.can_fold
@@ -70,7 +74,10 @@ class Lifecycle:
             # An answer that still lacks some periods cannot get them once the pulls have ended.
             only_waits = answered and not progress.clock.awaits_periods
             if answered and progress.clock.may_answer(context.timetable, progress.epochs.folded, now):
-                self._end_with_answer()
+                if not self.health.stays_withheld():
+                    self._end_with_answer(now)
+                if progress.faults.withheld and not progress.epochs.open and self._reason_to_end(now):
+                    self._end_withheld(now)
             elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
                 self._end_without_answer(reason)
         if progress.steering.measuring and not progress.epochs.open and self._reason_to_end(now):
@@ -83,17 +90,31 @@ class Lifecycle:
             return Reason.DEADLINE
         return Reason.RETIRED_IN_THE_WAY if self.context.progress.standing.blocked else None
 
-    def _end_with_answer(self) -> None:
+    def _end_with_answer(self, now: int) -> None:
+        """It goes on instead if known faults could reverse the answer."""
         settings, progress, policy = self.context.settings, self.context.progress, self.evidence.policy
         if not (verdict := policy.verdict()):
             return
         if verdict.arm in progress.steering.withdrawn:
             self._end_without_answer(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm or 0])
             return
-        grounds, verdict = self._grounds(), self._dated(verdict)
-        result = grounds.abandon(Reason.MISMATCH) if self.health.withholds_answer() else grounds.certify(verdict)
-        faded = bool(settings.min_duration) and verdict.faded
-        self._finish(result, faded=faded, keep=settings.after_result == AfterResult.KEEP)
+        faded, keep = bool(settings.min_duration) and verdict.faded, settings.after_result == AfterResult.KEEP
+        if self.health.has_mismatch:
+            self._finish(self._grounds().abandon(Reason.MISMATCH), faded=faded, keep=keep)
+            return
+        faults = () if verdict.claim.reason else self.health.review(verdict, now)
+        if progress.faults.withheld and not verdict.claim.reason:
+            return
+        if policy.traits.names_counting:
+            counting = settings.counting(untimed=progress.faults.untimed)
+            verdict = replace(verdict, claim=replace(verdict.claim, counting=counting))
+        self._finish(self._grounds().certify(self._dated(verdict)), faults, faded=faded, keep=keep)
+
+    def _end_withheld(self, now: int) -> None:
+        if verdict := self.evidence.policy.verdict():
+            faults = known_faults(self.context, self.evidence.monitor, verdict, now)
+            faded = bool(self.context.settings.min_duration) and verdict.faded
+            self._finish(self._grounds().abandon(Reason.FAULTS), faults, faded=faded)
 
     def _end_without_answer(self, reason: Reason, subject: str | None = None) -> None:
         self._finish(self._grounds().abandon(reason, subject))
@@ -108,15 +129,21 @@ class Lifecycle:
     def _grounds(self) -> Grounds:
         return Grounds.of(self.evidence.policy, self.evidence.monitor.totals, self.context.progress.pulls.issued)
 
-    def _finish(self, result: Result, *, faded: bool = False, keep: bool = False) -> None:
+    def _finish(
+        self, result: Result, faults: tuple[Fault, ...] = (), *, faded: bool = False, keep: bool = False
+    ) -> None:
         """The certificate gains what the policy could not know: how the service was used."""
         self.folding.measure_lagging(everything=not keep)
-        warnings = self.health.for_certificate(faded=faded)
+        stands = result.outcome in (Outcome.ARM, Outcome.NONE) and self.context.settings.heeds_faults
+        warnings = self.health.for_certificate(faded=faded, stands=stands)
+        self.context.progress.faults.withhold(None)
         completed = replace(
             result.certificate,
             assumptions=(*result.certificate.assumptions, *assumptions(self.context, self.evidence.policy)),
             warnings=tuple(warning.text for warning in warnings),
             warning_details=warnings,
+            faults=faults,
+            was_withheld=self.context.progress.faults.was_withheld,
         )
         self.context.finish(replace(result, certificate=completed), keep=keep)
         if not keep:
@@ -129,7 +156,8 @@ class Lifecycle:
         fillings = progress.epochs.filling.values()
         times = [max(epoch.closes or NEVER, held_until if epoch.stragglers else 0) for epoch in fillings]
         times.append(timetable.deadline if now < timetable.deadline else NEVER)
-        if progress.clock.calendar or progress.clock.stretch or progress.standing.answered:
+        waits = progress.standing.answered and not progress.faults.withheld
+        if progress.clock.calendar or progress.clock.stretch or waits:
             times.append(self.timekeeper.next_split())
         if foldable:
             times.append(max(now, context.folds_held_until))

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from stoprule.server.machine.enrolment.records import Activity, LeasedWeights, PullCounts, UnitCounts
 from stoprule.server.machine.epochs.calendar import Clock
 from stoprule.server.machine.epochs.records import EpochQueue, Standing
-from stoprule.server.machine.health.records import Warnings
+from stoprule.server.machine.health.records import Faults, Warnings
 from stoprule.server.machine.pull_records import PullRecords, counts_of
 from stoprule.server.machine.rewards.records import RewardCounts
 from stoprule.server.machine.steering.records import Rollout, Steering
@@ -31,12 +31,13 @@ class Progress(Struct, forbid_unknown_fields=True):
     clock: Clock = field(default_factory=Clock)
     steering: Steering = field(default_factory=Steering)
     warnings: Warnings = field(default_factory=Warnings)
+    faults: Faults = field(default_factory=Faults)
 
     @property
     def pulls_left(self) -> int | None:
         """How many more an answer may take, as of the latest fold."""
         if self.standing.answered:
-            return 0
+            return None if self.faults.withheld else 0
         return None if (pulls := self.standing.outlook.pulls) is None else max(0, round(pulls) - self.epochs.drawn)
 
     @property

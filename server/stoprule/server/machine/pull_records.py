@@ -43,7 +43,7 @@ def reward_column(place: int) -> str:
 
 @cache
 def pull_type(metrics: int = 0) -> np.dtype[np.void]:
-    """A column for each further metric comes last. It holds the values that came in time, combined, or NaN."""
+    """The settings' `value_columns` come last. A metric's holds the values that came in time, combined, or NaN."""
     further = [(reward_column(place), "<f8") for place in range(1, metrics + 1)]
     return np.dtype([(name, kind) for name, (kind, _) in _COLUMNS.items()] + further)
 

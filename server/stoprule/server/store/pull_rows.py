@@ -31,7 +31,7 @@ class PullRows:
         self._database = database
         self._key = key
         self._recent = recent
-        self._type = pull_type(len(settings.metrics))
+        self._type = pull_type(settings.value_columns)
         unstored = 0 if settings.lease else self._type["shown"].itemsize
         self._head = struct.Struct(f"<{len(_SHARED)}q{unstored}x")
         """The start of a record. Only a lease gives a use to the next field, which is otherwise 0 and left out."""

@@ -118,7 +118,7 @@ class Serial(Policy, Generic[State]):
     def fold(self, epoch: Epoch) -> None:
         if epoch.pulled is None or epoch.rewards is None:
             raise ValueError(f"{self.name!r} needs each reward, not only their tally")
-        if len(epoch.pulled):
+        if len(epoch.pulled) and not self._verdict:  # Pulls go on while faults withhold its answer.
             rewards = self.standard(epoch.rewards)
             self.tapes.write(epoch.pulled, rewards)
             self._counts += epoch.tally.count

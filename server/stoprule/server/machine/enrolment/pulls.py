@@ -7,15 +7,14 @@ from itertools import compress
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.errors import check_integer, check_text
-from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.core.errors import check_integer
 from stoprule.server.machine.context import ENTERING, Context
 from stoprule.server.machine.enrolment.records import SERVER_DRAWN
 from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
 from stoprule.server.machine.enrolment.units import Audience
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
-from stoprule.server.machine.inputs import are_units, check_columns
+from stoprule.server.machine.inputs import are_units, check_columns, check_unit
 from stoprule.server.machine.pull_records import PullState, locate
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Wait, WaitReason
@@ -47,7 +46,7 @@ class Issuer:
         """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
         check_columns("units", units, covariates=covariates)
         for place in (~are_units(units)).nonzero()[0].tolist():
-            check_text("units", units[place], longest=MAX_NAME)
+            check_unit("units", units[place])
         if not (overrides := self.audience.overridden_arms(units)):
             return self._for_counted(units, now, covariates)
         counted = [unit not in overrides for unit in units]

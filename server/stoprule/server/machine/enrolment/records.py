@@ -7,6 +7,8 @@ from stoprule.server.machine.pull_records import Counts
 
 SERVER_DRAWN = 0
 """The version of an epoch whose arms the server draws. Leased weights are numbered from 1."""
+MOST_ALIASES = 100
+"""A unit with more is probably many people."""
 _MARKS = 4
 
 
@@ -104,6 +106,11 @@ class UnitCounts(Struct, omit_defaults=True):
     arm_conflicts: int = 0
     """The exposures that showed an enrolled unit another arm."""
     refused_exposures: int = 0
+    crowded: bool = False
+    """Whether some unit has had more than MOST_ALIASES."""
+
+    def note_crowd(self, aliases: int) -> None:
+        self.crowded = self.crowded or aliases > MOST_ALIASES
 
     def count_aliases(self, *, joined: int = 0, conflicts: int) -> None:
         self.aliases += joined

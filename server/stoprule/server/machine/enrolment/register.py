@@ -69,7 +69,7 @@ class Register:
         epoch = progress.epochs.fill(key, ids)
         columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch.number, "issued": now}
         shares = self.planner.plan_of(epoch.number).shares[arms]
-        context.ledger.pulls.add(new_pulls(count, len(context.settings.metrics), arm=arms, share=shares, **columns))
+        context.ledger.pulls.add(new_pulls(count, context.settings.value_columns, arm=arms, share=shares, **columns))
         if context.baseline is not None:
             progress.rewards.count_early_pulls(len(context.settings.arms), by_arm)
         context.announce(Issued(count))

@@ -98,7 +98,7 @@ class Folding:
 
     def _pulls_of(self, epoch: OpenEpoch) -> EpochPulls:
         context = self.context
-        pulls = context.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, len(context.settings.metrics))
+        pulls = context.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, context.settings.value_columns)
         return EpochPulls(context.settings, context.identity.columns, pulls)
 
     def _closed_by(self, epoch: OpenEpoch) -> Periods | None:

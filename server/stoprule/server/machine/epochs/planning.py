@@ -136,8 +136,9 @@ class Planner:
         return at_equal_age(arrivals, context.baseline, context.settings.reward, wary=wary)
 
     def _plan_after_verdict(self, situation: Situation) -> Plan | None:
-        """The traffic goes on, for the minimum duration or to measure, with nothing left to favour."""
+        """The traffic goes on, for the minimum duration, to outweigh faults or to measure, and favours no arm."""
         shares = ~situation.retired * (1.0 if situation.weights is None else situation.weights)
         if not self._evidence.policy.follows_weights:
-            shares[self._evidence.unsafe_arms()] = 0
+            doubted = withheld.arms if (withheld := self._context.progress.faults.withheld) else ()
+            shares[[arm for arm in self._evidence.unsafe_arms() if arm not in doubted]] = 0
         return Plan(shares / shares.sum(), min(situation.limit, self.usual_length())) if shares.any() else None

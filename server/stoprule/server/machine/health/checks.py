@@ -16,20 +16,16 @@ class Checks(Generic[P]):
 
     def __init__(self) -> None:
         self._checks: list[tuple[str, Callable[P, Found]]] = []
-        self._withholding: list[Callable[P, bool]] = []
         self.passing: set[str] = set()
         self.urgent: set[str] = set()
 
     def add(
-        self, code: str, *, withholds: Callable[P, bool] | None = None, passing: bool = False, urgent: bool = False
+        self, code: str, *, passing: bool = False, urgent: bool = False
     ) -> Callable[[Callable[P, Found]], Callable[P, Found]]:
-        """`withholds` says when the problem is reason to give no answer.
+        """A `passing` warning is about the wait for an answer, and stays off the certificate.
 
-        A `passing` warning is about the wait for an answer, and stays off the certificate. An `urgent` one is
-        announced even though it is not critical.
+        An `urgent` one is announced even though it is not critical.
         """
-        if withholds:
-            self._withholding.append(withholds)
         if passing:
             self.passing.add(code)
         if urgent:
@@ -43,9 +39,6 @@ class Checks(Generic[P]):
 
     def run(self, *args: P.args, **kwargs: P.kwargs) -> list[WarningDetail]:
         return [WarningDetail(code, *found) for code, check in self._checks for found in check(*args, **kwargs)]
-
-    def withhold(self, *args: P.args, **kwargs: P.kwargs) -> bool:
-        return any(withholds(*args, **kwargs) for withholds in self._withholding)
 
 
 def critical_if(condition: bool) -> Severity:

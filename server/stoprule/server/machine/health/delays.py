@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from stoprule.policies.checks import broken_arms
 from stoprule.policies.core.names import quoted
+from stoprule.policies.wording import counting
 from stoprule.policies.wording.claims import listed
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found
-from stoprule.server.machine.health.faults import FAULTS, SILENT_PULLS, counts_silence, no_main_reward
+from stoprule.server.machine.health.faults import SILENT_PULLS, counts_silence, no_main_reward
 from stoprule.server.machine.identity import DAY
 from stoprule.wire.types.replies import Wait, WaitReason
 
@@ -93,17 +94,19 @@ def _zero_weight(context: Context, _: Moment) -> Found:
 
 @DELAYS.add("answer_withheld")
 def _answer_withheld(context: Context, _: Moment) -> Found:
-    if FAULTS.withhold(context.identity, context.progress):
+    if context.progress.warnings.alarms and context.settings.heeds_faults:
         yield (
             WARNING,
             "Because of the sample-ratio mismatch, this experiment can only end inconclusive.",
             'Cancel it, mend the cause and start again. With `on_mismatch="warn"`, an answer is given all the same.',
         )
+    elif withheld := context.progress.faults.withheld:
+        yield WARNING, *counting.withheld(withheld.kinds)
 
 
 @DELAYS.add("awaiting_min_duration")
 def _awaiting_min_duration(context: Context, _: Moment) -> Found:
-    if context.progress.standing.answered:
+    if context.progress.standing.answered and not context.progress.faults.withheld:
         yield INFO, "The evidence is in. The result waits for the minimum duration.", "Keep the traffic going."
 
 

@@ -3,8 +3,10 @@
 They run after every call, so each starts with one comparison.
 """
 
+from stoprule.policies.core.faults import Kind
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.metrics import Combine
+from stoprule.server.machine.enrolment.records import MOST_ALIASES
 from stoprule.server.machine.health.checks import CRITICAL, WARNING, Checks, Found, critical_if
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.progress import Progress
@@ -13,15 +15,11 @@ from stoprule.wire.types.settings import Settings
 FAULTS = Checks[[Identity, Progress]]()
 SILENT_PULLS = 3_000
 """At a rate of one in 500, this many pulls bring no reward once in 400 experiments."""
-_FEWEST_EXPIRED, _MANY_EXPIRED, _MOST_EXPIRED = 20, 0.2, 0.5
+_FEWEST_EXPIRED, _MANY_EXPIRED = 20, 0.2
 _MANY_CONFLICTS = 0.01
 
 
-def _mismatch_is_heeded(identity: Identity, progress: Progress) -> bool:
-    return bool(progress.warnings.alarms) and identity.traits.heeds_mismatch(identity.settings)
-
-
-@FAULTS.add("sample_ratio_mismatch", withholds=_mismatch_is_heeded)
+@FAULTS.add("sample_ratio_mismatch")
 def _mismatch(_: Identity, progress: Progress) -> Found:
     """It comes first, where `verify` looks for it. Its words are the policy's, since `verify` works them out again."""
     for alarm in progress.warnings.alarms:
@@ -36,7 +34,7 @@ def _late_rewards(identity: Identity, progress: Progress) -> Found:
             f"Rewards that came after their pulls had expired: {missed:,}. If they happened within their windows,"
             " leaving them out biases the answer."
         )
-        yield CRITICAL, message, "Send event times, and allow a grace period."
+        yield critical_if(progress.faults.has(Kind.LATE)), message, "Send event times, and allow a grace period."
 
 
 @FAULTS.add("refused_rewards")
@@ -60,7 +58,7 @@ def _many_expired(identity: Identity, progress: Progress) -> Found:
     if (share := expired / (expired + progress.rewards.observations)) >= _MANY_EXPIRED:
         fate = "are left out, so the claim is about the rest" if missing == "discard" else "count as the worst value"
         yield (
-            critical_if(missing == "discard" and share >= _MOST_EXPIRED),
+            WARNING,
             f"{share:.0%} of pulls have expired with no reward, and {fate}.",
             "Look for lost rewards, or a window that is too short. If no reward means 0, start again with `missing=0`.",
         )
@@ -81,6 +79,17 @@ def _no_rewards(identity: Identity, progress: Progress) -> Found:
                     f"No value of {quoted(metric)} has arrived for any of the {pulls.issued:,} pulls.",
                     "Check that its values are sent, with the metric's name.",
                 )
+
+
+def silent_metrics(settings: Settings, progress: Progress) -> list[str | None]:
+    """Those behind the answer that have never had a value, and count a number in its place."""
+    rewards = progress.rewards
+    return [
+        name
+        for name in settings.reported(settings.deciding)
+        if not (rewards.observations if name is None else rewards.metric_observations.get(name))
+        and not isinstance(settings.rules[name].missing, str | None)
+    ]
 
 
 def counts_silence(settings: Settings, progress: Progress) -> bool:
@@ -124,6 +133,13 @@ def _alias_conflicts(_: Identity, progress: Progress) -> Found:
             " lowers the means and makes the arms look alike."
         )
         yield WARNING, message, "Call `alias` before the new id is first served."
+
+
+@FAULTS.add("many_aliases")
+def _many_aliases(_: Identity, progress: Progress) -> Found:
+    if progress.units.crowded:
+        message = f"One unit has over {MOST_ALIASES} aliases, so many people may count as one."
+        yield WARNING, message, "Do not alias visitors to an id that they share, such as that of a guest account."
 
 
 @FAULTS.add("lost_exposures")

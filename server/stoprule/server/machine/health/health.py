@@ -1,18 +1,26 @@
 """When the checks run, and which of their warnings a status, a certificate and an announcement get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stoprule.policies.certificate import EVIDENCE_FADED
+from stoprule.policies.checks.withholding import doubts
+from stoprule.policies.core.faults import Fault, Kind
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.health.delays import DELAYS, Moment
-from stoprule.server.machine.health.faults import FAULTS
+from stoprule.server.machine.health.faults import FAULTS, silent_metrics
 from stoprule.server.machine.health.findings import FINDINGS, of_monitor
 from stoprule.server.machine.health.holdouts import HOLDOUTS
 from stoprule.server.machine.health.interruptions import INTERRUPTIONS
+from stoprule.server.machine.health.known_faults import known_faults
+from stoprule.server.machine.health.records import Withheld
 from stoprule.wire.types.replies import Wait
+
+_REVIEWED = ("late_rewards", "refused_rewards", "arm_conflicts", "covariate_imbalance")
+"""The critical warnings whose faults are weighed against the answer."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,32 @@ class Health:
         if progress.steering.rollout:
             self._examine_holdouts()
 
-    def withholds_answer(self) -> bool:
-        return FAULTS.withhold(self.context.identity, self.context.progress)
+    @property
+    def has_mismatch(self) -> bool:
+        """Whether the sample-ratio alarm rules out any answer. More pulls cannot help, as its size is unknown."""
+        return bool(self.context.progress.warnings.alarms) and self.context.settings.heeds_faults
+
+    def stays_withheld(self) -> bool:
+        """Whether the answer is withheld, and nothing has come since that could change that."""
+        context, progress = self.context, self.context.progress
+        if not (withheld := progress.faults.withheld):
+            return False
+        if withheld.kinds == (Kind.SILENT,):
+            return bool(silent_metrics(context.settings, progress)) and withheld.folded == progress.epochs.folded
+        return withheld.folded == progress.epochs.folded
+
+    def review(self, verdict: Verdict, now: int) -> tuple[Fault, ...]:
+        """The known faults. If they could reverse the verdict, it is withheld from now on."""
+        context, progress, monitor = self.context, self.context.progress, self.evidence.monitor
+        faults, earlier = known_faults(context, monitor, verdict, now), progress.faults.withheld
+        statistic = sum(test.statistic for test in verdict.evidence)
+        # Within a period the tests stand still while the means move on, so the two would not be of the same pulls.
+        if earlier and progress.clock.calendar and earlier.statistic == statistic and earlier.kinds != (Kind.SILENT,):
+            kinds, arms = earlier.kinds, earlier.arms
+        else:
+            kinds, arms = doubts(monitor, verdict, faults if context.settings.heeds_faults else ())
+        progress.faults.withhold(Withheld(kinds, arms, progress.epochs.folded, statistic) if kinds else None)
+        return faults
 
     def for_status(self, now: int, wait: Wait | None) -> tuple[WarningDetail, ...]:
         """After the result: the certificate's warnings, and any about the figures that have been measured since."""
@@ -42,8 +74,13 @@ class Health:
         news = (found for found in since if all(found.code != known.code for known in certified))
         return (*self._of_holdouts(), *certified, *news)
 
-    def for_certificate(self, *, faded: bool) -> tuple[WarningDetail, ...]:
-        lasting = tuple(warning for warning in self._standing() if warning.code not in FINDINGS.passing)
+    def for_certificate(self, *, faded: bool, stands: bool) -> tuple[WarningDetail, ...]:
+        """Beside an answer that `stands` in spite of the known faults, those are no longer critical."""
+        lasting = tuple(
+            replace(warning, severity=Severity.WARNING) if stands and warning.code in _REVIEWED else warning
+            for warning in self._standing()
+            if warning.code not in FINDINGS.passing
+        )
         return (*lasting, EVIDENCE_FADED) if faded else lasting
 
     def announce(self) -> None:

@@ -1,11 +1,111 @@
-"""The warnings that are stored, because a list of experiments must show them without loading any policy's state."""
+"""What is stored of the warnings and of the faults in the data, and its transitions."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from stoprule.policies.core.warning_details import WarningDetail
 
+_MOST_GROUPS = 16
+"""The open epochs' faults are kept in about this many groups, since every call writes them."""
+
+
+class Amount(IntEnum):
+    """What the number that goes with a fault is."""
+
+    CHANGE = 0
+    """What mending it would add to its pull's reward."""
+    REWARD = 1
+    """The reward of a pull that was left out."""
+    UNKNOWN = 2
+
+
+class Cell(NamedTuple):
+    kind: str
+    metric: str
+    """The main reward has the empty name."""
+    arm: int
+    amount: int
+    band: int
+    """Of the time from the pull's expiry until the fault showed. Each is twice as long as the one before."""
+
+
+class FaultSums(Struct, array_like=True):
+    """Each fault has the weight of its pull."""
+
+    weight: float = 0.0
+    total: float = 0.0
+    squared: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The sums of the squared weight, times the fault's number to the powers 0, 1 and 2."""
+    delay: int = 0
+    """The longest that one took to show after its pull's expiry."""
+    newest: int = 0
+    """The latest epoch that has one."""
+
+    def plus(self, other: "FaultSums") -> "FaultSums":
+        (a, b, c), (d, e, f) = self.squared, other.squared
+        latest = max(self.delay, other.delay), max(self.newest, other.newest)
+        return FaultSums(self.weight + other.weight, self.total + other.total, (a + d, b + e, c + f), *latest)
+
+    def about(self, centre: float) -> tuple[float, float]:
+        """The weighted sum of the numbers' distances from the centre, and its variance."""
+        plain, linear, square = self.squared
+        return self.total - centre * self.weight, max(0.0, square - 2 * centre * linear + centre**2 * plain)
+
+
+class Withheld(Struct, array_like=True):
+    """Why the answer that the evidence points to is not given."""
+
+    kinds: tuple[str, ...]
+    arms: tuple[int, ...]
+    """Those whose tests are in doubt."""
+    folded: int
+    statistic: float
+    """The sum of its tests' statistics, which shows whether they have moved since."""
+
+
+class Faults(Struct, omit_defaults=True):
+    groups: dict[int, dict[Cell, FaultSums]] = {}
+    """By the first epoch of a run of them. A group counts as soon as that is folded."""
+    only_counted: dict[str, int] = {}
+    """By kind, those of which an earlier format kept only the number."""
+    untimed: bool = False
+    """Whether a reward has come with no event time."""
+    withheld: Withheld | None = None
+    was_withheld: bool = False
+
+    def add(self, faults: Iterable[tuple[Cell, FaultSums]], *, folded: int, unfolded: int) -> None:
+        if any(0 < first < folded for first in self.groups):
+            settled = self.before(folded)
+            self.groups = {first: group for first, group in self.groups.items() if first >= folded} | {0: settled}
+        stride = 1 << (unfolded // _MOST_GROUPS).bit_length()
+        for cell, sums in faults:
+            group = self.groups.setdefault(0 if sums.newest < folded else sums.newest - sums.newest % stride, {})
+            group[cell] = group[cell].plus(sums) if cell in group else sums
+
+    def before(self, folded: int) -> dict[Cell, FaultSums]:
+        """Those of the folded epochs."""
+        cells: dict[Cell, FaultSums] = {}
+        for group in (group for first, group in self.groups.items() if first < folded):
+            for cell, sums in group.items():
+                cells[cell] = cells[cell].plus(sums) if cell in cells else sums
+        return cells
+
+    def has(self, kind: str) -> bool:
+        return kind in self.only_counted or any(cell.kind == kind for own in self.groups.values() for cell in own)
+
+    def note_untimed(self) -> None:
+        self.untimed = True
+
+    def withhold(self, why: Withheld | None) -> None:
+        self.withheld, self.was_withheld = why, self.was_withheld or why is not None
+
 
 class Warnings(Struct, omit_defaults=True):
+    """A list of experiments must show them without loading any policy's state."""
+
     alarms: tuple[WarningDetail, ...] = ()
     """Those of the sample ratio, as of the latest fold."""
     findings: tuple[WarningDetail, ...] | None = None

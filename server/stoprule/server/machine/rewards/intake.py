@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.core.errors import InvalidArgumentError, check_text
-from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.units import Audience
 from stoprule.server.machine.events import Reported
 from stoprule.server.machine.fates import CODES, gravest, named
-from stoprule.server.machine.inputs import are_units, check_columns, storable
+from stoprule.server.machine.inputs import are_units, check_columns, check_unit, storable
 from stoprule.server.machine.ledger import Held
 from stoprule.server.machine.pull_records import PullRecords, PullState
 from stoprule.server.machine.rewards.early import EarlyRewards
@@ -48,7 +47,7 @@ class Intake:
         if bool(pull_id) == (unit is not None):
             raise InvalidArgumentError("pull_id", "is required, or else a unit; but not both")
         if unit is not None:
-            check_text("unit", unit, longest=MAX_NAME)
+            check_unit("unit", unit)
         if reward is None:
             raise InvalidArgumentError("reward", "is required")
         context.settings.check_reported(metric)
@@ -56,7 +55,9 @@ class Intake:
         try:
             context.settings.rules[metric].event_model.check(reward)
         except InvalidArgumentError:
-            if not context.is_closed and len(context.ledger.pulls.find(ids)):
+            if not context.is_closed and len(pulls := context.ledger.pulls.find(ids)):
+                judge = RewardJudge(context, self.early, now, metric, by_unit=bool(unit))
+                judge.refuse(pulls, np.array([reward], dtype=float), np.array([time]))
                 context.progress.rewards.count_outliers(refused=1)
             raise
         return self._take(ids, Rewards((), [unit] if unit else (), {metric: [reward]}, [time]), now)[0]
@@ -135,6 +136,8 @@ class Intake:
             return False
         record["reward"], record["state"] = reward, PullState.REPORTED
         progress.settle(pull)
+        if context.timetable.window:
+            progress.faults.note_untimed()
         if context.baseline is not None:
             self.early.note(pull, np.array([np.nan]), now)
         progress.rewards.count(observed=1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.faults import Kind
 from stoprule.policies.design.metrics import Combine
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.events import Reported
@@ -10,6 +11,7 @@ from stoprule.server.machine.fates import CODES, counted, first_that_applies, re
 from stoprule.server.machine.inputs import are_times
 from stoprule.server.machine.pull_records import PullRecords, PullState, counts_of, locate
 from stoprule.server.machine.rewards.early import EarlyRewards
+from stoprule.server.machine.rewards.faulty import FaultyRewards
 from stoprule.wire.types.replies import Fate
 
 _SKEW_BY_ID, _SKEW_BY_UNIT = 300 * 10**9, 10 * 10**9
@@ -29,11 +31,14 @@ class RewardJudge:
         )
         self._window, self._now, self._overdue = context.timetable.window, now, context.overdue(now)
         self._observed = self._missed = self._refused = self._clipped = 0
+        self._faulty = FaultyRewards(context, metric, now)
 
     def take(self, pulls: PullRecords, ids: Ints, rewards: Floats, times: Ints) -> Ints:
         """The code of each reward's fate. `pulls` are those of the ids that exist. Times are in microseconds, or 0."""
         valid = self._rules.event_model.admits_each(rewards) & are_times(times)
         self._clipped -= self._outside(pulls)
+        if self._window and self._faulty.matter and not times.all():
+            self._context.progress.faults.note_untimed()
         if valid.all() and self._are_plain(pulls, ids, times):
             fates = self._take_all_plainly(pulls, rewards)
         else:
@@ -42,10 +47,18 @@ class RewardJudge:
             fates = np.where(valid, CODES[absent], CODES[Fate.INVALID])
             places = locate(pulls["id"], ids)
             chosen = valid & (found := places >= 0)
-            self._refused += int(np.count_nonzero(found) - np.count_nonzero(chosen))
+            if (refused := found & ~valid).any():
+                self.refuse(pulls.take(places[refused]), rewards[refused], times[refused])
             fates[chosen] = self._judge(pulls, places[chosen], rewards[chosen], times[chosen] * 1_000)
         self._clipped += self._outside(pulls)
         return fates
+
+    def refuse(self, pulls: PullRecords, rewards: Floats, times: Ints) -> None:
+        """Each of these rewards is for the pull at the same place, and is invalid. So may its time be."""
+        self._refused += len(pulls)
+        early, outside, overdue = self._untimely(pulls, times * are_times(times) * 1_000)
+        wanted = ~(outside | (overdue & (times == 0)) | (early & self._by_unit))
+        self._faulty.note_uncounted(Kind.REFUSED, pulls.compress(wanted), rewards[wanted])
 
     def finish(self, fates: Ints) -> None:
         context, rewards, counts = self._context, self._context.progress.rewards, counted(fates)
@@ -92,17 +105,21 @@ class RewardJudge:
             self._resolve(pulls, places[counts])
             # A unit may convert twice, but a pull's id names one reward.
             conflicts = repeated & (known != rewards) & (not self._by_unit)
+            if not self._rules.is_chosen and repeated.any():
+                adds = self._by_unit and not self._rules.reward.is_binary  # Otherwise the same value is the same event.
+                dropped = repeated & timely & ~overdue & ((known != rewards) | adds)
+                self._faulty.note_uncounted(Kind.DROPPED, pulls.take(places[dropped]), rewards[dropped])
         else:
             repeated = conflicts = np.zeros(len(places), dtype=bool)
+            self._faulty.note_summed(pulls, places[counts], rewards[counts], happened[counts])
             self._observed += 0 if closed else self._combine(pulls, places[counts], rewards[counts])
         if self._metric is None and self._context.baseline is not None and counts.any():
             changed, firsts = (places, [0]) if len(places) == 1 else np.unique(places[counts], return_index=True)
             self._early.note(pulls.take(changed), theirs["reward"][counts][firsts], self._now)
-        if not self._by_unit:  # What a unit did before it was served is rightly left out.
-            self._refused += int(np.count_nonzero(early))
-        if (missed := timely & ~(counts | repeated)).any() and self._late_rewards_bias():
-            missed &= theirs["state"] != PullState.RELEASED
-            self._missed += sum(reward != self._rules.missing for reward in rewards[missed].tolist())
+        if not self._by_unit and early.any():  # What a unit did before it was served is rightly left out.
+            self.refuse(theirs.compress(early), rewards[early], happened[early] // 1_000)
+        if (missed := timely & ~(counts | repeated)).any():
+            self._note_late(theirs.compress(missed), rewards[missed], happened[missed])
         return first_that_applies(
             len(places),
             Fate.LATE,
@@ -137,8 +154,13 @@ class RewardJudge:
         pulls["state"][places] = PullState.REPORTED
         context.progress.settle(pulls.take(places))
 
-    def _late_rewards_bias(self) -> bool:
-        return self._metric in self._settings.deciding and not self._rules.counts_worst
+    def _note_late(self, pulls: PullRecords, rewards: Floats, happened: Ints) -> None:
+        """One with no event time happened when it arrived, so it is no fault unless its pull was expired by hand."""
+        if self._metric in self._settings.deciding and not self._rules.counts_worst:
+            served = rewards[pulls["state"] != PullState.RELEASED]
+            self._missed += sum(reward != self._rules.missing for reward in served.tolist())
+        within = (happened != 0) | (pulls["issued"] + self._window > self._now)
+        self._faulty.note_uncounted(Kind.LATE, pulls.compress(within), rewards[within])
 
     def _outside(self, pulls: PullRecords) -> int:
         """How many of the pulls have a reward that counts as an end of the range."""

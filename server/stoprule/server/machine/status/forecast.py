@@ -66,6 +66,8 @@ class Forecaster:
     def _prospects(self) -> Prospects | None:
         """In pulls beyond those issued, so negative where open epochs already hold enough."""
         progress, policy, drawn = self.context.progress, self.evidence.policy, self.context.progress.epochs.drawn
+        if progress.faults.withheld:
+            return None
         if progress.standing.answered and (verdict := policy.verdict()):
             return Prospects(np.array([-float(drawn)]), np.array([NO_ARM if verdict.arm is None else verdict.arm]))
         early = progress.rewards.early

@@ -35,7 +35,15 @@ def regroup(old: dict[str, Any]) -> dict[str, Any]:
     new["standing"]["saves"] = old.get("lessons", 0)
     new["steering"] |= old.get("steering", {})
     new["warnings"]["alarms"] = [_alarm(text) for text in old.get("alarms", ())]
+    if counted := {kind: count for kind, count in _faults(old).items() if count}:
+        new["faults"] = {"only_counted": counted}
     return new
+
+
+def _faults(old: dict[str, Any]) -> dict[str, int]:
+    """A user who was shown two arms spoils up to two pulls."""
+    crossed = 2 * (old.get("alias_conflicts", 0) + old.get("arm_conflicts", 0))
+    return {"late": old.get("missed", 0), "refused": old.get("refused", 0), "crossed": crossed}
 
 
 def _alarm(text: str) -> dict[str, str]:

@@ -1,0 +1,42 @@
+"""Known faults in the data, as a certificate lists them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    LATE = "late"
+    """Rewards that say they happened within their windows, and came after their pulls had expired."""
+    REFUSED = "refused"
+    """Rewards that were refused for their value or their time."""
+    DROPPED = "dropped"
+    """A pull's later rewards, where only the first counts and nobody chose that."""
+    REPEATED = "repeated"
+    """Rewards that a sum which nobody chose has counted, and that may have been sent twice."""
+    CLIPPED = "clipped"
+    """What a sum which nobody chose has lost at the end of a range that was not meant to clip."""
+    CROSSED = "crossed"
+    """Pulls whose users were shown two arms."""
+    COVARIATE = "covariate"
+    """The covariate differs between the arms, and the evidence rests on it."""
+    SILENT = "silent"
+    """No value of a metric has ever arrived, so its evidence rests on `missing` alone."""
+    FADED = "faded"
+    """The evidence has faded during the minimum duration."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The faults of one kind in one arm's folded pulls, scaled up for the pulls that are too young to show theirs."""
+
+    kind: str
+    metric: str | None = None
+    """None is the main reward."""
+    arm: str | None = None
+    """None if it is not known. They then count against whichever arm and metric they would harm most."""
+    change: float = 0.0
+    """What mending them would add to the sum of the arm's rewards."""
+    variance: float = 0.0
+    """That of the change."""
+    unknown: float = 0.0
+    """The number of further ones, whose change is not known."""

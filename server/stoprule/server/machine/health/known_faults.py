@@ -1,0 +1,85 @@
+"""The faults that the server knows of in the folded epochs, as a certificate lists them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.faults import Fault, Kind
+from stoprule.policies.core.tracks import Track
+from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.design.metrics import Combine
+from stoprule.policies.monitor import Monitor
+from stoprule.server.machine.context import Context
+from stoprule.server.machine.health.faults import silent_metrics
+from stoprule.server.machine.health.records import Amount, FaultSums
+
+
+def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int) -> tuple[Fault, ...]:
+    faults = [*_summed(context, monitor, now), *_only_counted(context)]
+    faults += [Fault(Kind.SILENT.value, metric) for metric in silent_metrics(context.settings, context.progress)]
+    if any(use.uneven for track, use in monitor.covariate_uses().items() if track.metric in context.settings.deciding):
+        faults.append(Fault(Kind.COVARIATE.value))
+    if context.settings.min_duration and verdict.faded:
+        faults.append(Fault(Kind.FADED.value))
+    return tuple(faults)
+
+
+def _summed(context: Context, monitor: Monitor, now: int) -> Iterator[Fault]:
+    """A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it."""
+    cells = context.progress.faults.before(context.progress.epochs.folded)
+    old_epochs = {cell: _epochs_older(context, sums, now) for cell, sums in cells.items()}
+    weights = _weights(context, monitor, old_epochs.values()) if cells else {}
+    pulls = monitor.totals.count + monitor.main.missing
+    found: dict[tuple[str, str, int], Floats] = defaultdict(lambda: np.zeros(3))
+    for cell, sums in cells.items():
+        kind, metric, arm, amount, _ = cell
+        scale = pulls[arm] / weight if (weight := weights[old_epochs[cell]][arm]) else 1.0
+        if amount == Amount.UNKNOWN:
+            found[kind, metric, arm][2] += scale * sums.weight
+        else:
+            centre = monitor.on(Track(metric or None)).totals.mean[arm] if amount == Amount.REWARD else 0.0
+            change, squares = sums.about(float(centre))
+            found[kind, metric, arm][:2] += scale * change, scale**2 * squares
+    for (kind, metric, arm), figures in sorted(found.items(), key=lambda item: item[0]):
+        yield Fault(kind, metric or None, context.settings.arms[arm], *figures.tolist())
+
+
+def _epochs_older(context: Context, sums: FaultSums, now: int) -> int:
+    """How many of the folded epochs have pulls that expired at least as long ago as the slowest of these took."""
+    progress, counts = context.progress, context.progress.pulls
+    if not sums.delay:
+        return progress.epochs.folded
+    issued = now - context.timetable.patience - sums.delay
+    first_young = (
+        context.identity.paced_id(issued) if counts.small_ids else counts.last_id - counts.last_issued + issued
+    )
+    young = context.ledger.pulls.starting_at(max(first_young, 0), 1)
+    older = int(young["epoch"][0]) if len(young) else progress.epochs.folded
+    return min(max(older, sums.newest + 1), progress.epochs.folded)
+
+
+def _weights(context: Context, monitor: Monitor, ends: Iterable[int]) -> dict[int, Floats]:
+    """For each of these numbers of epochs, the weight of each arm's pulls in them. See `Context.note_faults`."""
+    folded, wanted, by_share = context.progress.epochs.folded, set(ends), bool(context.progress.clock.calendar)
+    if wanted == {folded} and not by_share:
+        return {folded: 1.0 * (monitor.totals.count + monitor.main.missing)}
+    total, weights = np.zeros(len(context.settings.arms)), {}
+    for number in range(max(wanted)):
+        epoch = context.ledger.epochs.summary(number)
+        pulls = epoch.tally.count + epoch.missing
+        total = total + (pulls / np.where(epoch.shares > 0, epoch.shares, 1) if by_share else pulls)
+        if number + 1 in wanted:
+            weights[number + 1] = total
+    return weights
+
+
+def _only_counted(context: Context) -> Iterator[Fault]:
+    """Formats 1 and 2 kept only the totals of faults, and not their arms or their values."""
+    settings, progress = context.settings, context.progress
+    by_metric = [settings.rules[name] for name in settings.reported(settings.deciding)]
+    biased = any(not rules.counts_worst or rules.combine != Combine.FIRST for rules in by_metric)
+    for kind, count in progress.faults.only_counted.items():
+        if biased or kind != Kind.REFUSED:
+            yield Fault(kind, unknown=float(count))
