@@ -181,7 +181,9 @@ def test_neither_the_sdk_nor_the_server_imports_it(module):
     code = f"import sys, {module}; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "stoprule.policies" in imported
-    assert {"stoprule.analysis", "duckdb", "narwhals", "python_calamine"}.isdisjoint(imported)
+    assert {"stoprule.analysis", "stoprule.embedded", "duckdb", "narwhals", "pandas", "python_calamine"}.isdisjoint(
+        imported
+    )
 
 
 class TestPostgreSQL:

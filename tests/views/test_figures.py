@@ -3,7 +3,8 @@ import math
 import pytest
 
 from stoprule.client import Binary, Continuous
-from stoprule.views.figures import Units, number, share
+from stoprule.policies.display.units import Units, number
+from stoprule.views.figures import share
 from stoprule.wire.types.status import Estimate
 
 RATE, AMOUNT = Units.of_means(Binary()), Units.of_means(Continuous())

@@ -1,10 +1,10 @@
 import shlex
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
 from stoprule.client import BeatsControl, BestArm, Binary, Sums
+from stoprule.embedded import EmbeddedClient, ManualClock
 from stoprule.views import timing
 from stoprule.views.recommendation import needs_attention, recommend
 from tests.cli.running import Cli
@@ -73,8 +73,21 @@ def test_a_running_experiment_says_what_it_waits_for():
 
 
 def test_traffic_that_has_stopped_needs_attention():
-    status = replace(after((50, 5), (50, 5)).status(), last_activity_time=datetime.now(UTC) - 3 * DAY)
-    assert (recommend(status).headline, needs_attention(status)) == ("Check why the traffic has stopped.", True)
+    clock = ManualClock()
+    with EmbeddedClient(clock=clock) as client:
+        experiment = client.create("x", **USUAL, window=7 * DAY, missing=0)
+        clock.advance(2 * DAY)
+        assert not needs_attention(experiment.status())
+        clock.advance(DAY)
+        status = experiment.status()
+        assert (recommend(status).headline, needs_attention(status)) == ("Check why the traffic has stopped.", True)
+        assert not experiment.pause().traffic_stopped
+        experiment.resume()
+        experiment.next("ann")
+        clock.advance(6 * DAY)
+        assert not experiment.status().traffic_stopped
+        clock.advance(2 * DAY)
+        assert experiment.status().traffic_stopped
 
 
 def test_an_unsafe_arm_that_is_still_served_is_to_be_retired():

@@ -11,7 +11,8 @@ from stoprule.policies.planner.planner import plan
 from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.registry import available
 from stoprule.policies.simulation.distributions import Resample, Spread
-from stoprule.policies.simulation.simulator import Simulation, simulate
+from stoprule.policies.simulation.outcomes import Simulation
+from stoprule.policies.simulation.simulator import simulate
 
 __all__ = [
     "AboveThreshold",

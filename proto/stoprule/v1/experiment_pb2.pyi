@@ -260,6 +260,7 @@ class Experiment(_message.Message):
     PULLS_LEFT_HIGH_FIELD_NUMBER: _builtins.int
     FORECAST_FIELD_NUMBER: _builtins.int
     LAST_ACTIVITY_TIME_FIELD_NUMBER: _builtins.int
+    TRAFFIC_STOPPED_FIELD_NUMBER: _builtins.int
     PROVISIONAL_AGE_FIELD_NUMBER: _builtins.int
     MIN_DURATION_END_FIELD_NUMBER: _builtins.int
     name: _builtins.str
@@ -314,6 +315,8 @@ class Experiment(_message.Message):
     """The 10th percentile of the pulls still to be issued. It is absent where there is no forecast."""
     pulls_left_high: _builtins.int
     """The 90th percentile. It is also absent if no end is in sight."""
+    traffic_stopped: _builtins.bool
+    """Whether it could take pulls, waits for no window, and has had no activity for two days."""
     @_builtins.property
     def settings(self) -> _settings_pb2.Settings:
         """What it was created with."""
@@ -446,12 +449,13 @@ class Experiment(_message.Message):
         pulls_left_high: _builtins.int | None = ...,
         forecast: Global___Prognosis | None = ...,
         last_activity_time: _timestamp_pb2.Timestamp | None = ...,
+        traffic_stopped: _builtins.bool = ...,
         provisional_age: _duration_pb2.Duration | None = ...,
         min_duration_end: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "min_duration_end", b"min_duration_end", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "schedule", b"schedule", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "schedule", b"schedule", "settings", b"settings", "state", b"state", "traffic", b"traffic", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "schedule", b"schedule", "settings", b"settings", "state", b"state", "traffic", b"traffic", "traffic_stopped", b"traffic_stopped", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015

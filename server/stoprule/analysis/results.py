@@ -3,9 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
-
-import narwhals as nw
+from typing import Self
 
 from stoprule.analysis.columns import Layout
 from stoprule.policies.certificate import arm_counts
@@ -15,8 +13,11 @@ from stoprule.policies.core.results import ArmCount, Certificate, Outcome, Resul
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
+from stoprule.policies.display.displayed import Columns, Displayed
+from stoprule.policies.display.sheet import Sheet
 from stoprule.policies.replay.findings import Finding, Measures, Stop
-from stoprule.views import answers, notebook, scorecard
+from stoprule.views import answers
+from stoprule.wire.types import scores
 from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus
 
 
@@ -32,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Analysis:
+class Analysis(Displayed):
     """What a log certifies. The arms' figures are a status's, and cover the rows that were judged."""
 
     settings: Design
@@ -104,39 +105,21 @@ class Analysis:
     def warning_details(self) -> tuple[WarningDetail, ...]:
         return self.certificate.warning_details
 
-    def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
-        """A row for each metric and arm. The main reward's have no `metric`, and an unbounded end is null."""
-        tracks = [(None, self.arms), *((name, own.arms) for name, own in self.metrics.items())]
-        rows = [(name, arm) for name, arms in tracks for arm in arms]
-        columns: dict[str, list[Any]] = {"metric": [name for name, _ in rows]}
-        columns |= {field: [getattr(arm, field) for _, arm in rows] for field in ("arm", "count")}
-        for figure in ("mean", "lift"):
-            for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
-                columns[figure + suffix] = [getattr(getattr(arm, figure), part, None) for _, arm in rows]
-        columns["expected_lift"] = [arm.expected_lift for _, arm in rows]
-        columns["standing"] = [arm.standing and arm.standing.value for _, arm in rows]
-        types = (
-            dict.fromkeys(columns, nw.Float64())
-            | {"count": nw.Int64()}
-            | dict.fromkeys(("metric", "arm", "standing"), nw.String())
-        )
-        return nw.from_dict(columns, types, backend=library).to_native()
+    def _columns(self) -> Columns:
+        return scores.columns(self)
 
     def __repr__(self) -> str:
-        best = [arm for arm in self.arms if arm.arm == self.arm and arm.lift]
-        lifts = (f"Lift of {quoted(arm.arm)}: {notebook.lift(scorecard.cards(self)[0], arm.arm)}." for arm in best)
-        return "\n".join([*self._summary(), *lifts, *self._notes()])
+        """The certified arm's lift stands for the tables."""
+        sheet, units = self._sheet(), scores.measured(self)[0].lifts
+        certified = [(arm.arm, units.figure(arm.lift)) for arm in self.arms if arm.arm == self.arm and arm.lift]
+        unit = f" {units.word}" if units.word else ""
+        lifts = [f"Lift of {quoted(arm)}: {lift.value}{unit} ({lift.interval})." for arm, lift in certified]
+        return Sheet([*sheet.summary, *lifts], [], sheet.notes).text()
 
-    def _repr_html_(self) -> str:
-        further = [*([self.guardrail] if self.guardrail else []), *self.metrics.values()]
-        tables = zip(scorecard.cards(self), [self.arms, *(own.arms for own in further)], strict=True)
-        return notebook.html(self._summary(), list(tables), self._notes())
-
-    def _summary(self) -> list[str]:
-        return [f"Answer: {answers.ending(self.result)}", *answers.grounds(self.result)]
-
-    def _notes(self) -> list[str]:
-        return [*(f"Warning: {text}" for text in self.warnings), *([self.fetched] if self.fetched else [])]
+    def _sheet(self) -> Sheet:
+        summary = [f"Answer: {answers.ending(self.result)}", *answers.grounds(self.result)]
+        notes = [*(f"Warning: {text}" for text in self.warnings), *([self.fetched] if self.fetched else [])]
+        return Sheet(summary, scores.tables(self), notes)
 
 
 def _arms(design: Design, measures: Measures, certified: str | None) -> tuple[ArmStatus, ...]:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.results import Guarantee, Outcome, Result
+from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.wording import claims
+from stoprule.policies.wording.grounds import grounds as grounds
 from stoprule.views import timing
 from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
@@ -53,16 +54,6 @@ def outcome(result: Result) -> str:
 
 def ending(result: Result) -> str:
     return f"{outcome(result)}, after {some(result.pulls, 'pull')}."
-
-
-def grounds(result: Result) -> list[str]:
-    """The claim and, if it certifies anything, the chance that it is wrong."""
-    certificate = result.certificate
-    if result.outcome not in (Outcome.ARM, Outcome.NONE):
-        return [certificate.claim]
-    proviso = ", as far as a normal approximation holds" if certificate.guarantee is Guarantee.ASYMPTOTIC else ""
-    risk = f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}){proviso}."
-    return [certificate.claim, risk]
 
 
 def evidence_gathered(status: Status) -> str | None:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
+from stoprule.policies.display.units import Figure, Units
 from stoprule.views.answers import control_of
-from stoprule.views.figures import Figure, Units, share
+from stoprule.views.figures import share
 from stoprule.wire.types.status import ArmStatus, Estimate, Status
 
 MOST_ROWS = 20

@@ -1,82 +1,8 @@
-"""Numbers for people: in their units, with the digits that they deserve, and with no exponent at any everyday size."""
+"""Shares, counts, moments and lengths of time, as people write them."""
 
-import math
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
 
-from stoprule.policies.design.rewards import RewardModel
-from stoprule.wire.types.status import Estimate
-
-_SMALLEST, _LARGEST = 1e-12, 1e15
-"""Beyond these, a number is easier to read with an exponent."""
-
-
-@dataclass(frozen=True)
-class Figure:
-    value: str
-    interval: str
-
-    def __str__(self) -> str:
-        return f"{self.value} ({self.interval})"
-
-
-@dataclass(frozen=True)
-class Units:
-    """How the means or the lifts of one metric are written."""
-
-    title: str
-    """The heading of their column. It names the unit if the figures do not."""
-    scale: int = 1
-    symbol: str = ""
-    word: str = ""
-    """The unit of a figure that stands under no heading, if it has no symbol."""
-    sign: str = ""
-
-    @classmethod
-    def of_means(cls, reward: RewardModel) -> Self:
-        return cls("Mean", 100, "%") if reward.is_binary else cls("Mean")
-
-    @classmethod
-    def of_lifts(cls, reward: RewardModel, *, relative: bool) -> Self:
-        if relative:
-            return cls("Lift", 100, "%", sign="+")
-        return cls("Lift, in points", 100, word="points", sign="+") if reward.is_binary else cls("Lift", sign="+")
-
-    def text(self, value: float, digits: int = 12) -> str:
-        """One value. By default it is exact, as suits a setting."""
-        return number(self.scale * value, digits, self.sign if value else "") + self.symbol
-
-    def amount(self, value: float, digits: int = 12) -> str:
-        """One value, with its unit."""
-        text = self.text(value, digits)
-        return f"{text} {self.word.removesuffix('s') if text.lstrip('+-') == '1' else self.word}".rstrip()
-
-    def figure(self, estimate: Estimate) -> Figure:
-        """With two digits of the interval's width."""
-        low, high = estimate.low, estimate.high
-        width = 0 if low is None or high is None else self.scale * (high - low)
-
-        def written(value: float) -> str:
-            value *= self.scale
-            if _SMALLEST < width < _LARGEST and abs(value) < _LARGEST:
-                return f"{value + 0.0:{self.sign},.{max(0, 1 - math.floor(math.log10(width)))}f}"
-            return number(value, sign=self.sign)
-
-        if low is None:
-            interval = "no bounds" if high is None else f"at most {written(high)}"
-        else:
-            interval = f"at least {written(low)}" if high is None else f"{written(low)} to {written(high)}"
-        return Figure(written(estimate.value) + self.symbol, interval)
-
-
-def number(value: float, digits: int = 4, sign: str = "") -> str:
-    """With this many significant digits, or all of its whole part if that has more."""
-    if not _SMALLEST <= abs(value) < _LARGEST:
-        return f"{value:{sign}z.{digits}g}"
-    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
-    text = f"{value:{sign},.{decimals}f}"
-    return text.rstrip("0").removesuffix(".") if decimals else text
+from stoprule.policies.display.units import number
 
 
 def share(part: float) -> str:

@@ -51,7 +51,7 @@ def needs_attention(status: Status) -> bool:
     dealt_with = status.rollout or (status.result and status.result.outcome is Outcome.CANCELLED)
     if dealt_with and not status.measuring and not _harm(status):
         return False
-    return timing.has_stopped(status) or any(each.severity is not Severity.INFO for each in status.warning_details)
+    return status.traffic_stopped or any(each.severity is not Severity.INFO for each in status.warning_details)
 
 
 def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
@@ -149,7 +149,7 @@ def _while_running(status: Status) -> Recommendation:
         reason = "No new users enter while it is paused."
         return Recommendation(Advice.WAIT, "Resume it, or cancel it.", reason, "To go on", _command("resume", status))
     step = "To wait for the result", _command("watch", status)
-    if timing.has_stopped(status):
+    if status.traffic_stopped:
         return Recommendation(Advice.FIX, "Check why the traffic has stopped.", timing.last_activity(status), *step)
     guardrails = [*status.metrics.values(), *filter(None, [status.guardrail])]
     unsafe = (arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stoprule.policies.core.names import quoted
 from stoprule.views import scorecard
 from stoprule.views.figures import moment, share
+from stoprule.wire.types.scores import main_title
 from stoprule.wire.types.status import Rollout, Status
 
 NOTE = "Each holdout's lifts come only from the units that it enrolled, so they are free of the winner's bias."
@@ -37,9 +38,7 @@ def _holdout(status: Status, rollout: Rollout) -> Holdout:
     when = (
         f"since {start}" if status.measuring and rollout is status.rollout else f"that began on {start} and has ended"
     )
-    main = scorecard.card(
-        scorecard.main_title(settings), settings.reward, None, rollout.arms, relative=settings.goal.relative
-    )
+    main = scorecard.card(main_title(settings), settings.reward, None, rollout.arms, relative=settings.goal.relative)
     further = (
         scorecard.card(name, settings.metrics[name].reward, None, own.arms) for name, own in rollout.metrics.items()
     )

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 from stoprule.policies.core.names import quoted
-from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
+from stoprule.policies.display.units import Figure, Units
 from stoprule.policies.wording.claims import metric_name
-from stoprule.views.figures import Figure, Units, rough_span
-from stoprule.wire.types.status import ArmStatus, MetricStatus, Status
+from stoprule.views.figures import rough_span
+from stoprule.wire.types.scores import Measured, Scored, measured
+from stoprule.wire.types.status import ArmStatus, Status
 
 
 @dataclass(frozen=True)
@@ -38,33 +38,9 @@ class Card:
     """By the arm's name."""
 
 
-class Scored(Protocol):
-    """A status, or an analysis of a log."""
-
-    @property
-    def settings(self) -> Design: ...
-    @property
-    def arms(self) -> tuple[ArmStatus, ...]: ...
-    @property
-    def metrics(self) -> Mapping[str, MetricStatus]: ...
-    @property
-    def guardrail(self) -> MetricStatus | None: ...
-
-
-def main_title(design: Design) -> str:
-    return design.reward_name or "Main reward"
-
-
 def cards(status: Scored) -> list[Card]:
     """The goal's comes first. An experiment with one question needs no others."""
-    settings, title = status.settings, main_title(status.settings)
-    main = [card(title, settings.reward, settings.goal, status.arms)]
-    if status.guardrail:
-        main.append(card(f"{title}, guardrail", settings.reward, settings.guardrail, status.guardrail.arms))
-    return main + [
-        card(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
-        for name, metric in status.metrics.items()
-    ]
+    return [card(*own) for own in measured(status)]
 
 
 def notes(status: Status) -> list[str]:
@@ -85,8 +61,8 @@ def notes(status: Status) -> list[str]:
 
 
 def card(title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmStatus], relative: bool = False) -> Card:
-    arms = list(arms)
-    means, lifts = Units.of_means(reward), Units.of_lifts(reward, relative=goal.relative if goal else relative)
+    own = Measured(title, reward, goal, list(arms), relative)
+    means, lifts = own.means, own.lifts
     scores = {
         arm.arm: Score(
             means.figure(arm.mean) if arm.mean else None,
@@ -95,10 +71,9 @@ def card(title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmS
             _provisional(arm, means, lifts),
             "" if arm.expected_lift is None else lifts.amount(arm.expected_lift, 2),
         )
-        for arm in arms
+        for arm in own.arms
     }
-    compared = goal.control is not None if goal else any(arm.lift for arm in arms)
-    return Card(title, _bar(goal, means, lifts), means, lifts if compared else None, scores)
+    return Card(title, own.bar, means, lifts if own.is_compared else None, scores)
 
 
 def _provisional(arm: ArmStatus, means: Units, lifts: Units) -> str:
@@ -106,14 +81,3 @@ def _provisional(arm: ArmStatus, means: Units, lifts: Units) -> str:
         return ""
     mean = means.text(arm.provisional_mean, 3)
     return mean if arm.provisional_lift is None else f"{mean} ({lifts.amount(arm.provisional_lift, 2)})"
-
-
-def _bar(goal: Goal | None, means: Units, lifts: Units) -> str:
-    if goal is None:
-        return "only measured"
-    side = "below" if goal.minimize else "above"
-    if goal.threshold is not None:
-        return f"the mean must be {side} {means.text(goal.threshold)}"
-    if goal.control is None:
-        return f"the {'lowest' if goal.minimize else 'highest'} mean wins"
-    return f"the lift must be {side} {lifts.amount(goal.sign * goal.margin)}"

@@ -1,21 +1,12 @@
 """What a running experiment waits for, until when, and which way it leans."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from stoprule.policies.core.names import quoted
 from stoprule.views.figures import moment, rounded, some, span
-from stoprule.wire.types.status import State, Status
+from stoprule.wire.types.status import Status
 
-QUIET = timedelta(days=2)
-"""Traffic has stopped if there has been none for so long. A nightly aggregate leaves a day."""
 _LEANS = 0.6
-
-
-def has_stopped(status: Status) -> bool:
-    """While pulls are within their windows, or no more may be issued, silence is as it should be."""
-    last = status.last_activity_time or status.create_time
-    waits = status.state is not State.RUNNING or status.wait or (status.pending and status.settings.window)
-    return not waits and datetime.now(UTC) - last > QUIET
 
 
 def is_withheld(status: Status) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache
 from typing import TypeAlias
@@ -11,7 +11,6 @@ import numpy as np
 
 from stoprule.policies.betting.policy import Betting
 from stoprule.policies.certificate import Grounds
-from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Epoch, Periods, Plan, Situation, Tally, TrackSums
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number
@@ -30,6 +29,7 @@ from stoprule.policies.registry import POLICIES, create_policy
 from stoprule.policies.simulation.covariate_world import CovariateWorld, check_correlation
 from stoprule.policies.simulation.distributions import Distribution, World
 from stoprule.policies.simulation.instant_source import run_instantly
+from stoprule.policies.simulation.outcomes import Simulation
 from stoprule.policies.summaries import with_observed
 
 Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Distribution]]
@@ -45,13 +45,6 @@ GIVE_UP_ONE_BY_ONE = 10**8
 """The same for a policy that reads each reward. One that asks in bulk goes on as far as pulls can be counted."""
 MANY = 10**5
 """Beyond this many pulls, and 100 times those in flight, bulk requests are answered without epochs."""
-
-
-@dataclass(frozen=True)
-class Simulation:
-    pulls: Ints
-    """The pulls that each run issued."""
-    answers: list[Result]
 
 
 def simulate(

@@ -5,9 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.display.displayed import Columns, Displayed
+from stoprule.policies.display.sheet import Sheet
+from stoprule.policies.wording.grounds import grounds
+from stoprule.wire.types import scores
 from stoprule.wire.types.presence import OMIT_DEFAULT
 from stoprule.wire.types.replies import Wait
 from stoprule.wire.types.settings import Settings
@@ -126,9 +131,9 @@ class Schedule:
     """None before the first pull, and if an answer may come now."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Status:
-    """An experiment at one moment."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Status(Displayed):
+    """An experiment at one moment. Its frame has a row for each metric and arm."""
 
     name: str
     uid: str
@@ -209,10 +214,27 @@ class Status:
     """None in a list of experiments, before there are rewards to go by, and after the result."""
     last_activity_time: datetime | None = field(default=None, compare=False)
     """When the latest pull was issued or the latest reward counted."""
+    traffic_stopped: bool = field(default=False, compare=False)
+    """Whether it could take pulls, waits for no window, and has had no activity for two days."""
     variance_removed: float | None = None
     """The part of the main reward's variance that the covariate has removed. None in a list, and if none is used."""
     provisional_age: timedelta | None = field(default=None, compare=False)
     """The age of a pull at which the arms' provisional means are compared. It grows until it is the window."""
+
+    def _columns(self) -> Columns:
+        return scores.columns(self)
+
+    def _sheet(self) -> Sheet:
+        name = f"Experiment {quoted(self.name)}"
+        if result := self.result:
+            summary = [f"{name} has finished, after {result.pulls:,} pulls.", *grounds(result)]
+        else:
+            counts = f"Pulls: {self.pulls:,}. Rewards: {self.observations:,}. Pending: {self.pending:,}."
+            summary = [f"{name} is {self.state}, and has no answer yet.", counts]
+            summary += [self.schedule.description] if self.schedule else []
+        notes = [f"{quoted(self.rollout.arm)} is rolled out."] if self.rollout else []
+        notes += ["Its traffic has stopped."] if self.traffic_stopped else []
+        return Sheet(summary, scores.tables(self), [*notes, *(f"Warning: {text}" for text in self.warnings)])
 
 
 @dataclass(frozen=True)

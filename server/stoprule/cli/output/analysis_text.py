@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.results import Outcome
-from stoprule.views import answers, notebook, scorecard
-from stoprule.views.figures import number
+from stoprule.policies.display.units import number
+from stoprule.views import answers
+from stoprule.wire.types.scores import measured
 from stoprule.wire.types.status import ArmStatus
 
 if TYPE_CHECKING:  # It is slow to import, and the help lists every command.
@@ -75,12 +76,11 @@ def _show_one(analysis: "Analysis", out: Printer) -> None:
     for warning in analysis.warnings:
         out.line(f"Warning: {warning}", "yellow")
     out.line()
-    further = [*([analysis.guardrail] if analysis.guardrail else []), *analysis.metrics.values()]
-    for card, arms in zip(scorecard.cards(analysis), [analysis.arms, *(own.arms for own in further)], strict=True):
-        if any(arm.count for arm in arms):
-            columns = notebook.columns(card, arms)
-            out.line(f"{card.title}: {card.bar}.")
-            out.table(list(columns), zip(*columns.values(), strict=True), numbers=[1])
+    for metric in measured(analysis):
+        if any(arm.count for arm in metric.arms):
+            table = metric.table()
+            out.line(f"{table.caption}.")
+            out.table(list(table.cells), zip(*table.cells.values(), strict=True), numbers=[1])
             out.line()
     rows = [(own.arm, f"{own.count:,}", "-" if own.mean is None else number(own.mean, 6)) for own in analysis.totals]
     out.table(["Arm", "Pulls in the log", "Raw mean"], rows, numbers=[1, 2])

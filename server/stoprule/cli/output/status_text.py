@@ -8,9 +8,10 @@ from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.display.units import number
 from stoprule.views import answers, health, timing
 from stoprule.views.arms import MOST_ROWS
-from stoprule.views.figures import moment, number, span
+from stoprule.views.figures import moment, span
 from stoprule.views.recommendation import Recommendation, other_warnings, recommend
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status

@@ -10,13 +10,13 @@ import msgspec
 from stoprule.policies.core.names import quoted, visible
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.display.units import Units
 from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.events import Finished, Warned
 from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.database import Database
 from stoprule.views import answers
-from stoprule.views.figures import Units
 from stoprule.wire.types.status import ArmStatus, Status
 
 PATIENCE = 7 * DAY

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from stoprule.policies.display.units import number
 from stoprule.views import answers, arms, figures, health, recommendation, rollouts, scorecard, timing
 
 _POLICY = (
@@ -48,4 +49,4 @@ _TEMPLATES.globals.update(
     recommendation=recommendation,
     some=figures.some,
 )
-_TEMPLATES.filters.update(whole="{:,}".format, figure=figures.number, moment=figures.moment, percent=figures.share)
+_TEMPLATES.filters.update(whole="{:,}".format, figure=number, moment=figures.moment, percent=figures.share)

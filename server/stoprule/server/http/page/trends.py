@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.display.units import Units
 from stoprule.server.http.page.scale import Scale
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.views import arms
 from stoprule.views.answers import control_of
-from stoprule.views.figures import Units
 from stoprule.wire.types.status import Estimate, Status
 
 MOST_STRETCHES, MOST_ARMS = 8, 4

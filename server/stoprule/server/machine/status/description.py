@@ -7,14 +7,16 @@ from typing import Any
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.register import Register
 from stoprule.server.machine.health.health import Health
-from stoprule.server.machine.identity import moment_of
+from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
 from stoprule.server.machine.status.schedule import schedule
-from stoprule.wire.types.status import Status
+from stoprule.wire.types.status import State, Status
 
 _OF_REWARDS = ("observations", "expired", "released", "late", "duplicates", "refused", "clipped", "unexposed")
 _OF_UNITS = ("arm_conflicts", "aliases", "alias_conflicts")
+_QUIET = 2 * DAY
+"""Traffic has stopped if there has been none for so long. A nightly aggregate leaves a day."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Describer:
             hold_expiry=progress.steering.hold_expiry,
             progress=1.0 if progress.standing.answered else progress.standing.outlook.progress,
             last_activity_time=moment_of(progress.activity.latest) if progress.activity.latest else None,
+            traffic_stopped=not wait and self._is_silent(now),
             wait=wait,
             min_duration_end=self._min_duration_end(),
             period_end=self._period_end(now),
@@ -59,6 +62,12 @@ class Describer:
             **{name: getattr(progress.rewards, name) for name in _OF_REWARDS},
             **{name: getattr(progress.units, name) for name in _OF_UNITS},
         )
+
+    def _is_silent(self, now: int) -> bool:
+        """While pulls are within their windows, silence is as it should be."""
+        context, progress = self.context, self.context.progress
+        waits = context.state is not State.RUNNING or (progress.pulls.pending and context.settings.window)
+        return not waits and now - (progress.activity.latest or context.identity.created) > _QUIET
 
     def _to_come(self, now: int, *, brief: bool) -> dict[str, Any]:
         if self.context.result:
