@@ -180,4 +180,4 @@ async def test_a_reader_sees_no_units_id(server):
         seen = [await experiment.status(), await experiment.export(), *[status async for status in reader.list()]]
         seen += [await fetch(server, path, headers=header("read")) for path in ("/", "/metrics", "/experiment?name=x")]
         assert (seen[0].overridden, (await own.status()).overrides) == (1, {"private-qa": "a"})
-        assert "private-" not in repr(seen)
+        assert "private-" not in repr([getattr(each, "__dict__", each) for each in seen])
