@@ -18,6 +18,7 @@ RUN_BY = {
     "docs/benchmarks.md": {"bash": "docs/test_pages.py"},
     "docs/cli.md": {"bash toml": "docs/test_cli.py"},
     "docs/covariates.md": {"python bash": "docs/test_covariates_page.py"},
+    "docs/history.md": {"python": "docs/test_history.py"},
     "docs/http.md": {"bash": "docs/test_http.py"},
     "docs/integration.md": {
         "python": "docs/test_integration.py",

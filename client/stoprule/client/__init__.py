@@ -35,6 +35,7 @@ from stoprule.wire.types.failures import (
     UnavailableError,
     UnusableClientError,
 )
+from stoprule.wire.types.history import Action, Change
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 from stoprule.wire.types.settings import AfterResult, Settings
 from stoprule.wire.types.status import (
@@ -52,6 +53,7 @@ from stoprule.wire.types.status import (
 
 __all__ = [
     "AboveThreshold",
+    "Action",
     "AfterResult",
     "AlreadyExistsError",
     "Announcement",
@@ -70,6 +72,7 @@ __all__ = [
     "Binary",
     "Bounded",
     "Certificate",
+    "Change",
     "Claim",
     "Client",
     "Combine",

@@ -20,6 +20,7 @@ from stoprule.policies.core.results import Result
 from stoprule.wire.codecs.record_codec import record_to_json
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import DataLossError
+from stoprule.wire.types.history import Change
 from stoprule.wire.types.replies import Pull
 from stoprule.wire.types.status import Announcement, State, Status
 
@@ -99,6 +100,14 @@ class AsyncExperiment(Handle[AsyncTransport]):
         """As `Experiment.local`. The store's methods may be coroutines."""
         core = Assigning(self._target, self._settings, fallback, max_queue, self._transport.clock)
         return await AsyncAssigner(self._transport, core, {} if store is None else store)._start()
+
+    async def history(self) -> list[Change]:
+        """As `Experiment.history`."""
+        changes, token = await self._transport.run(catalog_calls.history_page(self._target, ""))
+        while token:
+            more, token = await self._transport.run(catalog_calls.history_page(self._target, token))
+            changes += more
+        return changes
 
     async def export(self) -> str:
         """As `Experiment.export`."""

@@ -20,6 +20,7 @@ from stoprule.policies.core.results import Result
 from stoprule.wire.codecs.record_codec import record_to_json
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import DataLossError
+from stoprule.wire.types.history import Change
 from stoprule.wire.types.replies import Pull
 from stoprule.wire.types.status import Announcement, State, Status
 
@@ -101,8 +102,16 @@ class Experiment(Handle[BlockingTransport]):
         core = Assigning(self._target, self._settings, fallback, max_queue, self._transport.clock)
         return Assigner(self._transport, core, {} if store is None else store)
 
+    def history(self) -> list[Change]:
+        """Each change, oldest first: its `time`, `actor` and `action`, and the values `before` and `after`."""
+        changes, token = self._transport.run(catalog_calls.history_page(self._target, ""))
+        while token:
+            more, token = self._transport.run(catalog_calls.history_page(self._target, token))
+            changes += more
+        return changes
+
     def export(self) -> str:
-        """The settings, epochs and any result as JSON, from which `stoprule verify` recomputes the certificate."""
+        """The settings, epochs, history and any result as JSON. `stoprule verify` recomputes its certificate."""
         pages = [self._transport.run(catalog_calls.export_page(self._target, ""))]
         while token := pages[-1].next_page_token:
             pages.append(self._transport.run(catalog_calls.export_page(self._target, token)))

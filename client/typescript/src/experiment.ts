@@ -7,7 +7,7 @@ import type { Experiment as Description } from "./gen/stoprule/v1/experiment_pb.
 import { type Settings, SettingsSchema } from "./gen/stoprule/v1/settings_pb.js";
 import { checkCovariate, checkNumber, checkPullId, checkTime, checkUnit, micros } from "./inputs.js";
 import type { PullId, Unit } from "./inputs.js";
-import { type Fate, fateOf, type Pull, pullOf, pullsOf, type Result, type Status } from "./replies.js";
+import { type Change, type Fate, fateOf, type Pull, pullOf, pullsOf, type Result, type Status } from "./replies.js";
 import { sleep } from "./runtime.js";
 import type { Method, ReplyJson, RequestJson, Target, Transport } from "./transport.js";
 import { checkKnown } from "./unknown-values.js";
@@ -137,6 +137,18 @@ export class Experiment {
   /** Where it stands. Look as often as you like. */
   async status(): Promise<Status> {
     return (await this.call("getExperiment", {})).experiment ?? {};
+  }
+
+  /** Each change, oldest first: its `time`, `actor` and `action`, and the values `before` and `after`. */
+  async history(): Promise<Change[]> {
+    const changes: Change[] = [];
+    let pageToken = "";
+    do {
+      const page = await this.call("listChanges", { pageToken });
+      changes.push(...(page.changes ?? []));
+      pageToken = page.nextPageToken ?? "";
+    } while (pageToken);
+    return changes;
   }
 
   /** Its result, once it has one. It polls, at most two seconds apart. */

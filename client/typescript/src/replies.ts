@@ -3,6 +3,7 @@
 import { type DescMessage, type MessageJsonType, type MessageShape, toJson } from "@bufbuild/protobuf";
 
 import type { ExperimentJson } from "./gen/stoprule/v1/experiment_pb.js";
+import type { ChangeJson } from "./gen/stoprule/v1/history_pb.js";
 import {
   Fate as FateNumber,
   type NextBatchResponse,
@@ -16,6 +17,7 @@ import { checkKnown, unknownValue } from "./unknown-values.js";
 
 export type Status = ExperimentJson;
 export type Result = ResultJson;
+export type Change = ChangeJson;
 export type Wait = WaitJson;
 /** What became of a reward. */
 export type Fate = Lowercase<Exclude<keyof typeof FateNumber, "UNSPECIFIED">>;

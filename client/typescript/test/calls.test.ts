@@ -199,3 +199,16 @@ test("a token with the scope visit pulls and reports by unit, and does nothing e
   const outsider = new Line({ token: "token-for-tests-shop" }).client;
   await assert.rejects(outsider.experiment(made.name), { code: "permission_denied" });
 });
+
+test("the history has every change, over several pages", async () => {
+  const experiment = await new Line().create();
+  await experiment.call("updateExperiment", { traffic: 0.5 });
+  for (let step = 0; step < 100; step++) await experiment.call(step % 2 ? "resumeExperiment" : "pauseExperiment", {});
+  await experiment.call("cancelExperiment", {});
+  await experiment.call("rollOutArm", { arm: "b" });
+  const history = await experiment.history();
+  assert.equal(history.length, 104);
+  const { action, before, after } = history[1] ?? {};
+  assert.deepEqual([action, before, after], ["ACTION_UPDATED", { traffic: 1 }, { traffic: 0.5 }]);
+  assert.deepEqual(history.at(-1)?.before, { rollout: null });
+});

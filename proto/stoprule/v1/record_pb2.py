@@ -24,11 +24,12 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from stoprule.v1 import experiment_pb2 as stoprule_dot_v1_dot_experiment__pb2
+from stoprule.v1 import history_pb2 as stoprule_dot_v1_dot_history__pb2
 from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 from stoprule.v1 import settings_pb2 as stoprule_dot_v1_dot_settings__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stoprule/v1/record.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cstoprule/v1/experiment.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\x91\x02\n\x06Record\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12\x0c\n\x04seed\x18\x04 \x01(\x03\x12\x16\n\x0epolicy_version\x18\x05 \x01(\x05\x12\"\n\x06\x65pochs\x18\x06 \x03(\x0b\x32\x12.stoprule.v1.Epoch\x12#\n\x06result\x18\x07 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x12\n\nadded_arms\x18\x08 \x03(\t\x12\x18\n\x10weeks_by_default\x18\t \x01(\x08\x12&\n\x08rollouts\x18P \x03(\x0b\x32\x14.stoprule.v1.Rollout\"\x9c\x05\n\x05\x45poch\x12\x13\n\x0b\x61rm_indexes\x18\x01 \x03(\x05\x12\x0e\n\x06shares\x18\x02 \x03(\x01\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\x03\x12\r\n\x05means\x18\x04 \x03(\x01\x12\x0f\n\x07squares\x18\x05 \x03(\x01\x12\x0f\n\x07missing\x18\x06 \x03(\x03\x12\x11\n\tcut_short\x18\x07 \x01(\x08\x12\x18\n\x10tape_arm_indexes\x18\x08 \x03(\x05\x12\x14\n\x0ctape_rewards\x18\t \x03(\x01\x12-\n\tfold_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x0btowards_arm\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0ctowards_none\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12$\n\x06\x63loses\x18\r \x01(\x0b\x32\x14.stoprule.v1.Periods\x12\x10\n\x08restarts\x18\x0f \x01(\x08\x12\x30\n\x07metrics\x18\x0e \x03(\x0b\x32\x1f.stoprule.v1.Epoch.MetricsEntry\x12%\n\tresiduals\x18( \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12#\n\x07profile\x18) \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12\"\n\x06\x63ohort\x18* \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12!\n\x05terms\x18+ \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12$\n\x08\x65xtremes\x18\x46 \x01(\x0b\x32\x12.stoprule.v1.Pairs\x1a\x42\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.stoprule.v1.Epoch:\x02\x38\x01\x42\x0e\n\x0c_towards_armB\x0f\n\r_towards_none\"\x9d\x01\n\x05Pairs\x12\x0b\n\x03key\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x03(\x03\x12\x0c\n\x04mean\x18\x03 \x03(\x01\x12\x0f\n\x07squares\x18\x04 \x03(\x01\x12\r\n\x05least\x18\x05 \x03(\x01\x12\x10\n\x08greatest\x18\x06 \x03(\x01\x12\x12\n\nother_mean\x18\x07 \x03(\x01\x12\x15\n\rother_squares\x18\x08 \x03(\x01\x12\r\n\x05\x63ross\x18\t \x03(\x01\"\xa7\x01\n\x07Periods\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07skipped\x18\x04 \x01(\x03\x12\x1e\n\x04gaps\x18\x05 \x03(\x0b\x32\x10.stoprule.v1.Gap\"H\n\x17\x45xportExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x18\x45xportExperimentResponse\x12#\n\x06record\x18\x01 \x01(\x0b\x32\x13.stoprule.v1.Record\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stoprule/v1/record.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cstoprule/v1/experiment.proto\x1a\x19stoprule/v1/history.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\"\xb8\x02\n\x06Record\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\'\n\x08settings\x18\x03 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12\x0c\n\x04seed\x18\x04 \x01(\x03\x12\x16\n\x0epolicy_version\x18\x05 \x01(\x05\x12\"\n\x06\x65pochs\x18\x06 \x03(\x0b\x32\x12.stoprule.v1.Epoch\x12#\n\x06result\x18\x07 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x12\n\nadded_arms\x18\x08 \x03(\t\x12\x18\n\x10weeks_by_default\x18\t \x01(\x08\x12&\n\x08rollouts\x18P \x03(\x0b\x32\x14.stoprule.v1.Rollout\x12%\n\x07history\x18\x82\x01 \x03(\x0b\x32\x13.stoprule.v1.Change\"\x9c\x05\n\x05\x45poch\x12\x13\n\x0b\x61rm_indexes\x18\x01 \x03(\x05\x12\x0e\n\x06shares\x18\x02 \x03(\x01\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\x03\x12\r\n\x05means\x18\x04 \x03(\x01\x12\x0f\n\x07squares\x18\x05 \x03(\x01\x12\x0f\n\x07missing\x18\x06 \x03(\x03\x12\x11\n\tcut_short\x18\x07 \x01(\x08\x12\x18\n\x10tape_arm_indexes\x18\x08 \x03(\x05\x12\x14\n\x0ctape_rewards\x18\t \x03(\x01\x12-\n\tfold_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x0btowards_arm\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0ctowards_none\x18\x0c \x01(\x01H\x01\x88\x01\x01\x12$\n\x06\x63loses\x18\r \x01(\x0b\x32\x14.stoprule.v1.Periods\x12\x10\n\x08restarts\x18\x0f \x01(\x08\x12\x30\n\x07metrics\x18\x0e \x03(\x0b\x32\x1f.stoprule.v1.Epoch.MetricsEntry\x12%\n\tresiduals\x18( \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12#\n\x07profile\x18) \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12\"\n\x06\x63ohort\x18* \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12!\n\x05terms\x18+ \x01(\x0b\x32\x12.stoprule.v1.Pairs\x12$\n\x08\x65xtremes\x18\x46 \x01(\x0b\x32\x12.stoprule.v1.Pairs\x1a\x42\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.stoprule.v1.Epoch:\x02\x38\x01\x42\x0e\n\x0c_towards_armB\x0f\n\r_towards_none\"\x9d\x01\n\x05Pairs\x12\x0b\n\x03key\x18\x01 \x03(\x03\x12\r\n\x05\x63ount\x18\x02 \x03(\x03\x12\x0c\n\x04mean\x18\x03 \x03(\x01\x12\x0f\n\x07squares\x18\x04 \x03(\x01\x12\r\n\x05least\x18\x05 \x03(\x01\x12\x10\n\x08greatest\x18\x06 \x03(\x01\x12\x12\n\nother_mean\x18\x07 \x03(\x01\x12\x15\n\rother_squares\x18\x08 \x03(\x01\x12\r\n\x05\x63ross\x18\t \x03(\x01\"\xa7\x01\n\x07Periods\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07skipped\x18\x04 \x01(\x03\x12\x1e\n\x04gaps\x18\x05 \x03(\x0b\x32\x10.stoprule.v1.Gap\"H\n\x17\x45xportExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x18\x45xportExperimentResponse\x12#\n\x06record\x18\x01 \x01(\x0b\x32\x13.stoprule.v1.Record\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,18 +39,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
   _globals['_EPOCH_METRICSENTRY']._loaded_options = None
   _globals['_EPOCH_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_RECORD']._serialized_start=159
-  _globals['_RECORD']._serialized_end=432
-  _globals['_EPOCH']._serialized_start=435
-  _globals['_EPOCH']._serialized_end=1103
-  _globals['_EPOCH_METRICSENTRY']._serialized_start=1004
-  _globals['_EPOCH_METRICSENTRY']._serialized_end=1070
-  _globals['_PAIRS']._serialized_start=1106
-  _globals['_PAIRS']._serialized_end=1263
-  _globals['_PERIODS']._serialized_start=1266
-  _globals['_PERIODS']._serialized_end=1433
-  _globals['_EXPORTEXPERIMENTREQUEST']._serialized_start=1435
-  _globals['_EXPORTEXPERIMENTREQUEST']._serialized_end=1507
-  _globals['_EXPORTEXPERIMENTRESPONSE']._serialized_start=1509
-  _globals['_EXPORTEXPERIMENTRESPONSE']._serialized_end=1597
+  _globals['_RECORD']._serialized_start=186
+  _globals['_RECORD']._serialized_end=498
+  _globals['_EPOCH']._serialized_start=501
+  _globals['_EPOCH']._serialized_end=1169
+  _globals['_EPOCH_METRICSENTRY']._serialized_start=1070
+  _globals['_EPOCH_METRICSENTRY']._serialized_end=1136
+  _globals['_PAIRS']._serialized_start=1172
+  _globals['_PAIRS']._serialized_end=1329
+  _globals['_PERIODS']._serialized_start=1332
+  _globals['_PERIODS']._serialized_end=1499
+  _globals['_EXPORTEXPERIMENTREQUEST']._serialized_start=1501
+  _globals['_EXPORTEXPERIMENTREQUEST']._serialized_end=1573
+  _globals['_EXPORTEXPERIMENTRESPONSE']._serialized_start=1575
+  _globals['_EXPORTEXPERIMENTRESPONSE']._serialized_end=1663
 # @@protoc_insertion_point(module_scope)

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from stoprule.v1 import experiment_pb2 as _experiment_pb2
+from stoprule.v1 import history_pb2 as _history_pb2
 from stoprule.v1 import result_pb2 as _result_pb2
 from stoprule.v1 import settings_pb2 as _settings_pb2
 import builtins as _builtins
@@ -38,6 +39,7 @@ class Record(_message.Message):
     ADDED_ARMS_FIELD_NUMBER: _builtins.int
     WEEKS_BY_DEFAULT_FIELD_NUMBER: _builtins.int
     ROLLOUTS_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name."""
     uid: _builtins.str
@@ -68,6 +70,10 @@ class Record(_message.Message):
     def rollouts(self) -> _containers.RepeatedCompositeFieldContainer[_experiment_pb2.Rollout]:
         """Each rollout that measured anything, and last the one in force. The certificate does not rest on them."""
 
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[_history_pb2.Change]:
+        """Who changed what, oldest first. The certificate does not rest on it."""
+
     def __init__(
         self,
         *,
@@ -81,10 +87,11 @@ class Record(_message.Message):
         added_arms: _abc.Iterable[_builtins.str] | None = ...,
         weeks_by_default: _builtins.bool = ...,
         rollouts: _abc.Iterable[_experiment_pb2.Rollout] | None = ...,
+        history: _abc.Iterable[_history_pb2.Change] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "name", b"name", "policy_version", b"policy_version", "result", b"result", "rollouts", b"rollouts", "seed", b"seed", "settings", b"settings", "uid", b"uid", "weeks_by_default", b"weeks_by_default"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_arms", b"added_arms", "epochs", b"epochs", "history", b"history", "name", b"name", "policy_version", b"policy_version", "result", b"result", "rollouts", b"rollouts", "seed", b"seed", "settings", b"settings", "uid", b"uid", "weeks_by_default", b"weeks_by_default"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

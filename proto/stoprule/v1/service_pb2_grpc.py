@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from stoprule.v1 import aggregates_pb2 as stoprule_dot_v1_dot_aggregates__pb2
+from stoprule.v1 import history_pb2 as stoprule_dot_v1_dot_history__pb2
 from stoprule.v1 import local_pb2 as stoprule_dot_v1_dot_local__pb2
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import record_pb2 as stoprule_dot_v1_dot_record__pb2
@@ -150,6 +151,11 @@ class ExperimentServiceStub(object):
                 request_serializer=stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateRequest.SerializeToString,
                 response_deserializer=stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateResponse.FromString,
                 _registered_method=True)
+        self.ListChanges = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/ListChanges',
+                request_serializer=stoprule_dot_v1_dot_history__pb2.ListChangesRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_history__pb2.ListChangesResponse.FromString,
+                _registered_method=True)
         self.ExportExperiment = channel.unary_unary(
                 '/stoprule.v1.ExperimentService/ExportExperiment',
                 request_serializer=stoprule_dot_v1_dot_record__pb2.ExportExperimentRequest.SerializeToString,
@@ -252,7 +258,7 @@ class ExperimentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PruneExperiment(self, request, context):
-        """Removes a finished experiment's pulls and units. Its result, status and record stay.
+        """Removes a finished experiment's pulls and units. Its result, status, history and record stay.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -323,6 +329,13 @@ class ExperimentServiceServicer(object):
 
     def ReportAggregate(self, request, context):
         """Takes the sums of a cohort that was randomised elsewhere.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListChanges(self, request, context):
+        """Lists who changed what in an experiment, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -463,6 +476,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ReportAggregate,
                     request_deserializer=stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateRequest.FromString,
                     response_serializer=stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateResponse.SerializeToString,
+            ),
+            'ListChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListChanges,
+                    request_deserializer=stoprule_dot_v1_dot_history__pb2.ListChangesRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_history__pb2.ListChangesResponse.SerializeToString,
             ),
             'ExportExperiment': grpc.unary_unary_rpc_method_handler(
                     servicer.ExportExperiment,
@@ -1057,6 +1075,33 @@ class ExperimentService(object):
             '/stoprule.v1.ExperimentService/ReportAggregate',
             stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateRequest.SerializeToString,
             stoprule_dot_v1_dot_aggregates__pb2.ReportAggregateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/ListChanges',
+            stoprule_dot_v1_dot_history__pb2.ListChangesRequest.SerializeToString,
+            stoprule_dot_v1_dot_history__pb2.ListChangesResponse.FromString,
             options,
             channel_credentials,
             insecure,

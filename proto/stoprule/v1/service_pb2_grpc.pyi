@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from stoprule.v1 import aggregates_pb2 as _aggregates_pb2
+from stoprule.v1 import history_pb2 as _history_pb2
 from stoprule.v1 import local_pb2 as _local_pb2
 from stoprule.v1 import pulls_pb2 as _pulls_pb2
 from stoprule.v1 import record_pb2 as _record_pb2
@@ -67,7 +68,7 @@ class ExperimentServiceStub:
     RollOutArm: _grpc.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]
     """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]
-    """Removes a finished experiment's pulls and units. Its result, status and record stay."""
+    """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
     DeleteExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]
     """Removes an experiment and all its data, which frees its name."""
     Next: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.NextRequest, _pulls_pb2.NextResponse]
@@ -88,6 +89,8 @@ class ExperimentServiceStub:
     """Enrols units that were assigned locally."""
     ReportAggregate: _grpc.UnaryUnaryMultiCallable[_aggregates_pb2.ReportAggregateRequest, _aggregates_pb2.ReportAggregateResponse]
     """Takes the sums of a cohort that was randomised elsewhere."""
+    ListChanges: _grpc.UnaryUnaryMultiCallable[_history_pb2.ListChangesRequest, _history_pb2.ListChangesResponse]
+    """Lists who changed what in an experiment, oldest first."""
     ExportExperiment: _grpc.UnaryUnaryMultiCallable[_record_pb2.ExportExperimentRequest, _record_pb2.ExportExperimentResponse]
     """Gives the settings and epochs that the certificate follows from."""
     ExportPulls: _grpc.UnaryUnaryMultiCallable[_units_pb2.ExportPullsRequest, _units_pb2.ExportPullsResponse]
@@ -130,7 +133,7 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     RollOutArm: _aio.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]  # type: ignore[assignment]
     """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]  # type: ignore[assignment]
-    """Removes a finished experiment's pulls and units. Its result, status and record stay."""
+    """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
     DeleteExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]  # type: ignore[assignment]
     """Removes an experiment and all its data, which frees its name."""
     Next: _aio.UnaryUnaryMultiCallable[_pulls_pb2.NextRequest, _pulls_pb2.NextResponse]  # type: ignore[assignment]
@@ -151,6 +154,8 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Enrols units that were assigned locally."""
     ReportAggregate: _aio.UnaryUnaryMultiCallable[_aggregates_pb2.ReportAggregateRequest, _aggregates_pb2.ReportAggregateResponse]  # type: ignore[assignment]
     """Takes the sums of a cohort that was randomised elsewhere."""
+    ListChanges: _aio.UnaryUnaryMultiCallable[_history_pb2.ListChangesRequest, _history_pb2.ListChangesResponse]  # type: ignore[assignment]
+    """Lists who changed what in an experiment, oldest first."""
     ExportExperiment: _aio.UnaryUnaryMultiCallable[_record_pb2.ExportExperimentRequest, _record_pb2.ExportExperimentResponse]  # type: ignore[assignment]
     """Gives the settings and epochs that the certificate follows from."""
     ExportPulls: _aio.UnaryUnaryMultiCallable[_units_pb2.ExportPullsRequest, _units_pb2.ExportPullsResponse]  # type: ignore[assignment]
@@ -256,7 +261,7 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.PruneExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.PruneExperimentResponse, _abc.Awaitable[_service_pb2.PruneExperimentResponse]]:
-        """Removes a finished experiment's pulls and units. Its result, status and record stay."""
+        """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
 
     @_abc_1.abstractmethod
     def DeleteExperiment(
@@ -337,6 +342,14 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_aggregates_pb2.ReportAggregateResponse, _abc.Awaitable[_aggregates_pb2.ReportAggregateResponse]]:
         """Takes the sums of a cohort that was randomised elsewhere."""
+
+    @_abc_1.abstractmethod
+    def ListChanges(
+        self,
+        request: _history_pb2.ListChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_history_pb2.ListChangesResponse, _abc.Awaitable[_history_pb2.ListChangesResponse]]:
+        """Lists who changed what in an experiment, oldest first."""
 
     @_abc_1.abstractmethod
     def ExportExperiment(

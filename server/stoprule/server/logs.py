@@ -9,7 +9,8 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.web import RequestPayloadError
 
 from stoprule.policies.core.warning_details import Severity
-from stoprule.server.machine.events import Created, Deleted, Event, Finished, Steered, Warned
+from stoprule.server.machine.events import Changed, Created, Deleted, Event, Finished, Warned
+from stoprule.wire.types.history import Action
 
 log = structlog.get_logger()
 
@@ -63,8 +64,8 @@ def log_event(event: Event) -> None:
             log.info(
                 "experiment finished", experiment=name, outcome=result.outcome.value, arm=result.arm, pulls=result.pulls
             )
-        case Steered(name, change):
-            log.info("experiment steered", experiment=name, change=change)
+        case Changed(name, action, by_caller=True) if action not in (Action.CREATED, Action.CANCELLED):
+            log.info("experiment steered", experiment=name, change=action.replace("_", " "))
         case Warned(name, warning):
             kind = "critical" if warning.severity is Severity.CRITICAL else "serious"
             log.warning(f"{kind} warning", experiment=name, code=warning.code, text=warning.text)

@@ -13,7 +13,7 @@ from tests.server.api.test_bad_input import assert_invalid
 from tests.server.driving import Driver, create, creation, refusal
 
 FIELD_999 = b"\xb8\x3e\x01"
-READS = {"GetExperiment", "ListExperiments", "ExportExperiment", "ExportPulls", "Watch"}
+READS = {"GetExperiment", "ListChanges", "ListExperiments", "ExportExperiment", "ExportPulls", "Watch"}
 
 
 def test_every_call_that_changes_something_refuses_an_unknown_field(server, name):

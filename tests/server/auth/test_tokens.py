@@ -63,7 +63,7 @@ async def test_without_a_known_token_only_health_answers(server, headers):
 
 
 async def test_each_scope_allows_its_own_calls(server):
-    reads = {"GetExperiment", "ListExperiments", "Watch", "ExportExperiment"}
+    reads = {"GetExperiment", "ListChanges", "ListExperiments", "Watch", "ExportExperiment"}
     pulls = {"Next", "NextBatch", "Report", "ReportBatch", "ResolvePulls", "ReportAggregate"}
     reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits", "AliasUnits"}
     everything = set(SERVICE.methods_by_name)

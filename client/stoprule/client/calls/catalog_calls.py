@@ -7,8 +7,10 @@ from stoprule.client.calls.call import Call, Target, status_in
 from stoprule.client.calls.pull_calls import Unit
 from stoprule.policies.core.errors import check_text
 from stoprule.policies.design.design import MAX_NAME
-from stoprule.v1 import record_pb2, service_pb2, units_pb2
+from stoprule.v1 import history_pb2, record_pb2, service_pb2, units_pb2
+from stoprule.wire.codecs.history_codec import change_from_proto
 from stoprule.wire.codecs.status_codec import STATES, status_from_proto
+from stoprule.wire.types.history import Change
 from stoprule.wire.types.settings import check_labels
 from stoprule.wire.types.status import State, Status
 
@@ -37,7 +39,7 @@ def status(experiment: Target) -> Call[Status]:
 
 
 def prune(experiment: Target) -> Call[None]:
-    """Remove a finished experiment's pulls and units, to save space. Its result, status and export stay."""
+    """Remove a finished experiment's pulls and units, to save space. Its result, status, history and export stay."""
     request = service_pb2.PruneExperimentRequest(name=experiment.name, uid=experiment.uid)
     return Call("PruneExperiment", request, lambda _: None)
 
@@ -54,6 +56,14 @@ def forget(_client: object, unit: Unit) -> Call[list[str]]:
     Its pulls stay, without a name, so certificates still verify. Sticky stores keep the id. A unit that returns is new.
     """
     return Call("ForgetUnit", units_pb2.ForgetUnitRequest(unit=arguments.any_id(unit)), lambda reply: list(reply.names))
+
+
+def history_page(experiment: Target, token: str) -> Call[tuple[list[Change], str]]:
+    """A page of changes, and the token of the next."""
+    request = history_pb2.ListChangesRequest(name=experiment.name, uid=experiment.uid, page_token=token)
+    return Call(
+        "ListChanges", request, lambda reply: (list(map(change_from_proto, reply.changes)), reply.next_page_token)
+    )
 
 
 def export_page(experiment: Target, token: str) -> Call[record_pb2.ExportExperimentResponse]:

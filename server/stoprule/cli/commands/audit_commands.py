@@ -1,4 +1,4 @@
-"""`stoprule export`, `verify` and `forget`."""
+"""`stoprule history`, `export`, `verify` and `forget`."""
 
 import re
 import sys
@@ -18,9 +18,12 @@ from stoprule.cli.output.status_text import show_result
 from stoprule.cli.pull_files import csv_lines, json_lines
 from stoprule.client import Client, Experiment, InvalidArgumentError
 from stoprule.policies.core.names import quoted, visible
+from stoprule.v1.history_pb2 import ListChangesResponse
 from stoprule.v1.record_pb2 import Record
 from stoprule.v1.units_pb2 import ForgetUnitResponse
+from stoprule.views.history import action, actor, details
 from stoprule.wire.audit.verifier import verify_record
+from stoprule.wire.codecs.history_codec import change_to_proto
 from stoprule.wire.files import open_private, read_text
 from stoprule.wire.json_limits import JsonLimits
 
@@ -28,8 +31,25 @@ MAX_EXPORT_BYTES, MAX_EXPORT_VALUES = 2**30, 30_000_000
 _LIMITS = (
     "This shows that the certificate follows from the file. It does not show that the file holds what really happened,"
     " that its settings were fixed beforehand, or that the assumptions hold. The file is not signed, and the server's"
-    " own notes, such as a warning of late rewards, cannot be recomputed."
+    " own notes, such as the history or a warning of late rewards, cannot be recomputed."
 )
+
+
+@connected
+def history(client: Client, name: Name, json: Json = False) -> None:
+    """List who changed what in an experiment, oldest first.
+
+    \b
+    Examples:
+      stoprule history checkout
+      stoprule history checkout --json
+    """
+    changes = client.experiment(name).history()
+    if json:
+        print_message(ListChangesResponse(changes=map(change_to_proto, changes)))
+        return
+    rows = ([f"{each.time:%Y-%m-%d %H:%M:%S}", actor(each), action(each), "; ".join(details(each))] for each in changes)
+    Printer().table(["Time (UTC)", "Actor", "Action", "Values"], rows)
 
 
 @connected
@@ -43,7 +63,7 @@ def export(
         Option("--format", help="With --pulls. It is csv unless the file ends in .jsonl."),
     ] = None,
 ) -> None:
-    """Write an experiment's settings, epochs and result as JSON, or else its pulls.
+    """Write an experiment's settings, epochs, result and history as JSON, or else its pulls.
 
     \b
     Examples:

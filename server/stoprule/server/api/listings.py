@@ -1,4 +1,4 @@
-"""Pages of experiments."""
+"""Pages of experiments, and of an experiment's history."""
 
 import structlog
 
@@ -6,7 +6,9 @@ from stoprule.policies.core.errors import check_integer
 from stoprule.server.auth.access import caller
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.store import catalog
+from stoprule.v1.history_pb2 import ListChangesRequest, ListChangesResponse
 from stoprule.v1.service_pb2 import ListExperimentsRequest, ListExperimentsResponse
+from stoprule.wire.codecs.history_codec import change_to_proto
 from stoprule.wire.codecs.status_codec import STATES, status_to_proto
 from stoprule.wire.types.failures import DataLossError
 from stoprule.wire.types.settings import check_labels
@@ -19,9 +21,8 @@ log = structlog.get_logger()
 
 
 def page(repository: Repository, request: ListExperimentsRequest, after: int, now: int) -> ListExperimentsResponse:
-    check_integer("page_size", request.page_size, at_least=0, at_most=2**31 - 1)
     check_labels(dict(request.labels))
-    size = min(request.page_size or USUAL_PAGE, LARGEST_PAGE)
+    size = _size(request.page_size)
     state = STATES.from_proto(request.state) if request.state else None
     reply, filled = ListExperimentsResponse(), 0
     keys = catalog.search(repository.database, after, size + 1, state, request.labels, caller.get().prefix)
@@ -37,3 +38,15 @@ def page(repository: Repository, request: ListExperimentsRequest, after: int, no
         except DataLossError as error:  # It must not hide the others.
             log.error("unreadable state", error=str(error))
     return reply
+
+
+def changes(repository: Repository, request: ListChangesRequest, after: int) -> ListChangesResponse:
+    size, history = _size(request.page_size), repository.history(request.name, request.uid)
+    found = history.after(after, size)
+    token = str(after + len(found)) if after + len(found) < history.count() else ""
+    return ListChangesResponse(changes=map(change_to_proto, found), next_page_token=token)
+
+
+def _size(asked: int) -> int:
+    check_integer("page_size", asked, at_least=0, at_most=2**31 - 1)
+    return min(asked or USUAL_PAGE, LARGEST_PAGE)

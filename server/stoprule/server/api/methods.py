@@ -54,6 +54,7 @@ METHODS = {
     "ReportAggregate": _LARGE_REPORT,
     "GetExperiment": Method((Scope.READ, Scope.REPORT), strict=False),
     "ExportExperiment": Method((Scope.READ,), strict=False),
+    "ListChanges": Method((Scope.READ,), strict=False),
     "ListExperiments": Method((Scope.READ,), strict=False, nameless=True),
     "Watch": Method((Scope.READ,), strict=False, nameless=True),
     "Plan": Method((Scope.READ,), nameless=True, most_bytes=16 * 2**20),

@@ -17,7 +17,7 @@ from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1 import record_pb2, service_pb2, units_pb2
+from stoprule.v1 import history_pb2, record_pb2, service_pb2, units_pb2
 from stoprule.wire.codecs.settings_codec import settings_from_proto
 from stoprule.wire.types.failures import AlreadyExistsError
 
@@ -64,7 +64,7 @@ class ExperimentService:
         receipt = Receipt(request, request.request_id)
 
         def create(repository: Repository, now: int) -> tuple[service_pb2.CreateExperimentResponse, str]:
-            created = repository.create(request.name, settings, now)
+            created = repository.create(request.name, settings, now, dict(request.overrides))
             experiment = created or repository.open(request.name)
             if first := receipt.first_reply(repository.ledger(experiment), service_pb2.CreateExperimentResponse):
                 return with_ids(first[0], request, experiment), experiment.identity.uid
@@ -73,8 +73,6 @@ class ExperimentService:
                 why = "has finished" if experiment.result else "is running"
                 why += "" if is_same else " with other settings"
                 raise AlreadyExistsError(f"name: experiment {request.name!r} {why}; delete it or choose another name")
-            if created:  # Its creator has just written all that there is to read.
-                experiment.set_first_overrides(dict(request.overrides))
             reply = service_pb2.CreateExperimentResponse(
                 experiment=status_if_narrow(experiment, now), created=bool(created)
             )
@@ -92,13 +90,18 @@ class ExperimentService:
         after = _read_token("page_token", request.page_token)
         return await self._writer.read("", lambda repository, now: listings.page(repository, request, after, now))
 
+    async def ListChanges(self, request: history_pb2.ListChangesRequest) -> history_pb2.ListChangesResponse:
+        after = _read_token("page_token", request.page_token)
+        return await self._writer.read(request.name, lambda repository, _: listings.changes(repository, request, after))
+
     async def ExportExperiment(
         self, request: record_pb2.ExportExperimentRequest
     ) -> record_pb2.ExportExperimentResponse:
-        start = _read_token("page_token", request.page_token)
+        epochs, _, changes = request.page_token.partition(".")
+        start = _read_token("page_token", epochs), _read_token("page_token", changes)
 
         def page(repository: Repository, _: int) -> record_pb2.ExportExperimentResponse:
-            return exports.page(repository, repository.open(request.name, request.uid), start)
+            return exports.page(repository, repository.open(request.name, request.uid), *start)
 
         return await self._writer.read(request.name, page)
 

@@ -20,6 +20,8 @@ class Grant:
     scopes: frozenset[Scope]
     prefix: str = ""
     """It holds only for the experiments whose names start with this."""
+    name: str = ""
+    """Who holds the token, as a history shows it."""
 
     def covers(self, name: str) -> bool:
         return name.startswith(self.prefix)

@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.names import visible
+from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.wire.files import read_toml
 from stoprule.wire.transport.channel import TOKEN
 from stoprule.wire.types.failures import UnauthenticatedError
+from stoprule.wire.types.history import SERVER
 
 SHORTEST_TOKEN = 16
+_KEYS = {"token", "scopes", "name", "prefix"}
 
 
 class Tokens:
@@ -20,11 +24,16 @@ class Tokens:
 
     def __init__(self, path: Path) -> None:
         self._grants: dict[bytes, Grant] = {}
-        for number, entry in enumerate(_entries(path), start=1):
+        entries = _entries(path)
+        for number, entry in enumerate(entries, start=1):
             if problem := _problem(entry) or (_digest(entry["token"]) in self._grants and "repeats an earlier token"):
                 raise InvalidArgumentError("tokens", f"entry {number} of {path} {problem}")
-            grant = Grant(frozenset(map(Scope, entry["scopes"])), entry.get("prefix", ""))
+            grant = Grant(frozenset(map(Scope, entry["scopes"])), entry.get("prefix", ""), entry.get("name", ""))
             self._grants[_digest(entry["token"])] = grant
+        for number, entry in enumerate(entries, start=1):
+            if "name" in entry and any(other["token"] in entry["name"] for other in entries):
+                problem = "has a token in its name, which every reader of a history would see"
+                raise InvalidArgumentError("tokens", f"entry {number} of {path} {problem}")
 
     def grant(self, token: str) -> Grant:
         if not token:
@@ -57,8 +66,8 @@ def _entries(path: Path) -> list[Any]:
 
 
 def _problem(entry: Any) -> str | None:
-    if not isinstance(entry, dict) or not {"token", "scopes"} <= entry.keys() <= {"token", "scopes", "prefix"}:
-        return "must have the keys token and scopes, and no other but prefix"
+    if not isinstance(entry, dict) or not {"token", "scopes"} <= entry.keys() <= _KEYS:
+        return "must have the keys token and scopes, and no other but name and prefix"
     token, scopes = entry["token"], entry["scopes"]
     if not isinstance(token, str) or not TOKEN.fullmatch(token) or len(token) < SHORTEST_TOKEN:
         return f"needs a token of {SHORTEST_TOKEN} to 1,024 ASCII characters, with no spaces"
@@ -66,4 +75,12 @@ def _problem(entry: Any) -> str | None:
         return 'needs scopes that are a list of one or more of "read", "report", "visit" and "admin"'
     if "prefix" in entry and not (entry["prefix"] and isinstance(entry["prefix"], str)):
         return "needs a prefix that is text and not empty; leave it out to cover every experiment"
+    if "name" in entry and not _is_name(entry["name"]):
+        return f'needs a name of 1 to {MAX_NAME} characters, with no control character, that is not "{SERVER}"'
     return None
+
+
+def _is_name(name: object) -> bool:
+    return (
+        isinstance(name, str) and name.strip() not in ("", SERVER) and len(name) <= MAX_NAME and visible(name) == name
+    )

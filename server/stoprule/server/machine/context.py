@@ -9,15 +9,16 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.faults import Kind
-from stoprule.policies.core.results import Result
+from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.weeks import by_weeks, can_have_weeks
-from stoprule.server.machine.events import Event, Finished
+from stoprule.server.machine.events import Changed, Event, Finished
 from stoprule.server.machine.health.records import Amount, Cell, FaultSums
 from stoprule.server.machine.identity import NEVER, Identity, Timetable
 from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.progress import Progress
 from stoprule.server.machine.pull_records import PullRecords, PullState, locate
 from stoprule.wire.types.failures import FailedPreconditionError
+from stoprule.wire.types.history import Action, Values
 from stoprule.wire.types.status import State
 
 PLANNING, DRAWING, ENTERING, FORECASTING = range(4)
@@ -54,7 +55,17 @@ class Context:
             self.timetable = replace(self.timetable, deadline=NEVER, period=0, stretch=0, reads=0)
         self._note_stage()
 
+    def record(self, action: Action, before: Values, after: Values, *, by_caller: bool = True) -> None:
+        """Add an entry to the history. Call it once for each real change, and put no unit's id in the values."""
+        self.announce(Changed(self.identity.name, action, before, after, by_caller))
+
     def finish(self, result: Result, *, keep: bool) -> None:
+        cancelled = result.outcome is Outcome.CANCELLED
+        ending = {"state": State.FINISHED.value, "outcome": result.outcome.value, "pulls": int(result.pulls)}
+        if result.arm is not None:
+            ending["arm"] = result.arm
+        action = Action.CANCELLED if cancelled else Action.FINISHED
+        self.record(action, {"state": self.state.value}, ending, by_caller=cancelled)
         self.result = result
         if keep:
             self.progress.keep_measuring()

@@ -25,7 +25,7 @@ from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.epochs.folding import Folding
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
-from stoprule.server.machine.events import Created, Event, Steered
+from stoprule.server.machine.events import Created, Event
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.inputs import check_unit
@@ -40,7 +40,9 @@ from stoprule.server.machine.status.description import Describer
 from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
 from stoprule.server.machine.steering.controls import Controls, Update
+from stoprule.server.machine.steering.history import History
 from stoprule.wire.types.failures import ConflictError, NotFoundError
+from stoprule.wire.types.history import Action
 from stoprule.wire.types.lease import Lease
 from stoprule.wire.types.replies import Batch, Fate, Pull
 from stoprule.wire.types.settings import Settings
@@ -71,16 +73,25 @@ class Experiment:
         self._health = health = Health(context, evidence)
         self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, Folding(context, evidence, planner), health)
         self._controls = Controls(context, evidence, planner, timekeeper, register, audience, self._lifecycle)
+        self._history = History(context)
         self._figures = figures = Figures(context, evidence, planner)
         self._describer = Describer(context, figures, register, health, Forecaster(context, evidence, planner))
 
     # Creating, loading and saving
 
     @classmethod
-    def start(cls, identity: Identity, ledger: Ledger, announce: Callable[[Event], None]) -> Self:
+    def start(
+        cls,
+        identity: Identity,
+        ledger: Ledger,
+        announce: Callable[[Event], None],
+        overrides: Mapping[str, str] | None = None,
+    ) -> Self:
         experiment = cls(identity, ledger, announce)
         experiment._evidence.start()
         experiment._timekeeper.begin()
+        experiment._controls.set_overrides(overrides or {})
+        experiment._history.record_creation()
         experiment._health.examine()
         experiment.advance(identity.created)
         announce(Created(identity.name))
@@ -274,39 +285,45 @@ class Experiment:
     # Steering
 
     def update(self, update: Update, now: int) -> None:
-        self._controls.update(update, now)
-        self._steered("updated", now)
+        with self._history.recording(Action.UPDATED):
+            self._controls.update(update, now)
+        self._steered(now)
 
     def set_paused(self, paused: bool, now: int) -> None:
-        self._controls.set_paused(paused, now)
-        self._steered("paused" if paused else "resumed", now)
+        with self._history.recording(Action.PAUSED if paused else Action.RESUMED):
+            self._controls.set_paused(paused, now)
+        self._steered(now)
 
     def retire(self, arm: str, now: int, *, at_once: bool = False) -> None:
-        if self._controls.retire(arm, now, at_once=at_once):
-            self._steered("arm retired", now)
+        with self._history.recording(Action.ARM_RETIRED, arm):
+            changed = self._controls.retire(arm, now, at_once=at_once)
+        if changed:
+            self._steered(now)
 
     def add_arm(self, arm: str, now: int) -> None:
-        if self._controls.add_arm(arm, now):
-            self._steered("arm added", now)
+        with self._history.recording(Action.ARM_ADDED, arm):
+            changed = self._controls.add_arm(arm, now)
+        if changed:
+            self._steered(now)
 
     def roll_out(self, arm: str, holdout: float, now: int, *, force: bool = False) -> None:
-        if self._controls.roll_out(arm, holdout, now, force=force):
-            self._steered("rolled out", now)
-
-    def set_first_overrides(self, overrides: Mapping[str, str]) -> None:
-        self._controls.set_overrides(overrides)
+        with self._history.recording(Action.ROLLED_OUT, force=force):
+            changed = self._controls.roll_out(arm, holdout, now, force=force)
+        if changed:
+            self._steered(now)
 
     def recount_overrides(self) -> None:
         """Some have been erased from the ledger."""
-        self.progress.steering.note_overrides(len(self.ledger.units.overrides()))
+        with self._history.recording(Action.UPDATED):
+            self.progress.steering.note_overrides(len(self.ledger.units.overrides()))
 
     def cancel(self) -> None:
         self._lifecycle.cancel()
 
     def prune(self) -> None:
-        self._controls.prune()
+        with self._history.recording(Action.PRUNED):
+            self._controls.prune()
 
-    def _steered(self, change: str, now: int) -> None:
+    def _steered(self, now: int) -> None:
         self._health.examine()
-        self._context.announce(Steered(self.identity.name, change))
         self._lifecycle.advance(now)

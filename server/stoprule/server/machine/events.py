@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.wire.types.history import Action, Values
 from stoprule.wire.types.replies import Fate
 
 
@@ -30,9 +31,14 @@ class Expired:
 
 
 @dataclass(frozen=True)
-class Steered:
+class Changed:
+    """An entry for the history. The runtime adds the time and the actor, and stores it in the same commit."""
+
     name: str
-    change: str
+    action: Action
+    before: Values
+    after: Values
+    by_caller: bool
 
 
 @dataclass(frozen=True)
@@ -54,4 +60,4 @@ class Deleted:
     name: str
 
 
-Event: TypeAlias = Created | Issued | Reported | Expired | Steered | Warned | Finished | Deleted
+Event: TypeAlias = Created | Issued | Reported | Expired | Changed | Warned | Finished | Deleted

@@ -16,6 +16,7 @@ from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.health.known_faults import known_faults
 from stoprule.server.machine.identity import NEVER, moment_of
+from stoprule.wire.types.history import Action
 from stoprule.wire.types.settings import AfterResult
 
 
@@ -58,7 +59,7 @@ class Lifecycle:
 
     def cancel(self) -> None:
         if self.context.progress.steering.measuring:
-            self.stop_measuring()
+            self._end_measuring(by_caller=True)
         elif not self.context.result or self.context.result.outcome is not Outcome.CANCELLED:
             self.context.check_running()
             self._end_without_answer(Reason.CANCELLED)
@@ -67,6 +68,10 @@ class Lifecycle:
         self.folding.measure_lagging(everything=True)
         self.context.close()
         self.planner.forget_all()
+
+    def _end_measuring(self, *, by_caller: bool) -> None:
+        self.stop_measuring()
+        self.context.record(Action.STOPPED_MEASURING, {"measuring": True}, {"measuring": False}, by_caller=by_caller)
 
     def _conclude(self, now: int) -> None:
         context, progress, answered = self.context, self.context.progress, self.context.progress.standing.answered
@@ -81,7 +86,7 @@ class Lifecycle:
             elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
                 self._end_without_answer(reason)
         if progress.steering.measuring and not progress.epochs.open and self._reason_to_end(now):
-            self.stop_measuring()
+            self._end_measuring(by_caller=False)
 
     def _reason_to_end(self, now: int) -> Reason | None:
         if self.context.budget_left == 0:

@@ -3,18 +3,21 @@
 import secrets
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stoprule.policies.core import codec
+from stoprule.server.auth.access import caller
 from stoprule.server.machine.engine import Experiment
-from stoprule.server.machine.events import Deleted, Event, Finished, Warned
-from stoprule.server.machine.identity import Identity
+from stoprule.server.machine.events import Changed, Deleted, Event, Finished, Warned
+from stoprule.server.machine.identity import Identity, moment_of
 from stoprule.server.runtime import notices
 from stoprule.server.runtime.cache import Cache, Cached
 from stoprule.server.store.database import Database
 from stoprule.server.store.experiment_rows import ExperimentRows, Head
+from stoprule.server.store.history_rows import HistoryRows
 from stoprule.server.store.sql_ledger import Receipts, SqlLedger, find_receipts
 from stoprule.wire.types.failures import NotFoundError
+from stoprule.wire.types.history import SERVER, Change
 from stoprule.wire.types.settings import Settings, check_name
 from stoprule.wire.types.status import State
 
@@ -31,6 +34,8 @@ class Repository:
     def __init__(self, database: Database, cache: Cache) -> None:
         self.database = database
         self.expiry_held_until = 0
+        self.now = 0
+        """The time of the job in hand."""
         self._rows = ExperimentRows(database)
         self._cache, self._era = cache, cache.era
         self._heads: dict[str, Head] = {}
@@ -38,6 +43,8 @@ class Repository:
         self._receipts: Receipts = {}
         self._held: dict[str, Cached] = {}
         self._events: list[Event] = []
+        self._changes: dict[str, list[Change]] = {}
+        """The entries that the commit adds to each history."""
 
     def begin(self, calls: Sequence[tuple[str, str]], *, wait: bool) -> set[str]:
         """Start a transaction for calls, each a name and a request id. Gives the names that another has locked.
@@ -93,6 +100,10 @@ class Repository:
         """The rows of an experiment that this transaction has locked, with its receipts and its record."""
         return self._held[experiment.identity.name].ledger
 
+    def history(self, name: str, uid: str = "") -> HistoryRows:
+        """It can be read even if the experiment's state cannot."""
+        return HistoryRows(self.database, self.key_of(name, uid), name)
+
     def peek(self, key: int) -> Experiment | None:
         """The experiment as last saved, to look at. It is not locked, and changes to it are not saved."""
         if not (head := self._rows.peek(key)):
@@ -104,7 +115,9 @@ class Repository:
         experiment.adopt(*self._rows.progress_and_result(head))
         return experiment
 
-    def create(self, name: str, settings: Settings, now: int) -> Experiment | None:
+    def create(
+        self, name: str, settings: Settings, now: int, overrides: Mapping[str, str] | None = None
+    ) -> Experiment | None:
         """A new experiment, or None if the name is taken."""
         identity = Identity.new(name, settings, uid=uuid.uuid4().hex, spare_seed=secrets.randbits(63), now=now)
         if self.find(name):
@@ -113,7 +126,7 @@ class Repository:
         if (key := self._rows.add(identity)) is None:
             return None
         ledger = SqlLedger(self.database, key, identity)
-        experiment = Experiment.start(identity, ledger, self._announce)
+        experiment = Experiment.start(identity, ledger, self._announce, overrides)
         self._held[name] = Cached(experiment, ledger, revision=0)
         return experiment
 
@@ -123,6 +136,7 @@ class Repository:
         self._rows.delete(key)
         self._held.pop(name, None)
         self._heads.pop(name, None)
+        self._changes.pop(name, None)
         self._cache.take(key)
         self._events.append(Deleted(name))
 
@@ -135,11 +149,15 @@ class Repository:
 
     def _announce(self, event: Event) -> None:
         self._events.append(event)
+        if isinstance(event, Changed):
+            actor = caller.get().name if event.by_caller else SERVER
+            change = Change(moment_of(self.now), actor, event.action, event.before, event.after)
+            self._changes.setdefault(event.name, []).append(change)
         if isinstance(event, Finished | Warned) and (held := self._held.get(event.name)):
             notices.post(self.database, held.experiment, event)
 
     def _end(self) -> None:
-        for each in (self._heads, self._receipts, self._held, self._events):
+        for each in (self._heads, self._receipts, self._held, self._events, self._changes):
             each.clear()
 
     def _load(self, head: Head) -> Cached:
@@ -162,6 +180,8 @@ class Repository:
 
     def _save(self, cached: Cached) -> None:
         experiment, key = cached.experiment, cached.ledger.key
+        if changes := self._changes.get(experiment.identity.name):
+            HistoryRows(self.database, key, experiment.identity.name).add(changes)
         progress = codec.encode(experiment.progress)
         if experiment.result and not cached.finished:
             self._rows.add_result(key, experiment.result)

@@ -86,7 +86,7 @@ class Worker:
 
     def _perform(self, job: Job) -> None:
         try:
-            now = self._clock() + self.database.skew
+            now = self._repository.now = self._clock() + self.database.skew
             job.value, job.error = job.context.run(job.work, self._repository, now), None
         except (DataLossError, StoreError):
             raise  # It may come halfway through a change.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stoprule.server.store.data_steps import old_certificates, old_progress, old_pulls, old_receipts
+from stoprule.server.store.data_steps import first_history, old_certificates, old_progress, old_pulls, old_receipts
 from stoprule.server.store.data_steps.steps import Step, execute, rewrite
 from stoprule.server.store.database import Database, StoreError
 
@@ -99,7 +99,10 @@ MIGRATIONS = (
             experiment BIGINT PRIMARY KEY, epochs BIGINT NOT NULL, block BIGINT, receipt TEXT NOT NULL
         );
         ALTER TABLE receivers ADD COLUMN quiet_until BIGINT NOT NULL DEFAULT 0;
-        ALTER TABLE receivers ADD COLUMN gone INTEGER NOT NULL DEFAULT 0
+        ALTER TABLE receivers ADD COLUMN gone INTEGER NOT NULL DEFAULT 0;
+        CREATE TABLE history (
+            experiment BIGINT, number BIGINT, entry {bytes} NOT NULL, PRIMARY KEY (experiment, number)
+        )
         """,
         steps=(
             old_pulls.pack,  # It reads format 2's progress, so it comes before any step that rewrites that.
@@ -107,6 +110,7 @@ MIGRATIONS = (
             execute("DROP TABLE old_pulls; DROP TABLE old_receipts"),
             rewrite("results", "result", old_certificates.with_warning_details),
             rewrite("experiments", "progress", old_progress.regrouped),
+            first_history.start,
         ),
     ),
 )
@@ -121,7 +125,7 @@ PULL_TABLES = {
     "receipts": "request_id",
 }
 """The tables that grow with an experiment's pulls, each with the rest of its key. No certificate needs them."""
-LARGE_TABLES = PULL_TABLES | {"epochs": "number", "versions": "version", "cohorts": "cohort"}
+LARGE_TABLES = PULL_TABLES | {"epochs": "number", "versions": "version", "cohorts": "cohort", "history": "number"}
 
 
 def check(database: Database) -> int:

@@ -6,7 +6,7 @@ import pytest
 
 from stoprule.client import AboveThreshold, BeatsControl, Continuous
 from stoprule.policies.design.sums import Sums
-from stoprule.server.http.page.history import MOST_EPOCHS
+from stoprule.server.http.page.epoch_sample import MOST_EPOCHS
 from tests.support.embedded import SETTINGS, fetch, finish, serving
 
 

@@ -1,34 +1,45 @@
-"""A sample of an experiment's folded epochs, small enough to draw."""
+"""The latest entries of an experiment's history, and where the charts mark them."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1.record_pb2 import Epoch
+from stoprule.wire.types.history import Action, Change
 from stoprule.wire.types.status import Status
 
-MOST_EPOCHS = 128
-"""Of many arms. An experiment with few gets as many more as make the same size."""
-_ARMS_IN_ALL, _ARMS_AT_ONCE, _EPOCHS_AT_ONCE = 8_000, 500, 16
+MOST_CHANGES = 50
 
 
-async def history(writer: Writer, status: Status) -> list[Epoch]:
-    """Evenly spaced epochs, and the latest."""
-    folded = await writer.read(
-        status.name, lambda repository, _: repository.open(status.name, status.uid).progress.epochs.in_evidence
-    )
-    # The step is a power of two, so that the same epochs are drawn from one refresh to the next.
-    arms = len(status.arms) + 4
-    step = 2 ** (folded // max(MOST_EPOCHS, _ARMS_IN_ALL // arms)).bit_length()
-    size = max(_EPOCHS_AT_ONCE, _ARMS_AT_ONCE // arms)
-    earlier = range(folded - 1)[::step]
-    parts = [earlier[start : start + size] for start in range(0, len(earlier), size)]
-    epochs = []
-    for numbers in (*parts, range(folded)[-1:]):
-        epochs += await writer.read(status.name, partial(_read, status, numbers))
-    return epochs
+@dataclass(frozen=True)
+class Recent:
+    changes: list[Change]
+    """The newest first."""
+    total: int
 
 
-def _read(status: Status, numbers: range, repository: Repository, _: int) -> list[Epoch]:
-    ledger = repository.ledger(repository.open(status.name, status.uid))
-    return ledger.epochs.folded(numbers.start, numbers.stop, numbers.step)
+@dataclass(frozen=True)
+class Mark:
+    change: Change
+    across: float
+    """From 0 to 100."""
+
+
+async def recent_changes(writer: Writer, status: Status) -> Recent:
+    def read(repository: Repository, _: int) -> Recent:
+        rows = repository.history(status.name, status.uid)
+        return Recent(rows.latest(MOST_CHANGES), rows.count())
+
+    return await writer.read(status.name, read)
+
+
+def marks(changes: Sequence[Change], seconds: Sequence[float]) -> list[Mark]:
+    """For a chart on which these times are evenly spaced. A change after the last has yet to show in it."""
+    places = np.linspace(0, 100, len(seconds))
+    return [
+        Mark(change, round(float(np.interp(change.time.timestamp(), np.maximum.accumulate(seconds), places)), 2))
+        for change in changes
+        if change.action is not Action.CREATED and change.time.timestamp() <= max(seconds)
+    ]

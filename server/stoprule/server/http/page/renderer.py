@@ -6,7 +6,7 @@ from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stoprule.policies.display.units import number
-from stoprule.views import answers, arms, figures, health, recommendation, rollouts, scorecard, timing
+from stoprule.views import answers, arms, figures, health, history, recommendation, rollouts, scorecard, timing
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -43,6 +43,7 @@ _TEMPLATES.globals.update(
     answers=answers,
     arms=arms,
     health=health,
+    history=history,
     rollouts=rollouts,
     scorecard=scorecard,
     timing=timing,

@@ -10,7 +10,8 @@ from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.auth.access import caller
 from stoprule.server.http.page.arm_chart import arm_chart
 from stoprule.server.http.page.directory import ATTENTION, Directory
-from stoprule.server.http.page.history import history
+from stoprule.server.http.page.epoch_sample import epoch_sample
+from stoprule.server.http.page.history import Recent, recent_changes
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.renderer import HEADERS, render
 from stoprule.server.http.page.timelines import timelines
@@ -44,17 +45,19 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
         check_name(name)
         caller.get().require_name(name)
         status = await full_status(writer, name, "")
-        epochs = await history(writer, status)
-        return await asyncio.to_thread(_experiment, status, epochs, request.query.get("arm", ""), page)
+        epochs, recent = await epoch_sample(writer, status), await recent_changes(writer, status)
+        return await asyncio.to_thread(_experiment, status, epochs, recent, request.query.get("arm", ""), page)
 
     pages = [web.get("/", _explaining(experiments)), web.get("/experiment", _explaining(experiment))]
     return pages + [web.get(f"/static/{path.name}", _file(path)) for path in _STATIC.iterdir()]
 
 
-def _experiment(status: Status, epochs: list[Epoch], search: str, page: int) -> web.Response:
-    charts, table = timelines(status, epochs) if epochs else None, arm_chart(status, search, page)
-    trend = trends(status, epochs, [row.arm.arm for row in table.rows])
-    return render("experiment.html", status=status, table=table, charts=charts, trends=trend, search=search)
+def _experiment(status: Status, epochs: list[Epoch], recent: Recent, search: str, page: int) -> web.Response:
+    charts, table = timelines(status, epochs, recent.changes) if epochs else None, arm_chart(status, search, page)
+    trend = trends(status, epochs, [row.arm.arm for row in table.rows], recent.changes)
+    return render(
+        "experiment.html", status=status, table=table, charts=charts, trends=trend, search=search, recent=recent
+    )
 
 
 def _explaining(handler: Handler) -> Handler:

@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.server.http.page.history import MOST_EPOCHS
+from stoprule.server.http.page.epoch_sample import MOST_EPOCHS
+from stoprule.server.http.page.history import Mark, marks
 from stoprule.v1.record_pb2 import Epoch
+from stoprule.wire.types.history import Change
 from stoprule.wire.types.status import Status
 
 COLOURS = 7
@@ -36,9 +38,10 @@ class Timelines:
     shares: list[Shape]
     colours: dict[str, str]
     """The style of each arm that has a band of its own."""
+    marks: list[Mark]
 
 
-def timelines(status: Status, epochs: Sequence[Epoch]) -> Timelines:
+def timelines(status: Status, epochs: Sequence[Epoch], changes: Sequence[Change]) -> Timelines:
     epochs = [*epochs[: -1 : 2 ** (len(epochs) // MOST_EPOCHS).bit_length()], epochs[-1]]
     # The clocks of replicas may disagree.
     seconds = np.maximum.accumulate(
@@ -50,7 +53,9 @@ def timelines(status: Status, epochs: Sequence[Epoch]) -> Timelines:
     times = [f"{datetime.fromtimestamp(seconds[0] + part * span, UTC):{pattern}}" for part in (0, 0.5, 1)]
     bands, colours = _shares([arm.arm for arm in status.arms], epochs, across)
     zero, line = _height(np.array([0.0, 1.0])).tolist()
-    return Timelines(times, _evidence(epochs, across), zero, line, bands, colours)
+    return Timelines(
+        times, _evidence(epochs, across), zero, line, bands, colours, marks(changes, [seconds[0], seconds[-1]])
+    )
 
 
 def _across(seconds: Floats) -> Floats:

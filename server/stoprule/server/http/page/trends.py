@@ -8,10 +8,12 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.display.units import Units
+from stoprule.server.http.page.history import Mark, marks
 from stoprule.server.http.page.scale import Scale
 from stoprule.v1.record_pb2 import Epoch
 from stoprule.views import arms
 from stoprule.views.answers import control_of
+from stoprule.wire.types.history import Change
 from stoprule.wire.types.status import Estimate, Status
 
 MOST_STRETCHES, MOST_ARMS = 8, 4
@@ -29,9 +31,10 @@ class Trends:
     """When the last epoch of each stretch was folded."""
     estimates: dict[str, list[Estimate | None]]
     """By arm and stretch."""
+    marks: list[Mark]
 
 
-def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str]) -> Trends | None:
+def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str], changes: Sequence[Change]) -> Trends | None:
     """For those of the named arms that have had the most traffic. None until there are two stretches."""
     control, places = control_of(status.settings), {arm.arm: place for place, arm in enumerate(status.arms)}
     chosen = sorted((name for name in names if name != control), key=lambda name: -status.arms[places[name]].count)
@@ -55,7 +58,8 @@ def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str]) -> Tre
         return None
     scale = Scale.around([each for found in estimates.values() for each in found if each], [] if base is None else [0])
     ends = [epochs[part[-1]].fold_time.ToDatetime(UTC) for part in stretches]
-    return Trends(arms.columns(status)[-1].units, base is not None, scale, ends, estimates)
+    marked = marks(changes, [time.timestamp() for time in (status.create_time, *ends)])
+    return Trends(arms.columns(status)[-1].units, base is not None, scale, ends, estimates, marked)
 
 
 def _sums(epochs: Sequence[Epoch], arm: int) -> Floats:
