@@ -39,7 +39,7 @@ _PANELS = {
         "control_commands.rollout",
         "control_commands.cancel",
     ],
-    "Audit": ["audit_commands.history", "audit_commands.export", "audit_commands.verify"],
+    "Audit": ["audit_commands.export", "audit_commands.verify", "audit_commands.history"],
     "Plan and analyze, with no server": [
         "plan_command.plan",
         "simulate_command.simulate",

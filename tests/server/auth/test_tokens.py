@@ -147,7 +147,7 @@ async def test_a_browser_logs_in_with_the_token_as_its_password(server):
         ("[SECRET]\n[SECRET]\n", "not valid TOML"),
         ('SECRET = "read"', "one or more"),
         ('[[tokens]]\nSECRET = ["read"]', "entry 1 .* must have the keys"),
-        ('[[tokens]]\ntoken = "SECRET"\nscopes = ["read"]\nprefixes = "a"', "no other but prefix"),
+        ('[[tokens]]\ntoken = "SECRET"\nscopes = ["read"]\nprefixes = "a"', "no other but name and prefix"),
         ('[[tokens]]\ntoken = "SECRET "\nscopes = ["read"]', "no spaces"),
         ('[[tokens]]\ntoken = "short"\nscopes = ["read"]', "16 to"),
         ('[[tokens]]\ntoken = "SECRET"\nscopes = ["SECRET"]', "needs scopes"),

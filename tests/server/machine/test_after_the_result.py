@@ -103,7 +103,7 @@ async def test_the_exported_epochs_end_at_the_result_and_a_pull_carries_it(clien
     await experiment.rollout("b", holdout=0.5)
     await experiment.report_batch((await experiment.next_batch(100)).ids, [1] * 100)
     later = await experiment.export()
-    assert json.loads(later) == json.loads(record) | {"rollouts": [ANY]}
+    assert json.loads(later) == json.loads(record) | {"rollouts": [ANY], "history": [ANY] * 3}
     assert verified(later, tmp_path)["arm"] == "b"
 
 

@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 from datetime import timedelta
 
@@ -32,7 +33,9 @@ async def test_pruning_removes_the_pulls_and_keeps_all_that_the_certificate_need
         database.commit()
     async with serving(db) as server:
         experiment = await server.client.experiment("x")
-        assert (await experiment.status(), await experiment.export()) == (status, record)
+        later = json.loads(await experiment.export())
+        assert later["history"].pop()["action"] == "ACTION_PRUNED"
+        assert (await experiment.status(), later) == (status, json.loads(record))
         assert await experiment.report(pull.id, 1) == await experiment.report(unit="u", reward=1) == "late"
 
 
