@@ -119,7 +119,9 @@ def test_epochs_follow_the_first_verdict_only_with_a_minimum_duration(cli, creat
 async def test_an_answer_that_faded_during_the_minimum_duration_verifies_only_with_its_warning(tmp_path, file):
     async with serving(tmp_path / "store.db", clock := Clock()) as server:
         goal = BeatsControl("a", tolerance=0.01)
-        experiment = await server.client.create("x", RATES, goal, Binary(), min_duration=timedelta(days=1))
+        experiment = await server.client.create(
+            "x", RATES, goal, Binary(), min_duration=timedelta(days=1), on_mismatch="warn"
+        )
         for day, wins in enumerate([90, 90, 10, 10, 10, 10]):
             await experiment.report_aggregate(str(day), weights=EVEN, sums={"a": (100, 100 - wins), "b": (100, wins)})
         clock.seconds_ahead = 2 * 86_400

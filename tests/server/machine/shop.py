@@ -31,7 +31,7 @@ RATES = {
 def shop_with(more):
     """With a window, a user who has no spend has spent 0."""
     spend = replace(METRICS["spend"], missing=0 if "window" in more else None)
-    return SHOP | {"metrics": METRICS | {"spend": spend}} | more
+    return SHOP | {"metrics": METRICS | {"spend": spend}, "steady": "period" not in more} | more
 
 
 class Visitors:

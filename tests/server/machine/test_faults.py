@@ -16,9 +16,12 @@ from stoprule.client import (
     Metric,
     NoWorseThan,
     Ratio,
+    Sums,
 )
+from stoprule.policies.checks.withholding import doubts
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.faults import Fault
+from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.wire.audit.verifier import VerificationError, verify_record
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.types.replies import Fate
@@ -259,6 +262,14 @@ def test_verify_refuses_an_answer_that_its_own_faults_could_reverse():
         record.result.CopyFrom(result_to_proto(replace(driver.result, certificate=certificate)))
         with pytest.raises(VerificationError, match=problem):
             verify_record(record)
+
+
+@pytest.mark.parametrize(("wins", "kinds"), [(440, ("covariate",)), (600, ())])
+def test_after_an_uneven_covariate_the_answer_must_stand_on_the_rewards_alone(wins, kinds):
+    driver = Driver(arms=["old", "new"], **CONVERSIONS, steady=True)
+    driver.report_cohort("all", {"old": 1, "new": 1}, {"old": Sums(1_000, 400), "new": Sums(1_000, wins)})
+    adjusted = Verdict(1, (Rejection(10, 3, Side.ABOVE, 1),))
+    assert doubts(driver.experiment.monitor, adjusted, [Fault("covariate")]).kinds == kinds
 
 
 @pytest.mark.parametrize(("count", "arm"), [(2, "new"), (2_000, None)])
