@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
+import tomllib
 
 import duckdb
 import ibis
@@ -18,6 +20,7 @@ from stoprule.analysis import analyze, analyze_each
 from stoprule.cli.main import app
 from stoprule.policies import BeatsControl, Binary, Bounded, InvalidArgumentError, NoWorseThan, Ratio
 from stoprule.policies.design.metrics import Metric
+from tests.support.docs import ROOT
 
 ODD = 'spend "a.b"; --'
 OPTIONS = {
@@ -184,6 +187,19 @@ def test_neither_the_sdk_nor_the_server_imports_it(module):
     assert {"stoprule.analysis", "stoprule.embedded", "duckdb", "narwhals", "pandas", "python_calamine"}.isdisjoint(
         imported
     )
+
+
+def test_the_light_sdk_requires_none_of_its_libraries():
+    required = tomllib.loads((ROOT / "client" / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert required
+    assert [each for each in required if re.match("duckdb|narwhals|python.calamine|pandas|pyarrow", each)] == []
+
+
+def test_a_terminal_is_shown_the_progress(tmp_path):
+    (tmp_path / "log.csv").write_text("arm,reward\na,1\nb,0\n")
+    command = ["analyze", str(tmp_path / "log.csv"), "--weights", "even"]
+    shown, piped = (CliRunner().invoke(app, command, env={"TTY_COMPATIBLE": tty, "TERM": "xterm"}) for tty in "10")
+    assert ("Shuffling the units" in shown.stderr, piped.stderr) == (True, "")
 
 
 class TestPostgreSQL:

@@ -1,5 +1,6 @@
 """From the table of one experiment and metric to its finding."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import narwhals as nw
@@ -19,7 +20,7 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.replay.cohort_log import Order, replay_cohorts, under_the_weights
 from stoprule.policies.replay.findings import Finding
 from stoprule.policies.replay.judgement import annotated
-from stoprule.policies.replay.logs import Calendar
+from stoprule.policies.replay.logs import Calendar, Cohort
 from stoprule.policies.replay.pull_log import replay_shuffled
 from stoprule.policies.replay.snapshot_log import judge_snapshots
 from stoprule.policies.replay.split_checks import is_sorted
@@ -88,20 +89,15 @@ def _judge_units(table: Table, design: Design, units: Units, options: Options) -
     first = table.check(units.rows, [], first=nw.col("time").min())["first"] if timed else 0
     cohorts, times = sums_of(table, units, design, periods_since(table, first, options) if timed else None)
     order = Order.SERVED if table.has("state") else Order.EPOCHS if table.has("epoch") else Order.TIMES
-    if not adaptive:
-        by_arm = not timed and (
-            is_sorted(cohorts, by_arm=True) or under_the_weights(design, cohorts, order) < len(cohorts)
-        )
-        # A shuffle would pass off a difference between times as one between arms, so times that part the arms stay.
-        by_outcome = is_sorted(cohorts, by_arm=False) and under_the_weights(design, cohorts, order) == len(cohorts)
-        if by_arm or (by_outcome and not (timed and is_sorted(cohorts, by_arm=True))):
-            if design.period:
-                raise InvalidArgumentError("--period", "needs times of assignment, and these run in order of outcome")
-            return _shuffled(table, design, units, options).noting(warnings=(_SORTED,))
     starved = any(own.shares[own.count > 0].min() < design.least_share for own in cohorts if own.shares is not None)
     is_dated = timed and (design.period or not starved)
     design, calendar, assumptions = calendar_of(table, times if is_dated else None, design, options, "users")
     warnings = _of_calendar(calendar)
+    if not adaptive and _is_no_order(design, cohorts, timed=timed):
+        if calendar and not calendar.so_far:
+            raise InvalidArgumentError("--period", "needs times of assignment, and these run in order of outcome")
+        dates = Calendar({0: calendar.so_far(len(cohorts) - 1)}) if calendar and calendar.so_far else None
+        return _shuffled(table, design, units, options, dates).noting(*assumptions, warnings=(_SORTED,))
     if order is Order.SERVED and calendar and calendar.so_far and times.lasts.max() - first <= _FIRST_MINUTES:
         calendar = Calendar({rank: calendar.so_far(rank) for rank in range(len(cohorts))})
     if len(cohorts) == 1 and not adaptive and not design.reward.is_binary:
@@ -112,6 +108,13 @@ def _judge_units(table: Table, design: Design, units: Units, options: Options) -
         judged = Judged(design, finding, "The covariate" if cohorts[0].pulls else None)
     assumptions += (probabilities.ASSUMPTION,) if adaptive else ()
     return judged.noting(*assumptions, warnings=warnings)
+
+
+def _is_no_order(design: Design, cohorts: Sequence[Cohort], *, timed: bool) -> bool:
+    """Times that part the arms are believed, as a shuffle would pass off their differences as the arms'."""
+    if is_sorted(cohorts, by_arm=True) or under_the_weights(design, cohorts, Order.TIMES) < len(cohorts):
+        return not timed
+    return is_sorted(cohorts, by_arm=False)
 
 
 def _shuffled(table: Table, design: Design, units: Units, options: Options, calendar: Calendar | None = None) -> Judged:

@@ -92,6 +92,8 @@ def read_table(source: Source, layout: Layout, places: Mapping[str, int], option
     except BadCellError as bad:
         role = next(role for role, place in places.items() if place == bad.place)
         raise _error(source, places, bad.row, bad.problem, role, None) from None
+    if layout is not Layout.USERS:  # It is short, and may be read again for each of many experiments.
+        wide = source.keep(wide)
     table = Table(source, layout, places, clock, source.keep(wide.select(ROW, *used)), wide)
     size = table.check(table.rows, [fault for role, kind in kinds.items() for fault in _faults(table, role, kind)])[
         "size"
@@ -137,10 +139,10 @@ def _error(
 ) -> InvalidArgumentError:
     cells = source.cells(row)
     labels = [cells[place].casefold().rstrip(":") for own, place in places.items() if cells and own in _LABELS]
-    if cells and (
-        not TOTALS.isdisjoint([*labels, cells[0].casefold().rstrip(":")]) or (len(labels) > 1 and not any(labels))
-    ):
+    if cells and not TOTALS.isdisjoint([*labels, cells[0].casefold().rstrip(":")]):
         problem = "this seems to be a row of totals; delete it"
+    elif len(labels) > 1 and not any(labels):
+        problem = "this names nothing, like a row of totals or of units; delete it"
     if role:
         cell = cells[places[role]] if cells else "" if value is None or value != value else str(value)
         problem = f"{source.header[places[role]]!r} is {repr(cell[:80]) if cell else 'empty'}: {problem}"

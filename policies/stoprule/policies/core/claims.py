@@ -20,7 +20,6 @@ class Reason(StrEnum):
     LOG_ENDED = "log_ended"
     ONE_COHORT = "one_cohort"
     NO_WHOLE_PERIOD = "no_whole_period"
-    NO_TIMES = "no_times"
     SPLIT_CHANGED = "split_changed"
     FADED = "faded"
     CONSTANT_ARM = "constant_arm"

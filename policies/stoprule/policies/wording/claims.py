@@ -30,7 +30,6 @@ _REASONS: dict[str, str] = {
         f"{_LOG_ENDED}, and one period may only show the variances; --cumulative judges it as a snapshot"
     ),
     Reason.NO_WHOLE_PERIOD: "the log holds no whole period",
-    Reason.NO_TIMES: "a period needs each pull's time of assignment",
     Reason.SPLIT_CHANGED: "the split changes over time, and the log before the change is not enough",
     Reason.FADED: "the effect faded, so the answer does not stand at the log's end",
     Reason.CONSTANT_ARM: "an arm's rewards never vary, so their variance is unknown",

@@ -134,7 +134,7 @@ class Loader:
         """Nothing is left for DuckDB to guess."""
         columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(width))
         self.db.execute(
-            f"""CREATE TABLE {self.table} AS SELECT trim(COLUMNS(*)) FROM read_csv(
+            f"""CREATE TABLE {self.table} AS SELECT * FROM read_csv(
                 ?, delim = ?, columns = {{{columns}}}, header = true, quote = '"', escape = '"',
                 auto_detect = false, strict_mode = true, compression = 'none', hive_partitioning = false)""",
             [str(path), delimiter],

@@ -24,7 +24,7 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
-    "memory_limit": "1GB",
+    "memory_limit": "1.2GB",
     "threads": min(os.cpu_count() or 1, 4),  # Each needs a part of that memory.
 }
 _ROW_BITS = 40
@@ -83,7 +83,7 @@ class Local:
                 case Kind.ID if dtype.is_integer():
                     read = cell
                 case Kind.ID:  # A data frame with an empty cell makes 42 into 42.0.
-                    floated = " OR ".join(f"suffix({text}, '{end}')" for end in (".0", ",0", ".00", ",00"))
+                    floated = f"suffix({text}, '0') AND (contains({text}, '.') OR contains({text}, ','))"
                     read = rf"if({floated}, regexp_replace({text}, '^(-?(0|[1-9]\d*))[.,]00?$', '\1'), {text})"
                 case Kind.NUMBER | Kind.WHOLE:
                     is_number = dtype.is_numeric() or dtype == nw.Boolean
@@ -132,10 +132,11 @@ class Local:
             raise InvalidArgumentError(self._in_file(place, self._parts[place].where(None)), problem)
         order = range(len(own)) if list(own) == self.header else [own.index(name) for name in self.header]
         types = [kind.id for kind in db.table(f"part{place}").types]
-        texts = [f"nullif(c{at}::VARCHAR, '')" if types[at] in ("varchar", "enum") else f"c{at}" for at in order]
+        texts = [_text(f"c{at}::VARCHAR") if types[at] in ("varchar", "enum") else f"c{at}" for at in order]
         db.execute(f"SET VARIABLE header{place} = ?", [list(own)])
         repeat = [
-            f"c{at}::VARCHAR IS NOT DISTINCT FROM nullif(getvariable('header{place}')[{at + 1}], '')" for at in order
+            f"{text}::VARCHAR IS NOT DISTINCT FROM nullif(getvariable('header{place}')[{at + 1}], '')"
+            for at, text in zip(order, texts, strict=True)
         ]
         blank = [f"{text} IS NULL" for text in texts]
         if names_arm:
@@ -159,6 +160,12 @@ def _paths(data: Any) -> list[Path]:
             raise InvalidArgumentError(str(path), "is given twice, and its rows would count twice")
         seen.add(path.resolve())
     return paths
+
+
+def _text(cell: str) -> str:
+    """Without padding, and NULL if that is all. Trimming is slow, so plain text with none is spared it."""
+    is_padded = f"{cell} < '!' OR suffix({cell}, ' ') OR strlen({cell}) != length({cell})"
+    return f"if({is_padded}, nullif(trim({cell}, ' ' || chr(9) || chr(160) || chr(8239) || chr(12288)), ''), {cell})"
 
 
 def _filled(column: Any) -> Any:
