@@ -1,6 +1,7 @@
 """Logs with a column of probabilities, and our own export."""
 
 from datetime import timedelta
+from itertools import count, islice
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +17,25 @@ ARMS = {"-10%": 0.3, "+10%": 0.45, "=": 0.25}
 GOAL = BeatsControl("-10%", tolerance=0.01)
 
 
-@pytest.fixture(scope="module")
-def served(server):
+@pytest.fixture(scope="module", params=["anonymous", "units"])
+def served(server, request):
     """A three-arm run under `auto`, in which some pulls are released and some expire."""
-    rng = np.random.default_rng(0)
+    rng, units = np.random.default_rng(0), map(str, count())
     with Client(server.address) as client:
         experiment = client.create(
-            "exported", arms=list(ARMS), goal=GOAL, reward=Binary(), metrics={"refund": Metric(Binary())}, seed=1
+            f"exported-{request.param}",
+            arms=list(ARMS),
+            goal=GOAL,
+            reward=Binary(),
+            metrics={"refund": Metric(Binary())},
+            seed=1,
         )
         while not experiment.status().result:
-            batch = experiment.next_batch(40)
+            batch = (
+                experiment.next_batch(40)
+                if request.param == "anonymous"
+                else experiment.next_batch(units=list(islice(units, 40)))
+            )
             if not len(batch.ids):
                 break
             experiment.release(batch.ids[0])
@@ -42,7 +52,10 @@ def test_an_export_reads_back_with_only_the_goal_and_agrees_with_the_server(serv
     status, rows = served
     (tmp_path / "pulls").write_text("\n".join(lines(rows)))
     found = analyze(tmp_path / "pulls", goal=GOAL)
-    assert (found.arm, found.certificate.claim) == ("+10%", status.result.certificate.claim)
+    assert (found.arm, status.result.arm) == ("+10%", "+10%")
+    assert [own.count for own in found.certificate.counts] == [
+        own.count for own in sorted(status.result.certificate.counts, key=lambda own: own.arm)
+    ]
     assert found.certificate.evidence[0].statistic == pytest.approx(status.result.certificate.evidence[0].statistic)
     for ours, theirs in ((found.arms, status.arms), (found.metrics["refund"].arms, status.metrics["refund"].arms)):
         lifts = [{arm.arm: arm.lift and arm.lift.value for arm in own} for own in (ours, theirs)]
@@ -57,6 +70,17 @@ def test_an_export_is_used_up_to_its_first_pending_pull(served, tmp_path):
     found = analyze(tmp_path / "pulls", goal=GOAL)
     assert found.result.pulls == sum(row.epoch < 3 and row.state != "released" for row in served[1])
     assert "pending_pulls" in [warning.code for warning in found.warning_details]
+
+
+def test_an_export_may_lack_an_arm_that_was_never_drawn(tmp_path):
+    rows = [
+        f"{pull},'+{pull},{arm},0.3333333333333333,0,2026-12-29T14:15:34.972223Z,,reported,,{reward},0.0"
+        for pull, (arm, reward) in enumerate([("'+10%", -2.46), ("'-10%", 2.39)])
+    ]
+    (tmp_path / "pulls").write_text("\n".join([*pull_files.csv_lines([], ["refund"]), *rows]))
+    found = analyze(tmp_path / "pulls", goal=GOAL)
+    assert [(arm.arm, arm.raw_mean) for arm in found.arms] == [("-10%", 2.39), ("+10%", -2.46)]
+    assert found.metrics["refund"].observations == 2
 
 
 def ramp(lift):

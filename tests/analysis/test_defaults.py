@@ -25,14 +25,24 @@ def codes(analysis):
 def test_an_effect_that_lasts_a_weekend_is_not_certified(analyze):
     found = analyze(daily([0.07, 0.07, *[0.042] * 5] * 2), f"{CONTROL} --tolerance 0.005 --no-cumulative")
     assert found["outcome"] == "none"
-    assert found["certificate"]["claim"].endswith("the 2 whole periods from 2026-03-07 00:00 to 2026-03-21 00:00 UTC.")
+    assert found["certificate"]["claim"].endswith("the 2 whole weeks from 2026-03-07 00:00 to 2026-03-21 00:00 UTC.")
 
 
 @pytest.mark.parametrize(("days", "end"), [([0], "08"), ([0, 1], "09"), ([0, 1, 2, 6, 7, 8, 9, 10], "18")])
 def test_dates_that_make_no_whole_week_are_averaged_and_named(analyze, days, end):
     found = analyze(daily([0.07] * len(days), days=days), f"{CONTROL} --no-cumulative")
     assert (found["arm"], codes(found)) == ("new", ["no_whole_week"])
-    assert f"from 2026-03-07 00:00 to 2026-03-{end} 00:00 UTC" in found["certificate"]["claim"]
+    assert (
+        f"from 2026-03-07 00:00 to 2026-03-{end} 00:00 UTC, which make no whole week" in found["certificate"]["claim"]
+    )
+
+
+def test_a_steady_answer_names_its_dates_and_what_it_assumes(analyze):
+    found = analyze(daily([0.07] * 2), f"{CONTROL} --no-cumulative --steady")
+    assert found["certificate"]["claim"] == (
+        "The mean of 'new' is above that of 'old'. It rests on the traffic from 2026-03-07 00:00 to 2026-03-09 00:00"
+        " UTC, and assumes that the means are steady."
+    )
 
 
 def test_a_period_that_was_asked_for_must_be_whole(analyze):

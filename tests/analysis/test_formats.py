@@ -69,7 +69,7 @@ def same(found, expected):
 
 def test_it_has_all_that_a_status_shows(log, clean):
     assert clean.certificate.claim.startswith(
-        "The mean of 'new' is above that of 'old', on average over the whole period from 2026-03-02 00:00 to 2026-03-09"
+        "The mean of 'new' is above that of 'old', on average over the whole week from 2026-03-02 00:00 to 2026-03-09"
     )
     users = log.groupby("user_id").agg(arm=("variant", "first"), time=("Date and time", "min"), spend=(ODD, "sum"))
     week = users[users.time < "2026-03-09"].groupby("arm").spend.agg(["mean", "count"])

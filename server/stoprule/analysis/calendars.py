@@ -17,7 +17,7 @@ from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.policies.design.design import Design
+from stoprule.policies.design.design import WEEK_BY_DEFAULT, Design
 from stoprule.policies.replay.logs import Calendar
 
 Kind: TypeAlias = Literal["users", "cohorts", "snapshots"]
@@ -69,9 +69,10 @@ def calendar_of(
         timeline.check_steps(design)
         return design, Calendar(timeline.ends()), timeline.assumptions()
     try:
-        weekly = replace(design, period=_WEEK)
+        replace(design, period=_WEEK)
     except InvalidArgumentError:  # No average can be kept of so many arms, or at so small a share.
         return design, None, ()
+    weekly = replace(design, period=WEEK_BY_DEFAULT)
     try:
         timeline = _Timeline(table, times, _WEEK, options, kind)
     except InvalidArgumentError:  # The times have an order and no dates. A snapshot is an average as it is.
@@ -81,6 +82,14 @@ def calendar_of(
         timeline.check_steps(weekly)
         ends = timeline.ends(up_to_a_gap=True)
     return weekly, Calendar(ends, timeline.so_far), timeline.assumptions()
+
+
+def dates_of(table: Table, times: Times, options: Options, kind: Kind) -> Periods:
+    """From the log's first time to the end of its last, if those are dates."""
+    try:
+        return _Timeline(table, times, _WEEK, options, kind).so_far(-1)
+    except InvalidArgumentError:
+        return Periods(0)
 
 
 class _Timeline:

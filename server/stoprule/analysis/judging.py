@@ -7,14 +7,16 @@ import narwhals as nw
 
 from stoprule.analysis import probabilities
 from stoprule.analysis.arms import design_of
-from stoprule.analysis.calendars import NO_WHOLE_WEEK, Kind, calendar_of, periods_since
+from stoprule.analysis.calendars import NO_WHOLE_WEEK, Kind, calendar_of, dates_of, periods_since
 from stoprule.analysis.columns import Layout
 from stoprule.analysis.options import Options
 from stoprule.analysis.period_rows import periods_of
 from stoprule.analysis.sums import sorted_pulls, sums_of
 from stoprule.analysis.table import Table
 from stoprule.analysis.user_rows import Units, units_of
+from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.results import Outcome
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.cohort_log import Order, replay_cohorts, under_the_weights
@@ -24,6 +26,7 @@ from stoprule.policies.replay.logs import Calendar, Cohort
 from stoprule.policies.replay.pull_log import replay_shuffled
 from stoprule.policies.replay.snapshot_log import judge_snapshots
 from stoprule.policies.replay.split_checks import is_sorted
+from stoprule.policies.wording.claims import claim
 
 _FIRST_MINUTES = 10 * 60e6
 """In so many microseconds after its first pull, a server reads the average after every epoch."""
@@ -52,6 +55,16 @@ class Judged:
         result = annotated(self.finding.result, assumptions=assumptions, warnings=warnings)
         return replace(self, finding=replace(self.finding, result=result))
 
+    def steady_over(self, dates: Periods) -> "Judged":
+        """With no period, an answer says which traffic it rests on, and that it assumes steady means."""
+        design, result = self.design, self.finding.result
+        if design.period or result.outcome is Outcome.INCONCLUSIVE or not (parts := result.certificate.claim_parts):
+            return self
+        parts = replace(parts, steady=True, start_time=dates.start, end_time=dates.end)
+        words = claim(design, None if result.arm is None else design.arms.index(result.arm), parts)
+        result = replace(result, certificate=replace(result.certificate, claim=words, claim_parts=parts))
+        return replace(self, finding=replace(self.finding, result=result))
+
 
 def judge(table: Table, options: Options) -> Judged:
     design, arm = design_of(table, options)
@@ -77,7 +90,10 @@ def _judge_periods(table: Table, design: Design, arm: nw.Expr, options: Options)
     if periods.attributes:
         names = " and ".join(map(repr, periods.attributes))
         assumptions += (f"The rows for each value of {names} hold other users, and are added up.",)
-    return Judged(design, finding).noting(*assumptions, warnings=_of_calendar(calendar))
+    judged = Judged(design, finding).noting(*assumptions, warnings=_of_calendar(calendar))
+    if periods.times and not periods.are_snapshots:
+        return judged.steady_over(dates_of(table, periods.times, options, kind))
+    return judged
 
 
 def _judge_units(table: Table, design: Design, units: Units, options: Options) -> Judged:
@@ -106,6 +122,7 @@ def _judge_units(table: Table, design: Design, units: Units, options: Options) -
         options.progress("Weighing the evidence")
         finding = replay_cohorts(design, cohorts, options.seed, calendar, order)
         judged = Judged(design, finding, "The covariate" if cohorts[0].pulls else None)
+        judged = judged.steady_over(dates_of(table, times, options, "users") if timed else Periods(0))
     assumptions += (probabilities.ASSUMPTION,) if adaptive else ()
     return judged.noting(*assumptions, warnings=warnings)
 

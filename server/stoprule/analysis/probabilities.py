@@ -9,7 +9,7 @@ from stoprule.policies.design.design import Design
 
 ASSUMPTION = (
     "The probabilities were fixed before each epoch, and were the same for all its users. Arms that it never drew"
-    " shared what the others left as they had before."
+    " shared what the others left as they had before. The claim covers only the arms that are in the log."
 )
 _ROUNDING = 0.002
 """How far each arm's probability may have been rounded."""
@@ -38,7 +38,8 @@ def shares_of(table: Table, design: Design, groups: Columns, stretches: Ints) ->
     given = np.full((int(stretches.max()) + 1, len(design.arms)), np.nan)
     given[stretches, arms] = chances
     sums, slack = np.nansum(given, axis=1), _ROUNDING * len(design.arms)
-    unfit = (sums > 1 + slack) | ((sums < 1 - slack) & ~np.isnan(given).any(axis=1))
+    # An export's probabilities are right, so what they lack is that of an arm that was never drawn.
+    unfit = (sums > 1 + slack) | ((sums < 1 - slack) & ~np.isnan(given).any(axis=1) & (not table.has("state")))
     advice = "they must be the same for all the users of an epoch; name its column with --column epoch=NAME"
     for faulty, problem in (
         (~((chances > 0) & (chances <= 1)), "every row needs the probability of its arm, above 0 and at most 1"),

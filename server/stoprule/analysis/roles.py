@@ -68,6 +68,7 @@ def _check_flags(layout: Layout, places: dict[str, int], options: Options) -> No
         )
     for flag, unusable, needs in (
         ("--weights", options.weights and adaptive, "no column of probabilities"),
+        ("--column epoch", "epoch" in places and not adaptive, "a column of probabilities"),
         ("--in-order", options.in_order and (timed or not users), "a row per user and no time column"),
         ("--combine", options.combine and "unit" not in places, "a unit column (--column unit=NAME)"),
         ("--conflicts", options.conflicts and "unit" not in places, "a unit column (--column unit=NAME)"),

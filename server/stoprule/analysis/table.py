@@ -125,9 +125,10 @@ def _faults(table: Table, role: str, kind: Kind) -> list[Fault]:
 
     if kind in (Kind.NUMBER, Kind.WHOLE):
         fractions = [fault(cell != cell.floor(), "that is not a whole number")] if kind is Kind.WHOLE else []
-        return [fault(cell.abs() > LARGEST, "that is not a number"), *fractions]
-    if kind is Kind.TIME:  # Python has dates from the year 1 to 9999.
-        return [(cell.is_null() | ~cell.is_between(-6e16, 2.5e17) if table.clock.dated else cell.is_null(), no_time)]
+        absent = [fault(cell.is_null(), "every row needs its epoch")] if role == "epoch" else []
+        return [fault(cell.abs() > LARGEST, "that is not a number"), *fractions, *absent]
+    if kind is Kind.TIME:  # Python has dates from the year 1 to 9999, and a difference must fit 64 bits.
+        return [(cell.is_null() | ~cell.is_between(*(-6e16, 2.5e17) if table.clock.dated else (-4e18, 4e18)), no_time)]
     faults = [fault(cell.is_null(), f"every row needs its {role}")]
     if kind is Kind.ID and table.rows.collect_schema()[name] == nw.String:
         faults.append(fault(cell.str.to_lowercase().is_in(sorted(PLACEHOLDERS)), _PLACEHOLDER))

@@ -67,7 +67,7 @@ class Loader:
             kinds = "a path, a list of paths, or a table of pandas, Polars, PyArrow, DuckDB or Ibis"
             raise InvalidArgumentError("data", f"must be {kinds}, not {type(data).__name__}") from None
         except (duckdb.Error, nw.exceptions.NarwhalsError) as error:
-            raise InvalidArgumentError("data", f"cannot be read: {str(error).splitlines()[0]}") from None
+            raise InvalidArgumentError("data", f"cannot be read: {' '.join(str(error).split()):.200}") from None
 
     def _plain_file(self, path: Path) -> Path:
         """One that can be read twice, is not compressed, and has no name that DuckDB would take for a pattern."""
