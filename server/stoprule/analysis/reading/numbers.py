@@ -30,8 +30,8 @@ def number(cell: str, mark: str) -> str:
 def decimal_mark(db: duckdb.DuckDBPyConnection, whole: Mapping[int, bool], delimiter: str) -> str:
     """The mark that reads the most cells of the columns at these places. `whole` says which hold whole numbers."""
     # Where commas part the cells, nobody parts thousands with points, unless that alone makes a count whole.
-    doubtful = {place: "[,]" if delimiter == "," and not is_whole else "[.,]" for place, is_whole in whole.items()}
-    signs = " OR ".join(f"regexp_matches(c{place}, '{sign}')" for place, sign in doubtful.items())
+    doubtful = {place: "," if delimiter == "," and not is_whole else ".," for place, is_whole in whole.items()}
+    signs = " OR ".join(f"contains(c{place}, '{sign}')" for place, own in doubtful.items() for sign in own)
     if not whole or not db.execute(f"SELECT 1 FROM cells WHERE {signs} LIMIT 1").fetchone():
         return "."
     marked = " UNION ALL ".join(
