@@ -27,6 +27,7 @@ RUN_BY = {
         "go": "docs/test_go.py",
         "ts": "typescript/test_package.py",
     },
+    "docs/layers.md": {"python": "docs/test_layers.py"},
     "docs/monitoring.md": {"bash promql": "deploy/test_monitoring.py"},
     "docs/operations.md": {"bash toml python": "server/auth/test_manual.py"},
     "docs/planning.md": {"python bash": "docs/test_pages.py"},

@@ -151,6 +151,12 @@ class MemoryLedger:
         self.epochs = MemoryEpochs(identity)
         self.prune()
 
+    def hold_range(self, layer, now):
+        """It has no other experiment to overlap."""
+
+    def enrolled_elsewhere(self, layer, ids, *, aliased):
+        return np.zeros(len(ids), dtype=bool)
+
     def trim(self, epochs):
         self.trimmed = epochs
 

@@ -36,6 +36,7 @@ from stoprule.wire.types.failures import (
     UnusableClientError,
 )
 from stoprule.wire.types.history import Action, Change
+from stoprule.wire.types.layer import Layer
 from stoprule.wire.types.replies import Batch, Fate, Pull, Wait, WaitReason
 from stoprule.wire.types.settings import AfterResult, Settings
 from stoprule.wire.types.status import (
@@ -92,6 +93,7 @@ __all__ = [
     "Goal",
     "Guarantee",
     "InvalidArgumentError",
+    "Layer",
     "Lift",
     "Metric",
     "MetricStatus",

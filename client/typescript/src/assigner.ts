@@ -6,7 +6,7 @@ import { hasCode, invalid, StopruleError } from "./errors.js";
 import type { LeaseWeightsResponse } from "./gen/stoprule/v1/local_pb.js";
 import { ResultSchema } from "./gen/stoprule/v1/result_pb.js";
 import type { Settings } from "./gen/stoprule/v1/settings_pb.js";
-import { armIndex, enters } from "./hash.js";
+import { armIndex, enters, isInLayer } from "./hash.js";
 import { checkCovariate, checkReward, checkTime, checkUnit, type Unit } from "./inputs.js";
 import { checkCapacity, DEFAULT_QUEUE, type Deliveries, Outbox } from "./outbox.js";
 import { jsonOf, type Result } from "./replies.js";
@@ -176,6 +176,7 @@ export class Assigner {
       this.#outbox.addAlias(unit, other);
       const [stranger, entry] =
         first === undefined ? [unit, second] : [other, second === undefined ? first : undefined];
+      if (!isInLayer(stranger, this.#lease.layer)) return; // Another experiment's assigner may serve that id.
       if (entry !== undefined && parseEntry(entry).version) await this.#store.setDefault(this.#key(stranger), entry);
     });
   }
@@ -222,7 +223,7 @@ export class Assigner {
   }
 
   #admits(unit: string): boolean {
-    return enters(this.#lease.salt, unit, this.#lease.trafficBound);
+    return isInLayer(unit, this.#lease.layer) && enters(this.#lease.salt, unit, this.#lease.trafficBound);
   }
 
   /** What to store for a new unit. Whether it is enrolled is settled before its arm is known. */

@@ -1,4 +1,5 @@
-// The hashes that give a unit its arm and let it into the traffic. Every SDK and the server must agree on them.
+// The hashes that give a unit its arm and let it into a layer and the traffic.
+// Every SDK and the server must agree on them.
 
 import { sha256 } from "@noble/hashes/sha2.js";
 import { utf8ToBytes } from "@noble/hashes/utils.js";
@@ -16,4 +17,10 @@ export function armIndex(salt: string, unit: string, bounds: readonly bigint[]):
 
 export function enters(salt: string, unit: string, trafficBound: bigint | undefined): boolean {
   return trafficBound === undefined || bucket(`traffic:${salt}`, unit) < trafficBound;
+}
+
+export function isInLayer(unit: string, layer: { salt: string; low: bigint; high: bigint } | undefined): boolean {
+  if (!layer) return true;
+  const own = bucket(layer.salt, unit);
+  return layer.low <= own && own < layer.high;
 }

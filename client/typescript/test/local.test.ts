@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { armIndex, bucket } from "../src/hash.js";
+import { armIndex, bucket, isInLayer } from "../src/hash.js";
 import type { Assigner, Experiment, StickyStore } from "../src/index.js";
 import { sleep } from "../src/runtime.js";
 import { MemoryStore } from "../src/sticky-store.js";
@@ -30,6 +30,37 @@ test("the hash gives the published vectors", () => {
     assert.equal(armIndex(salt, unit, bounds.split(",").map(BigInt)), Number(arm));
     assert.equal(armIndex(salt, unit, [BigInt(number ?? ""), 2n ** 32n]), 1);
   }
+});
+
+test("the layer's hash gives the published vectors", () => {
+  const guide = readFileSync("../../docs/layers.md", "utf8");
+  const [, salt = "", low = "", high = ""] = /salt `(\S+)` and\sthe bounds `(\d+)` and `(\d+)`/.exec(guide) ?? [];
+  const vectors = [...guide.matchAll(/^\| `(.+)` \| `\w{8}` \| (\d+) \| (yes|no) \|$/gm)];
+  assert.equal(vectors.length, 6);
+  for (const [, unit = "", number = "", verdict] of vectors) {
+    const own = BigInt(number);
+    assert.equal(bucket(salt, unit), Number(own));
+    assert.equal(isInLayer(unit, { salt, low: BigInt(low), high: BigInt(high) }), verdict === "yes");
+    assert.ok(isInLayer(unit, { salt, low: own, high: own + 1n }) && !isInLayer(unit, { salt, low: 0n, high: own }));
+  }
+});
+
+test("the assigners of a layer share no id, and the server agrees with them", async () => {
+  const [line, units] = [new Line(), range(100)];
+  const left = await line.create({ ...LEASED, layer: { name: "ts-page", low: 0, high: 0.5 } });
+  const right = await line.create({ ...LEASED, layer: { name: "ts-page", low: 0.5, high: 1 } });
+  await assert.rejects(line.create({ layer: { name: "ts-page", low: 0.4, high: 0.5 } }), new RegExp(left.name));
+  const [first, second] = [await left.local(), await right.local()];
+  const [ours, theirs]: [string[], string[]] = [[], []];
+  for (const unit of units) {
+    const isOurs = (await first.assign(unit)).enrolled;
+    assert.equal((await second.assign(unit)).enrolled, !isOurs);
+    (isOurs ? ours : theirs).push(unit);
+  }
+  await first.alias(ours[0] ?? "", theirs[0] ?? "");
+  assert.equal((await first.assign(theirs[0] ?? "")).enrolled, false);
+  await Promise.all([first.close(), second.close()]);
+  assert.deepEqual([(await counts(left))[0], (await counts(right))[0]], [ours.length, theirs.length]);
 });
 
 test("the server agrees with every arm, and racing processes expose a unit once", async () => {

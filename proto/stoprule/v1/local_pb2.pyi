@@ -91,6 +91,7 @@ class LeaseWeightsResponse(_message.Message):
     FIRST_VERSION_FIELD_NUMBER: _builtins.int
     TRAFFIC_BOUND_FIELD_NUMBER: _builtins.int
     OVERRIDES_FIELD_NUMBER: _builtins.int
+    LAYER_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Names these weights in exposures. It is 0 if there is a wait or a result, and no unit may be enrolled."""
     salt: _builtins.str
@@ -139,6 +140,10 @@ class LeaseWeightsResponse(_message.Message):
     def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Units that get these arms, uncounted, whatever they were assigned before."""
 
+    @_builtins.property
+    def layer(self) -> Global___LayerBounds:
+        """If set, only the units within these bounds may be assigned, also through an alias. The others get the fallback arm."""
+
     def __init__(
         self,
         *,
@@ -156,10 +161,11 @@ class LeaseWeightsResponse(_message.Message):
         first_version: _builtins.int = ...,
         traffic_bound: _builtins.int | None = ...,
         overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        layer: Global___LayerBounds | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "duration", b"duration", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "wait", b"wait"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "duration", b"duration", "layer", b"layer", "result", b"result", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "first_version", b"first_version", "overrides", b"overrides", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "version", b"version", "wait", b"wait", "withdrawn_arms", b"withdrawn_arms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound", "arms", b"arms", "bounds", b"bounds", "duration", b"duration", "fallback_arm", b"fallback_arm", "first_version", b"first_version", "layer", b"layer", "overrides", b"overrides", "result", b"result", "retired_arms", b"retired_arms", "salt", b"salt", "shortfall", b"shortfall", "standing_result", b"standing_result", "traffic_bound", b"traffic_bound", "version", b"version", "wait", b"wait", "withdrawn_arms", b"withdrawn_arms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__traffic_bound: _TypeAlias = _typing.Literal["traffic_bound"]  # noqa: Y015
     _WhichOneofArgType__traffic_bound: _TypeAlias = _typing.Literal["_traffic_bound", b"_traffic_bound"]  # noqa: Y015
@@ -171,6 +177,36 @@ class LeaseWeightsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_shortfall) -> _WhichOneofReturnType_shortfall | None: ...
 
 Global___LeaseWeightsResponse: _TypeAlias = LeaseWeightsResponse  # noqa: Y015
+
+@_typing.final
+class LayerBounds(_message.Message):
+    """An experiment's range of its layer. A unit's bucket in the layer is that of the text "SALT:UNIT", with this salt."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SALT_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    salt: _builtins.str
+    """It is "layer:" and then the layer's name."""
+    low: _builtins.int
+    """The least bucket that is within the range."""
+    high: _builtins.int
+    """The least bucket that is above it."""
+    def __init__(
+        self,
+        *,
+        salt: _builtins.str = ...,
+        low: _builtins.int = ...,
+        high: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low", "salt", b"salt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LayerBounds: _TypeAlias = LayerBounds  # noqa: Y015
 
 @_typing.final
 class ExposeUnitsRequest(_message.Message):
@@ -245,7 +281,7 @@ class ExposeUnitsResponse(_message.Message):
     def fates(self) -> _containers.RepeatedScalarFieldContainer[_pulls_pb2.Fate.ValueType]:
         """For each: accepted; duplicate for a unit enrolled before; late once enrolment has ended or its period has
         stopped waiting; unknown for a version never leased; invalid if the hash gives another arm; excluded if the unit
-        is overridden, or has always been outside the traffic.
+        is overridden, is outside the layer's range, or has always been outside the traffic.
         """
 
     def __init__(

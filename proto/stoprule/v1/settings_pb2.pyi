@@ -279,6 +279,7 @@ class Settings(_message.Message):
     MAX_ARMS_FIELD_NUMBER: _builtins.int
     TRAFFIC_FIELD_NUMBER: _builtins.int
     REWARD_NAME_FIELD_NUMBER: _builtins.int
+    LAYER_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -384,6 +385,10 @@ class Settings(_message.Message):
     def guardrail(self) -> Global___Goal:
         """A guardrail on the main reward itself, as in "the best arm, if it beats the control". Any goal but `best_arm`."""
 
+    @_builtins.property
+    def layer(self) -> Global___Layer:
+        """Keeps it apart from the other experiments of a layer. Every pull then needs a unit, and cohorts are refused."""
+
     def __init__(
         self,
         *,
@@ -418,10 +423,11 @@ class Settings(_message.Message):
         max_arms: _builtins.int | None = ...,
         traffic: _builtins.float | None = ...,
         reward_name: _builtins.str | None = ...,
+        layer: Global___Layer | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "layer", b"layer", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "layer", b"layer", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
@@ -505,6 +511,38 @@ class Metric(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_missing) -> _WhichOneofReturnType_missing | None: ...
 
 Global___Metric: _TypeAlias = Metric  # noqa: Y015
+
+@_typing.final
+class Layer(_message.Message):
+    """A range of a layer's hash of the units, which runs from 0 to 1. Only the units within it may enter, and `traffic` is
+    a share of those. A range that overlaps one that another experiment holds is FAILED_PRECONDITION.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The layer's name, which is the same for every token. Required."""
+    low: _builtins.float
+    """Where the range starts."""
+    high: _builtins.float
+    """Where it ends. Another range may start here."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        low: _builtins.float = ...,
+        high: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layer: _TypeAlias = Layer  # noqa: Y015
 
 @_typing.final
 class Goal(_message.Message):

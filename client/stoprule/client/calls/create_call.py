@@ -15,6 +15,7 @@ from stoprule.policies.design.metrics import Combine, Metric, Missing
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.v1 import service_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto
+from stoprule.wire.types.layer import Layer
 from stoprule.wire.types.settings import AfterResult, Settings, check_name
 from stoprule.wire.types.status import Status
 
@@ -47,6 +48,7 @@ class OptionalSettings(TypedDict, total=False):
     after_result: AfterResult | str
     max_arms: int | None
     traffic: float
+    layer: Layer | None
     reward_name: str | None
 
 
@@ -86,6 +88,7 @@ def create(
     estimates. `max_arms` leaves room for `add_arm`. `reward_name` is what the page and the claim call the main reward.
 
     Only the share `traffic` of the units enters. `overrides` gives some units an arm, and they are not counted.
+    Experiments with ranges of one `layer` share no unit. A range that overlaps another raises FailedPreconditionError.
 
     With `exist_ok` it also attaches to one that has finished. Any other reuse of a name raises AlreadyExistsError.
     Attaching undoes no `update`, and leaves the overrides alone. The server's warnings come as ExperimentWarning.

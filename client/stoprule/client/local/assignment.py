@@ -87,13 +87,19 @@ class Assigning:
     def admits(self, unit: str) -> bool:
         """Whether a new unit is within the traffic. One that is not is not stored, so that it can enter later."""
         lease = self._held[0]
-        return enters(lease.salt, unit, lease.traffic_bound)
+        return self._is_in_layer(unit) and enters(lease.salt, unit, lease.traffic_bound)
+
+    def _is_in_layer(self, unit: str) -> bool:
+        return (layer := self._held[0].layer) is None or layer.holds(unit)
 
     def alias(self, units: tuple[str, str], stored: list[str | None]) -> tuple[str, str] | None:
-        """Queue the alias. If only one id is enrolled, gives the key and the entry that give the other its arm."""
+        """Queue the alias. If only one id is enrolled, gives the key and the entry that give the other its arm.
+
+        An id outside the layer's range gets none, as another experiment's assigner may serve it.
+        """
         self.outbox.add_alias(units)
         for unit, own, other in zip(units, stored, reversed(stored), strict=True):
-            if own is None and other is not None and Entry.parse(other).version:
+            if own is None and other is not None and Entry.parse(other).version and self._is_in_layer(unit):
                 return self.key(unit), other
         return None
 

@@ -13,6 +13,18 @@ from stoprule.wire.types.replies import Wait
 BUCKETS = 2**32
 
 
+@dataclass(frozen=True)
+class LayerBounds:
+    """An experiment's range of its layer, in buckets."""
+
+    salt: str
+    low: int
+    high: int
+
+    def holds(self, unit: str) -> bool:
+        return self.low <= bucket(self.salt, unit) < self.high
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lease:
     """Weights to assign units by. If the version is 0, no unit may be enrolled, and `wait` or `result` says why."""
@@ -35,6 +47,7 @@ class Lease:
     """A unit that was assigned under an earlier version gets the fallback arm."""
     traffic_bound: int = field(default=BUCKETS, metadata=OMIT_DEFAULT)
     overrides: Mapping[str, str] = field(default_factory=dict)
+    layer: LayerBounds | None = None
 
 
 def bucket(salt: str, unit: str) -> int:

@@ -13,6 +13,7 @@ from stoprule.policies.core.names import visible
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine, is_amount
 from stoprule.policies.design.share_limits import Limits
+from stoprule.wire.types.layer import Layer
 from stoprule.wire.types.presence import OMIT_DEFAULT
 
 MAX_LABELS = 64
@@ -54,7 +55,8 @@ class Settings(Design):
     """Turns on local assignment: how long callers may use one set of weights."""
     after_result: AfterResult | str = field(default=AfterResult.SWITCH, metadata=OMIT_DEFAULT)
     traffic: float = field(default=1.0, metadata=OMIT_DEFAULT)
-    """The share of the units that enter."""
+    """The share of the units that enter. With a `layer`, it is a share of those in its range."""
+    layer: Layer | None = None
 
     @cached_property
     def rules(self) -> Mapping[str | None, MetricRules]:
@@ -155,6 +157,8 @@ class Settings(Design):
         check_labels(self.labels)
         self.check_limits(self.floors, self.caps)
         check_traffic(self.traffic)
+        if not isinstance(self.layer, Layer | None):
+            raise InvalidArgumentError("layer", f"must be a Layer(name, low, high), not {self.layer!r:.100}")
         self._check_times()
         self._check_window()
         self._check_ratios()

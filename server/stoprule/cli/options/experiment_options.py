@@ -12,7 +12,7 @@ import msgspec
 from stoprule.cli.options import parsers
 from stoprule.cli.options.design_options import DesignFlags, missing_of, numbers_by_arm
 from stoprule.cli.options.flag_groups import Flag
-from stoprule.client import Settings
+from stoprule.client import Layer, Settings
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.wire.files import read_toml
 
@@ -20,6 +20,20 @@ _traffic, _ending, _late = (partial(Flag, panel) for panel in ("Traffic", "Endin
 _HINTS = get_type_hints(Settings)
 _DURATIONS = {key for key, hint in _HINTS.items() if hint in (timedelta, timedelta | None)}
 _ByName: TypeAlias = dict[str, float] | None
+
+
+class LayerTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    low: float
+    high: float
+
+
+def _layer(field: str, text: str) -> LayerTable:
+    name, _, ends = text.rpartition("=")
+    low, colon, high = ends.partition(":")
+    if not name or not colon:
+        raise InvalidArgumentError(field, f"must be NAME=LOW:HIGH, such as checkout-page=0:0.5, not {text!r}")
+    return LayerTable(name, parsers.number(field, low), parsers.number(field, high))
 
 
 class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
@@ -37,6 +51,9 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
     seed: Annotated[int | None, _traffic("Makes the draws repeatable.", "NUMBER")] = None
     max_arms: Annotated[int | None, _traffic("Leave room to add arms, up to so many in all.", "NUMBER")] = None
     traffic: Annotated[float | None, _traffic("The share of the units that enter.", "SHARE")] = None
+    layer: Annotated[
+        LayerTable | None, _traffic("Take only the units in this range of a layer.", "NAME=LOW:HIGH", _layer)
+    ] = None
     overrides: Annotated[
         dict[str, str] | None,
         _traffic("Give a unit an arm, uncounted; repeat for more.", "UNIT=ARM", parsers.overrides, each="--override"),
@@ -77,6 +94,8 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
         for key, value in msgspec.structs.asdict(self).items():
             if value is not None and key not in DesignFlags.__struct_fields__:
                 values[key] = parsers.duration(key, value) if key in _DURATIONS else value
+        if self.layer:
+            values["layer"] = Layer(self.layer.name, self.layer.low, self.layer.high)
         if self.deadline is not None:
             values["deadline"] = _deadline(self.deadline)
         return values | {"missing": missing_of(self.missing)}

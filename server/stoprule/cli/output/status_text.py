@@ -107,6 +107,7 @@ def _settings(status: Status) -> str:
         "grace": settings.grace or None,
         "missing": settings.missing,
         "lease": settings.lease,
+        "range": settings.layer,
         "labels": settings.labels or None,
     }
     return "; ".join(f"{name} {_text(value)}" for name, value in values.items() if value is not None)

@@ -189,7 +189,7 @@ class Context:
             return arms[steering.rollout.arm]
         answer = arms.index(self.result.arm) if self.result and self.result.arm is not None else None
         leader: int | None = self.progress.standing.leader
-        if self.traffic < 1:
+        if self.traffic < 1 or self.settings.layer:
             answer, leader = answer if self.is_closed else None, None
         choices = (answer, self.settings.shared_control, leader, *range(min(len(arms), len(steering.retired) + 1)))
         return arms[next((arm for arm in choices if arm is not None and arm not in steering.retired), 0)]

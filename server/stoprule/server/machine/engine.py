@@ -162,6 +162,11 @@ class Experiment:
         return self._audience.overrides
 
     @property
+    def lease_outlasts(self) -> int:
+        """For how many nanoseconds after it closes an assigner may still enrol units."""
+        return self._context.timetable.lease if self.progress.leases.version else 0
+
+    @property
     def bytes_of_draws(self) -> int:
         return self._planner.bytes_of_draws
 

@@ -9,12 +9,13 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.arrays import Bools, Ints
 from stoprule.policies.core.epochs import Epoch, Plan
 from stoprule.policies.core.readings import Outlook
 from stoprule.policies.design.design import Design
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.pull_records import PullRecords
+from stoprule.wire.types.layer import Layer
 
 
 class OpenEpoch(Struct, array_like=True):
@@ -134,6 +135,12 @@ class Ledger(Protocol):
 
     @property
     def epochs(self) -> Epochs: ...
+
+    def hold_range(self, layer: Layer, now: int) -> None:
+        """Take the range back after it was free. If another experiment overlaps it, raises FailedPreconditionError."""
+
+    def enrolled_elsewhere(self, layer: Layer, ids: Sequence[str], *, aliased: bool) -> Bools:
+        """Whether each id is a unit of another of the layer's experiments. Unless `aliased`, all are in this range."""
 
     def prune(self) -> None:
         """Have the pulls and units removed, now or later. The epochs stay."""

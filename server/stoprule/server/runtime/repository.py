@@ -12,6 +12,7 @@ from stoprule.server.machine.events import Changed, Deleted, Event, Finished, Wa
 from stoprule.server.machine.identity import Identity, moment_of
 from stoprule.server.runtime import notices
 from stoprule.server.runtime.cache import Cache, Cached
+from stoprule.server.store import layer_rows
 from stoprule.server.store.database import Database
 from stoprule.server.store.experiment_rows import ExperimentRows, Head
 from stoprule.server.store.history_rows import HistoryRows
@@ -123,8 +124,12 @@ class Repository:
         if self.find(name):
             return None
         identity.check()
+        if settings.layer:
+            layer_rows.check_free(self.database, name, settings.layer, now, _is_covered)
         if (key := self._rows.add(identity)) is None:
             return None
+        if settings.layer:
+            layer_rows.hold(self.database, key, settings.layer)
         ledger = SqlLedger(self.database, key, identity)
         experiment = Experiment.start(identity, ledger, self._announce, overrides)
         self._held[name] = Cached(experiment, ledger, revision=0)
@@ -164,7 +169,7 @@ class Repository:
         cached = self._cache.take(head.key) or self._construct(head)
         experiment = cached.experiment
         cached.ledger = cached.ledger.through(self.database, experiment.identity)
-        cached.ledger.foreseen = self._receipts
+        cached.ledger.foreseen, cached.ledger.may_name = self._receipts, _is_covered
         experiment.attach(cached.ledger, self._announce)
         if cached.revision != head.revision or cached.progress != head.progress:
             cached.ledger.recent.drop(everywhere=False)
@@ -188,10 +193,16 @@ class Repository:
             cached.finished = True
         elif progress == cached.progress and not cached.ledger.recent.changed:
             return
+        if experiment.is_closed and experiment.settings.layer:
+            layer_rows.release(self.database, key, self.now + experiment.lease_outlasts)
         cached.revision += 1
         cached.progress, cached.ledger.recent.changed = progress, False
         head = Head(key, experiment.identity.name, cached.revision, experiment.state.value, progress)
         self._rows.save(head, experiment.progress.clock.due)
+
+
+def _is_covered(name: str) -> bool:
+    return caller.get().covers(name)
 
 
 def not_found(name: str, *, replaced: bool) -> NotFoundError:

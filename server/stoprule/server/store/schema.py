@@ -102,7 +102,12 @@ MIGRATIONS = (
         ALTER TABLE receivers ADD COLUMN gone INTEGER NOT NULL DEFAULT 0;
         CREATE TABLE history (
             experiment BIGINT, number BIGINT, entry {bytes} NOT NULL, PRIMARY KEY (experiment, number)
-        )
+        );
+        CREATE TABLE layers (
+            experiment BIGINT PRIMARY KEY, layer TEXT NOT NULL, low BIGINT NOT NULL, high BIGINT NOT NULL,
+            free_at BIGINT NOT NULL
+        );
+        CREATE INDEX layers_held ON layers (layer, free_at)
         """,
         steps=(
             old_pulls.pack,  # It reads format 2's progress, so it comes before any step that rewrites that.
@@ -115,7 +120,7 @@ MIGRATIONS = (
     ),
 )
 
-SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results")
+SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results", "layers")
 PULL_TABLES = {
     "units": "unit",
     "aliases": "unit",

@@ -1,16 +1,18 @@
 """The stored rows of one experiment. Reads see this transaction's writes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from stoprule.policies.core.arrays import Bools
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.ledger import Pulls
-from stoprule.server.store import catalog, trimming
+from stoprule.server.store import catalog, layer_rows, trimming
 from stoprule.server.store.database import Database, Upsert
 from stoprule.server.store.epoch_rows import EpochRows
 from stoprule.server.store.pull_rows import PullRows
 from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
+from stoprule.wire.types.layer import Layer
 
 Receipts = dict[tuple[int, str], tuple[bytes, bytes] | None]
 """By an experiment's key and a request's id: the request's digest and its reply, if it has come before."""
@@ -29,12 +31,14 @@ class SqlLedger:
     def __init__(self, database: Database, key: int, identity: Identity, recent: RecentRows | None = None) -> None:
         self._database = database
         self.key = key
-        self._settings = identity.settings
+        self._name, self._settings = identity.name, identity.settings
         self.recent = recent or RecentRows()
         self.units = UnitRows(database, key, self.recent)
         self.epochs = EpochRows(database, key, identity)
         self.foreseen: Receipts = {}
         """What this transaction has looked up already. Each answer is used once."""
+        self.may_name: Callable[[str], bool] = lambda _: False
+        """Whether an error may tell the caller of the experiment with this name."""
 
     def through(self, database: Database, identity: Identity) -> "SqlLedger":
         """The same rows, for another worker's transaction."""
@@ -60,6 +64,13 @@ class SqlLedger:
     def trim(self, epochs: int) -> None:
         self.recent.drop(everywhere=True)
         trimming.start(self._database, self.key, epochs)
+
+    def hold_range(self, layer: Layer, now: int) -> None:
+        layer_rows.check_free(self._database, self._name, layer, now, self.may_name)
+        layer_rows.hold(self._database, self.key, layer)
+
+    def enrolled_elsewhere(self, layer: Layer, ids: Sequence[str], *, aliased: bool) -> Bools:
+        return layer_rows.enrolled_elsewhere(self._database, self.key, layer, ids, aliased=aliased)
 
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:
         """The digest of the request that first came with this id, and its reply."""

@@ -75,6 +75,8 @@ class Exposures:
         last_places = dict(zip(units, range(count), strict=True))
         keys = np.fromiter(map(last_places.__getitem__, units), np.int64, count)
         excluded = self.audience.are_overridden(units) | ~self.audience.are_inside(units, ever=True)
+        if context.settings.layer and not self.audience.are_in_layer(batch.names(valid & excluded)).all():
+            progress.units.note_outsider()
         new = valid & ~excluded & (first_arms < 0) & (batch.versions >= self.leases.first_version)
         self.timekeeper.keep_time(now)
         new = self._admitted(batch, new & ~repeats(keys, new)[0], now)

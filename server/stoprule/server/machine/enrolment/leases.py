@@ -65,6 +65,7 @@ class Leases:
             first_version=self.first_version,
             traffic_bound=bound_of(context.traffic),
             overrides=self.audience.overridden_arms(),
+            layer=settings.layer.bounds if settings.layer else None,
         )
 
 

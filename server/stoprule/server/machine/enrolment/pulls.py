@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.errors import check_integer
+from stoprule.policies.core.errors import InvalidArgumentError, check_integer
 from stoprule.server.machine.context import ENTERING, Context
 from stoprule.server.machine.enrolment.records import SERVER_DRAWN
 from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
@@ -35,6 +35,10 @@ class Issuer:
 
     def anonymous(self, count: int, now: int, covariates: Floats | None) -> Drawn:
         """These pulls have no unit to hash, so each enters the traffic by chance."""
+        if layer := self.context.settings.layer:
+            raise InvalidArgumentError(
+                "unit", f"is required, as the layer {layer.name!r} keeps experiments apart by it"
+            )
         check_integer("count", count, at_least=1, at_most=MAX_BATCH)
         check_columns("pulls", range(count), covariates=covariates)
         if (traffic := self.context.traffic) < 1:
@@ -66,8 +70,8 @@ class Issuer:
         context, roots = self.context, self.audience.roots(units)
         known = {} if context.is_closed else self._enrolled(roots)
         strangers, excluded = [root for root in dict.fromkeys(roots) if root not in known], 0
-        if context.traffic < 1:
-            inside = self.audience.are_inside(strangers).tolist()
+        if context.traffic < 1 or context.settings.layer:
+            inside = self.audience.may_enter(strangers).tolist()
             strangers, excluded = list(compress(strangers, inside)), inside.count(False)
         if last := context.last_abandoned:  # Those from before a rollout get its arm, uncounted.
             known = {unit: pull for unit, pull in known.items() if pull[0] > last}

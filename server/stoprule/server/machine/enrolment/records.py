@@ -108,9 +108,13 @@ class UnitCounts(Struct, omit_defaults=True):
     refused_exposures: int = 0
     crowded: bool = False
     """Whether some unit has had more than MOST_ALIASES."""
+    exposed_outside_layer: bool = False
 
     def note_crowd(self, aliases: int) -> None:
         self.crowded = self.crowded or aliases > MOST_ALIASES
+
+    def note_outsider(self) -> None:
+        self.exposed_outside_layer = True
 
     def count_aliases(self, *, joined: int = 0, conflicts: int) -> None:
         self.aliases += joined

@@ -1,6 +1,7 @@
-"""Which units an experiment is for, which is its share of the traffic less those overridden, and their pulls."""
+"""Which units an experiment is for, and their pulls: its share of its layer's range, less those overridden."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -50,12 +51,29 @@ class Audience:
         return np.fromiter(map(overrides.__contains__, units), bool, len(units))
 
     def are_inside(self, units: Sequence[str], *, ever: bool = False) -> Bools:
-        """Whether each is within the share of the traffic, or was `ever`, as under an earlier lease."""
+        """Whether each is within the layer and the share of the traffic, or was `ever`, as under an earlier lease."""
         context = self._context
         if (traffic := max(context.traffic, context.progress.steering.widest_traffic if ever else 0)) == 1:
-            return np.ones(len(units), dtype=bool)
+            return self.are_in_layer(units)
         salt, bound = context.salt, bound_of(traffic)
-        return np.array([enters(salt, unit, bound) for unit in units], dtype=bool)
+        return np.array([enters(salt, unit, bound) for unit in units], dtype=bool) & self.are_in_layer(units)
+
+    def are_in_layer(self, units: Sequence[str]) -> Bools:
+        if not (layer := self._context.settings.layer):
+            return np.ones(len(units), dtype=bool)
+        return np.fromiter(map(layer.bounds.holds, units), bool, len(units))
+
+    def may_enter(self, roots: Sequence[str]) -> Bools:
+        """Whether the server would enrol each new unit. Its ids may hash into several ranges, but it enters one."""
+        context, inside = self._context, self.are_inside(roots)
+        if not (layer := context.settings.layer) or not inside.any():
+            return inside
+        candidates = list(compress(roots, inside))
+        aliases = context.ledger.units.aliases(candidates) if context.progress.units.aliases else []
+        ids = [*candidates, *aliases]
+        elsewhere = list(compress(ids, context.ledger.enrolled_elsewhere(layer, ids, aliased=bool(aliases))))
+        taken = set(self.roots(elsewhere))
+        return inside & np.array([root not in taken for root in roots], dtype=bool)
 
     def may_be_exposed(self, units: Sequence[str], now: int) -> Bools:
         """Whether an exposure of each unit, under any of its ids, could still be on its way."""

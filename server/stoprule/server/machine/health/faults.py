@@ -157,3 +157,14 @@ def _refused_exposures(_: Identity, progress: Progress) -> Found:
     if refused := progress.units.refused_exposures:
         message = f"Exposures that were refused as invalid: {refused:,}. Their units are left out."
         yield WARNING, message, "Send times in microseconds since 1970, and check the callers' clocks and their hash."
+
+
+@FAULTS.add("outside_layer")
+def _outside_layer(identity: Identity, progress: Progress) -> Found:
+    """The hash says nothing of a unit's arm, so leaving these out biases no answer."""
+    if progress.units.exposed_outside_layer:
+        message = (
+            f"An assigner has served units outside the range {identity.settings.layer}. They are left out here, but"
+            " may be in another of the layer's experiments."
+        )
+        yield CRITICAL, message, "Upgrade the SDKs, and make any assigner of your own follow the lease's `layer`."

@@ -21,7 +21,7 @@ from stoprule.server.machine.epochs.cohort_dates import CohortDates
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Issued, Reported
-from stoprule.wire.types.failures import ConflictError
+from stoprule.wire.types.failures import ConflictError, FailedPreconditionError
 from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import Settings
 
@@ -53,6 +53,10 @@ class Cohorts:
         context, progress, stored = self.context, self.context.progress, self.context.ledger.epochs
         check_text("cohort", cohort.name, longest=MAX_NAME)
         context.identity.check_steerable("cohort")
+        if layer := context.settings.layer:
+            raise FailedPreconditionError(
+                f"cohort: it names no units, so the layer {layer.name!r} cannot keep them apart"
+            )
         epoch = _epoch(context.settings, cohort, progress.steering.retired)
         units, dated = int(epoch.tally.count.sum()), bool(context.identity.settings.period)
         digest = cohort.digest(dated=dated)

@@ -151,5 +151,5 @@ class Intake:
             inside = self.audience.may_be_exposed(units, now)
             fate = Fate.HELD if self.context.is_enrolling(now) or self.context.progress.epochs.awaited else Fate.LATE
         else:
-            inside, fate = self.audience.are_inside(self.audience.roots(units)), Fate.UNKNOWN
+            inside, fate = self.audience.may_enter(self.audience.roots(units)), Fate.UNKNOWN
         return np.where(inside & ~self.audience.are_overridden(units), CODES[fate], CODES[Fate.EXCLUDED])

@@ -179,6 +179,8 @@ class Controls:
             return True
         if not force:
             self._check_guardrails(position)
+        if holdout and context.is_closed and context.settings.layer:
+            context.ledger.hold_range(context.settings.layer, now)
         self.lifecycle.stop_measuring()
         if self.evidence.follow_rollout(holdout=bool(holdout)):
             steering.keep_rollout(context.progress.rewards.metric_observations)
