@@ -19,10 +19,12 @@ def change_to_proto(change: Change) -> history_pb2.Change:
 
 
 def change_from_proto(message: history_pb2.Change) -> Change:
-    before, after = (_ordered(MessageToDict(values)) for values in (message.before, message.after))
+    before, after = (_plain(MessageToDict(values)) for values in (message.before, message.after))
     return _CHANGES.from_proto(message, before=before, after=after)
 
 
-def _ordered(value: Any) -> Any:
-    """A protobuf map has no order, and a history should read the same each time."""
-    return {key: _ordered(value[key]) for key in sorted(value)} if isinstance(value, dict) else value
+def _plain(value: Any) -> Any:
+    """A Struct has no order and no integers. A history should read the same each time, and a count should be whole."""
+    if isinstance(value, dict):
+        return {key: _plain(value[key]) for key in sorted(value)}
+    return int(value) if isinstance(value, float) and value.is_integer() else value

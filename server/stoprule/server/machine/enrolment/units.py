@@ -56,7 +56,7 @@ class Audience:
         if (traffic := max(context.traffic, context.progress.steering.widest_traffic if ever else 0)) == 1:
             return self.are_in_layer(units)
         salt, bound = context.salt, bound_of(traffic)
-        return np.array([enters(salt, unit, bound) for unit in units], dtype=bool) & self.are_in_layer(units)
+        return np.logical_and([enters(salt, unit, bound) for unit in units], self.are_in_layer(units))
 
     def are_in_layer(self, units: Sequence[str]) -> Bools:
         if not (layer := self._context.settings.layer):
@@ -73,7 +73,7 @@ class Audience:
         ids = [*candidates, *aliases]
         elsewhere = list(compress(ids, context.ledger.enrolled_elsewhere(layer, ids, aliased=bool(aliases))))
         taken = set(self.roots(elsewhere))
-        return inside & np.array([root not in taken for root in roots], dtype=bool)
+        return np.logical_and(inside, [root not in taken for root in roots])
 
     def may_be_exposed(self, units: Sequence[str], now: int) -> Bools:
         """Whether an exposure of each unit, under any of its ids, could still be on its way."""
