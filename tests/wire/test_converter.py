@@ -12,8 +12,8 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from stoprule.client import InvalidArgumentError
+from stoprule.policies.core.presence import OMIT_DEFAULT
 from stoprule.wire.codecs.converter import Converter
-from stoprule.wire.types.presence import OMIT_DEFAULT
 
 protoc = pytest.importorskip("grpc_tools.protoc")
 

@@ -10,7 +10,7 @@ from stoprule.client.local.sticky_store import AsyncStickyStore, StickyStore
 from stoprule.policies.core.claims import Claim
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.readings import Standing
-from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.results import ArmCount, Certificate, CertifiedArm, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
@@ -73,6 +73,7 @@ __all__ = [
     "Binary",
     "Bounded",
     "Certificate",
+    "CertifiedArm",
     "Change",
     "Claim",
     "Client",

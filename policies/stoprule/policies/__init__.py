@@ -1,7 +1,7 @@
 """Goals, reward models, the algorithms and their simulator. Nothing here has a clock or does I/O."""
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
-from stoprule.policies.core.results import ArmCount, Certificate, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.results import ArmCount, Certificate, CertifiedArm, Evidence, Guarantee, Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
 from stoprule.policies.design.metrics import Combine, Metric
@@ -22,6 +22,7 @@ __all__ = [
     "Binary",
     "Bounded",
     "Certificate",
+    "CertifiedArm",
     "Combine",
     "Continuous",
     "Evidence",

@@ -1,6 +1,7 @@
 """The interface between an algorithm and whatever drives it: the server or the simulator."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, get_args
 
@@ -8,7 +9,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
 from stoprule.policies.core.readings import Outlook, Prospects
 from stoprule.policies.core.results import Guarantee
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
@@ -27,6 +28,8 @@ class Scope:
     period: bool = False
     metrics: bool = False
     added_arms: bool = False
+    several: bool = False
+    """Whether the answer can be several arms."""
     options: tuple[str, ...] = ()
     unproven: tuple[str, ...] = ()
     """Options that give up the guarantee, so that only a simulation may use them."""
@@ -39,6 +42,7 @@ class Scope:
             ("reward", f"{type(reward).__name__} rewards", isinstance(reward, self.rewards)),
             ("goal.relative", "relative goals", self.relative or not goal.relative),
             ("goal.tolerance", "a tolerance", self.tolerance or not goal.tolerance),
+            ("goal.count", "an answer of several arms", self.several or not design.wants_several),
             ("missing", '"worst"', self.worst or design.missing != "worst"),
             ("period", "a period", self.period or not design.period),
             ("metrics", "further metrics", self.metrics or not design.metrics),
@@ -75,8 +79,8 @@ class Traits:
 class Policy(ABC):
     """Chooses pulls and decides when to stop. One thread uses it at a time.
 
-    Its decisions depend only on the design, the epochs folded so far and the situation it is handed, so a policy
-    restored from `save` goes on exactly as the original would.
+    Its decisions depend only on the design, the epochs folded so far, the arms announced and the situation it is
+    handed, so a policy restored from `save` goes on exactly as the original would.
     """
 
     name: ClassVar[str]
@@ -131,6 +135,27 @@ class Policy(ABC):
     @abstractmethod
     def verdict(self) -> Verdict | None:
         """The answer, if the folded epochs certify one."""
+
+    @property
+    @abstractmethod
+    def announced(self) -> tuple[Announced, ...]:
+        """The arms that were certified while the experiment went on, in that order."""
+
+    @abstractmethod
+    def findings(self, *, ending: bool = False) -> Iterator[Verdict]:
+        """A verdict for each further arm that could be announced now. It stops as soon as enough have been.
+
+        The caller knows of the minimum duration and of faults, and so it decides. With `ending`, no pull is to come.
+        """
+
+    @abstractmethod
+    def announce(self, announced: Announced) -> None:
+        """Make one of the findings part of any answer, for good."""
+
+    def announce_all(self, epochs: int, pulls: int, *, ending: bool = False) -> None:
+        """For a caller that withholds nothing."""
+        for finding in self.findings(ending=ending):
+            self.announce(Announced(finding, epochs, pulls))
 
     @abstractmethod
     def save(self) -> bytes:

@@ -245,6 +245,8 @@ class Experiment(_message.Message):
     UNEXPOSED_FIELD_NUMBER: _builtins.int
     PERIOD_END_FIELD_NUMBER: _builtins.int
     SCHEDULE_FIELD_NUMBER: _builtins.int
+    CERTIFIED_FIELD_NUMBER: _builtins.int
+    ANNOUNCEMENTS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     ROLLOUT_FIELD_NUMBER: _builtins.int
@@ -366,6 +368,14 @@ class Experiment(_message.Message):
         """Which kind of answer is coming, and when. It is absent once there is a result."""
 
     @_builtins.property
+    def certified(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The arms that are certified so far, in the order that they were. None is ever withdrawn."""
+
+    @_builtins.property
+    def announcements(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.CertifiedArm]:
+        """What is claimed of each. It is empty in a list, and after the result, whose certificate has them."""
+
+    @_builtins.property
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___MetricStatus]:
         """Where each further metric stands, by name. It is empty in a list."""
 
@@ -434,6 +444,8 @@ class Experiment(_message.Message):
         unexposed: _builtins.int = ...,
         period_end: _timestamp_pb2.Timestamp | None = ...,
         schedule: Global___Schedule | None = ...,
+        certified: _abc.Iterable[_builtins.str] | None = ...,
+        announcements: _abc.Iterable[_result_pb2.CertifiedArm] | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___MetricStatus] | None = ...,
         guardrail: Global___MetricStatus | None = ...,
         rollout: Global___Rollout | None = ...,
@@ -455,7 +467,7 @@ class Experiment(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "create_time", b"create_time", "forecast", b"forecast", "guardrail", b"guardrail", "last_activity_time", b"last_activity_time", "min_duration_end", b"min_duration_end", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "result", b"result", "rollout", b"rollout", "schedule", b"schedule", "settings", b"settings", "traffic", b"traffic", "variance_removed", b"variance_removed", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "schedule", b"schedule", "settings", b"settings", "state", b"state", "traffic", b"traffic", "traffic_stopped", b"traffic_stopped", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_progress", b"_progress", "_pulls_left", b"_pulls_left", "_pulls_left_high", b"_pulls_left_high", "_pulls_left_low", b"_pulls_left_low", "_traffic", b"_traffic", "_variance_removed", b"_variance_removed", "alias_conflicts", b"alias_conflicts", "aliases", b"aliases", "announcements", b"announcements", "arm_conflicts", b"arm_conflicts", "arms", b"arms", "caps", b"caps", "certified", b"certified", "clipped", b"clipped", "create_time", b"create_time", "duplicates", b"duplicates", "earlier_rollouts", b"earlier_rollouts", "expired", b"expired", "floors", b"floors", "forecast", b"forecast", "guardrail", b"guardrail", "hold_expiry", b"hold_expiry", "last_activity_time", b"last_activity_time", "late", b"late", "measuring", b"measuring", "metrics", b"metrics", "min_duration_end", b"min_duration_end", "name", b"name", "observations", b"observations", "overridden", b"overridden", "overrides", b"overrides", "pending", b"pending", "period_end", b"period_end", "progress", b"progress", "provisional_age", b"provisional_age", "pulls", b"pulls", "pulls_left", b"pulls_left", "pulls_left_high", b"pulls_left_high", "pulls_left_low", b"pulls_left_low", "refused", b"refused", "released", b"released", "result", b"result", "rollout", b"rollout", "sample_ratio_alarm", b"sample_ratio_alarm", "schedule", b"schedule", "settings", b"settings", "state", b"state", "traffic", b"traffic", "traffic_stopped", b"traffic_stopped", "uid", b"uid", "unexposed", b"unexposed", "variance_removed", b"variance_removed", "wait", b"wait", "warning_details", b"warning_details", "warnings", b"warnings", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__progress: _TypeAlias = _typing.Literal["progress"]  # noqa: Y015
     _WhichOneofArgType__progress: _TypeAlias = _typing.Literal["_progress", b"_progress"]  # noqa: Y015

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stoprule/v1/result.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x01\n\x06Result\x12%\n\x07outcome\x18\x01 \x01(\x0e\x32\x14.stoprule.v1.Outcome\x12\x10\n\x03\x61rm\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05pulls\x18\x03 \x01(\x03\x12-\n\x0b\x63\x65rtificate\x18\x04 \x01(\x0b\x32\x18.stoprule.v1.CertificateB\x06\n\x04_arm\"\x8d\x03\n\x0b\x43\x65rtificate\x12\r\n\x05\x63laim\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\x12)\n\tguarantee\x18\x03 \x01(\x0e\x32\x16.stoprule.v1.Guarantee\x12\'\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x15.stoprule.v1.Evidence\x12%\n\x06\x63ounts\x18\x05 \x03(\x0b\x32\x15.stoprule.v1.ArmCount\x12\x13\n\x0b\x61ssumptions\x18\x06 \x03(\t\x12\x0e\n\x06policy\x18\x07 \x01(\t\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x05\x12\x10\n\x08warnings\x18\t \x03(\t\x12\x33\n\x0fwarning_details\x18\n \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\'\n\x0b\x63laim_parts\x18\x0b \x01(\x0b\x32\x12.stoprule.v1.Claim\x12\"\n\x06\x66\x61ults\x18< \x03(\x0b\x32\x12.stoprule.v1.Fault\x12\x14\n\x0cwas_withheld\x18= \x01(\x08\"\xac\x03\n\x05\x43laim\x12\x0f\n\x07periods\x18\x01 \x01(\x03\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x07shorter\x18\x04 \x03(\x0b\x32\x15.stoprule.v1.Coverage\x12)\n\x08\x66\x61ilures\x18\x05 \x03(\x0b\x32\x17.stoprule.v1.ArmFailure\x12\x13\n\x06reason\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07subject\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07skipped\x18\x08 \x01(\x03\x12\x1e\n\x04gaps\x18\t \x03(\x0b\x32\x10.stoprule.v1.Gap\x12\x0e\n\x06steady\x18\n \x01(\x08\x12\x10\n\x08restarts\x18\x0b \x01(\x03\x12\'\n\x08\x63ounting\x18< \x01(\x0b\x32\x15.stoprule.v1.Counting\x12#\n\x07reaches\x18\x46 \x03(\x0b\x32\x12.stoprule.v1.ReachB\t\n\x07_reasonB\n\n\x08_subject\"Z\n\x05Reach\x12\x0e\n\x06one_in\x18\x01 \x01(\x03\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12!\n\x05shown\x18\x03 \x03(\x0b\x32\x12.stoprule.v1.ShownB\t\n\x07_metric\"5\n\x05Shown\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05least\x18\x02 \x01(\x01\x12\x10\n\x08greatest\x18\x03 \x01(\x01\")\n\x08\x43overage\x12\x0c\n\x04\x61rms\x18\x01 \x03(\t\x12\x0f\n\x07periods\x18\x02 \x03(\x03\"c\n\x03Gap\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"9\n\nArmFailure\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_metric\"\x90\x01\n\x08\x43ounting\x12%\n\x07metrics\x18\x01 \x03(\x0b\x32\x14.stoprule.v1.Counted\x12)\n\x06window\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x32\n\x0freported_within\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"]\n\x07\x43ounted\x12\x0f\n\x07\x63ombine\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63lipped\x18\x03 \x01(\x08\x12\x10\n\x08\x64iscards\x18\x04 \x01(\x08\x42\t\n\x07_metric\"\x82\x01\n\x05\x46\x61ult\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61rm\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x06\x63hange\x18\x04 \x01(\x01\x12\x10\n\x08variance\x18\x05 \x01(\x01\x12\x0f\n\x07unknown\x18\x06 \x01(\x01\x42\t\n\x07_metricB\x06\n\x04_arm\"g\n\rWarningDetail\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.stoprule.v1.Severity\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06remedy\x18\x04 \x01(\t\">\n\x08\x45vidence\x12\x0c\n\x04null\x18\x01 \x01(\t\x12\x11\n\tstatistic\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\"B\n\x08\x41rmCount\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\x04mean\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_mean*v\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOUTCOME_ARM\x10\x01\x12\x10\n\x0cOUTCOME_NONE\x10\x02\x12\x18\n\x14OUTCOME_INCONCLUSIVE\x10\x03\x12\x15\n\x11OUTCOME_CANCELLED\x10\x04*d\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x15\n\x11SEVERITY_CRITICAL\x10\x03*U\n\tGuarantee\x12\x19\n\x15GUARANTEE_UNSPECIFIED\x10\x00\x12\x13\n\x0fGUARANTEE_EXACT\x10\x01\x12\x18\n\x14GUARANTEE_ASYMPTOTIC\x10\x02\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18stoprule/v1/result.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x01\n\x06Result\x12%\n\x07outcome\x18\x01 \x01(\x0e\x32\x14.stoprule.v1.Outcome\x12\x10\n\x03\x61rm\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05pulls\x18\x03 \x01(\x03\x12-\n\x0b\x63\x65rtificate\x18\x04 \x01(\x0b\x32\x18.stoprule.v1.Certificate\x12\x0c\n\x04\x61rms\x18n \x03(\tB\x06\n\x04_arm\"\xbf\x03\n\x0b\x43\x65rtificate\x12\r\n\x05\x63laim\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lta\x18\x02 \x01(\x01\x12)\n\tguarantee\x18\x03 \x01(\x0e\x32\x16.stoprule.v1.Guarantee\x12\'\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x15.stoprule.v1.Evidence\x12%\n\x06\x63ounts\x18\x05 \x03(\x0b\x32\x15.stoprule.v1.ArmCount\x12\x13\n\x0b\x61ssumptions\x18\x06 \x03(\t\x12\x0e\n\x06policy\x18\x07 \x01(\t\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x05\x12\x10\n\x08warnings\x18\t \x03(\t\x12\x33\n\x0fwarning_details\x18\n \x03(\x0b\x32\x1a.stoprule.v1.WarningDetail\x12\'\n\x0b\x63laim_parts\x18\x0b \x01(\x0b\x32\x12.stoprule.v1.Claim\x12\"\n\x06\x66\x61ults\x18< \x03(\x0b\x32\x12.stoprule.v1.Fault\x12\x14\n\x0cwas_withheld\x18= \x01(\x08\x12\x30\n\rannouncements\x18n \x03(\x0b\x32\x19.stoprule.v1.CertifiedArm\"\xbf\x01\n\x0c\x43\x65rtifiedArm\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63laim\x18\x02 \x01(\t\x12\'\n\x0b\x63laim_parts\x18\x03 \x01(\x0b\x32\x12.stoprule.v1.Claim\x12\'\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x15.stoprule.v1.Evidence\x12\x0e\n\x06\x65pochs\x18\x05 \x01(\x03\x12\r\n\x05pulls\x18\x06 \x01(\x03\x12\"\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x12.stoprule.v1.Fault\"\xbf\x03\n\x05\x43laim\x12\x0f\n\x07periods\x18\x01 \x01(\x03\x12.\n\nstart_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x07shorter\x18\x04 \x03(\x0b\x32\x15.stoprule.v1.Coverage\x12)\n\x08\x66\x61ilures\x18\x05 \x03(\x0b\x32\x17.stoprule.v1.ArmFailure\x12\x13\n\x06reason\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07subject\x18\x07 \x01(\tH\x01\x88\x01\x01\x12\x0f\n\x07skipped\x18\x08 \x01(\x03\x12\x1e\n\x04gaps\x18\t \x03(\x0b\x32\x10.stoprule.v1.Gap\x12\x0e\n\x06steady\x18\n \x01(\x08\x12\x10\n\x08restarts\x18\x0b \x01(\x03\x12\'\n\x08\x63ounting\x18< \x01(\x0b\x32\x15.stoprule.v1.Counting\x12#\n\x07reaches\x18\x46 \x03(\x0b\x32\x12.stoprule.v1.Reach\x12\x11\n\tundecided\x18n \x03(\tB\t\n\x07_reasonB\n\n\x08_subject\"Z\n\x05Reach\x12\x0e\n\x06one_in\x18\x01 \x01(\x03\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12!\n\x05shown\x18\x03 \x03(\x0b\x32\x12.stoprule.v1.ShownB\t\n\x07_metric\"5\n\x05Shown\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05least\x18\x02 \x01(\x01\x12\x10\n\x08greatest\x18\x03 \x01(\x01\")\n\x08\x43overage\x12\x0c\n\x04\x61rms\x18\x01 \x03(\t\x12\x0f\n\x07periods\x18\x02 \x03(\x03\"c\n\x03Gap\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"9\n\nArmFailure\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_metric\"\x90\x01\n\x08\x43ounting\x12%\n\x07metrics\x18\x01 \x03(\x0b\x32\x14.stoprule.v1.Counted\x12)\n\x06window\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x32\n\x0freported_within\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"]\n\x07\x43ounted\x12\x0f\n\x07\x63ombine\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x63lipped\x18\x03 \x01(\x08\x12\x10\n\x08\x64iscards\x18\x04 \x01(\x08\x42\t\n\x07_metric\"\x82\x01\n\x05\x46\x61ult\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x13\n\x06metric\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03\x61rm\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x0e\n\x06\x63hange\x18\x04 \x01(\x01\x12\x10\n\x08variance\x18\x05 \x01(\x01\x12\x0f\n\x07unknown\x18\x06 \x01(\x01\x42\t\n\x07_metricB\x06\n\x04_arm\"g\n\rWarningDetail\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.stoprule.v1.Severity\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06remedy\x18\x04 \x01(\t\">\n\x08\x45vidence\x12\x0c\n\x04null\x18\x01 \x01(\t\x12\x11\n\tstatistic\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\"B\n\x08\x41rmCount\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\x04mean\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x07\n\x05_mean*v\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOUTCOME_ARM\x10\x01\x12\x10\n\x0cOUTCOME_NONE\x10\x02\x12\x18\n\x14OUTCOME_INCONCLUSIVE\x10\x03\x12\x15\n\x11OUTCOME_CANCELLED\x10\x04*d\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x15\n\x11SEVERITY_CRITICAL\x10\x03*U\n\tGuarantee\x12\x19\n\x15GUARANTEE_UNSPECIFIED\x10\x00\x12\x13\n\x0fGUARANTEE_EXACT\x10\x01\x12\x18\n\x14GUARANTEE_ASYMPTOTIC\x10\x02\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,38 +34,40 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stoprule.v1.result_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
-  _globals['_OUTCOME']._serialized_start=2037
-  _globals['_OUTCOME']._serialized_end=2155
-  _globals['_SEVERITY']._serialized_start=2157
-  _globals['_SEVERITY']._serialized_end=2257
-  _globals['_GUARANTEE']._serialized_start=2259
-  _globals['_GUARANTEE']._serialized_end=2344
+  _globals['_OUTCOME']._serialized_start=2314
+  _globals['_OUTCOME']._serialized_end=2432
+  _globals['_SEVERITY']._serialized_start=2434
+  _globals['_SEVERITY']._serialized_end=2534
+  _globals['_GUARANTEE']._serialized_start=2536
+  _globals['_GUARANTEE']._serialized_end=2621
   _globals['_RESULT']._serialized_start=107
-  _globals['_RESULT']._serialized_end=242
-  _globals['_CERTIFICATE']._serialized_start=245
-  _globals['_CERTIFICATE']._serialized_end=642
-  _globals['_CLAIM']._serialized_start=645
-  _globals['_CLAIM']._serialized_end=1073
-  _globals['_REACH']._serialized_start=1075
-  _globals['_REACH']._serialized_end=1165
-  _globals['_SHOWN']._serialized_start=1167
-  _globals['_SHOWN']._serialized_end=1220
-  _globals['_COVERAGE']._serialized_start=1222
-  _globals['_COVERAGE']._serialized_end=1263
-  _globals['_GAP']._serialized_start=1265
-  _globals['_GAP']._serialized_end=1364
-  _globals['_ARMFAILURE']._serialized_start=1366
-  _globals['_ARMFAILURE']._serialized_end=1423
-  _globals['_COUNTING']._serialized_start=1426
-  _globals['_COUNTING']._serialized_end=1570
-  _globals['_COUNTED']._serialized_start=1572
-  _globals['_COUNTED']._serialized_end=1665
-  _globals['_FAULT']._serialized_start=1668
-  _globals['_FAULT']._serialized_end=1798
-  _globals['_WARNINGDETAIL']._serialized_start=1800
-  _globals['_WARNINGDETAIL']._serialized_end=1903
-  _globals['_EVIDENCE']._serialized_start=1905
-  _globals['_EVIDENCE']._serialized_end=1967
-  _globals['_ARMCOUNT']._serialized_start=1969
-  _globals['_ARMCOUNT']._serialized_end=2035
+  _globals['_RESULT']._serialized_end=256
+  _globals['_CERTIFICATE']._serialized_start=259
+  _globals['_CERTIFICATE']._serialized_end=706
+  _globals['_CERTIFIEDARM']._serialized_start=709
+  _globals['_CERTIFIEDARM']._serialized_end=900
+  _globals['_CLAIM']._serialized_start=903
+  _globals['_CLAIM']._serialized_end=1350
+  _globals['_REACH']._serialized_start=1352
+  _globals['_REACH']._serialized_end=1442
+  _globals['_SHOWN']._serialized_start=1444
+  _globals['_SHOWN']._serialized_end=1497
+  _globals['_COVERAGE']._serialized_start=1499
+  _globals['_COVERAGE']._serialized_end=1540
+  _globals['_GAP']._serialized_start=1542
+  _globals['_GAP']._serialized_end=1641
+  _globals['_ARMFAILURE']._serialized_start=1643
+  _globals['_ARMFAILURE']._serialized_end=1700
+  _globals['_COUNTING']._serialized_start=1703
+  _globals['_COUNTING']._serialized_end=1847
+  _globals['_COUNTED']._serialized_start=1849
+  _globals['_COUNTED']._serialized_end=1942
+  _globals['_FAULT']._serialized_start=1945
+  _globals['_FAULT']._serialized_end=2075
+  _globals['_WARNINGDETAIL']._serialized_start=2077
+  _globals['_WARNINGDETAIL']._serialized_end=2180
+  _globals['_EVIDENCE']._serialized_start=2182
+  _globals['_EVIDENCE']._serialized_end=2244
+  _globals['_ARMCOUNT']._serialized_start=2246
+  _globals['_ARMCOUNT']._serialized_end=2312
 # @@protoc_insertion_point(module_scope)

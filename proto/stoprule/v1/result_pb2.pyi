@@ -30,7 +30,7 @@ class _OutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Outcome.Value
     OUTCOME_UNSPECIFIED: _Outcome.ValueType  # 0
     """Never sent."""
     OUTCOME_ARM: _Outcome.ValueType  # 1
-    """An arm is certified."""
+    """An arm is certified, or several are. If the claim's parts have a `reason`, others may qualify too."""
     OUTCOME_NONE: _Outcome.ValueType  # 2
     """It is certified that no arm qualifies."""
     OUTCOME_INCONCLUSIVE: _Outcome.ValueType  # 3
@@ -44,7 +44,7 @@ class Outcome(_Outcome, metaclass=_OutcomeEnumTypeWrapper):
 OUTCOME_UNSPECIFIED: Outcome.ValueType  # 0
 """Never sent."""
 OUTCOME_ARM: Outcome.ValueType  # 1
-"""An arm is certified."""
+"""An arm is certified, or several are. If the claim's parts have a `reason`, others may qualify too."""
 OUTCOME_NONE: Outcome.ValueType  # 2
 """It is certified that no arm qualifies."""
 OUTCOME_INCONCLUSIVE: Outcome.ValueType  # 3
@@ -115,15 +115,20 @@ class Result(_message.Message):
     ARM_FIELD_NUMBER: _builtins.int
     PULLS_FIELD_NUMBER: _builtins.int
     CERTIFICATE_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     """How it ended."""
     arm: _builtins.str
-    """The certified arm. It is set only with OUTCOME_ARM."""
+    """The certified arm. It is set only with OUTCOME_ARM. Of several, it is the best by estimate."""
     pulls: _builtins.int
     """The pulls issued up to the result, including those still pending then."""
     @_builtins.property
     def certificate(self) -> Global___Certificate:
         """What is claimed, and on which grounds."""
+
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The certified arms, with `arm` first. One that was announced is here however the experiment ended."""
 
     def __init__(
         self,
@@ -132,10 +137,11 @@ class Result(_message.Message):
         arm: _builtins.str | None = ...,
         pulls: _builtins.int = ...,
         certificate: Global___Certificate | None = ...,
+        arms: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "arm", b"arm", "certificate", b"certificate"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "arm", b"arm", "certificate", b"certificate", "outcome", b"outcome", "pulls", b"pulls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "arm", b"arm", "arms", b"arms", "certificate", b"certificate", "outcome", b"outcome", "pulls", b"pulls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__arm: _TypeAlias = _typing.Literal["arm"]  # noqa: Y015
     _WhichOneofArgType__arm: _TypeAlias = _typing.Literal["_arm", b"_arm"]  # noqa: Y015
@@ -162,6 +168,7 @@ class Certificate(_message.Message):
     CLAIM_PARTS_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
     WAS_WITHHELD_FIELD_NUMBER: _builtins.int
+    ANNOUNCEMENTS_FIELD_NUMBER: _builtins.int
     claim: _builtins.str
     """What is certified, in plain words."""
     delta: _builtins.float
@@ -202,6 +209,10 @@ class Certificate(_message.Message):
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
         """The known faults in the data. An answer stands with any of them mended, unless `on_mismatch` is ON_MISMATCH_WARN."""
 
+    @_builtins.property
+    def announcements(self) -> _containers.RepeatedCompositeFieldContainer[Global___CertifiedArm]:
+        """The arms that were certified while the experiment went on, in that order. The one delta covers them too."""
+
     def __init__(
         self,
         *,
@@ -218,14 +229,67 @@ class Certificate(_message.Message):
         claim_parts: Global___Claim | None = ...,
         faults: _abc.Iterable[Global___Fault] | None = ...,
         was_withheld: _builtins.bool = ...,
+        announcements: _abc.Iterable[Global___CertifiedArm] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["claim_parts", b"claim_parts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "claim", b"claim", "claim_parts", b"claim_parts", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "faults", b"faults", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings", "was_withheld", b"was_withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["announcements", b"announcements", "assumptions", b"assumptions", "claim", b"claim", "claim_parts", b"claim_parts", "counts", b"counts", "delta", b"delta", "evidence", b"evidence", "faults", b"faults", "guarantee", b"guarantee", "policy", b"policy", "policy_version", b"policy_version", "warning_details", b"warning_details", "warnings", b"warnings", "was_withheld", b"was_withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
+
+@_typing.final
+class CertifiedArm(_message.Message):
+    """An arm that was certified while the experiment went on. It is never withdrawn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_FIELD_NUMBER: _builtins.int
+    CLAIM_FIELD_NUMBER: _builtins.int
+    CLAIM_PARTS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    EPOCHS_FIELD_NUMBER: _builtins.int
+    PULLS_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
+    arm: _builtins.str
+    """The arm."""
+    claim: _builtins.str
+    """What is certified of it, in plain words."""
+    epochs: _builtins.int
+    """How many epochs had folded."""
+    pulls: _builtins.int
+    """How many pulls had been issued."""
+    @_builtins.property
+    def claim_parts(self) -> Global___Claim:
+        """The same, for programs."""
+
+    @_builtins.property
+    def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evidence]:
+        """The tests that it passed."""
+
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
+        """The faults that were known then, and could not reverse it."""
+
+    def __init__(
+        self,
+        *,
+        arm: _builtins.str = ...,
+        claim: _builtins.str = ...,
+        claim_parts: Global___Claim | None = ...,
+        evidence: _abc.Iterable[Global___Evidence] | None = ...,
+        epochs: _builtins.int = ...,
+        pulls: _builtins.int = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claim_parts", b"claim_parts"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "claim", b"claim", "claim_parts", b"claim_parts", "epochs", b"epochs", "evidence", b"evidence", "faults", b"faults", "pulls", b"pulls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CertifiedArm: _TypeAlias = CertifiedArm  # noqa: Y015
 
 @_typing.final
 class Claim(_message.Message):
@@ -246,10 +310,11 @@ class Claim(_message.Message):
     RESTARTS_FIELD_NUMBER: _builtins.int
     COUNTING_FIELD_NUMBER: _builtins.int
     REACHES_FIELD_NUMBER: _builtins.int
+    UNDECIDED_FIELD_NUMBER: _builtins.int
     periods: _builtins.int
     """How many whole periods it is the average of, if the experiment has a period. With 0 it is the average so far."""
     reason: _builtins.str
-    """Why nothing is certified, such as "budget" or "deadline"."""
+    """Why it ended before its answer was complete, such as "budget" or "deadline"."""
     subject: _builtins.str
     """The arm or the metric that the reason is about."""
     skipped: _builtins.int
@@ -286,6 +351,10 @@ class Claim(_message.Message):
     def reaches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reach]:
         """For each metric with unbounded rewards that the answer rests on: what the claim leaves out."""
 
+    @_builtins.property
+    def undecided(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If it ended after some arms were announced and before the answer was complete: those that it says nothing of."""
+
     def __init__(
         self,
         *,
@@ -302,10 +371,11 @@ class Claim(_message.Message):
         restarts: _builtins.int = ...,
         counting: Global___Counting | None = ...,
         reaches: _abc.Iterable[Global___Reach] | None = ...,
+        undecided: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "counting", b"counting", "end_time", b"end_time", "reason", b"reason", "start_time", b"start_time", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "counting", b"counting", "end_time", b"end_time", "failures", b"failures", "gaps", b"gaps", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "restarts", b"restarts", "shorter", b"shorter", "skipped", b"skipped", "start_time", b"start_time", "steady", b"steady", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_subject", b"_subject", "counting", b"counting", "end_time", b"end_time", "failures", b"failures", "gaps", b"gaps", "periods", b"periods", "reaches", b"reaches", "reason", b"reason", "restarts", b"restarts", "shorter", b"shorter", "skipped", b"skipped", "start_time", b"start_time", "steady", b"steady", "subject", b"subject", "undecided", b"undecided"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015

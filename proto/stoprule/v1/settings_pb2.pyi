@@ -121,11 +121,50 @@ COMBINE_MAX: Combine.ValueType  # 3
 """The greatest when the window closes."""
 Global___Combine: _TypeAlias = Combine  # noqa: Y015
 
+class _CountRule:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _CountRuleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CountRule.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    COUNT_RULE_UNSPECIFIED: _CountRule.ValueType  # 0
+    """Not allowed."""
+    COUNT_RULE_ALL: _CountRule.ValueType  # 1
+    """Every arm that qualifies."""
+
+class CountRule(_CountRule, metaclass=_CountRuleEnumTypeWrapper):
+    """A count that is not a number."""
+
+COUNT_RULE_UNSPECIFIED: CountRule.ValueType  # 0
+"""Not allowed."""
+COUNT_RULE_ALL: CountRule.ValueType  # 1
+"""Every arm that qualifies."""
+Global___CountRule: _TypeAlias = CountRule  # noqa: Y015
+
 @_typing.final
 class Settings(_message.Message):
     """All that is chosen when an experiment is created. It never changes."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    class _CountRule:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _CountRuleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Settings._CountRule.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        COUNT_RULE_UNSPECIFIED: Settings._CountRule.ValueType  # 0
+        """Not allowed."""
+        COUNT_RULE_ALL: Settings._CountRule.ValueType  # 1
+        """Every arm that qualifies."""
+
+    class CountRule(_CountRule, metaclass=_CountRuleEnumTypeWrapper):
+        """A count that is not a number."""
+
+    COUNT_RULE_UNSPECIFIED: Settings.CountRule.ValueType  # 0
+    """Not allowed."""
+    COUNT_RULE_ALL: Settings.CountRule.ValueType  # 1
+    """Every arm that qualifies."""
 
     @_typing.final
     class WeightsEntry(_message.Message):
@@ -597,26 +636,39 @@ class AboveThreshold(_message.Message):
     THRESHOLD_FIELD_NUMBER: _builtins.int
     TOLERANCE_FIELD_NUMBER: _builtins.int
     MINIMIZE_FIELD_NUMBER: _builtins.int
+    COUNT_VALUE_FIELD_NUMBER: _builtins.int
+    COUNT_RULE_FIELD_NUMBER: _builtins.int
     threshold: _builtins.float
     """The number to pass. Required."""
     tolerance: _builtins.float
     """"None" means that no arm passes the threshold by more than this. With 0, a tie never ends."""
     minimize: _builtins.bool
     """Lower rewards are better, so the arm must be below the threshold."""
+    count_value: _builtins.int
+    """So many."""
+    count_rule: Global___CountRule.ValueType
+    """As many as there are. `BestArm` refuses it."""
     def __init__(
         self,
         *,
         threshold: _builtins.float | None = ...,
         tolerance: _builtins.float = ...,
         minimize: _builtins.bool = ...,
+        count_value: _builtins.int = ...,
+        count_rule: Global___CountRule.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "minimize", b"minimize", "threshold", b"threshold", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "minimize", b"minimize", "threshold", b"threshold", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
+    _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
+    _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___AboveThreshold: _TypeAlias = AboveThreshold  # noqa: Y015
 
@@ -631,6 +683,8 @@ class BeatsControl(_message.Message):
     TOLERANCE_FIELD_NUMBER: _builtins.int
     RELATIVE_FIELD_NUMBER: _builtins.int
     MINIMIZE_FIELD_NUMBER: _builtins.int
+    COUNT_VALUE_FIELD_NUMBER: _builtins.int
+    COUNT_RULE_FIELD_NUMBER: _builtins.int
     control: _builtins.str
     """The name of the control, which is one of the arms. Required."""
     margin: _builtins.float
@@ -641,6 +695,10 @@ class BeatsControl(_message.Message):
     """The margin and the tolerance are fractions of the control's mean, which must be positive."""
     minimize: _builtins.bool
     """Lower rewards are better."""
+    count_value: _builtins.int
+    """So many."""
+    count_rule: Global___CountRule.ValueType
+    """As many as there are. `BestArm` refuses it."""
     def __init__(
         self,
         *,
@@ -649,12 +707,16 @@ class BeatsControl(_message.Message):
         tolerance: _builtins.float = ...,
         relative: _builtins.bool = ...,
         minimize: _builtins.bool = ...,
+        count_value: _builtins.int = ...,
+        count_rule: Global___CountRule.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["control", b"control", "margin", b"margin", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "margin", b"margin", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
+    _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___BeatsControl: _TypeAlias = BeatsControl  # noqa: Y015
 
@@ -669,6 +731,8 @@ class NoWorseThan(_message.Message):
     TOLERANCE_FIELD_NUMBER: _builtins.int
     RELATIVE_FIELD_NUMBER: _builtins.int
     MINIMIZE_FIELD_NUMBER: _builtins.int
+    COUNT_VALUE_FIELD_NUMBER: _builtins.int
+    COUNT_RULE_FIELD_NUMBER: _builtins.int
     control: _builtins.str
     """The name of the control, which is one of the arms. Required."""
     by: _builtins.float
@@ -679,6 +743,10 @@ class NoWorseThan(_message.Message):
     """`by` and the tolerance are fractions of the control's mean, which must be positive."""
     minimize: _builtins.bool
     """Lower rewards are better."""
+    count_value: _builtins.int
+    """So many."""
+    count_rule: Global___CountRule.ValueType
+    """As many as there are. `BestArm` refuses it."""
     def __init__(
         self,
         *,
@@ -687,12 +755,16 @@ class NoWorseThan(_message.Message):
         tolerance: _builtins.float = ...,
         relative: _builtins.bool = ...,
         minimize: _builtins.bool = ...,
+        count_value: _builtins.int = ...,
+        count_rule: Global___CountRule.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "control", b"control", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
+    _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___NoWorseThan: _TypeAlias = NoWorseThan  # noqa: Y015
 
@@ -705,24 +777,34 @@ class BestArm(_message.Message):
     TOLERANCE_FIELD_NUMBER: _builtins.int
     RELATIVE_FIELD_NUMBER: _builtins.int
     MINIMIZE_FIELD_NUMBER: _builtins.int
+    COUNT_VALUE_FIELD_NUMBER: _builtins.int
+    COUNT_RULE_FIELD_NUMBER: _builtins.int
     tolerance: _builtins.float
     """No other arm beats the answer by more than this. With 0, a tie never ends."""
     relative: _builtins.bool
     """The tolerance is a fraction of the answer's mean, which must be positive."""
     minimize: _builtins.bool
     """Lower rewards are better."""
+    count_value: _builtins.int
+    """So many."""
+    count_rule: Global___CountRule.ValueType
+    """As many as there are. `BestArm` refuses it."""
     def __init__(
         self,
         *,
         tolerance: _builtins.float = ...,
         relative: _builtins.bool = ...,
         minimize: _builtins.bool = ...,
+        count_value: _builtins.int = ...,
+        count_rule: Global___CountRule.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
+    _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___BestArm: _TypeAlias = BestArm  # noqa: Y015
 

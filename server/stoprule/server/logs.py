@@ -9,7 +9,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.web import RequestPayloadError
 
 from stoprule.policies.core.warning_details import Severity
-from stoprule.server.machine.events import Changed, Created, Deleted, Event, Finished, Warned
+from stoprule.server.machine.events import Certified, Changed, Created, Deleted, Event, Finished, Warned
 from stoprule.wire.types.history import Action
 
 log = structlog.get_logger()
@@ -60,6 +60,8 @@ def log_event(event: Event) -> None:
     match event:
         case Created(name):
             log.info("experiment created", experiment=name)
+        case Certified(name, arm):
+            log.info("arm certified", experiment=name, arm=arm.arm, pulls=arm.pulls)
         case Finished(name, result):
             log.info(
                 "experiment finished", experiment=name, outcome=result.outcome.value, arm=result.arm, pulls=result.pulls

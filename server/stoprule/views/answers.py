@@ -1,5 +1,6 @@
 """The question, the answer and its grounds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
@@ -11,6 +12,7 @@ from stoprule.views import timing
 from stoprule.views.figures import some
 from stoprule.wire.types.status import Status
 
+MOST_ANNOUNCED = 10
 _WITH_NO_ARM = {Outcome.NONE: "None qualifies", Outcome.INCONCLUSIVE: "No answer", Outcome.CANCELLED: "No answer"}
 
 
@@ -41,7 +43,9 @@ def control_of(design: Design) -> str | None:
 def headline(status: Status) -> Headline:
     result, goal = status.result, status.settings.goal
     if result is None:
-        return Headline("No answer yet")
+        return Headline(f"So far: {_names(status.certified)}" if status.certified else "No answer yet")
+    if result.outcome is Outcome.ARM and status.settings.wants_several:
+        return Headline(_names(result.arms) if result.complete else f"At least {_names(result.arms)}")
     if result.outcome is Outcome.ARM:
         return Headline("" if goal.threshold is None and goal.control is None else "Yes: ", result.arm)
     return Headline(_WITH_NO_ARM[result.outcome])
@@ -49,7 +53,10 @@ def headline(status: Status) -> Headline:
 
 def outcome(result: Result) -> str:
     """The result in a word or two, for where the question is not at hand."""
-    return f"arm {quoted(result.arm or '')}" if result.outcome is Outcome.ARM else result.outcome.value
+    if result.outcome is not Outcome.ARM:
+        return result.outcome.value
+    named = f"{'arm' if len(result.arms) == 1 else 'arms'} {_names(result.arms)}"
+    return named if result.complete else f"{named} (incomplete)"
 
 
 def ending(result: Result) -> str:
@@ -63,8 +70,19 @@ def evidence_gathered(status: Status) -> str | None:
 
 def progress(status: Status) -> str:
     parts = [f"{some(status.pulls, 'pull')} so far"]
+    if status.certified:
+        parts.append(f"{some(len(status.certified), 'arm')} certified")
     if gathered := evidence_gathered(status):
         parts.append(f"{gathered} of the evidence needed")
     if to_come := timing.pulls_to_come(status):
         parts.append(to_come)
     return f"{', '.join(parts)}."
+
+
+def announced(status: Status) -> list[str]:
+    """The claims of the latest arms to be announced, while there is no result."""
+    return [each.claim for each in status.announcements[-MOST_ANNOUNCED:]]
+
+
+def _names(arms: Sequence[str]) -> str:
+    return claims.names(arms, "and")

@@ -66,7 +66,7 @@ def in_order(status: Status) -> list[ArmStatus]:
     if not is_ranked(status):
         return list(status.arms)
     goal, column = status.settings.goal, deciding_column(status)
-    first = status.result and status.result.arm, goal.control
+    first = {*status.certified, goal.control}
 
     def rank(arm: ArmStatus) -> tuple[bool, float, int, float]:
         estimate = column.estimate(arm)
@@ -131,7 +131,7 @@ def _is_far_from_raw(arm: ArmStatus) -> bool:
 
 def _roles(status: Status, arm: ArmStatus) -> list[str]:
     roles = {
-        "certified": status.result and status.result.arm == arm.arm,
+        "certified": arm.arm in status.certified,
         "control": arm.arm == control_of(status.settings),
         "retired": arm.retired,
     }

@@ -95,6 +95,7 @@ def _after_result(status: Status, result: Result) -> Recommendation:
     reason, control = " ".join(answers.grounds(result) + _haste(status, result)), answers.control_of(status.settings)
     if _is_about_less_than_a_week(result):
         found = "No arm qualifies" if result.arm is None else f"{quoted(result.arm)} qualifies"
+        found = f"{len(result.arms):,} arms qualify" if len(result.arms) > 1 else found
         step = "To keep the record before you run it for a whole week", _command("export", status)
         return Recommendation(Advice.RUN_LONGER, f"{found} so far, in less than a week.", reason, *step)
     if result.arm is not None and result.arm != control:
@@ -105,7 +106,8 @@ def _after_result(status: Status, result: Result) -> Recommendation:
         command = _command("rollout", status, result.arm, flags=holdout)
         if lift := arms.expected_lift(status):
             reason = f"Expect a lift of about {lift} on {metric_name(status.settings, None)}. {reason}"
-        return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}.", reason, purpose, command)
+        among = f", which looks the best of the {len(result.arms):,} that are certified" if result.arms[1:] else ""
+        return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}{among}.", reason, purpose, command)
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
         purpose = "To see how much traffic an answer would take"
         return Recommendation(

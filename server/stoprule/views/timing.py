@@ -34,6 +34,8 @@ def leaning(status: Status) -> str:
     if not likely:
         return "It leans towards no one answer yet."
     lean = f"It leans towards {likely[0][0]}" if likely[0][1] >= _LEANS else "It could go either way"
+    if status.settings.wants_several:
+        lean = f"As to the best of the arms that it will name, {lean[0].lower()}{lean[1:]}"
     return f"{lean}. If the arms and the traffic stay as they are, the chances are: {odds}."
 
 

@@ -21,4 +21,7 @@ from stoprule.policies.wording import claims
     ],
 )
 def test_a_claim_says_what_the_answer_means(goal, arm, claim):
-    assert claims.claim(Design(arms=("old", "new"), goal=goal, reward=Continuous()), arm, Claim()) == claim
+    assert (
+        claims.claim(Design(arms=("old", "new"), goal=goal, reward=Continuous()), () if arm is None else [arm], Claim())
+        == claim
+    )

@@ -1,12 +1,13 @@
 """All the evidence of an experiment: a part for the goal and one for each guardrail, under one decision."""
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from stoprule.policies.betting.decision import decide_in_full, listed
+from stoprule.policies.betting.decision import certified_arms, decide_arm, decide_in_full, listed
 from stoprule.policies.betting.fresh import FreshEvidence
 from stoprule.policies.betting.gate import held_back, reaches
 from stoprule.policies.betting.tests.field import FieldTests
@@ -16,10 +17,11 @@ from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Bools, Floats
+from stoprule.policies.core.claims import Coverage
 from stoprule.policies.core.details import Detail, Observed
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.tracks import Track
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.policies.design.design import SMALLEST_DELTA, Design
 
 
@@ -34,6 +36,7 @@ class JointEvidence:
         """For each of the design's `questions`."""
         self.is_gated = any(part.bets.fewest for part in self.parts)
         self.fresh = FreshEvidence.start(design, version)
+        self.announced: tuple[Announced, ...] = ()
 
     @property
     def main(self) -> TrackEvidence:
@@ -61,8 +64,7 @@ class JointEvidence:
 
     def moved(self) -> None:
         """Forget what was worked out from the wealths, since they have changed."""
-        for name in ("table", "so_far", "answer", "held"):
-            vars(self).pop(name, None)
+        self._forget("table", "so_far", "answer", "held", "in_play")
 
     @cached_property
     def so_far(self) -> "JointEvidence":
@@ -80,64 +82,116 @@ class JointEvidence:
     @cached_property
     def answer(self) -> Verdict | None:
         """What the tests say, before anything holds it back."""
-        return decide_in_full((self.so_far if self.main.reading else self).table, self._means)
+        return decide_in_full(self._as_read, self._means, self._announced_arms)
 
     @cached_property
     def held(self) -> Bools:
         """The arms that the answer waits for, at the gate or for fresh evidence. With a period it waits for neither."""
-        held = np.zeros(len(self.design.arms), dtype=bool)
-        if self.is_gated and not self.design.period and self.answer:
-            held |= held_back(self.parts, self.answer)
-        if self.fresh and self.fresh.restarts and self.answer:
-            held |= self.fresh.awaited(self.answer)
-        return held
+        return self._held_by(self.answer)
+
+    @cached_property
+    def in_play(self) -> Bools:
+        """The candidates that are not out. Of several, also one that has passed and has yet to be announced."""
+        in_play = self.table.live
+        if self.design.announces:
+            in_play |= self.design.candidates & self.table.passed
+            in_play[self._announced_arms] = False
+        return in_play
 
     def verdict(self) -> Verdict | None:
-        if not self.answer or self.held.any():
-            return None
-        shown = dict.fromkeys(listed(self.design, self.answer.evidence))
-        unlisted = tuple(test for test in self.answer.evidence if test not in shown)
-        verdict = replace(self.answer, evidence=tuple(shown), unlisted=unlisted)
-        if verdict.claim.reason:
-            return verdict
-        periods, shorter = self.main.reading or self.main.periods, (part.coverage(verdict.arm) for part in self.parts)
-        relies = self.fresh and self.fresh.relied_on(self.answer).any()
-        claim = replace(
-            verdict.claim,
-            periods=periods.count,
-            start_time=periods.start,
-            end_time=periods.end,
-            reaches=reaches(self.design, self.parts, self.answer),
-            skipped=periods.skipped,
-            gaps=periods.gaps,
-            shorter=tuple(coverage for coverage in dict.fromkeys(shorter) if coverage.arms),
-            restarts=self.fresh.restarts if self.fresh and relies else 0,
-        )
-        # A joint decision, like a reading, goes by the wealths as they are now, so none of its tests can have faded.
-        may_fade = len(self.parts) == 1 and not self.main.reading
-        return replace(verdict, claim=claim, faded=may_fade and self.main.tests.has_faded(verdict.arm))
+        return self._completed(self.answer) if self.answer and not self.held.any() else None
+
+    def findings(self, *, ending: bool = False) -> Iterator[Verdict]:
+        """As `Policy.findings`. A reading within a period announces no arm, unless it is the last."""
+        if not self.design.announces or (self.main.reading and not ending):
+            return
+        table = self._as_read
+        for arm in certified_arms(table, self._announced_arms):
+            if len(self.announced) == self.design.count:
+                return
+            finding = decide_arm(table, self._means, arm)
+            if not finding.claim.reason and not self._held_by(finding).any():
+                yield self._completed(finding)
+
+    def announce(self, announced: Announced) -> None:
+        self.announced = (*self.announced, announced)
+        self._forget("so_far", "answer", "held", "in_play")
 
     def is_blocked(self, retired: Bools) -> bool:
         """Whether pulls of the other arms have nothing left to settle."""
         if self.held.any():
             return bool((self.held & retired).any())
-        control, active = self.design.shared_control, self.table.live & ~retired
+        control, active, field = self.design.shared_control, self.in_play & ~retired, self.field
         if not active.any() or (control is not None and retired[control]):
             return True
-        field = self.field
+        if field and self.design.wants_several:
+            return not field.open_pairs(field.leaders(active), active).any()
         return bool(
             field and not (field.challengers(field.strongest(active & self.table.passed)) & active).any(axis=1).all()
         )
 
     def save(self) -> bytes:
         states = [part.save() for part in self._stored()]
+        if self.design.announces:
+            states.append(codec.encode(self.announced))
         return codec.encode(states) if len(states) > 1 else states[0]
 
     def restore(self, state: bytes) -> None:
         parts = self._stored()
-        for part, saved in zip(parts, codec.decode(state, list[bytes]) if len(parts) > 1 else [state], strict=True):
+        states = codec.decode(state, list[bytes]) if len(parts) > 1 or self.design.announces else [state]
+        if self.design.announces:
+            self.announced = codec.decode(states.pop(), tuple[Announced, ...])
+        for part, saved in zip(parts, states, strict=True):
             part.restore(saved)
         self.moved()
+
+    @property
+    def _as_read(self) -> Table:
+        return (self.so_far if self.main.reading else self).table
+
+    @property
+    def _announced_arms(self) -> list[int]:
+        return [each.arm for each in self.announced]
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+
+    def _held_by(self, answer: Verdict | None) -> Bools:
+        held = np.zeros(len(self.design.arms), dtype=bool)
+        if self.is_gated and not self.design.period and answer:
+            held |= held_back(self.parts, answer)
+        if self.fresh and self.fresh.restarts and answer:
+            held |= self.fresh.awaited(answer)
+        return held
+
+    def _completed(self, answer: Verdict) -> Verdict:
+        """With all the parts of its claim, and no more tests than a certificate lists."""
+        shown = dict.fromkeys(listed(self.design, answer.evidence))
+        unlisted = tuple(test for test in answer.evidence if test not in shown)
+        verdict = replace(answer, evidence=tuple(shown), unlisted=unlisted)
+        if verdict.claim.reason:
+            return verdict
+        periods, relies = self.main.reading or self.main.periods, self.fresh and self.fresh.relied_on(answer)
+        claim = replace(
+            verdict.claim,
+            periods=periods.count,
+            start_time=periods.start,
+            end_time=periods.end,
+            reaches=reaches(self.design, self.parts, answer),
+            skipped=periods.skipped,
+            gaps=periods.gaps,
+            shorter=tuple(coverage for coverage in dict.fromkeys(self._coverages(answer)) if coverage.arms),
+            restarts=self.fresh.restarts if self.fresh and relies else 0,
+        )
+        # A joint decision, like a reading, goes by the wealths as they are now, so none of its tests can have faded.
+        may_fade = len(self.parts) == 1 and not self.main.reading
+        return replace(verdict, claim=claim, faded=may_fade and any(map(self.main.tests.has_faded, answer.evidence)))
+
+    def _coverages(self, answer: Verdict) -> Iterator[Coverage]:
+        for place, part in enumerate(self.parts):
+            behind = [test for test in answer.evidence if test.question == place]
+            yield part.coverage(answer.arm, behind if self.design.wants_several else None)
 
     def _stored(self) -> list[TrackEvidence | FreshEvidence]:
         return [*self.parts, *filter(None, [self.fresh])]

@@ -10,7 +10,6 @@ import numpy as np
 
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
-from stoprule.policies.betting.tests.table import ABOVE, BELOW
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.checks.drift_check import DriftCheck
@@ -18,9 +17,8 @@ from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Bools
 from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Tally
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Rejection, Verdict
 from stoprule.policies.design.design import SMALLEST_DELTA, Design
-from stoprule.policies.design.goals import Contest
 
 
 @dataclass(frozen=True)
@@ -55,29 +53,16 @@ class FreshEvidence:
             self._drifted[pair], self.restarts = True, self.restarts + 1
             self._evidence = self._new_evidence()
 
-    def relied_on(self, verdict: Verdict) -> Bools:
-        """The arms whose tests of the goal are behind the verdict, and are of a pair that has drifted."""
-        tested, drifted = np.zeros((2, len(self._design.arms)), dtype=bool)
-        tested[[test.arm for test in verdict.evidence if not test.question]] = True
-        first, second = self._check.pairs[:, self._drifted]
-        if self._design.goal.contest is Contest.BAR:
-            drifted[first] = True
-        else:
-            drifted[first[second == verdict.arm]] = drifted[second[first == verdict.arm]] = True
-        return np.asarray(tested & drifted)
+    def relied_on(self, verdict: Verdict) -> list[Rejection]:
+        """The tests of the goal that are behind the verdict, and are of a pair that has drifted."""
+        drifted = {frozenset(pair) for pair in self._check.pairs[:, self._drifted].T.tolist()}
+        return [test for test in verdict.evidence if not test.question and self._legs(test) in drifted]
 
     def awaited(self, verdict: Verdict) -> Bools:
         """The legs of those of the tests that the fresh evidence has yet to bear out."""
-        arms, base = self.relied_on(verdict), self._design.control
-        if not self._evidence or not arms.any():
-            return arms
-        if isinstance(tests := self._evidence.tests, BarTests):
-            rows, side = tests.rows(joint=False), BELOW if verdict.arm is None else ABOVE
-            arms &= rows.statistic[side] < rows.threshold[side]
-        else:
-            arms, base = arms & tests.challengers(np.array([verdict.arm]))[0], verdict.arm
-        if base is not None:
-            arms[base] = arms.any()
+        arms = np.zeros(len(self._design.arms), dtype=bool)
+        for test in self.relied_on(verdict):
+            arms[list(self._legs(test))] |= not self._bears_out(test)
         return arms
 
     def save(self) -> bytes:
@@ -90,6 +75,16 @@ class FreshEvidence:
         if saved.evidence:
             self._evidence = self._new_evidence()
             self._evidence.restore(saved.evidence)
+
+    def _legs(self, test: Rejection) -> frozenset[int]:
+        return frozenset(leg for leg in (test.arm, test.rival, self._design.control) if leg is not None)
+
+    def _bears_out(self, test: Rejection) -> bool:
+        assert self._evidence
+        if isinstance(tests := self._evidence.tests, BarTests):
+            rows = tests.rows(joint=False)
+            return bool(rows.statistic[test.side, test.arm] >= rows.threshold[test.side, test.arm])
+        return not tests.challengers(np.array([test.rival]))[0, test.arm]
 
     def _new_evidence(self) -> TrackEvidence:
         design = replace(self._design, delta=max(self._design.delta / 2**self.restarts, SMALLEST_DELTA))

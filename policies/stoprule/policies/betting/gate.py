@@ -16,12 +16,9 @@ from stoprule.policies.betting.bets.tails import errors_needed, rarity
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.core.arrays import Bools, Ints
-from stoprule.policies.core.claims import Reach, Shown
-from stoprule.policies.core.verdicts import Side, Verdict
+from stoprule.policies.core.claims import MOST_SHOWN, Reach, Shown
+from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.design.design import Design
-
-MOST_SHOWN = 10
-"""A claim gives the extremes of at most this many arms."""
 
 
 class _Tests(NamedTuple):
@@ -65,15 +62,16 @@ def reaches(design: Design, parts: Sequence[TrackEvidence], verdict: Verdict) ->
 
 
 def _tests_of(parts: Sequence[TrackEvidence], verdict: Verdict) -> Iterator[_Tests]:
-    groups: dict[tuple[int, Side], list[int]] = {}
+    groups: dict[tuple[int, Side], list[Rejection]] = {}
     for test in verdict.evidence:
         if parts[test.question].bets.fewest:
-            groups.setdefault((test.question, test.side), []).append(test.arm)
-    for (question, side), arms in groups.items():
+            groups.setdefault((test.question, test.side), []).append(test)
+    for (question, side), group in groups.items():
+        arms = [test.arm for test in group]
         if isinstance(tests := parts[question].tests, BarTests):
             yield _Tests(question, side, tests.legs(np.array(arms)))
         else:
-            yield _Tests(question, -1, np.array([arms, [verdict.arm] * len(arms)])[:, None])
+            yield _Tests(question, -1, np.array([arms, [test.rival for test in group]])[:, None])
 
 
 def _stand_now(part: TrackEvidence, legs: Ints) -> Bools:

@@ -1,6 +1,6 @@
 """`auto` and `fixed`: the same evidence, each with an allocation of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -15,7 +15,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
 from stoprule.policies.core.readings import Outlook, Prospects
 from stoprule.policies.core.results import Guarantee
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import Tails
 from stoprule.policies.policy import Policy, Traits
@@ -53,6 +53,16 @@ class Betting(Policy):
 
     def verdict(self) -> Verdict | None:
         return self.evidence.verdict()
+
+    @property
+    def announced(self) -> tuple[Announced, ...]:
+        return self.evidence.announced
+
+    def findings(self, *, ending: bool = False) -> Iterator[Verdict]:
+        return self.evidence.findings(ending=ending)
+
+    def announce(self, announced: Announced) -> None:
+        self.evidence.announce(announced)
 
     def save(self) -> bytes:
         return self.evidence.save()

@@ -10,6 +10,7 @@ from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.core.epochs import Epoch, Situation, Tally
 from stoprule.policies.core.tracks import MAIN
+from stoprule.policies.core.verdicts import Announced
 
 TRUSTS = (0.8, 0.5, 0.3, 0.15, 0.05)
 """The parts of the early rewards that are tried in turn. A copy that has its answer has nothing left to plan, though
@@ -26,11 +27,15 @@ def provisional(evidence: JointEvidence, situation: Situation) -> Iterator[tuple
             return
         designs = evidence.design, *(part.design for part in evidence.parts)
         evidence.moved()
-        copy = deepcopy(evidence, {id(design): design for design in designs} | {id(evidence.fresh): None})
+        shared = {id(part): part for part in (*designs, evidence.announced)}
+        copy = deepcopy(evidence, shared | {id(evidence.fresh): None})
         tally = Tally(count, early.mean * (count > 0), early.squares * count / np.maximum(early.count, 1))
         for part in copy.on(MAIN):
             _take_in(part, tally)
         copy.moved()
+        for finding in copy.findings():  # The pending pulls will probably certify it, so it needs no more.
+            if not evidence.table.passed[finding.arm]:
+                copy.announce(Announced(finding, 0, 0))
         if not copy.verdict():
             pending = np.maximum(situation.pending - count, 0)
             yield copy, replace(situation, pending=pending, early=None), int(count.sum())

@@ -1,5 +1,6 @@
 """The evidence on one question about one track: its bets, its tests, and what it has learned of a covariate."""
 
+from collections.abc import Sequence
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -18,6 +19,7 @@ from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.levels import Levels
 from stoprule.policies.betting.tests.pairs import PairTests
 from stoprule.policies.betting.tests.seats import SeatTests
+from stoprule.policies.betting.tests.top import TopTests
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
@@ -25,6 +27,7 @@ from stoprule.policies.core.claims import Coverage
 from stoprule.policies.core.details import NO_DETAIL, Detail, Observed, binned, extremes_of
 from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.core.readings import CovariateUse
+from stoprule.policies.core.verdicts import Rejection
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 
@@ -62,6 +65,8 @@ class TrackEvidence:
         match design.goal.contest:
             case Contest.BAR:
                 self.tests = BarTests(self.bets, average, levels, version)
+            case Contest.FIELD if design.wants_several and not average:
+                self.tests = TopTests(self.bets, levels, version)
             case Contest.FIELD:
                 self.tests = (
                     PairTests(self.bets, average, levels, version) if pairs else SeatTests(self.bets, levels, version)
@@ -91,13 +96,17 @@ class TrackEvidence:
         own.close()
         return part
 
-    def coverage(self, answer: int | None) -> Coverage:
-        """Those of the answer's tests that cover less than the claim's dates."""
+    def coverage(self, answer: int | None, behind: Sequence[Rejection] | None = None) -> Coverage:
+        """Those of the answer's tests that cover less than the claim's dates. With several arms, those `behind` it."""
         if not (tests := self.averaged) or not (accounts := tests.notes):
             return Coverage((), ())
         counted = self.periods.count - self.periods.skipped
         is_short = ~accounts.unbroken if self.reading else accounts.periods < counted
-        short = {arm: int(accounts.periods[test]) for arm, test in tests.tests_of(answer).items() if is_short[test]}
+        places = list(tests.tests_of(answer).items())
+        if behind is not None:  # An arm that several have held off goes by its shortest test, which comes last.
+            places = [(test.arm, tests.place_of(test)) for test in behind]
+            places.sort(key=lambda place: (place[0], -accounts.periods[place[1]]))
+        short = {arm: int(accounts.periods[test]) for arm, test in places if is_short[test]}
         return Coverage(tuple(self.design.arms[arm] for arm in short), tuple(short.values()))
 
     def fold(self, epoch: Epoch) -> None:

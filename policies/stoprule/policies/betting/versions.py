@@ -96,7 +96,13 @@ _THIRD = replace(
     keeps_losses=True,
     drift_level=0.001,
     steers_periods=True,
-    traits=replace(_SECOND.traits, ratios_need_one_split=False, keeps_weeks_whole=True, names_counting=True),
+    traits=replace(
+        _SECOND.traits,
+        scope=replace(_SECOND.traits.scope, several=True),
+        ratios_need_one_split=False,
+        keeps_weeks_whole=True,
+        names_counting=True,
+    ),
 )
 VERSIONS = {row.number: row for row in (_FIRST, _SECOND, _THIRD)}
 LATEST = VERSIONS[max(VERSIONS)]

@@ -63,7 +63,7 @@ class _Null(NamedTuple):
 def doubts(measured: Measured, verdict: Verdict, faults: Sequence[Fault]) -> Doubts:
     if not faults:
         return Doubts((), ())
-    review = _Review(measured, verdict.arm, faults)
+    review = _Review(measured, faults)
     blamed = {fault.kind for fault in faults if fault.kind in _ANY_SIZE}
     arms = set()
     for test in _tests(measured, verdict):
@@ -78,16 +78,19 @@ def _tests(measured: Measured, verdict: Verdict) -> Iterator[Rejection]:
     design = measured.design
     if not measured.reads_tapes:
         yield from (*verdict.evidence, *verdict.unlisted)
-    elif verdict.arm is not None and design.goal.contest is Contest.BAR:
-        yield Rejection(math.nan, math.nan, Side.ABOVE, verdict.arm)
-    else:
-        side, others = Side.BELOW if verdict.arm is None else Side.BEATEN, np.flatnonzero(design.candidates).tolist()
-        yield from (Rejection(math.nan, math.nan, side, arm) for arm in others if arm != verdict.arm)
+        return
+    others = [arm for arm in np.flatnonzero(design.candidates).tolist() if arm not in verdict.arms]
+    if design.goal.contest is Contest.FIELD:
+        yield from (Rejection(math.nan, math.nan, Side.BEATEN, b, rival=a) for a in verdict.arms for b in others)
+        return
+    yield from (Rejection(math.nan, math.nan, Side.ABOVE, arm) for arm in verdict.arms)
+    if verdict.arm is None or any(test.side is Side.BELOW for test in verdict.evidence):
+        yield from (Rejection(math.nan, math.nan, Side.BELOW, arm) for arm in others)
 
 
 class _Review:
-    def __init__(self, measured: Measured, answer: int | None, faults: Sequence[Fault]) -> None:
-        self._measured, self._design, self._answer = measured, measured.design, answer
+    def __init__(self, measured: Measured, faults: Sequence[Fault]) -> None:
+        self._measured, self._design = measured, measured.design
         self._kinds = sorted({fault.kind for fault in faults} - {*_ANY_SIZE, Kind.COVARIATE})
         self._uneven = any(fault.kind == Kind.COVARIATE for fault in faults)
         self._means = {track: measured.on(track).means() for track, _ in self._design.questions}
@@ -98,7 +101,7 @@ class _Review:
     def reversing(self, test: Rejection) -> tuple[str, ...]:
         """The fewest kinds of fault whose mending would leave the test short of its threshold."""
         track, own = self._design.questions[test.question]
-        null, means = _null_of(own, test, self._answer), self._means[track]
+        null, means = _null_of(own, test), self._means[track]
         excess = float(null.weights @ means[list(null.legs)]) - null.bound
         if self._uneven or math.isnan(test.statistic):
             z, needed = self._plain_test(track, null, excess)
@@ -180,11 +183,11 @@ class _Review:
         return max(float(null.weights.sum() * level) - null.bound for level in levels)
 
 
-def _null_of(design: Design, test: Rejection, answer: int | None) -> _Null:
+def _null_of(design: Design, test: Rejection) -> _Null:
     goal = design.goal
     bar = goal.bar(tolerant=test.side is not Side.ABOVE)
     sign = goal.sign if test.side is Side.ABOVE else -goal.sign
     if goal.threshold is not None:
         return _Null((test.arm,), np.array([sign]), sign * bar.over(goal.threshold))
-    base = answer if test.side is Side.BEATEN else design.control
+    base = test.rival if test.side is Side.BEATEN else design.control
     return _Null((test.arm, base or 0), sign * np.array([1, -bar.ratio]), sign * bar.shift)

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+MOST_SHOWN = 10
+"""A claim gives the extremes of at most this many arms."""
+
 
 class Reason(StrEnum):
     """Why nothing is certified."""
@@ -105,7 +108,7 @@ class Claim:
     failures: tuple[Failure, ...] = ()
     """With guardrails and the answer "none"."""
     reason: str | None = None
-    """A `Reason`, if nothing is certified."""
+    """A `Reason`, if the experiment ended before its answer was complete."""
     subject: str | None = None
     """The arm or the metric that the reason is about."""
     reaches: tuple[Reach, ...] = ()
@@ -117,3 +120,5 @@ class Claim:
     restarts: int = 0
     """If it also stands on fresh evidence after a drift: the number of that restart."""
     counting: Counting | None = None
+    undecided: tuple[str, ...] = ()
+    """If it ended after some arms were announced and before the answer was complete: those it says nothing of."""

@@ -23,6 +23,8 @@ SMALLEST_DELTA = 1e-100
 LONGEST = timedelta(days=3_650)
 MOST_ARMS_SIDE_BY_SIDE = {Contest.BAR: 1_000, Contest.FIELD: 50}
 """With a period or a guardrail, each arm has more state, and the best arm has a test for each pair."""
+MOST_FOR_THE_TOP = 100_000
+"""The limit on `count` times the arms for the top k, whose state grows with that product."""
 LEAST_OF_EVEN = 0.02
 
 
@@ -102,6 +104,7 @@ class Design:
             check_span("period", self.period)
             self._check_size("period")
         self._check_metrics()
+        self._check_count()
         if self.reward_name is not None:
             check_text("reward_name", self.reward_name, longest=MAX_NAME)
             if self.reward_name in self.metrics:
@@ -121,6 +124,25 @@ class Design:
     def control(self) -> int | None:
         """The position of the control arm, if the goal has one."""
         return None if self.goal.control is None else self.arms.index(self.goal.control)
+
+    @property
+    def contenders(self) -> int:
+        """How many arms can be named. Vacant places count, since each has its level from the start."""
+        return (self.max_arms or len(self.arms)) - (self.goal.control is not None)
+
+    @property
+    def count(self) -> int:
+        """The most arms that the answer names."""
+        return self.contenders if self.goal.count == "all" else self.goal.count
+
+    @property
+    def wants_several(self) -> bool:
+        return self.goal.count != 1
+
+    @property
+    def announces(self) -> bool:
+        """Whether arms are certified one by one, while the experiment goes on."""
+        return self.wants_several and self.goal.contest is Contest.BAR
 
     @property
     def period_is_default(self) -> bool:
@@ -243,6 +265,16 @@ class Design:
         if not isinstance(goal, Goal):
             raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
         goal.check(self.arms, reward)
+
+    def _check_count(self) -> None:
+        if not self.wants_several:
+            return
+        is_top = self.goal.contest is Contest.FIELD
+        most = max(1, min(self.contenders - 1, MOST_FOR_THE_TOP // self.contenders)) if is_top else self.contenders
+        if self.count > most:
+            raise InvalidArgumentError("goal.count", f"is {self.count:,}, and these arms allow at most {most:,}")
+        for track in self.guardrails if is_top else ():
+            raise InvalidArgumentError(_field(track.metric, "guardrail"), "does not go with a count on BestArm")
 
     def _check_size(self, field: str) -> None:
         if (self.max_arms or len(self.arms)) > (most := MOST_ARMS_SIDE_BY_SIDE[self.goal.contest]):

@@ -80,6 +80,8 @@ def check_model(reward: object) -> None:
 def check_guardrail(guardrail: object) -> None:
     if guardrail is not None and not (isinstance(guardrail, Goal) and guardrail.contest is Contest.BAR):
         raise InvalidArgumentError("guardrail", "must be an AboveThreshold, BeatsControl or NoWorseThan object")
+    if guardrail is not None and guardrail.count != 1:
+        raise InvalidArgumentError("guardrail.count", "belongs to the goal; a guardrail holds for every arm it names")
 
 
 def is_amount(reward: RewardModel) -> bool:

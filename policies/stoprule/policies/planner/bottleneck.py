@@ -15,6 +15,12 @@ def slowest_metric(proposal: Proposal) -> tuple[str | None, bool]:
     names, candidates = [track.metric for track, _ in bars], np.arange(len(design.arms)) != design.control
     above, below = np.array([_costs(proposal.of_metric(track.metric), bar) for track, bar in bars]).swapaxes(0, 1)
     out = below.min(axis=0)
+    if design.announces:  # Enough arms pass, or else every arm is settled.
+        passes = [(above[:, arm].max(), names[above[:, arm].argmax()]) for arm in np.flatnonzero(candidates)]
+        fails = [(out[arm], names[below[:, arm].argmin()]) for arm in np.flatnonzero(candidates)]
+        settled = max((min(pair, key=_pulls) for pair in zip(passes, fails, strict=True)), key=_pulls)
+        cost, name = min(sorted(passes, key=_pulls)[design.count - 1], settled, key=_pulls)
+        return name, bool(np.isfinite(cost))
     ways = []
     for arm in np.flatnonzero(candidates).tolist():
         tests = list(zip(above[:, arm].tolist(), names, strict=True))
@@ -24,10 +30,14 @@ def slowest_metric(proposal: Proposal) -> tuple[str | None, bool]:
                 tests.append(
                     (held[other], None) if held[other] <= out[other] else (out[other], names[below[:, other].argmin()])
                 )
-        ways.append(max(tests, key=lambda test: test[0]))
+        ways.append(max(tests, key=_pulls))
     last = int(np.argmax(np.where(candidates, out, -np.inf)))
-    cost, name = min([*ways, (out[last], names[below[:, last].argmin()])], key=lambda test: test[0])
+    cost, name = min([*ways, (out[last], names[below[:, last].argmin()])], key=_pulls)
     return name, bool(np.isfinite(cost))
+
+
+def _pulls(test: tuple[float, str | None]) -> float:
+    return test[0]
 
 
 def _costs(own: Proposal, bar: Design) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.design.goals import Bar, Contest
 from stoprule.policies.design.rewards import Tails
 from stoprule.policies.planner.forecast import InformationBound
@@ -33,6 +33,8 @@ def information_bound(proposal: Proposal) -> InformationBound:
     # At delta 1/2 and above, a coin toss between two answers is good enough.
     least = time * max(1 - 2 * delta, 0) * abs(math.log((1 - delta) / delta))
     note = model.note
+    if proposal.design.wants_several and proposal.goal.contest is Contest.FIELD:
+        note += " It counts only what it takes for the arms beside the k-th place to be told from the other side."
     if len(answers) > 1:
         note += " More than one answer is true, so the bound is proved only as delta goes to 0."
     shares = dict(zip(arms, (pulls / time).tolist(), strict=True))
@@ -42,6 +44,10 @@ def information_bound(proposal: Proposal) -> InformationBound:
 def _answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
     """Each answer that is true with room to spare, and the pulls of each arm that a nat of evidence for it takes."""
     match proposal.goal.contest:
+        case Contest.BAR if proposal.design.wants_several:
+            return _several_answers(proposal, model)
+        case Contest.FIELD if proposal.design.wants_several:
+            return _top_answers(proposal, model)
         case Contest.BAR:
             return _bar_answers(proposal, model)
         case Contest.FIELD:
@@ -70,6 +76,37 @@ def _bar_answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | No
         yield arm, pulls(np.array([arm]), bar)
     if (tolerant.gaps(means[others], base) < 0).all():
         yield None, pulls(others, tolerant)
+
+
+def _several_answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
+    """The best arms, if enough are good. Or else every arm is settled, each on the side that it is further from."""
+    goal, design, means = proposal.goal, proposal.design, proposal.centres
+    bar, tolerant, base = goal.bar(), goal.bar(tolerant=True), goal.base(design.arms, means)
+    arms = np.flatnonzero(design.candidates)
+    arms = arms[np.argsort(-goal.sign * means[arms], kind="stable")]
+    above, below = bar.gaps(means[arms], base), -tolerant.gaps(means[arms], base)
+
+    def pulls(spokes: Ints, named: Bools) -> Floats:
+        if design.control is None:
+            passing = model.against_number(spokes[named], bar.over(base))
+            return passing + model.against_number(spokes[~named], tolerant.over(base))
+        ratio, shift = np.where(named, bar.ratio, tolerant.ratio), np.where(named, bar.shift, tolerant.shift)
+        return model.against_lines(design.control, spokes, ratio, shift)
+
+    if (above > 0).sum() >= design.count:
+        yield int(arms[0]), pulls(arms[: design.count], np.ones(design.count, dtype=bool))
+    if (np.maximum(above, below) > 0).all() and (named := above >= below).sum() < design.count:
+        yield int(arms[0]) if named.any() else None, pulls(arms, named)
+
+
+def _top_answers(proposal: Proposal, model: "_Model") -> Iterator[tuple[int | None, Floats]]:
+    """The dearer of two parts of the task: the k-th arm against the rest, and the next against the top k."""
+    means, tolerant = proposal.centres, proposal.goal.bar(tolerant=True)
+    top, rest = np.split(np.argsort(-tolerant.sign * means, kind="stable"), [proposal.design.count])
+    if (tolerant.gaps(means[rest], means[top[-1]]) < 0).all():
+        inverse = Bar(1 / tolerant.ratio, -tolerant.shift / tolerant.ratio, tolerant.sign)
+        parts = model.against_arm(top[-1], rest, tolerant), model.against_arm(rest[0], top, inverse)
+        yield int(top[0]), max(parts, key=np.sum)
 
 
 def _distinct(proposal: Proposal, arms: Ints) -> list[int]:
@@ -108,19 +145,24 @@ class _Model:
         return pulls
 
     def against_arm(self, hub: int, spokes: Ints, bar: Bar) -> Floats:
+        return self.against_lines(hub, spokes, np.full(len(spokes), bar.ratio), np.full(len(spokes), bar.shift))
+
+    def against_lines(self, hub: int, spokes: Ints, ratio: Floats, shift: Floats) -> Floats:
+        """Each spoke has a bar of its own: its ratio times the hub's mean, plus its shift."""
         pulls = np.zeros(len(self._means))
         if self._range is None:
-            distances = self._means[spokes] - bar.over(self._means[hub])
+            distances = self._means[spokes] - (ratio * self._means[hub] + shift)
             variances = np.maximum(
                 self._variances, 1e-16 * self._variances[[hub, *spokes]].max()
             )  # The search's range.
-            divergences = gaussian_divergences(distances, bar.ratio**2 * variances[hub], variances[spokes])
+            divergences = gaussian_divergences(distances, ratio**2 * variances[hub], variances[spokes])
         else:
             low, high = self._range
-            if bar.over(low) >= high or bar.over(high) <= low:
+            if not (reachable := (ratio * low + shift < high) & (ratio * high + shift > low)).any():
                 return pulls
-            line = Bar(bar.ratio, (bar.over(low) - low) / (high - low), bar.sign)
-            divergences = _to_line(self._rate(self._means[hub]), self._rate(self._means[spokes]), line)
+            spokes, ratio, shift = spokes[reachable], ratio[reachable], shift[reachable]
+            rates = self._rate(self._means[hub]), self._rate(self._means[spokes])
+            divergences = _to_line(*rates, ratio, (ratio * low + shift - low) / (high - low))
         optimum = balance(divergences, len(spokes))
         pulls[[hub, *spokes]] = optimum.time * optimum.shares
         return pulls
@@ -130,10 +172,9 @@ class _Model:
         return np.asarray(np.clip((mean - low) / (high - low), EDGE, 1 - EDGE))
 
 
-def _to_line(hub: Floats, spokes: Floats, line: Bar) -> Divergences:
+def _to_line(hub: Floats, spokes: Floats, ratio: Floats, shift: Floats) -> Divergences:
     """The Bernoulli divergences to the closest rates (h, s) with s = ratio h + shift."""
-    ratio, shift = line.ratio, line.shift
-    lowest, highest = max(EDGE, (EDGE - shift) / ratio), min(1 - EDGE, (1 - EDGE - shift) / ratio)
+    lowest, highest = np.maximum(EDGE, (EDGE - shift) / ratio), np.minimum(1 - EDGE, (1 - EDGE - shift) / ratio)
     # h lies between where the hub would stay put and where the spoke would.
     ends = np.sort(np.clip([np.full(len(spokes), hub), (spokes - shift) / ratio], lowest, highest), axis=0)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from stoprule.policies.betting.bets.covariate.learned import can_use_covariate
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.results import Outcome
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
@@ -75,6 +74,8 @@ def forecast(proposal: Proposal) -> Forecast:
     notes = [f"The measures take gaps in units of sigma = {sigma(proposal):g}."]
     if proposal.goal.tolerance:
         notes.append("The measures ignore the tolerance, which the papers do not have.")
+    if design.wants_several:
+        notes.append("The measures are those of finding one arm. The information bound is for the whole answer.")
     if design.control is not None:
         notes.append("The measures take the control's mean as known. The information bound does not.")
     slowest, can_end = slowest_metric(proposal) if design.guardrails else (None, math.isfinite(bound.pulls))
@@ -112,7 +113,7 @@ def _cost(proposal: Proposal, policy: str) -> Cost:
         metric_means=proposal.metric_means,
         correlation=proposal.correlation,
     )
-    pulls = np.array([math.inf if end.outcome is Outcome.INCONCLUSIVE else end.pulls for end in ends], dtype=float)
+    pulls = np.array([end.pulls if end.complete else math.inf for end in ends], dtype=float)
     finished = np.isfinite(pulls)
     median, p90 = np.quantile(pulls, [0.5, 0.9], method="inverted_cdf").tolist()
     return Cost(policy, proposal.runs, median, p90, proposal.days(median), proposal.days(p90), float(finished.mean()))

@@ -1,7 +1,7 @@
-"""HDoC (Kano et al. 2019), stopped at its first good arm.
+"""HDoC (Kano et al. 2019).
 
-It pulls the highest mean + sqrt(2 log t / N), where N is the arm's count and t the total. It answers an arm whose
-lower bound reaches the threshold, and drops one whose upper bound falls below it.
+It pulls the highest mean + sqrt(2 log t / N), where N is the arm's count and t the total. It announces an arm whose
+lower bound reaches the threshold, and drops one whose upper bound falls below it, until it has enough or none is left.
 """
 
 from math import inf, log, sqrt
@@ -9,9 +9,9 @@ from math import inf, log, sqrt
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
-from stoprule.policies.published.tapes.serial import THRESHOLD, Serial
+from stoprule.policies.published.tapes.serial import GOOD_ARMS, Serial
 from stoprule.policies.published.tapes.sources import Source
 
 STRETCH = 128
@@ -21,7 +21,7 @@ STRETCH = 128
 class Hdoc(Serial[Sums]):
     name = "hdoc"
     version = 1
-    scope = THRESHOLD
+    scope = GOOD_ARMS
     source = "Kano et al. 2019"
     advice = "The usual baseline for finding a good arm."
     warm_up = 1
@@ -37,27 +37,35 @@ class Hdoc(Serial[Sums]):
         state.warm_up(source, self.warm_up)
         counts, means = state.arrays()
         radii = self._radii(state)
-        if (means >= radii).any():
-            arm = int((means - radii).argmax())
-            return self.passes(arm, means[arm], radii[arm])
-        means[means < -radii] = -inf  # A dropped arm is never pulled again, so it stays dropped.
+        wanted = self.design.count - int((means >= radii).sum())
+        means[(means >= radii) | (means < -radii)] = -inf  # It is never pulled again, so it stays as it is.
         widths, t, left = 1 / np.sqrt(counts), sum(state.counts), int((means > -inf).sum())
-        while left:
+        while left and wanted > 0:
             shortlist = _shortlist(means, widths, t)
             arms, near_means, near_widths = shortlist.tolist(), means[shortlist], widths[shortlist]
             for _ in range(STRETCH):
                 place = (near_widths * sqrt(2 * log(t)) + near_means).argmax()
                 count, mean = state.add(arms[place], source.read(arms[place]))
                 t, radius = t + 1, self.radius(count)
-                if mean >= radius:
-                    return self.passes(arms[place], mean, radius)
-                if mean < -radius:
-                    mean, left = -inf, left - 1
-                    if not left:
+                if mean >= radius or mean < -radius:
+                    mean, left, wanted = -inf, left - 1, wanted - (mean >= radius)
+                    if not left or not wanted:
                         break
                 near_means[place], near_widths[place] = mean, 1 / sqrt(count)
             means[shortlist], widths[shortlist] = near_means, near_widths
-        return self.none_passes(zip(range(self.arms), -state.arrays()[1], self._radii(state), strict=True))
+        found, means, radii = self.found(state), state.arrays()[1], self._radii(state)
+        dropped = np.flatnonzero(means < -radii).tolist() if wanted > 0 else []
+        below = self.none_passes((arm, -means[arm], radii[arm]) for arm in dropped).evidence
+        return Verdict.naming([test.arm for test in found], (*found, *below))
+
+    def found(self, state: Sums) -> list[Rejection]:
+        """The warm-up may pass more arms than are wanted. Those that passed by most are taken."""
+        if not state.counts[0]:
+            return []
+        means, radii = state.arrays()[1], self._radii(state)
+        passed = np.flatnonzero(means >= radii)
+        arms = passed[np.argsort((radii - means)[passed], kind="stable")[: self.design.count]].tolist()
+        return [Rejection(float(means[arm]), float(radii[arm]), Side.ABOVE, arm) for arm in arms]
 
     def _radii(self, state: Sums) -> Floats:
         counts, places = np.unique(state.counts, return_inverse=True)

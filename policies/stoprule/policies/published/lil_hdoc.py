@@ -7,12 +7,12 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.published.hdoc import Hdoc
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.parts.radii import lil_factor, lil_radius
-from stoprule.policies.published.tapes.serial import THRESHOLD
+from stoprule.policies.published.tapes.serial import GOOD_ARMS
 
 
 class LilHdoc(Hdoc):
     name = "lil-hdoc"
-    scope = replace(THRESHOLD, options=("warm_up",))
+    scope = replace(GOOD_ARMS, options=("warm_up",))
     source = "Tsai et al. 2024"
     advice = "Gaps so small that thousands of warm-up pulls for each arm do not matter."
 

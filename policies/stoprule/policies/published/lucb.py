@@ -1,7 +1,8 @@
-"""LUCB1 (Kalyanakrishnan, Tewari, Auer and Stone 2012), for one arm.
+"""LUCB1 (Kalyanakrishnan, Tewari, Auer and Stone 2012).
 
-Round t pulls the arm with the highest mean, and the rival with the highest upper bound. It stops when that bound is
-within the tolerance of the leader's lower bound. The radius is sqrt(2 log(5 K t^4 / (4 delta)) / N).
+The leaders are the k arms with the highest means. Round t pulls the leader with the lowest lower bound, and the other
+arm with the highest upper bound. It stops when those two bounds are within the tolerance. The radius is
+sqrt(2 log(5 K t^4 / (4 delta)) / N).
 """
 
 from dataclasses import replace
@@ -10,7 +11,8 @@ from math import inf, log, sqrt
 import numpy as np
 from msgspec import Struct
 
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.published.parts.arm_sums import Sums
 from stoprule.policies.published.tapes.serial import BEST, Serial
 from stoprule.policies.published.tapes.sources import Source
@@ -26,7 +28,7 @@ class Rounds(Struct):
 class Lucb(Serial[Rounds]):
     name = "lucb"
     version = 1
-    scope = replace(BEST, tolerance=True)
+    scope = replace(BEST, tolerance=True, several=True)
     source = "Kalyanakrishnan et al. 2012"
     advice = "The usual baseline for the best arm within a tolerance."
 
@@ -36,7 +38,7 @@ class Lucb(Serial[Rounds]):
     def run(self, state: Rounds, source: Source) -> Verdict:
         state.sums.warm_up(source)
         counts, means = state.sums.arrays()
-        widths = 1 / np.sqrt(counts)
+        widths, wanted = 1 / np.sqrt(counts), self.design.count
         level, tolerance = log(1.25 * self.arms / self.design.delta), self.design.goal.tolerance / self.unit
         while True:
             while state.due:
@@ -46,9 +48,17 @@ class Lucb(Serial[Rounds]):
                 del state.due[0]
             state.t += 1
             scale = sqrt(2 * (level + 4 * log(state.t)))
-            leader, upper = int(means.argmax()), widths * scale + means
-            upper[leader] = -inf
-            rival, lower = int(upper.argmax()), means[leader] - scale * widths[leader]
-            if upper[rival] < lower + tolerance:
-                return self.wins(leader, ((arm, lower + tolerance, bound) for arm, bound in enumerate(upper)))
-            state.due = [leader, rival]
+            leaders = means.argmax(axis=0, keepdims=True) if wanted == 1 else (-means).argsort(kind="stable")[:wanted]
+            radii = widths * scale
+            upper, lower = means + radii, means - radii
+            upper[leaders] = -inf
+            weakest, rival = int(leaders[lower[leaders].argmin()]), int(upper.argmax())
+            if upper[rival] < lower[weakest] + tolerance:
+                return self._top(leaders.tolist(), lower + tolerance, upper)
+            state.due = [weakest, rival]
+
+    def _top(self, leaders: list[int], lower: Floats, upper: Floats) -> Verdict:
+        others = np.flatnonzero(upper > -inf).tolist()
+        tests = ((leader, arm) for leader in leaders for arm in others)
+        evidence = (Rejection(float(lower[a]), float(upper[b]), Side.BEATEN, b, rival=a) for a, b in tests)
+        return Verdict.naming(leaders, evidence)

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
+from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design, OnMismatch
 from stoprule.policies.design.rewards import Tails
+from stoprule.policies.design.truth import names_wrongly
 from stoprule.policies.replay.findings import Stop
 from stoprule.policies.replay.logs import Cohort
-from stoprule.policies.wording.claims import no_claim
+from stoprule.policies.wording.claims import names, no_claim
 
 _ALIKE = 200
 """Fewer equal rewards than this are never tested anyway."""
@@ -28,12 +31,12 @@ class Judgement:
     design: Design
     warnings: list[WarningDetail] = field(default_factory=list)
     split_changed: bool = False
-    _reached: dict[str | None, Stop] = field(default_factory=dict)
-    """When each answer first stood. "None" goes by None."""
+    _reached: dict[frozenset[str], Stop] = field(default_factory=dict)
+    """When each answer first stood, by the arms that it names."""
 
     def note(self, verdict: Verdict | None, stop: Stop) -> None:
         if verdict:
-            self._reached.setdefault(None if verdict.arm is None else self.design.arms[verdict.arm], stop)
+            self._reached.setdefault(frozenset(self.design.arms[arm] for arm in verdict.arms), stop)
 
     def leave_out(self, rows: str, since: str | None, *, split_changed: bool) -> None:
         """Say why the log is used only up to a time."""
@@ -61,7 +64,7 @@ class Judgement:
             result = _withheld(design, result, Reason.SPLIT_CHANGED)
         elif not answered and constant:
             result = _withheld(design, result, Reason.CONSTANT_ARM)
-        stop = None if result.outcome is Outcome.INCONCLUSIVE else self._reached.get(result.arm)
+        stop = self._reached.get(frozenset(result.arms)) if result.complete else None
         return annotated(result, warnings=[*mismatch, *self.warnings, *faded, *constant]), stop
 
     def _faded(self, result: Result, means: Floats) -> list[WarningDetail]:
@@ -69,14 +72,28 @@ class Judgement:
         design = self.design
         for answer, stop in self._reached.items():
             # The main reward's means say nothing against a guardrail's part in an answer.
-            belied = (not design.guardrails or answer != result.arm) and design.is_wrong(means, answer)
-            if belied or result.outcome is Outcome.INCONCLUSIVE:
-                name = '"none"' if answer is None else quoted(answer)
+            belied = (not design.guardrails or answer != set(result.arms)) and self._is_belied(answer, means)
+            if belied or not result.complete:
+                name = names(sorted(answer), "and") if answer else '"none"'
                 when = f"at {stop.time}" if stop.time else f"after {stop.pulls:,} pulls"
                 message = f"The evidence for {name} was enough {when}, and has faded by the log's end."
                 advice = "Run it for longer." if design.period else "Give times, and no --steady, for the average."
                 return [WarningDetail("evidence_faded", Severity.CRITICAL, message, f"The effect may vary. {advice}")]
         return []
+
+    def _is_belied(self, answer: frozenset[str], means: Floats) -> bool:
+        design = self.design
+        if design.wants_several:
+            return names_wrongly(design.questions[0].design, {None: means}, answer, complete=not design.guardrails)
+        return design.is_wrong(means, min(answer, default=None))
+
+
+def concluded(grounds: Grounds, verdict: Verdict | None, findings: Iterable[Verdict], reason: Reason) -> Result:
+    """Nothing is announced on the way through a log. With no whole answer, it names the `findings` at its end."""
+    if verdict:
+        return grounds.certify(verdict)
+    found = tuple(Announced(finding, 0, grounds.pulls) for finding in islice(findings, grounds.design.count))
+    return replace(grounds, announced=found).abandon(reason)
 
 
 def annotated(result: Result, *, assumptions: Iterable[str] = (), warnings: Sequence[WarningDetail] = ()) -> Result:
@@ -103,7 +120,11 @@ def missing_variance(message: str) -> WarningDetail:
 def _withheld(design: Design, result: Result, reason: Reason) -> Result:
     parts = Claim(reason=reason)
     certificate = replace(
-        result.certificate, claim=no_claim(design, parts, result.pulls), claim_parts=parts, evidence=()
+        result.certificate,
+        claim=no_claim(design, parts, result.pulls),
+        claim_parts=parts,
+        evidence=(),
+        announcements=(),
     )
     return Result(Outcome.INCONCLUSIVE, None, result.pulls, certificate)
 

@@ -16,7 +16,7 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.estimation.estimator import Estimator
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.replay.findings import Measures
-from stoprule.policies.replay.judgement import annotated
+from stoprule.policies.replay.judgement import annotated, concluded
 from stoprule.policies.replay.logs import Cohort, Pulls, models_of
 from stoprule.policies.replay.split_checks import design_shares
 from stoprule.policies.summaries import with_observed
@@ -62,8 +62,9 @@ class Replay:
     def result(self, reason: Reason) -> Result:
         """The answer as it stands, or else `reason` why there is none."""
         monitor = self.monitor
-        grounds, verdict = Grounds.of(self.policy, monitor.totals, self.pulls), self.policy.verdict()
-        result = grounds.certify(verdict) if verdict else grounds.abandon(reason)
+        scores = self.design.goal.sign * monitor.means(monitor.main)
+        grounds, verdict = Grounds.of(self.policy, monitor.totals, self.pulls, scores), self.policy.verdict()
+        result = concluded(grounds, verdict, self.policy.findings(ending=True), reason)
         drift = monitor.drift.warnings(self.policy.design) if monitor.drift else ()
         return annotated(result, warnings=(*drift, *covariate_warnings(monitor.covariate_uses())))
 

@@ -7,6 +7,7 @@ last one holds even if the log was ended because of how it looked.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.results import Guarantee, Outcome
+from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.replay.findings import Finding, Stop
-from stoprule.policies.replay.judgement import Judgement, lacks_variance, missing_variance
+from stoprule.policies.replay.judgement import Judgement, concluded, lacks_variance, missing_variance
 from stoprule.policies.replay.logs import Calendar, Cohort
 from stoprule.policies.replay.split_checks import split_warnings, steady_stretch
-from stoprule.policies.replay.z_tests import measures_of, verdict_on
+from stoprule.policies.replay.z_tests import measures_of, verdicts_on
 from stoprule.policies.wording.assumptions import beyond_the_main, clipping, reward_assumptions
 
 RULE = "Delta spent across cumulative snapshots: z-tests of snapshot k at delta / (k (k+1)). Asymptotic."
@@ -54,17 +56,21 @@ def judge_snapshots(design: Design, snapshots: Sequence[Cohort], calendar: Calen
         periods += ends[rank] if ends else Periods(0)
         if not lacks_variance(design, snapshots[rank]):
             used, level = snapshots[rank], design.delta / (k * (k + 1))
-            grounds, verdict = _grounds(design, used), verdict_on(design, used, level)
-            if verdict:
-                claim = replace(verdict.claim, periods=periods.count, start_time=periods.start, end_time=periods.end)
-                result = grounds.certify(replace(verdict, claim=claim))
-            else:
-                result = grounds.abandon(Reason.LOG_ENDED)
+            verdict, findings = verdicts_on(design, used, level)
+            dated = partial(_dated, periods)
+            result = concluded(
+                _grounds(design, used), verdict and dated(verdict), map(dated, findings), Reason.LOG_ENDED
+            )
             judgement.note(None if result.outcome is Outcome.INCONCLUSIVE else verdict, Stop(result.pulls, used.time))
     whole = snapshots[-1]
     result, stop = judgement.conclude(result, used.tally.mean, whole, split_warnings(design, whole.count))
     stop = stop if stop and stop.time else None
     return Finding(result, RULE, stop, whole, *measures_of(design, used, level), missing)
+
+
+def _dated(periods: Periods, verdict: Verdict) -> Verdict:
+    claim = replace(verdict.claim, periods=periods.count, start_time=periods.start, end_time=periods.end)
+    return replace(verdict, claim=claim)
 
 
 def _usable(judgement: Judgement, snapshots: Sequence[Cohort]) -> int:

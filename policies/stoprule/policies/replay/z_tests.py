@@ -7,8 +7,8 @@ import numpy as np
 
 from stoprule.policies.betting.bets.tails import fewest_rewards
 from stoprule.policies.betting.bets.variances import LONGEST_WARM_UP, SHORTEST_WARM_UP
-from stoprule.policies.betting.decision import decide
-from stoprule.policies.betting.tests.levels import Levels, joint_levels
+from stoprule.policies.betting.decision import certified_arms, decide, decide_arm
+from stoprule.policies.betting.tests.levels import Levels, joint_levels, several_levels
 from stoprule.policies.betting.tests.table import BarRows, FieldRows, Table
 from stoprule.policies.betting.versions import LATEST
 from stoprule.policies.core.arrays import Floats
@@ -30,21 +30,28 @@ mean. A higher factor withstands more skew, and needs a wider gap.
 """
 
 
-def verdict_on(design: Design, snapshot: Cohort, level: float) -> Verdict | None:
-    levels = joint_levels(design, level) if design.guardrails else _levels(design, level)
-    rows = [_rows(design, own, snapshot.of(track), levels) for track, own in design.questions]
+def verdicts_on(design: Design, snapshot: Cohort, level: float) -> tuple[Verdict | None, list[Verdict]]:
+    """The answer, and if that may be several arms against a bar, a verdict for each that is certified by itself."""
+    rows = [_rows(design, own, snapshot.of(track), _levels(design, level)) for track, own in design.questions]
     by_mean = design.guardrails or design.goal.contest is Contest.FIELD
     table = Table(design, rows, design.goal.sign * snapshot.tally.mean if by_mean else None)
-    if not (verdict := decide(table, lambda track: snapshot.of(track).mean)) or not LATEST.rarest:
-        return verdict
     unbounded = dict.fromkeys(track.metric for track, own in design.questions if own.reward.tails is Tails.UNKNOWN)
-    reaches = tuple(Reach(LATEST.rarest, metric) for metric in unbounded)
-    return replace(verdict, claim=replace(verdict.claim, reaches=reaches))
+    reaches = tuple(Reach(LATEST.rarest, metric) for metric in unbounded) if LATEST.rarest else ()
+
+    def means(track: Track) -> Floats:
+        return snapshot.of(track).mean
+
+    def reaching(verdict: Verdict) -> Verdict:
+        return replace(verdict, claim=replace(verdict.claim, reaches=reaches))
+
+    verdict = decide(table, means)
+    findings = (decide_arm(table, means, arm) for arm in (certified_arms(table) if design.announces else ()))
+    return verdict and reaching(verdict), [reaching(finding) for finding in findings if not finding.claim.reason]
 
 
 def measures_of(design: Design, snapshot: Cohort, level: float) -> tuple[Measures, dict[Track, Measures]]:
     """Those of the goal and of the other tracks. Each end of an interval is a test at the level of the snapshot's."""
-    z = _quantile(float((joint_levels(design, level) if design.guardrails else _levels(design, level)).above))
+    z = _quantile(float(_levels(design, level).above))
     control, further = design.shared_control, dict(design.guardrails)
     for name, metric in design.metrics.items():
         goal = AboveThreshold(metric.reward.low) if control is None else BeatsControl(design.arms[control])
@@ -76,7 +83,11 @@ def _levels(design: Design, level: float) -> Levels:
 
     A wrong best arm needs one of the other arms to pass its test against the best.
     """
-    others = int(design.candidates.sum())
+    others, count = int(design.candidates.sum()), design.count
+    if design.guardrails:
+        return several_levels(design, level) if design.wants_several else joint_levels(design, level)
+    if design.wants_several:  # Each arm can be wrong in one way, or each pair of one in the top k and one outside.
+        return Levels(level / others, level / others, level / count / max(others - count, 1))
     return Levels(level / max(2 * (others - 1), 1), level / min(others, 2), level / max(others - 1, 1))
 
 
@@ -90,7 +101,7 @@ def _rows(design: Design, own: Design, tally: Tally, levels: Levels) -> BarRows 
             fails = -_scores(own, tally, own.control, tolerant, below)
             return BarRows(np.array([passes, fails]), np.repeat([[above], [below]], len(arms), axis=1))
         case Contest.FIELD:  # The leader may be unsafe, and then any arm may be the answer.
-            answers = arms if design.guardrails else arms[[(goal.sign * tally.mean).argmax()]]
+            answers = arms if design.guardrails else np.argsort(-goal.sign * tally.mean, kind="stable")[: design.count]
             needed = _quantile(levels.beaten)
             return FieldRows(answers, -np.array([_scores(own, tally, a, tolerant, needed) for a in answers]), needed)
 

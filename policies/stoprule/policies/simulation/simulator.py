@@ -174,7 +174,7 @@ def _run(
     weights = design.shares(design.weights) if design.weights else None
     retired = np.zeros(arms, dtype=bool)
     queue: deque[Plan] = deque()
-    totals, planned, folded = Tally.empty(arms), 0, 0
+    totals, planned, folded, epochs = Tally.empty(arms), 0, 0, 0
     while not (verdict := policy.verdict()) and folded < budget:
         skip = isinstance(policy, Serial) and (instant or (policy.bulk and folded > max(MANY, 100 * lag)))
         while not skip and planned < budget and (not queue or planned < folded + queue[0].length + lag):
@@ -206,6 +206,8 @@ def _run(
             planned = min(budget, folded + lag)
         else:
             break
+        epochs += 1
+        policy.announce_all(epochs, min(folded + lag, planned), ending=folded >= budget)
     if verdict:
         return Grounds.of(policy, totals, min(folded + lag, planned)).certify(verdict)
     return Grounds.of(policy, totals, planned).abandon(Reason.BUDGET)

@@ -41,36 +41,44 @@ _REASONS: dict[str, str] = {
 def question(design: Design) -> str:
     goal, (above, _, highest) = design.goal, _directions(design)
     match goal.contest:
+        case Contest.BAR if design.wants_several:
+            which = "Which arms" if goal.count == "all" else f"Which {goal.count:,} arms, if there are so many,"
+            return _on_reward(design, f"{which} have a mean {above} {_bar(design, goal.margin)}?")
         case Contest.BAR:
             return _on_reward(design, f"Is any arm's mean {above} {_bar(design, goal.margin)}?")
         case Contest.FIELD:
             within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+            if design.wants_several:
+                return _on_reward(design, f"Which {goal.count:,} arms have the {highest} means{within}?")
             return _on_reward(design, f"Which arm has the {highest} mean{within}?")
 
 
-def claim(design: Design, arm: int | None, parts: Claim) -> str:
-    """What the answer `arm`, or None for "none", asserts."""
-    first, *rest = _joint_claim(design, arm, parts) if design.guardrails else [_plain_claim(design, arm)]
-    if arm is not None or not design.guardrails:  # With guardrails, "none" speaks of every metric.
-        first = _on_reward(design, first)
-    if design.period:
-        first = f"{first.removesuffix('.')}, on average over {average_over(design, parts)}."
-    rest += about_the_dates(design, parts)
+def claim(design: Design, arms: Sequence[int], parts: Claim, *, no_other: bool = False) -> str:
+    """What naming these arms asserts, or with none the answer "none". `no_other` ends a list that is all there is."""
+    sentences = _statement(design, arms, parts, beside_others=no_other)
+    if arms and no_other:
+        sentences += _statement(design, (), parts, beside_others=True)
+    sentences += about_the_dates(design, parts)
     for coverage in parts.shorter:
         if not parts.periods:
-            rest.append(f"Only part of that traffic was open to {listed([quoted(name) for name in coverage.arms])}.")
+            sentences.append(
+                f"Only part of that traffic was open to {listed([quoted(name) for name in coverage.arms])}."
+            )
             continue
-        arms = [f"{quoted(name)} {count:,}" for name, count in zip(coverage.arms, coverage.periods, strict=True)]
-        rest.append(
+        fewer = [f"{quoted(name)} {count:,}" for name, count in zip(coverage.arms, coverage.periods, strict=True)]
+        sentences.append(
             "A test covers only the periods in which its arms had traffic throughout."
-            f" Of the {parts.periods - parts.skipped:,}, those of these arms cover fewer: {listed(arms)}."
+            f" Of the {parts.periods - parts.skipped:,}, those of these arms cover fewer: {listed(fewer)}."
         )
-    return " ".join([first, *rest, *(left_out(design, reach) for reach in parts.reaches)])
+    return " ".join([*sentences, *(left_out(design, reach) for reach in parts.reaches)])
 
 
-def no_claim(design: Design, parts: Claim, pulls: int) -> str:
-    """Why nothing is certified after so many pulls."""
+def no_claim(design: Design, parts: Claim, pulls: int, *, after_some: bool = False) -> str:
+    """Why nothing is certified after so many pulls, or nothing more `after_some` arms were announced."""
     reason = _REASONS[parts.reason or ""].format(subject=_metric(parts.subject), budget=design.max_pulls or pulls)
+    if after_some:
+        unknown = f" Nothing is certified of {names(parts.undecided, 'or')}." if parts.undecided else ""
+        return f"The answer is incomplete: {reason}.{unknown}"
     return f"Nothing is certified: {reason}."
 
 
@@ -85,9 +93,9 @@ def null(design: Design, test: Rejection, answer: int | None) -> str:
         case Side.BELOW:
             words = f"{mean} is at or {above} {_bar(own, goal.margin + goal.tolerance)}"
         case Side.BEATEN:
-            rival = quoted(own.arms[answer or 0])
+            rival = quoted(own.arms[(answer or 0) if test.rival is None else test.rival])
             by = f" by {_amount(own, goal.tolerance)} or more" if goal.tolerance else ""
-            if design.guardrails:
+            if design.guardrails or design.wants_several:
                 words = f"{mean} is at or {above} that of {rival}{by}"
             else:
                 words = f"{quoted(own.arms[test.arm])} has the {highest} mean" + (
@@ -111,6 +119,13 @@ def listed(items: Sequence[str]) -> str:
     return f"{shown} and more" if len(items) > _MOST_NAMED else shown
 
 
+def names(arms: Sequence[str], conjunction: str) -> str:
+    shown = [quoted(arm) for arm in arms[:_MOST_NAMED]]
+    if len(arms) > _MOST_NAMED:
+        shown.append(f"{len(arms) - _MOST_NAMED:,} more")
+    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}" if len(shown) > 1 else shown[0]
+
+
 def number(value: float) -> str:
     return f"{value + 0.0:.14g}"
 
@@ -120,39 +135,59 @@ def _on_reward(design: Design, sentence: str) -> str:
     return on_track(Track(design.reward_name), sentence)
 
 
-def _plain_claim(design: Design, arm: int | None) -> str:
-    goal, (above, _, highest) = design.goal, _directions(design)
-    if arm is None:
-        other = "" if goal.threshold is not None else "other "
+def _statement(design: Design, arms: Sequence[int], parts: Claim, *, beside_others: bool) -> list[str]:
+    if design.guardrails:
+        first, *rest = _joint_claim(design, arms, parts, beside_others=beside_others)
+    else:
+        first, rest = _plain_claim(design, arms, beside_others=beside_others), []
+    if arms or not design.guardrails:  # With guardrails, "none" speaks of every metric.
+        first = _on_reward(design, first)
+    if design.period:
+        first = f"{first.removesuffix('.')}, on average over {average_over(design, parts)}."
+    return [first, *rest]
+
+
+def _plain_claim(design: Design, arms: Sequence[int], *, beside_others: bool = False) -> str:
+    goal, (above, below, highest) = design.goal, _directions(design)
+    if not arms:
+        other = "" if goal.threshold is not None and not beside_others else "other "
         return f"No {other}arm's mean is {above} {_bar(design, goal.margin + goal.tolerance)}."
-    name = quoted(design.arms[arm])
+    name = names([design.arms[arm] for arm in arms], "and")
     match goal.contest:
+        case Contest.BAR if len(arms) > 1:
+            return f"The means of {name} are each {above} {_bar(design, goal.margin)}."
         case Contest.BAR:
-            return f"{_mean(design, arm)} is {above} {_bar(design, goal.margin)}."
+            return f"The mean of {name} is {above} {_bar(design, goal.margin)}."
+        case Contest.FIELD if len(arms) > 1 and goal.tolerance:
+            top, by = f"the {len(arms):,} {highest}", _amount(design, goal.tolerance)
+            return f"The means of {name} are each among {top}, or {below} the last of those by at most {by}."
+        case Contest.FIELD if len(arms) > 1:
+            return f"{name} have the {len(arms):,} {highest} means."
         case Contest.FIELD if goal.tolerance:
             return f"No arm's mean is {above} that of {name} by more than {_amount(design, goal.tolerance)}."
         case Contest.FIELD:
             return f"{name} has the {highest} mean."
 
 
-def _joint_claim(design: Design, arm: int | None, parts: Claim) -> Iterator[str]:
+def _joint_claim(design: Design, arms: Sequence[int], parts: Claim, *, beside_others: bool) -> Iterator[str]:
     """With guardrails. The first sentence is about the goal."""
     goal = design.goal
-    if arm is None:
+    if not arms:
+        other = "" if design.control is None and not beside_others else "other "
         tests = "the goal and every guardrail" if goal.contest is Contest.BAR else "every guardrail"
-        yield f"No {'' if design.control is None else 'other '}arm clears {tests} by more than the tolerance."
+        yield f"No {other}arm clears {tests} by more than the tolerance."
         failures = [f"{quoted(each.arm)} by {metric_name(design, each.metric)}" for each in parts.failures]
         yield f"Put out: {listed(failures)}."
         return
     if goal.contest is Contest.FIELD:
         by = f" by more than {_amount(design, goal.tolerance)}" if goal.tolerance else ""
-        beyond = f"{_directions(design)[0]} that of {quoted(design.arms[arm])}{by}"
+        beyond = f"{_directions(design)[0]} that of {quoted(design.arms[arms[0]])}{by}"
         yield f"No arm that clears every guardrail by its tolerance has a mean {beyond}."
     else:
-        yield _plain_claim(design, arm)
+        yield _plain_claim(design, arms)
     for track, own in design.guardrails.items():
-        if own.control != arm:
-            yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, arm))
+        if tested := [arm for arm in arms if arm != own.control]:
+            yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, tested))
 
 
 def _directions(design: Design) -> tuple[str, str, str]:

@@ -6,7 +6,7 @@ from stoprule.policies.core.results import Guarantee, Outcome, Result
 def grounds(result: Result) -> list[str]:
     """The claim and, if it certifies anything, the chance that it is wrong."""
     certificate = result.certificate
-    if result.outcome not in (Outcome.ARM, Outcome.NONE):
+    if not result.arms and result.outcome is not Outcome.NONE:
         return [certificate.claim]
     proviso = ", as far as a normal approximation holds" if certificate.guarantee is Guarantee.ASYMPTOTIC else ""
     risk = f"Wrong with probability at most {certificate.delta:g} ({certificate.guarantee}){proviso}."

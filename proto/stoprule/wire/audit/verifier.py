@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from stoprule.policies.certificate import EVIDENCE_FADED, Grounds
-from stoprule.policies.checks.withholding import doubts
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.epochs import Periods
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_integer
-from stoprule.policies.core.faults import Kind
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.policies.core.results import Certificate, Outcome, Result
 from stoprule.policies.design.weeks import by_weeks
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.policy import Policy
 from stoprule.policies.registry import create_policy
 from stoprule.v1.record_pb2 import Record
+from stoprule.wire.audit.claim_checks import announce, as_served, check_faults
 from stoprule.wire.audit.detail_checks import check_scores
 from stoprule.wire.audit.epoch_checks import PRECISION, checked_epoch
 from stoprule.wire.audit.period_checks import closed_after, covers_min_duration
@@ -54,7 +55,7 @@ def verify_record(record: Record) -> Result:
     except InvalidArgumentError as error:
         raise VerificationError(str(error)) from None
     given = stated.certificate
-    monitor, closed = _fold(record, settings, policy, withheld=given.was_withheld and settings.heeds_faults)
+    monitor, closed = _fold(record, settings, policy, given)
     found = [
         list(islice(_compare(stated, end, settings), _MOST_DIFFERENCES))
         for end in _ends(stated, monitor, closed, settings)
@@ -70,19 +71,18 @@ def verify_record(record: Record) -> Result:
     says_faded = any(warning.startswith(EVIDENCE_FADED.message) for warning in given.warnings)
     if verdict and settings.min_duration and verdict.faded and not says_faded:
         raise VerificationError("result.certificate.warnings does not say that the evidence faded, and it did")
-    if verdict and stated.outcome in (Outcome.ARM, Outcome.NONE) and settings.heeds_faults:
-        _check_faults(stated, monitor, verdict)
+    if verdict and stated.complete and settings.heeds_faults:
+        with _about("result.certificate"):
+            check_faults(given.faults, monitor, verdict)
     return stated
 
 
-def _check_faults(stated: Result, monitor: Monitor, verdict: Verdict) -> None:
-    for number, fault in enumerate(faults := stated.certificate.faults):
-        is_named = fault.arm in (None, *monitor.design.arms) and fault.metric in (None, *monitor.design.metrics)
-        is_finite = math.isfinite(fault.change + fault.variance + fault.unknown)
-        if not (fault.kind in list(Kind) and is_named and is_finite and min(fault.variance, fault.unknown) >= 0):
-            raise VerificationError(f"result.certificate.faults[{number}] is impossible")
-    if kinds := doubts(monitor, verdict, faults).kinds:
-        raise VerificationError(f"result.certificate.faults could reverse the answer: {', '.join(kinds)}")
+@contextmanager
+def _about(field: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise VerificationError(f"{field}{error}") from None
 
 
 def _policy(record: Record, settings: Settings) -> Policy:
@@ -92,9 +92,9 @@ def _policy(record: Record, settings: Settings) -> Policy:
     return create_policy(settings, record.seed, version=record.policy_version)
 
 
-def _fold(record: Record, settings: Settings, policy: Policy, *, withheld: bool) -> tuple[Monitor, Periods]:
-    """Epochs may follow an answer only if faults `withheld` it."""
-    monitor, closed = Monitor(policy), Periods(0)
+def _fold(record: Record, settings: Settings, policy: Policy, given: Certificate) -> tuple[Monitor, Periods]:
+    """Epochs may follow an answer only if faults withheld it."""
+    monitor, closed, withheld = Monitor(policy), Periods(0), given.was_withheld and settings.heeds_faults
     for number, message in enumerate(record.epochs):
         may_answer = covers_min_duration(closed, settings) if closed.count else not settings.min_duration
         if may_answer and not withheld and policy.verdict():
@@ -106,12 +106,22 @@ def _fold(record: Record, settings: Settings, policy: Policy, *, withheld: bool)
         except ValueError as error:
             raise VerificationError(f"epochs[{number}] is impossible: {error}") from None
         monitor.fold(epoch)
+        for place, stated in enumerate(given.announcements[len(policy.announced) :], len(policy.announced)):
+            if stated.epochs != number + 1:
+                break
+            with _about(f"result.certificate.announcements[{place}]"):
+                if not covers_min_duration(closed, settings) or (settings.period and not epoch.closes):
+                    raise ValueError(" comes at a look at which no answer could be given")
+                announce(stated, monitor, settings, ending=stated.epochs == len(record.epochs))
     return monitor, closed
 
 
 def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings) -> list[Result]:
     """Every result that a server could have given after these epochs."""
-    policy, grounds = monitor.policy, Grounds.of(monitor.policy, monitor.totals, stated.pulls)
+    # The order of several arms is no part of the claim. It goes by retirements too, which no epoch shows.
+    policy, order = monitor.policy, {arm: -place for place, arm in enumerate(stated.arms)}
+    scores = np.array([order.get(arm, -np.inf) for arm in settings.arms])
+    grounds, given = Grounds.of(policy, monitor.totals, stated.pulls, scores), stated.certificate.claim_parts or Claim()
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
     was_withheld = stated.certificate.was_withheld and settings.heeds_faults
     # An answer that is withheld, or waits for the minimum duration, can still be cancelled.
@@ -119,36 +129,18 @@ def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings)
         mismatch = bool(monitor.alarms()) and settings.heeds_faults
         ends = [grounds.abandon(Reason.MISMATCH)] if mismatch else []
         if not mismatch or not (policy.traits.withholds_on_mismatch or settings.on_mismatch):
-            ends.append(grounds.certify(_with_counting(_dated(verdict, stated, policy), stated, settings, policy)))
+            ends.append(grounds.certify(as_served(verdict, given, settings, policy)))
         if was_withheld and any(_reasons(stated, settings, policy)):
             ends.append(grounds.abandon(Reason.FAULTS))
-        if verdict.arm is not None:  # No epoch shows that its arm was withdrawn, and withholding an answer is safe.
-            ends.append(grounds.abandon(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm]))
-    elif stated.outcome in (Outcome.ARM, Outcome.NONE):
+        # No epoch shows that an arm was withdrawn, and withholding an answer is safe.
+        if named := [settings.arms[arm] for arm in verdict.arms]:
+            ends.append(grounds.abandon(Reason.ANSWER_WITHDRAWN, given.subject if given.subject in named else named[0]))
+    elif stated.outcome in (Outcome.ARM, Outcome.NONE) and (stated.complete or not policy.announced):
         raise VerificationError(f"result.outcome is '{stated.outcome}', but the epochs and settings certify nothing")
     elif not (ends := [grounds.abandon(reason) for reason in _reasons(stated, settings, policy)]):
         raise VerificationError("result.outcome is 'inconclusive', but no budget ran out and there is no deadline")
     warnings = tuple(alarm.text for alarm in monitor.alarms())
     return [replace(end, certificate=replace(end.certificate, warnings=warnings)) for end in ends]
-
-
-def _dated(verdict: Verdict, stated: Result, policy: Policy) -> Verdict:
-    """No epoch records when its pulls were served, so a steady claim's dates are taken as they are given."""
-    given = stated.certificate.claim_parts or Claim()
-    if policy.design.period or not (given.steady or policy.traits.keeps_weeks_whole):
-        return verdict
-    return replace(
-        verdict, claim=replace(verdict.claim, steady=True, start_time=given.start_time, end_time=given.end_time)
-    )
-
-
-def _with_counting(verdict: Verdict, stated: Result, settings: Settings, policy: Policy) -> Verdict:
-    """No epoch shows whether its rewards had event times, so the stated claim is believed on that."""
-    if not policy.traits.names_counting:
-        return verdict
-    parts = stated.certificate.claim_parts
-    untimed = bool(parts and parts.counting and parts.counting.reported_within)
-    return replace(verdict, claim=replace(verdict.claim, counting=settings.counting(untimed=untimed)))
 
 
 def _reasons(stated: Result, settings: Settings, policy: Policy) -> Iterator[Reason]:

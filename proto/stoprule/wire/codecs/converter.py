@@ -25,8 +25,8 @@ from typing import Any, Generic, TypeVar, get_type_hints
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.presence import OMIT_DEFAULT
 from stoprule.wire.codecs.field_codecs import Codec, Convert, alternatives, choose_member, field_codec, member_codecs
-from stoprule.wire.types.presence import OMIT_DEFAULT
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
@@ -60,7 +60,7 @@ class _Layout:
         """The scalars that are the same on both sides."""
         self._writers: list[tuple[str, Convert | None, Any]] = []
         """Each other field, how it is written, and the value that is left out."""
-        self._oneofs: list[tuple[str, Convert]] = []
+        self._oneofs: list[tuple[str, Convert, Any]] = []
         self._always: list[tuple[str, Convert]] = []
         self._if_present: list[tuple[str, str, Convert | None]] = []
         """The message's field, the dataclass's, and how it is read."""
@@ -99,8 +99,8 @@ class _Layout:
         for name, write, omitted in self._writers:
             if (value := getattr(record, name)) is not None and (omitted is None or value != omitted):
                 values[name] = write(value) if write else value
-        for name, choose in self._oneofs:
-            if (value := getattr(record, name)) is not None:
+        for name, choose, omitted in self._oneofs:
+            if (value := getattr(record, name)) is not None and (omitted is None or value != omitted):
                 values.update(choose(value))
         return values
 
@@ -128,7 +128,8 @@ class _Layout:
 
     def _add_oneof(self, oneof: Any, hint: Any, declared: Field[Any]) -> None:
         members = member_codecs(oneof, hint, lambda member: self._prefix + member.name, _nested)
-        self._oneofs.append((oneof.name, partial(choose_member, members, self._prefix + oneof.name)))
+        omitted = declared.default if declared.metadata == OMIT_DEFAULT else None
+        self._oneofs.append((oneof.name, partial(choose_member, members, self._prefix + oneof.name), omitted))
         self._if_present += [(member, oneof.name, codec.read) for member, codec in members.items()]
         self._add_default(hint, declared)
 

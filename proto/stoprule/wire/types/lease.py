@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from stoprule.policies.core.presence import OMIT_DEFAULT
 from stoprule.policies.core.results import Result
-from stoprule.wire.types.presence import OMIT_DEFAULT
 from stoprule.wire.types.replies import Wait
 
 BUCKETS = 2**32

@@ -10,11 +10,11 @@ from functools import cached_property
 from stoprule.policies.core.claims import Counted, Counting
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
 from stoprule.policies.core.names import visible
+from stoprule.policies.core.presence import OMIT_DEFAULT
 from stoprule.policies.design.design import MAX_NAME, Design, check_span
 from stoprule.policies.design.metrics import Combine, Metric, MetricRules, check_combine, is_amount
 from stoprule.policies.design.share_limits import Limits
 from stoprule.wire.types.layer import Layer
-from stoprule.wire.types.presence import OMIT_DEFAULT
 
 MAX_LABELS = 64
 DEFAULT_BACKLOG = 10_000

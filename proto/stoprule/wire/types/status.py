@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.presence import OMIT_DEFAULT
 from stoprule.policies.core.readings import Standing
-from stoprule.policies.core.results import Result
+from stoprule.policies.core.results import CertifiedArm, Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.display.displayed import Columns, Displayed
 from stoprule.policies.display.sheet import Sheet
 from stoprule.policies.wording.grounds import grounds
 from stoprule.wire.types import scores
-from stoprule.wire.types.presence import OMIT_DEFAULT
 from stoprule.wire.types.replies import Wait
 from stoprule.wire.types.settings import Settings
 
@@ -220,6 +220,10 @@ class Status(Displayed):
     """The part of the main reward's variance that the covariate has removed. None in a list, and if none is used."""
     provisional_age: timedelta | None = field(default=None, compare=False)
     """The age of a pull at which the arms' provisional means are compared. It grows until it is the window."""
+    certified: tuple[str, ...] = ()
+    """The arms that are certified so far, in the order that they were. None is ever withdrawn."""
+    announcements: tuple[CertifiedArm, ...] = ()
+    """What is claimed of each. Empty in a list of experiments, and after the result, whose certificate has them."""
 
     def _columns(self) -> Columns:
         return scores.columns(self)

@@ -18,7 +18,7 @@ from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.design.truth import is_false
+from stoprule.policies.design.truth import is_wrong_result
 from stoprule.policies.planner.bottleneck import slowest_metric
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal
@@ -39,6 +39,7 @@ class Performance:
     p90_pulls: float
     wrong: int
     inconclusive: int
+    """The runs with no whole answer."""
     none: int
     arms: Mapping[str, int]
     """How many runs certified each arm, the commonest first."""
@@ -129,17 +130,16 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         track(runs, policy, proposal.runs, console=console, transient=True, disable=not console.is_interactive)
     )
     pulls = np.array([end.pulls for end in ends], dtype=float)
-    answers = Counter(end.arm for end in ends if end.outcome is not Outcome.INCONCLUSIVE)
     return Performance(
         policy=policy,
         mean_pulls=float(pulls.mean()),
         standard_error=float(pulls.std(ddof=1)) / math.sqrt(len(pulls)) if len(pulls) > 1 else None,
         median_pulls=float(np.median(pulls)),
         p90_pulls=float(np.quantile(pulls, 0.9)),
-        wrong=sum(times for answer, times in answers.items() if is_false(design, truth, answer)),
-        inconclusive=len(ends) - answers.total(),
-        none=answers[None],
-        arms={arm: times for arm, times in answers.most_common() if arm is not None},
+        wrong=sum(is_wrong_result(design, truth, end) for end in ends),
+        inconclusive=sum(not end.complete for end in ends),
+        none=sum(end.outcome is Outcome.NONE for end in ends),
+        arms=dict(Counter(arm for end in ends for arm in end.arms).most_common()),
     )
 
 

@@ -31,6 +31,12 @@ _REWARDS: dict[tuple[str, int], Callable[..., RewardModel]] = {
 _flag = partial(Flag, "Question (by default: which arm is best?)")
 
 
+def _read_count(_: str, given: object) -> int | str:
+    """The goal refuses any other text, by name."""
+    text = str(given)
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else text
+
+
 class GoalFlags(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     threshold: Annotated[float | None, _flag("Ask if any arm's mean is above this number.")] = None
     control: Annotated[str | None, _flag("Ask if any arm beats this one.", "ARM")] = None
@@ -39,18 +45,22 @@ class GoalFlags(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     tolerance: Annotated[float, _flag("A difference too small to matter. It lets a tie end.")] = 0
     relative: Annotated[bool, _flag("Differences are fractions of a mean: 0.05 is 5%.")] = False
     minimize: Annotated[bool, _flag("Lower rewards are better.")] = False
+    count: Annotated[
+        int | str, _flag('How many arms the answer needs, or "all" that pass the bar.', "N", _read_count)
+    ] = 1
 
     def goal(self) -> Goal:
         """A flag that the goal would not use is refused."""
         control, margin, by = self.control, self.margin, self.no_worse_by
+        count: Any = self.count
         if control is None and (margin is not None or by is not None):
             raise InvalidArgumentError("--no-worse-by" if margin is None else "--margin", "goes with --control")
         if self.threshold is not None:
             if control is not None or self.relative:
                 flag = "--relative" if control is None else "--control"
                 raise InvalidArgumentError(flag, "does not go with --threshold")
-            return AboveThreshold(self.threshold, self.tolerance, self.minimize)
-        common = self.tolerance, self.relative, self.minimize
+            return AboveThreshold(self.threshold, self.tolerance, self.minimize, count)
+        common = self.tolerance, self.relative, self.minimize, count
         if control is None:
             return BestArm(*common)
         if by is None:

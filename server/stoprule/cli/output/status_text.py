@@ -36,7 +36,7 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     out.line()
     out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
     out.line(f"Result: {answers.ending(status.result)}" if status.result else answers.progress(status))
-    for sentence in timing.waits(status):
+    for sentence in (*answers.announced(status), *timing.waits(status)):
         out.line(sentence)
     _show_details(other_warnings(status, advice), out)
     out.line()

@@ -13,6 +13,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.core.results import Result
 from stoprule.policies.monitor import Monitor
+from stoprule.server.machine.announcing import Announcer
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.aliases import Aliases
 from stoprule.server.machine.enrolment.exposures import Exposed, Exposures
@@ -71,7 +72,8 @@ class Experiment:
         self._expiry = Expiry(context, register)
         self._cohorts = Cohorts(context, planner, timekeeper, CohortDates(context, planner, timekeeper))
         self._health = health = Health(context, evidence)
-        self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, Folding(context, evidence, planner), health)
+        folding, announcer = Folding(context, evidence, planner), Announcer(context, evidence, health)
+        self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, folding, health, announcer)
         self._controls = Controls(context, evidence, planner, timekeeper, register, audience, self._lifecycle)
         self._history = History(context)
         self._figures = figures = Figures(context, evidence, planner)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from stoprule.policies.core.results import Result
+from stoprule.policies.core.results import CertifiedArm, Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.wire.types.history import Action, Values
 from stoprule.wire.types.replies import Fate
@@ -50,6 +50,14 @@ class Warned:
 
 
 @dataclass(frozen=True)
+class Certified:
+    """One of several arms is announced."""
+
+    name: str
+    arm: CertifiedArm
+
+
+@dataclass(frozen=True)
 class Finished:
     name: str
     result: Result
@@ -60,4 +68,4 @@ class Deleted:
     name: str
 
 
-Event: TypeAlias = Created | Issued | Reported | Expired | Changed | Warned | Finished | Deleted
+Event: TypeAlias = Created | Issued | Reported | Expired | Changed | Warned | Certified | Finished | Deleted

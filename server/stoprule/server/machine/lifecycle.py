@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from stoprule.policies.certificate import Grounds
 from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.faults import Fault
 from stoprule.policies.core.results import Outcome, Result
-from stoprule.policies.core.verdicts import Verdict
+from stoprule.server.machine.announcing import Announcer
 from stoprule.server.machine.assumptions import assumptions
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
@@ -15,7 +17,7 @@ from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.health.known_faults import known_faults
-from stoprule.server.machine.identity import NEVER, moment_of
+from stoprule.server.machine.identity import NEVER
 from stoprule.wire.types.history import Action
 from stoprule.wire.types.settings import AfterResult
 
@@ -28,6 +30,7 @@ class Lifecycle:
     timekeeper: Timekeeper
     folding: Folding
     health: Health
+    announcer: Announcer
 
     def advance(self, now: int) -> None:
         context, progress, epochs = self.context, self.context.progress, self.context.progress.epochs
@@ -48,6 +51,8 @@ class Lifecycle:
             foldable = epochs.can_fold
         if epochs.unmeasured:
             self.folding.measure_lagging()
+        if progress.standing.has_findings and not context.result:
+            self.announcer.announce(now)
         if progress.faults.withheld and not progress.standing.answered:
             progress.faults.withhold(None)
         if progress.standing.answered or progress.standing.blocked or not enrolling:
@@ -82,11 +87,18 @@ class Lifecycle:
                 if not self.health.stays_withheld():
                     self._end_with_answer(now)
                 if progress.faults.withheld and not progress.epochs.open and self._reason_to_end(now):
+                    self._announce_the_last(now)
                     self._end_withheld(now)
             elif not only_waits and not progress.epochs.open and (reason := self._reason_to_end(now)):
+                self._announce_the_last(now)
                 self._end_without_answer(reason)
         if progress.steering.measuring and not progress.epochs.open and self._reason_to_end(now):
             self._end_measuring(by_caller=False)
+
+    def _announce_the_last(self, now: int) -> None:
+        """If the pulls end within the first week, the arms that its one reading certifies are part of the result."""
+        if self.context.settings.announces and (calendar := self.context.progress.clock.calendar) and calendar.reading:
+            self.announcer.announce(now, ending=True)
 
     def _reason_to_end(self, now: int) -> Reason | None:
         if self.context.budget_left == 0:
@@ -100,8 +112,8 @@ class Lifecycle:
         settings, progress, policy = self.context.settings, self.context.progress, self.evidence.policy
         if not (verdict := policy.verdict()):
             return
-        if verdict.arm in progress.steering.withdrawn:
-            self._end_without_answer(Reason.ANSWER_WITHDRAWN, settings.arms[verdict.arm or 0])
+        if gone := set(verdict.arms).intersection(progress.steering.withdrawn).difference(progress.standing.certified):
+            self._end_without_answer(Reason.ANSWER_WITHDRAWN, settings.arms[min(gone)])
             return
         faded, keep = bool(settings.min_duration) and verdict.faded, settings.after_result == AfterResult.KEEP
         if self.health.has_mismatch:
@@ -110,10 +122,7 @@ class Lifecycle:
         faults = () if verdict.claim.reason else self.health.review(verdict, now)
         if progress.faults.withheld and not verdict.claim.reason:
             return
-        if policy.traits.names_counting:
-            counting = settings.counting(untimed=progress.faults.untimed)
-            verdict = replace(verdict, claim=replace(verdict.claim, counting=counting))
-        self._finish(self._grounds().certify(self._dated(verdict)), faults, faded=faded, keep=keep)
+        self._finish(self._grounds().certify(self.announcer.as_served(verdict)), faults, faded=faded, keep=keep)
 
     def _end_withheld(self, now: int) -> None:
         if verdict := self.evidence.policy.verdict():
@@ -124,22 +133,20 @@ class Lifecycle:
     def _end_without_answer(self, reason: Reason, subject: str | None = None) -> None:
         self._finish(self._grounds().abandon(reason, subject))
 
-    def _dated(self, verdict: Verdict) -> Verdict:
-        """A claim with a period has the dates of its periods. Any other gets those of its traffic."""
-        if self.context.settings.period or not (dates := self.context.progress.clock.dates) or verdict.claim.reason:
-            return verdict
-        first, last = moment_of(dates.first), moment_of(dates.last)
-        return replace(verdict, claim=replace(verdict.claim, steady=True, start_time=first, end_time=last))
-
     def _grounds(self) -> Grounds:
-        return Grounds.of(self.evidence.policy, self.evidence.monitor.totals, self.context.progress.pulls.issued)
+        """Traffic gets the best of several arms by the estimates that a status shows, and a retired one comes last."""
+        context, monitor, scores = self.context, self.evidence.monitor, None
+        if context.settings.wants_several:
+            scores = context.settings.goal.sign * monitor.means(monitor.main)
+            scores[context.progress.steering.retired] = -np.inf
+        return Grounds.of(monitor.policy, monitor.totals, context.progress.pulls.issued, scores)
 
     def _finish(
         self, result: Result, faults: tuple[Fault, ...] = (), *, faded: bool = False, keep: bool = False
     ) -> None:
         """The certificate gains what the policy could not know: how the service was used."""
         self.folding.measure_lagging(everything=not keep)
-        stands = result.outcome in (Outcome.ARM, Outcome.NONE) and self.context.settings.heeds_faults
+        stands = result.complete and self.context.settings.heeds_faults and self.announcer.all_stand(faults)
         warnings = self.health.for_certificate(faded=faded, stands=stands)
         self.context.progress.faults.withhold(None)
         completed = replace(

@@ -39,8 +39,8 @@ _ARM_GAUGES = {
 _ESTIMATES = {"mean": "the arm's mean", "lift": "the arm's lift over the control"}
 _ENDS = {"value": ("", "The estimate"), "low": ("_low", "The lower bound"), "high": ("_high", "The upper bound")}
 
-PER_EXPERIMENT = 1 + len(_COUNTERS) + len(_GAUGES)
-PER_ARM = len(_ARM_GAUGES) + len(_ESTIMATES) * len(_ENDS)
+PER_EXPERIMENT = 2 + len(_COUNTERS) + len(_GAUGES)
+PER_ARM = 1 + len(_ARM_GAUGES) + len(_ESTIMATES) * len(_ENDS)
 PER_METRIC = 1 + len(_ESTIMATES) * len(_ENDS)
 """For each arm."""
 
@@ -63,6 +63,7 @@ class _Series(Collector):
             yield from _totals(counts, statuses)
         yield from _experiments(statuses)
         yield _warnings(statuses)
+        yield from _certified(statuses)
         yield from _arms(statuses)
         yield from _metrics(statuses)
 
@@ -94,6 +95,16 @@ def _experiments(statuses: list[Status]) -> Iterator[Metric]:
                 if (value := getattr(status, field)) is not None:
                     family.add_metric([status.name], value)
             yield family
+
+
+def _certified(statuses: list[Status]) -> Iterator[Metric]:
+    counts = GaugeMetricFamily("stoprule_experiment_certified", "The arms certified so far.", labels=["experiment"])
+    arms = GaugeMetricFamily("stoprule_arm_certified", "1 if the arm is certified.", labels=["experiment", "arm"])
+    for status in statuses:
+        counts.add_metric([status.name], len(certified := set(status.certified)))
+        for arm in status.arms:
+            arms.add_metric([status.name, arm.arm], arm.arm in certified)
+    yield from (counts, arms)
 
 
 def _arms(statuses: list[Status]) -> Iterator[Metric]:

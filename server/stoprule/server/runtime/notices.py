@@ -1,4 +1,4 @@
-"""What a webhook says of a result or a serious warning. It is written in the transaction of its cause."""
+"""What a webhook says of a result, a certified arm or a serious warning. It is written in its cause's transaction."""
 
 import time
 import uuid
@@ -12,7 +12,7 @@ from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.display.units import Units
 from stoprule.server.machine.engine import Experiment
-from stoprule.server.machine.events import Finished, Warned
+from stoprule.server.machine.events import Certified, Finished, Warned
 from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.database import Database
@@ -23,13 +23,15 @@ PATIENCE = 7 * DAY
 """How long a delivery is tried, and how long deliveries are queued for a receiver that no replica names any more."""
 
 
-def post(database: Database, experiment: Experiment, event: Finished | Warned) -> None:
+def post(database: Database, experiment: Experiment, event: Certified | Finished | Warned) -> None:
     now, identity = time.time_ns() + database.skew, experiment.identity
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
     if isinstance(event, Finished):
         status = replace(experiment.status(now, brief=True), arms=experiment.arms())
         kind, (data, lines) = "experiment.finished", _of_result(status, event.result)
+    elif isinstance(event, Certified):
+        kind, (data, lines) = "experiment.arm_certified", _of_arm(event, identity.settings.delta)
     else:
         kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
     body = {
@@ -54,9 +56,16 @@ def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str
             lines.append(f"Expect a lift of about {units.amount(arm.expected_lift, 2)}.")
         lines.append(f"{units.title}, of {quoted(arm.arm)}: {units.figure(arm.lift)}.")
     lines += [f"Warning: {warning.message}" for warning in certificate.warning_details]
-    data = {"outcome": result.outcome, "arm": result.arm, "pulls": result.pulls, "lift": lift}
+    data: dict[str, Any] = {"outcome": result.outcome, "arm": result.arm, "pulls": result.pulls, "lift": lift}
+    data |= {"arms": result.arms, "complete": result.complete}
     data |= {name: getattr(certificate, name) for name in ("claim", "delta", "guarantee")}
     return data | {"warnings": certificate.warning_details}, lines
+
+
+def _of_arm(event: Certified, delta: float) -> tuple[dict[str, Any], list[str]]:
+    arm = event.arm
+    lines = [f"{quoted(event.name)} has certified {quoted(arm.arm)}, after {arm.pulls:,} pulls.", arm.claim]
+    return {"arm": arm.arm, "pulls": arm.pulls, "claim": arm.claim, "delta": delta}, lines
 
 
 def _featured(status: Status, result: Result) -> ArmStatus | None:

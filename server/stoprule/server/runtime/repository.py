@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from stoprule.policies.core import codec
 from stoprule.server.auth.access import caller
 from stoprule.server.machine.engine import Experiment
-from stoprule.server.machine.events import Changed, Deleted, Event, Finished, Warned
+from stoprule.server.machine.events import Certified, Changed, Deleted, Event, Finished, Warned
 from stoprule.server.machine.identity import Identity, moment_of
 from stoprule.server.runtime import notices
 from stoprule.server.runtime.cache import Cache, Cached
@@ -158,7 +158,7 @@ class Repository:
             actor = caller.get().name if event.by_caller else SERVER
             change = Change(moment_of(self.now), actor, event.action, event.before, event.after)
             self._changes.setdefault(event.name, []).append(change)
-        if isinstance(event, Finished | Warned) and (held := self._held.get(event.name)):
+        if isinstance(event, Certified | Finished | Warned) and (held := self._held.get(event.name)):
             notices.post(self.database, held.experiment, event)
 
     def _end(self) -> None:

@@ -15,7 +15,7 @@ from yarl import URL
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.config import Config
-from stoprule.server.machine.events import Event, Finished, Warned
+from stoprule.server.machine.events import Certified, Event, Finished, Warned
 from stoprule.server.runtime.notices import PATIENCE
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.writer import Writer
@@ -47,7 +47,7 @@ class Sender:
         self._config = config
 
     def notice(self, event: Event) -> None:
-        if isinstance(event, Finished | Warned):
+        if isinstance(event, Certified | Finished | Warned):
             for alarm in self._alarms.values():
                 alarm.set()
 

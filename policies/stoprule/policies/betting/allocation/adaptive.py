@@ -9,6 +9,8 @@ from stoprule.policies.betting.allocation.guarded_shares import guarded_shares
 from stoprule.policies.betting.allocation.held_plan import held_plan
 from stoprule.policies.betting.allocation.period_shares import fitted, period_shares
 from stoprule.policies.betting.allocation.search_shares import search_plan
+from stoprule.policies.betting.allocation.several_plan import several_plan
+from stoprule.policies.betting.allocation.top_shares import top_shares
 from stoprule.policies.betting.evidence import JointEvidence
 from stoprule.policies.betting.provisional import provisional
 from stoprule.policies.betting.tests.bar import BarTests
@@ -41,6 +43,8 @@ def _by_folded(evidence: JointEvidence, situation: Situation) -> Plan | None:
         return None
     if evidence.held.any():
         return held_plan(evidence, situation)
+    if design.announces and not design.period:
+        return several_plan(evidence, situation)
     is_search = design.goal.threshold is not None and not design.period and not design.guardrails
     if is_search and evidence.version.brisk_search and isinstance(tests, BarTests):
         return search_plan(tests, situation)
@@ -51,6 +55,8 @@ def _by_folded(evidence: JointEvidence, situation: Situation) -> Plan | None:
         return Plan(guarded_shares(evidence, situation, length), length)
     if isinstance(tests, BarTests):
         return Plan(bar_shares(tests, situation, length), length)
+    if design.wants_several:
+        return Plan(top_shares(tests, situation), length)
     return Plan(best_shares(tests, situation), length)
 
 

@@ -23,6 +23,12 @@ def guarded_shares(evidence: JointEvidence, situation: Situation, length: int) -
     active = table.live & ~situation.retired
     if evidence.field:
         return _for_the_best(evidence.field, active, table.passed, control, situation)
+    return by_slowest_test(evidence, active, situation, length)
+
+
+def by_slowest_test(evidence: JointEvidence, active: Bools, situation: Situation, length: int) -> Floats:
+    """Against bars alone: an arm's promise is that of the slowest test that it has yet to pass."""
+    table, control = evidence.table, evidence.design.shared_control
     bars = [part.tests for part in evidence.parts if isinstance(part.tests, BarTests)]
 
     def slowest(arms: Ints) -> Floats:

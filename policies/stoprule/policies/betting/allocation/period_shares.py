@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from stoprule.policies.betting.allocation.period_steering import steered_shares
+from stoprule.policies.betting.allocation.top_shares import top_shares
 from stoprule.policies.betting.evidence import JointEvidence
+from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.pairs import PairTests
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.epochs import Plan, Situation
@@ -15,11 +17,15 @@ FEWEST_EXPECTED = 10
 """The pulls that an epoch expects for its rarest arm. With fewer it may get none, which wastes the epoch."""
 FEWEST_EPOCHS = 14
 """In a period. Longer epochs would blur its days, whose means may differ, and shorter ones cost a fold each."""
+STEERED_FOR_THE_TOP = 0.5
+"""The part of the traffic that goes to the arms around the k-th place. More is quicker while they stay the same."""
 
 
 def period_shares(evidence: JointEvidence, situation: Situation) -> Floats:
     """Only closed periods decide which arms are in play."""
-    active, leader, field = evidence.table.live & ~situation.retired, None, evidence.field
+    active, leader, field = evidence.in_play & ~situation.retired, None, evidence.field
+    if field and evidence.design.wants_several:
+        return _for_the_top(evidence, field, situation)
     if isinstance(field, PairTests) and field.notes and field.notes.periods.any():
         leader = _nearest_to_an_answer(field, active)
         active = field.challengers(np.array([leader]))[0] & active
@@ -36,6 +42,19 @@ def fitted(evidence: JointEvidence, plan: Plan, situation: Situation) -> Plan:
     shortest = FEWEST_EXPECTED / max(plan.shares[plan.shares > 0].min(), design.least_share)
     longest = (main.bets.known.seen + situation.pending.sum()) / (main.periods.count + 1) / FEWEST_EPOCHS
     return replace(plan, length=min(situation.limit, int(max(shortest, min(plan.length, longest)))))
+
+
+def _for_the_top(evidence: JointEvidence, field: FieldTests, situation: Situation) -> Floats:
+    """A leader may yet be overtaken, so an arm leaves only once a runner-up has held it off as well."""
+    held, count = field.wealths.peak[:-1] >= field.threshold, evidence.design.count
+    active, leaders = ~situation.retired, field.leaders(~situation.retired)
+    needed = field.open_pairs(leaders, active).any(axis=0) | (held.sum(axis=0) <= count)
+    needed[leaders] = True
+    even = _even_shares(active & needed)
+    if not evidence.main.bets.known.seen:
+        return even
+    steered = top_shares(evidence.so_far.field or field, replace(situation, retired=even == 0))
+    return np.asarray((1 - STEERED_FOR_THE_TOP) * even + STEERED_FOR_THE_TOP * steered)
 
 
 def _nearest_to_an_answer(field: PairTests, active: Bools) -> int:

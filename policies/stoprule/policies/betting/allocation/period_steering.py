@@ -37,6 +37,11 @@ def steered_shares(evidence: JointEvidence, situation: Situation, active: Bools,
         trailing = _excess(evidence, draws, base)[-1]
         wanted = active / (np.maximum(trailing.mean(axis=0), 0) ** 2 + trailing.var(axis=0) + errors**2)
         wanted = wanted / max(wanted.sum(), 1e-300) * STEERED / 2
+    elif evidence.design.announces:
+        # An arm that a whole period's end will probably settle leaves the steered part to those that it may not.
+        base, sureness = evidence.design.control or 0, 0.0
+        unsettled = active & ~so_far.table.out & ~so_far.table.passed
+        wanted = STEERED * unsettled / max(unsettled.sum(), 1)
     else:
         base = evidence.design.control or 0
         ahead, behind = _excess(evidence, draws, base)

@@ -26,6 +26,12 @@ SEARCH_LARGE_POWER = 1.8
 """Large ones lose weight by this power. A lower one proves a large effect sooner, and all others later."""
 FEW_ARMS, MANY_ARMS, MOST_FOR_SEARCH = 2, 10, 0.95
 """From the first number of arms to the second, a search's weights take over up to this part from the usual ones."""
+SEVERAL = {20: (0.04, 1.6, 0.11, 0.6), 1_000: (0.6, 0.8, 1.0, 0.35)}
+"""For several arms above a threshold, by the number of arms: the effect below which the weights fall, by which power,
+the effect above which they fall, and the tolerance's part. They follow where the pulls go. Of few arms, those nearest
+to the bar take nearly all. Of thousands, those that are plainly bad take most."""
+SEVERAL_LEAST_GAP = 0.55
+"""In tolerances. Several arms against a bar may have to settle one in the middle of the tolerance too."""
 
 
 class Grid:
@@ -34,7 +40,7 @@ class Grid:
     def __init__(self, design: Design, weights: Floats) -> None:
         goal = design.goal
         self.weights = weights
-        self._least_gap = goal.tolerance * BY_TOLERANCE[goal.contest][0]
+        self._least_gap = goal.tolerance * (SEVERAL_LEAST_GAP if design.announces else BY_TOLERANCE[goal.contest][0])
         self._relative = goal.relative
         self._least_effect = 2 / math.sqrt(design.max_pulls) if design.max_pulls else 0.0
 
@@ -63,8 +69,18 @@ def usual_weights(design: Design) -> Floats:
     # The more arms there are, the less anyone can afford to look for a small effect.
     small = min(0.02 * (len(design.arms) / 2) ** 0.4, 0.08)
     weights = tapered(EFFECTS, (small, 0.8), (LARGE, 3))
+    return _with_tolerance(design, weights, BY_TOLERANCE[design.goal.contest][1])
+
+
+def several_weights(design: Design) -> Floats:
+    """For several arms above a threshold."""
+    arms, constants = np.log(list(SEVERAL)), np.log(list(SEVERAL.values())).T
+    small, power, large, part = (math.exp(np.interp(math.log(len(design.arms)), arms, ends)) for ends in constants)
+    return _with_tolerance(design, tapered(EFFECTS, (small, power), (large, 2)), part)
+
+
+def _with_tolerance(design: Design, weights: Floats, part: float) -> Floats:
     if design.goal.tolerance:
-        _, part = BY_TOLERANCE[design.goal.contest]
         weights *= 1 - part
         weights[:3] += part / 3
     return weights

@@ -20,6 +20,8 @@ _FAR = 10
 def outlook_of(evidence: JointEvidence, split: Floats | None) -> Outlook:
     """`split` is the user's, if the policy follows one."""
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
+        if evidence.design.wants_several:
+            return _top(evidence.field, split) if evidence.field else _several(evidence, split)
         parts = [
             _bar(part.tests, split) if isinstance(part.tests, BarTests) else _best(part.tests, split)
             for part in evidence.parts
@@ -28,17 +30,69 @@ def outlook_of(evidence: JointEvidence, split: Floats | None) -> Outlook:
 
 
 def _joint(table: Table, parts: Sequence[Outlook]) -> Outlook:
-    """An answer waits for its slowest test. Each test goes by its statistic over its threshold."""
-    fractions = np.stack([rows.statistic / rows.threshold for rows in table.bars.values()], axis=1)
-    untested = np.isinf(table.margins) & np.isinf(table.margins[BELOW])  # A control passes or fails its own bar.
-    above, below = np.where(untested, np.maximum(table.margins, 0), fractions)
-    towards, out, candidates = above.min(axis=0), below.max(axis=0), table.design.candidates
+    """An answer waits for its slowest test."""
+    (towards, out), candidates = _fractions(table), table.design.candidates
     if field := table.field:  # Each other arm must be put out, or be held off by the answer's own bets.
         others = np.maximum(field.statistic[: len(out)] / field.threshold, out)
         np.fill_diagonal(others, np.inf)
         towards = np.minimum(towards, others.min(axis=1))
     pulls = max((part.pulls for part in parts if part.pulls is not None), default=None)
     return Outlook(min(float(towards[candidates].max()), _FAR), min(float(out[candidates].min()), _FAR), pulls)
+
+
+def _fractions(table: Table) -> tuple[Floats, Floats]:
+    """How near each arm is to passing every bar, and to failing one. Each test goes by statistic over threshold."""
+    fractions = np.stack([rows.statistic / rows.threshold for rows in table.bars.values()], axis=1)
+    untested = np.isinf(table.margins) & np.isinf(table.margins[BELOW])  # A control passes or fails its own bar.
+    above, below = np.where(untested, np.maximum(table.margins, 0), fractions)
+    return above.min(axis=0), below.max(axis=0)
+
+
+def _several(evidence: JointEvidence, split: Floats | None) -> Outlook:
+    """It ends when enough arms have passed, or when all are settled."""
+    design, announced = evidence.design, [each.arm for each in evidence.announced]
+    bars = [part.tests for part in evidence.parts if isinstance(part.tests, BarTests)]
+    costs, (towards, out) = np.array([_alone(tests, split) for tests in bars]), _fractions(evidence.table)
+    to_pass, to_fail = costs[:, ABOVE].max(axis=0), costs[:, BELOW].min(axis=0)
+    towards[announced], out[announced], to_pass[announced] = 1, 0, 0
+    towards, out, to_pass, to_fail = (values[design.candidates] for values in (towards, out, to_pass, to_fail))
+    together = np.sum if split is None else np.max
+    progress, pulls = np.maximum(towards, out).min(), together(np.minimum(to_pass, to_fail))
+    if design.count <= len(towards):
+        progress = max(progress, np.sort(towards)[-design.count])
+        pulls = min(pulls, together(np.sort(to_pass)[: design.count]))
+    return Outlook(min(float(progress), _FAR), min(float(out.min()), _FAR), _finite(pulls))
+
+
+def _alone(tests: BarTests, split: Floats | None) -> Floats:
+    """By side and arm: the pulls that its test would take, with all the traffic or at the user's split."""
+    arms = np.flatnonzero(tests.candidates)
+    threshold, legs = tests.thresholds[:, arms], tests.legs(arms)
+    threshold[np.isinf(threshold)] = tests.next_threshold
+    nats = (threshold - tests.wealths.now[:, arms]) * (tests.wealths.peak[:, arms] < threshold)
+    needs, pulls = _needs(tests.bets.known, tests.nulls, legs, nats), np.zeros(tests.wealths.now.shape)
+    pulls[:, arms] = np.sqrt(needs).sum(axis=0) ** 2 if split is None else _at_split(needs, split[legs])
+    if tests.control is not None:
+        pulls[BELOW if tests.design.goal.admits_control else ABOVE, tests.control] = np.inf
+    return pulls
+
+
+def _top(tests: FieldTests, split: Floats | None) -> Outlook:
+    leaders = tests.leaders(tests.opened)
+    rows, arms = np.nonzero(tests.open_pairs(leaders, tests.opened))
+    if not len(arms):
+        return Outlook(1.0, None, 0.0)
+    now, legs = tests.wealths.now[tests.seats(leaders)[rows], arms], np.array([arms, leaders[rows]])[:, None]
+    needs = _needs(tests.bets.known, tests.nulls, legs, tests.threshold - now)
+    most = np.zeros((2, len(tests.design.arms)))
+    np.maximum.at(most, (np.arange(2)[:, None], legs[:, 0]), needs[:, 0])
+    pulls = np.sqrt(most.sum(axis=1)).sum() ** 2 if split is None else _at_split(needs, split[legs]).max()
+    return Outlook(float(now.min() / tests.threshold), None, _finite(pulls))
+
+
+def _at_split(needs: Floats, shares: Floats) -> Floats:
+    """Both are by leg."""
+    return np.asarray(np.where(needs > 0, needs / shares, 0).sum(axis=0))
 
 
 def _bar(tests: BarTests, split: Floats | None) -> Outlook:
@@ -52,7 +106,7 @@ def _bar(tests: BarTests, split: Floats | None) -> Outlook:
         to_arm = (np.sqrt(needs[:, ABOVE]).sum(axis=0) ** 2).min()
         to_none = (np.sqrt(needs[0, BELOW].sum()) + np.sqrt(needs[1:, BELOW].max(initial=0))) ** 2
     else:
-        pulls = np.where(needs > 0, needs / split[legs], 0).sum(axis=0)
+        pulls = _at_split(needs, split[legs])
         to_arm, to_none = pulls[ABOVE].min(), pulls[BELOW].max()
     fractions = now / threshold
     return Outlook(float(fractions[ABOVE].max()), float(fractions[BELOW].min()), _finite(min(to_arm, to_none)))
@@ -70,7 +124,7 @@ def _best(tests: FieldTests, split: Floats | None) -> Outlook:
     if split is None:
         pulls = (np.sqrt(needs[0].sum()) + np.sqrt(needs[1].max())) ** 2
     else:
-        pulls = np.where(needs > 0, needs / split[legs[:, 0]], 0).sum(axis=0).max()
+        pulls = _at_split(needs, split[legs[:, 0]]).max()
     return Outlook(float(now.min(axis=1).max() / tests.threshold), None, _finite(pulls))
 
 

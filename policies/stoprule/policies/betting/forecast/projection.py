@@ -47,15 +47,21 @@ def _project(evidence: JointEvidence, situation: Situation, *, even: bool) -> Pr
         tried = tests.bets.known.ready & (tests.bets.known.past.totals.count > 0)
         if tried.sum() < (2 if tests.design.goal.threshold is None else 1):
             return None
+    if evidence.field and design.count >= MOST_ARMS - SAMPLED_ARMS and len(design.arms) > MOST_ARMS:
+        return None  # The arms that take part would not reach to the k-th place.
     arms, copies = _taking_part(parts, situation, even=even)
     runs = min(max(CELLS // len(arms), FEWEST_RUNS), MOST_RUNS)
     scores = [ZScores(tests, arms, runs, situation.rng) for tests in parts]
     candidates = design.candidates[arms]
     live = np.tile(candidates & ~_out(scores, [each.decided[:, None] for each in scores], arms), (runs, 1))
+    announced = [each.arm for each in evidence.announced]
+    named = np.tile(np.isin(arms, announced), (runs, 1))
+    live, wanted = live & ~named, design.count - len(announced) + copies @ named[0]
     split = (1.0 if situation.weights is None else situation.weights[arms]) * ~situation.retired[arms]
 
     # A search ends with the first good arm, however many more there are. Only "none" needs them all.
-    counted = np.ones(len(arms)) if isinstance(main, BarTests) and not (even or design.period) else copies
+    is_search = isinstance(main, BarTests) and not (even or design.period or design.wants_several)
+    counted = np.ones(len(arms)) if is_search else copies
     everyone = np.zeros(runs)
     pulls, answers = np.full(runs, np.inf), np.full(runs, NO_ARM)
     done, step = 0.0, max(2.0, FIRST_STEP * main.bets.known.seen)
@@ -64,11 +70,19 @@ def _project(evidence: JointEvidence, situation: Situation, *, even: bool) -> Pr
         shares *= step / np.maximum(shares @ counted, 1e-300)[:, None]
         everyone += shares @ copies
         rejected = [each.step(shares) for each in scores]
-        live &= ~_out(scores, rejected, arms)
+        passed = _passed(scores, rejected, arms) & ~situation.retired[arms]
+        named |= live & passed & design.announces
         # An arm that a leader has held off is taken to be out for good, so only one that is left can be the best.
-        field = (live.argmax(axis=1)[:, None], ~live[:, None]) if evidence.field else None
-        winners, none = true_answers(live, _passed(scores, rejected, arms) & ~situation.retired[arms], ~live, field)
-        ended = np.isinf(pulls) & (winners.any(axis=1) | none)
+        live &= ~named & ~_out(scores, rejected, arms)
+        if design.announces:
+            winners, is_over = named, (named @ copies >= wanted) | ~live.any(axis=1)
+        elif design.wants_several:
+            winners, is_over = live, live.sum(axis=1) <= design.count
+        else:
+            field = (live.argmax(axis=1)[:, None], ~live[:, None]) if evidence.field else None
+            winners, none = true_answers(live, passed, ~live, field)
+            is_over = winners.any(axis=1) | none
+        ended = np.isinf(pulls) & is_over
         best = arms[np.where(winners, scores[0].scores[0], -np.inf).argmax(axis=1)]
         answers[ended] = np.where(winners.any(axis=1), best, NO_ARM)[ended]
         pulls[ended] = done + step * situation.rng.random(int(ended.sum()))
@@ -135,13 +149,16 @@ def _passed(scores: Sequence[ZScores], rejected: Sequence[Bools], arms: Ints) ->
 def _shares(scores: Sequence[ZScores], live: Bools, copies: Floats) -> Floats:
     """Roughly what `auto` would do."""
     main, places = scores[0], np.arange(live.shape[1])
-    if main.tests.design.period:
+    design = main.tests.design
+    if design.period or (design.announces and 2 * design.count >= design.contenders):
         shares = 1.0 * live
     elif isinstance(main.tests, BarTests):
         slowest = np.min([each.scores[ABOVE] for each in scores], axis=0)
         shares = live * np.exp(FOCUS * np.clip(slowest, -20, 3))
     else:
-        shares = live * (np.maximum(main.excess[0], 0) ** 2 + main.noise[0]) ** -EVENNESS
+        # An arm far ahead of the k-th needs as few pulls as one far behind it.
+        gap = main.excess[0] if design.wants_several else np.maximum(main.excess[0], 0)
+        shares = live * (gap**2 + main.noise[0]) ** -EVENNESS
         shares[(places == main.base) & (live.sum(axis=1, keepdims=True) > 1)] = 0
     level = np.sqrt(shares**2 @ copies)[:, None]
     for each in scores:

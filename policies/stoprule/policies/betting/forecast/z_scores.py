@@ -64,9 +64,10 @@ class ZScores:
         return np.asarray(self.excess / np.sqrt(self.noise))
 
     def follow_leader(self, live: Bools) -> None:
-        """Measure against the best of these arms. One with few pulls must look better by more."""
+        """Measure against the best of these arms, or the k-th best. One with few pulls must look better by more."""
         marked = self.means - np.sqrt(self._variance / self.count)
-        self.base = np.where(live, marked, -np.inf).argmax(axis=1)[:, None]
+        best_first = np.argsort(np.where(live, -marked, np.inf), axis=1, kind="stable")
+        self.base = best_first[:, [min(self.tests.design.count, live.shape[1]) - 1]]
 
     def _compare(self) -> tuple[Floats, Floats]:
         """By how much each null is broken, and the variance of that."""
@@ -86,7 +87,7 @@ def _standing(tests: BarTests | FieldTests, arms: Ints) -> tuple[int, Floats, Fl
         above = np.where(tests.opened, tests.wealths.above_threshold, tests.next_threshold)[arms]
         thresholds, rows = np.array([above, np.full(len(arms), tests.below_threshold)]), np.arange(BELOW + 1)
     else:
-        base = int(np.argmax(tests.ranking.score[arms]))
+        base = int(np.argsort(-tests.ranking.score[arms], kind="stable")[: tests.design.count][-1])
         thresholds, rows = np.full((1, len(arms)), tests.threshold), tests.seats(arms[[base]])
     return base, wealths.now[rows][:, arms], thresholds, wealths.peak[rows][:, arms] >= thresholds
 

@@ -20,6 +20,7 @@ from stoprule.policies.betting.versions import Version
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
 from stoprule.policies.core.readings import Curves
+from stoprule.policies.core.verdicts import Rejection
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,12 @@ class BarTests:
             if answer in (None, arm) and self.candidates[arm]
         }
 
-    def has_faded(self, answer: int | None) -> bool:
-        now = self.wealths.now
-        return bool((now[BELOW, self.candidates] < 0).any() if answer is None else now[ABOVE, answer] < 0)
+    def place_of(self, test: Rejection) -> int:
+        """That of the test in the accounts."""
+        return int(np.searchsorted(self._places, test.arm))
+
+    def has_faded(self, test: Rejection) -> bool:
+        return bool(self.wealths.now[test.side, test.arm] < 0)
 
     def shortfall(self) -> float:
         """The nats by which the nearest answer is short, in the test that is furthest behind."""

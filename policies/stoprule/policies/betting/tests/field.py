@@ -14,6 +14,7 @@ from stoprule.policies.betting.tests.ranking import Ranking, rank
 from stoprule.policies.betting.tests.table import FieldRows
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.core.verdicts import Rejection
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,25 @@ class FieldTests(ABC):
         arms = np.flatnonzero(among)
         return arms[np.argsort(-self.ranking.score[arms], kind="stable")[: len(self.wealths.rivals)]]
 
-    def has_faded(self, answer: int | None) -> bool:
-        answers = np.array([answer])
-        return bool((np.delete(self.wealths.now[self.seats(answers)], answers) < 0).any())
+    def has_faded(self, test: Rejection) -> bool:
+        [seat] = np.flatnonzero(self.wealths.rivals == test.rival).tolist() or [-1]
+        return bool(self.wealths.now[seat, test.arm] < 0)
+
+    def leaders(self, among: Bools) -> Ints:
+        """As many of these arms as the answer needs, the best first."""
+        return self.strongest(among)[: self.design.count]
+
+    def open_pairs(self, leaders: Ints, among: Bools) -> Bools:
+        """By leader and arm: the tests among these arms that are still needed to make the leaders the answer."""
+        standing = self.challengers(leaders) & among
+        standing[:, leaders] = False
+        return standing
 
     def shortfall(self) -> float:
         """The nats by which the nearest answer is short, in the test that is furthest behind."""
+        if self.design.wants_several:
+            leaders = self.leaders(self.opened)
+            lacking = self.threshold - self.wealths.now[self.seats(leaders)]
+            return float((lacking * self.open_pairs(leaders, self.opened)).max())
         short = (self.threshold - self.wealths.now[:-1]) * self.challengers(self.wealths.rivals)
         return float(short.max(axis=1).min())

@@ -19,6 +19,12 @@ EARLY, EARLY_POWER = 0.65, 1.6
 
 More, or a higher power, is quicker when good arms are plentiful, and slower when the only one is opened late.
 """
+EARLY_OF_SEVERAL = 0.1
+"""The same for a few arms out of many. It is less, because every "below" test runs at the ladder's lowest level."""
+MOST_PAIRED = 50
+"""For the top k of at most so many arms, each ordered pair has a test. With more, the strongest arms hold seats."""
+SPARE_SEATS = 3
+"""The fewest seats beyond k. More keep more runners-up ready to be in the answer, and enlarge the state."""
 
 
 @dataclass(frozen=True)
@@ -33,19 +39,46 @@ class Levels:
 
 def needs_pairs(design: Design) -> bool:
     """Whether only the best arm's own bets may count against another. Any rival's may, if means are steady and safe."""
-    return bool(design.period or design.guardrails)
+    return bool(design.period or design.guardrails or design.wants_several)
 
 
 def levels_of(design: Design, version: Version) -> Levels:
     has_centres = design.guardrails or (design.reward.is_bounded and design.goal.threshold is None)
     delta = design.delta * (1 - version.for_centres) if has_centres else design.delta
+    if design.wants_several:
+        return several_levels(design, delta)
     if design.guardrails:
         return joint_levels(design, delta)
     match design.goal.contest:
         case Contest.BAR:
-            return Levels(*split_delta(delta, _candidates(design)))
+            return Levels(*split_delta(delta, design.contenders))
         case Contest.FIELD:
             return Levels(beaten=delta / (len(design.arms) - 1) if needs_pairs(design) else delta)
+
+
+def several_levels(design: Design, delta: float) -> Levels:
+    """Against a bar an arm can be wrongly named or wrongly left out, but not both, so its two sides share no level.
+
+    A wrong top k needs an arm from outside the true top k to hold off one from inside.
+    """
+    arms, count = design.contenders, design.count
+    match design.goal.contest:
+        case Contest.BAR if design.guardrails:
+            return Levels(delta / arms, delta / arms / len(design.questions))
+        case Contest.BAR if design.period or 2 * count > arms:
+            return Levels(delta / arms, delta / arms)
+        case Contest.BAR:
+            above = delta * _ladder(arms, count, EARLY_OF_SEVERAL)
+            return Levels(above, float(above.min()))
+        case Contest.FIELD:
+            seats = seats_for_the_top(design)
+            return Levels(beaten=delta / count / (arms - count if seats == arms else seats))
+
+
+def seats_for_the_top(design: Design) -> int:
+    """How many arms at a time have tests against all the others."""
+    arms, seats = len(design.arms), design.count + max(SPARE_SEATS, design.count // 2)
+    return arms if arms <= MOST_PAIRED or seats >= arms - design.count else seats
 
 
 def joint_levels(design: Design, delta: float) -> Levels:
@@ -53,7 +86,7 @@ def joint_levels(design: Design, delta: float) -> Levels:
 
     A good arm can be put out by any of them, so those tests share their level.
     """
-    candidates, guardrails = _candidates(design), len(design.guardrails)
+    candidates, guardrails = design.contenders, len(design.guardrails)
     match design.goal.contest:
         case Contest.BAR:
             above, below = split_delta(delta, candidates)
@@ -72,12 +105,12 @@ def split_delta(delta: float, candidates: int) -> tuple[Floats, float]:
     """
     if candidates == 1:
         return np.array([delta]), delta
-    early = (np.arange(candidates) + 5.0) ** -EARLY_POWER
-    shares = EARLY * early / early.sum() + (1 - EARLY) / candidates
+    shares = _ladder(candidates, 1, EARLY)
     for_arms = min(FOR_ARMS, 1 - shares[-1])
     return delta * for_arms * shares / (1 - shares[-1]), delta * (1 - for_arms)
 
 
-def _candidates(design: Design) -> int:
-    """Vacant places count, since each has its level from the start."""
-    return len(design.arms) - (design.control is not None)
+def _ladder(candidates: int, count: int, part: float) -> Floats:
+    """Parts that add up to 1, in the order that arms are opened. They fall more slowly the more arms are wanted."""
+    early = (np.arange(candidates) + 5.0 * count) ** -EARLY_POWER
+    return np.asarray(part * early / early.sum() + (1 - part) / candidates)

@@ -12,6 +12,7 @@ from stoprule.policies.betting.tests.levels import Levels
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Epoch
+from stoprule.policies.core.verdicts import Rejection
 
 
 class PairTests(FieldTests):
@@ -48,6 +49,10 @@ class PairTests(FieldTests):
     def tests_of(self, answer: int | None) -> dict[int, int]:
         """For each arm that the answer has held off, the place of that test in the accounts."""
         return {int(self._others[test]): test for test in np.flatnonzero(self._answers == answer).tolist()}
+
+    def place_of(self, test: Rejection) -> int:
+        """That of the test in the accounts."""
+        return int(np.flatnonzero((self._answers == test.rival) & (self._others == test.arm))[0])
 
     def _value(self, parts: Floats) -> None:
         self.wealths.now[self._answers, self._others] = self.bets.grid.mix(parts)

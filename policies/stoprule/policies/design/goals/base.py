@@ -4,13 +4,16 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from numbers import Integral
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.design.rewards import RewardModel
+
+Count: TypeAlias = int | Literal["all"]
 
 LARGEST_RATIO = 1_000
 _ROUNDING = 1e-12
@@ -23,7 +26,7 @@ class Contest(Enum):
     BAR = auto()
     """It must pass a bar, set by a threshold or a control. The answer may be "none"."""
     FIELD = auto()
-    """It must hold off every other arm."""
+    """It must hold off every arm that is not in the answer."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class BaseGoal(Protocol):
     tolerance: float
     relative: bool
     minimize: bool
+    count: Count
+    """How many arms the answer needs."""
 
     @property
     def sign(self) -> float:
@@ -94,6 +99,10 @@ class BaseGoal(Protocol):
 
     def _check_switches(self) -> None:
         check_number("goal.tolerance", self.tolerance, at_least=0)
+        is_whole = isinstance(self.count, Integral) and not isinstance(self.count, bool) and int(self.count) >= 1
+        if not is_whole and (self.count != "all" or self.contest is Contest.FIELD):
+            or_all = ', or "all"' if self.contest is Contest.BAR else ""
+            raise InvalidArgumentError("goal.count", f"must be a whole number from 1 up{or_all}, not {self.count!r}")
         for name in ("relative", "minimize"):
             if (value := getattr(self, name)) not in (True, False):
                 raise InvalidArgumentError(f"goal.{name}", f"must be True or False, not {value!r}")

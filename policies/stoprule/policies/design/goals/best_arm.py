@@ -1,13 +1,14 @@
 """Which arm is best?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import final
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.design.goals.base import BaseGoal, Contest
+from stoprule.policies.core.presence import OMIT_DEFAULT
+from stoprule.policies.design.goals.base import BaseGoal, Contest, Count
 from stoprule.policies.design.rewards import RewardModel
 
 
@@ -16,12 +17,14 @@ from stoprule.policies.design.rewards import RewardModel
 class BestArm(BaseGoal):
     """Find an arm that no other arm beats by more than `tolerance`.
 
-    With `relative`, the tolerance is a fraction of the chosen arm's mean.
+    With `relative`, the tolerance is a fraction of the chosen arm's mean. With a `count`, find the top so many: each
+    is within the tolerance of the last of the true top ones, or better.
     """
 
     tolerance: float = 0
     relative: bool = False
     minimize: bool = False
+    count: Count = field(default=1, metadata=OMIT_DEFAULT)
 
     contest, threshold, control, margin = Contest.FIELD, None, None, 0
 

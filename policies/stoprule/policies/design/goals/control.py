@@ -1,12 +1,13 @@
 """Is any arm better than the control, or not much worse?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import final
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
-from stoprule.policies.design.goals.base import BaseGoal, Contest
+from stoprule.policies.core.presence import OMIT_DEFAULT
+from stoprule.policies.design.goals.base import BaseGoal, Contest, Count
 from stoprule.policies.design.rewards import RewardModel
 
 
@@ -22,9 +23,9 @@ class _AgainstControl(BaseGoal):
     def base(self, arms: Sequence[str], means: Floats, answer: int | None = None) -> float:
         return float(means[arms.index(self.control)])
 
-    def _check_bars(self, field: str) -> None:
+    def _check_bars(self, name: str) -> None:
         self._check_switches()
-        self._check_ratio(field, self.margin)
+        self._check_ratio(name, self.margin)
         self._check_ratio("goal.tolerance", self.margin + self.tolerance)
 
 
@@ -34,7 +35,8 @@ class BeatsControl(_AgainstControl):
     """Find an arm that is better than the arm `control` by more than `margin`.
 
     The answer "none" means that no arm is better by more than `margin + tolerance`. With `relative`, both are
-    fractions of the control's mean. A positive margin means "better", also with `minimize`.
+    fractions of the control's mean. A positive margin means "better", also with `minimize`. With a `count`, find so
+    many such arms, or "all".
     """
 
     control: str
@@ -42,6 +44,7 @@ class BeatsControl(_AgainstControl):
     tolerance: float = 0
     relative: bool = False
     minimize: bool = False
+    count: Count = field(default=1, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
         check_number("goal.margin", self.margin)
@@ -58,6 +61,7 @@ class NoWorseThan(_AgainstControl):
     tolerance: float = 0
     relative: bool = False
     minimize: bool = False
+    count: Count = field(default=1, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
         check_number("goal.by", self.by, at_least=0)

@@ -1,12 +1,13 @@
 """Is any arm above a number?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import final
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
-from stoprule.policies.design.goals.base import BaseGoal, Contest
+from stoprule.policies.core.presence import OMIT_DEFAULT
+from stoprule.policies.design.goals.base import BaseGoal, Contest, Count
 from stoprule.policies.design.rewards import RewardModel
 
 
@@ -15,12 +16,14 @@ from stoprule.policies.design.rewards import RewardModel
 class AboveThreshold(BaseGoal):
     """Find an arm whose mean is above `threshold` (below it, with `minimize`).
 
-    The answer "none" means that no arm passes the threshold by more than `tolerance`.
+    The answer "none" means that no arm passes the threshold by more than `tolerance`. With a `count`, find so many
+    such arms, or "all".
     """
 
     threshold: float
     tolerance: float = 0
     minimize: bool = False
+    count: Count = field(default=1, metadata=OMIT_DEFAULT)
 
     contest, control, margin, relative = Contest.BAR, None, 0, False
 

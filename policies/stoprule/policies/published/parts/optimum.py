@@ -61,7 +61,9 @@ def bernoulli_divergences(hub: float, spokes: Floats) -> Divergences:
     return divergences
 
 
-def gaussian_divergences(gaps: Floats, hub_variance: float = 1.0, variances: Floats | float = 1.0) -> Divergences:
+def gaussian_divergences(
+    gaps: Floats, hub_variance: Floats | float = 1.0, variances: Floats | float = 1.0
+) -> Divergences:
     """To means that have closed these gaps."""
 
     def divergences(x: Floats) -> tuple[Floats, Floats]:

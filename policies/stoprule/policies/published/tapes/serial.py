@@ -1,7 +1,7 @@
 """Serving a serial algorithm to parallel callers. It sees exactly a serial run, so its proof holds."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, Self, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from stoprule.policies.core import codec
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.epochs import Epoch, Plan, Situation
-from stoprule.policies.core.verdicts import Rejection, Side, Verdict
+from stoprule.policies.core.verdicts import Announced, Rejection, Side, Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import AboveThreshold, BestArm
 from stoprule.policies.design.rewards import Binary, Bounded, SubGaussian, Tails
@@ -26,6 +26,7 @@ THRESHOLD = Scope(
     goals=(AboveThreshold,), rewards=(Binary, Bounded, SubGaussian), tolerance=False, relative=False, worst=False
 )
 BEST = replace(THRESHOLD, goals=(BestArm,))
+GOOD_ARMS = replace(THRESHOLD, several=True)
 REAL_TRAFFIC = 10**8
 """A policy that cannot end in this many pulls says so at creation."""
 _OWN_RANDOMNESS = 0x7A9E
@@ -41,6 +42,7 @@ class _Saved:
     totals: Floats
     origin: float | None
     verdict: Verdict | None
+    announced: tuple[Announced, ...] = ()
 
 
 class Serial(Policy, Generic[State]):
@@ -70,6 +72,7 @@ class Serial(Policy, Generic[State]):
         self.tapes = Tapes({})
         self._counts, self._totals = np.zeros(self.arms, dtype=np.int64), np.zeros(self.arms)
         self._verdict: Verdict | None = None
+        self._announced: tuple[Announced, ...] = ()
         self.state = self.start()
 
     @classmethod
@@ -83,6 +86,10 @@ class Serial(Policy, Generic[State]):
     @abstractmethod
     def run(self, state: State, source: Source) -> Verdict:
         """Go on from `state` to the answer, changing nothing else. `state` is up to date if the source starves."""
+
+    def found(self, state: State) -> Sequence[Rejection]:
+        """If it goes on after its first good arm: the tests of those that have passed."""
+        return ()
 
     def fewest_pulls(self) -> int:
         """No answer comes in fewer. It need only be given where it can be large."""
@@ -128,9 +135,24 @@ class Serial(Policy, Generic[State]):
     def verdict(self) -> Verdict | None:
         return self._verdict
 
+    @property
+    def announced(self) -> tuple[Announced, ...]:
+        return self._announced
+
+    def findings(self, *, ending: bool = False) -> Iterator[Verdict]:
+        known = {each.arm for each in self._announced}
+        tests = self.found(self.state) if self.design.announces else ()
+        return (Verdict(test.arm, (test,)) for test in tests if test.arm not in known)
+
+    def announce(self, announced: Announced) -> None:
+        self._announced = (*self._announced, announced)
+
     def save(self) -> bytes:
         state, tapes = codec.encode(self.state), (self.tapes.contents(), self.tapes.partial)
-        return codec.encode(_Saved(self.name, state, *tapes, self._counts, self._totals, self.origin, self._verdict))
+        saved = _Saved(
+            self.name, state, *tapes, self._counts, self._totals, self.origin, self._verdict, self._announced
+        )
+        return codec.encode(saved)
 
     def restore(self, state: bytes) -> None:
         saved = codec.decode(state, _Saved)
@@ -138,6 +160,7 @@ class Serial(Policy, Generic[State]):
             raise ValueError("the tapes are not those of this design")
         self.state, self.tapes = codec.decode(saved.state, type(self.state)), Tapes(saved.unread, saved.partial)
         self._counts, self._totals, self.origin, self._verdict = saved.counts, saved.totals, saved.origin, saved.verdict
+        self._announced = saved.announced
 
     def assumptions(self) -> tuple[str, ...]:
         return (*reward_assumptions(self.design), "Means are steady.")

@@ -31,13 +31,13 @@ class Folding:
     planner: Planner
 
     def fold_complete(self, now: int) -> None:
-        """It stops at an answer, or when other calls have waited long enough."""
+        """It stops at an answer or an arm to announce, or when other calls have waited long enough."""
         context, progress, monitor = self.context, self.context.progress, self.evidence.learner
         epochs, work, first = progress.epochs, 0, progress.epochs.folded
         while epochs.can_fold and work < PULLS_AT_ONCE:
             work += _PULLS_A_FOLD_IS_WORTH + epochs.open[0].drawn + len(context.settings.arms)
             self._fold(epochs.open[0], now)
-            answered = progress.standing.answered and not context.result
+            answered = (progress.standing.answered or progress.standing.has_findings) and not context.result
             if (answered and progress.clock.may_answer(context.timetable, epochs.folded, now)) or context.must_yield():
                 break
         self.planner.forget_folded(since=first)
@@ -71,6 +71,8 @@ class Folding:
         self.evidence.learner.fold(epoch)
         if not context.result:
             progress.standing.note_verdict(policy.outlook(epoch.shares), answered=policy.verdict() is not None)
+            # Within a period the tests stand still while the means move on, so only its end may announce an arm.
+            progress.standing.note_findings(found=bool(epoch.closes or not calendar) and any(policy.findings()))
         context.ledger.epochs.save_folded(oldest.number, epoch, progress.standing.outlook, now)
         if progress.rewards.early and oldest.first_id and context.baseline is not None:
             progress.rewards.early.fold(epoch, context.baseline, others=len(progress.epochs.open) > 1)

@@ -145,12 +145,22 @@ class Standing(Struct, omit_defaults=True):
     """Rises whenever the policy's state is stored."""
     weekly: bool = False
     """The experiment is on people, and has whole weeks by default."""
+    has_findings: bool = False
+    """Arms have passed, and have yet to be put up for announcement."""
+    certified: list[int] = []
+    """The arms that were announced, in that order."""
 
     def settle_on_weeks(self) -> None:
         self.weekly = True
 
     def note_verdict(self, outlook: Outlook, *, answered: bool) -> None:
         self.outlook, self.answered = outlook, answered
+
+    def note_findings(self, *, found: bool) -> None:
+        self.has_findings = found
+
+    def note_certified(self, arm: int) -> None:
+        self.certified = [*self.certified, arm]
 
     def note_plan(self, *, found: bool) -> None:
         self.blocked = not found

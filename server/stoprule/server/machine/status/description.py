@@ -38,6 +38,7 @@ class Describer:
             state=context.state,
             create_time=datetime.fromtimestamp(identity.created / 1e9, UTC),
             result=context.result,
+            certified=self._certified(),
             sample_ratio_alarm=bool(progress.warnings.alarms),
             warnings=tuple(warning.text for warning in warnings),
             warning_details=warnings,
@@ -68,6 +69,11 @@ class Describer:
         context, progress = self.context, self.context.progress
         waits = context.state is not State.RUNNING or (progress.pulls.pending and context.settings.window)
         return not waits and now - (progress.activity.latest or context.identity.created) > _QUIET
+
+    def _certified(self) -> tuple[str, ...]:
+        context = self.context
+        announced = (context.settings.arms[arm] for arm in context.progress.standing.certified)
+        return tuple(dict.fromkeys((*announced, *(context.result.arms if context.result else ()))))
 
     def _to_come(self, now: int, *, brief: bool) -> dict[str, Any]:
         if self.context.result:

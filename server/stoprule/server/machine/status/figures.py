@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from stoprule.policies.certificate import announcement
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.results import CertifiedArm
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.estimation.estimator import Estimator
 from stoprule.policies.monitor import Measurement
@@ -32,7 +34,7 @@ class Figures:
             return {"arms": (), "rollout": rollout and self._described(rollout)}
         rollouts = self.rollouts()
         shown = {"rollout": rollouts[-1], "earlier_rollouts": rollouts[:-1]} if rollouts else {}
-        return self._main_arms() | self._further() | shown
+        return self._main_arms() | self._further() | shown | {"announcements": self._announcements()}
 
     def rollouts(self) -> tuple[Rollout, ...]:
         """Each earlier one that measured anything, and then the one in force."""
@@ -50,6 +52,10 @@ class Figures:
         """On the main reward, in the folded epochs."""
         monitor = self.evidence.monitor
         return self._certified(self._arms(monitor, monitor.main), monitor.main)
+
+    def _announcements(self) -> tuple[CertifiedArm, ...]:
+        policy = self.evidence.policy
+        return () if self.context.result else tuple(announcement(policy.design, each) for each in policy.announced)
 
     def _main_arms(self) -> dict[str, Any]:
         """The arms on the main reward, with what the open windows add so far."""
