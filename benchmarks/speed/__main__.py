@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import calls, gains, neighbours, scale, transports
+from benchmarks.speed import calls, embedded, gains, neighbours, scale, transports
 from benchmarks.speed.rig import Rig
 from tests.support.postgres import PostgresProcess, find_programs
 from tests.support.release import Release
@@ -17,6 +17,7 @@ WORK = {
     "neighbours": neighbours.beside_each_load,
     "calls": calls.beside_optuna,
     "http": transports.measure,
+    "embedded": embedded.beside_a_server,
     "history": scale.long_history,
     "units": scale.many_units,
     "pending": scale.many_pending,
