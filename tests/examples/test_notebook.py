@@ -20,7 +20,7 @@ def test_it_plans_rehearses_and_analyzes(tmp_path, monkeypatch):
         assert "<svg" in shown["text/html"]
         assert len(shown["text/plain"]) < 1_500
     assert "Median days" in plan["text/plain"]
-    assert "50 simulated runs" in simulation["text/plain"]
+    assert "20 simulated runs" in simulation["text/plain"]
     assert "is running, and has no answer yet" in early["text/plain"]
     for shown in (late, analysis):
         assert "The mean of 'new' is above that of 'old', on average over" in shown["text/plain"]

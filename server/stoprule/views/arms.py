@@ -8,7 +8,8 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.display.units import Figure, Units
 from stoprule.views.answers import control_of
 from stoprule.views.figures import share
-from stoprule.wire.types.status import ArmStatus, Estimate, Status
+from stoprule.wire.types.scores import Scored
+from stoprule.wire.types.status import ArmStatus, Estimate
 
 MOST_ROWS = 20
 """So many fit on a screen."""
@@ -44,24 +45,24 @@ class Row:
     """One for each column."""
 
 
-def columns(status: Status) -> list[Column]:
+def columns(status: Scored) -> list[Column]:
     goal, reward = status.settings.goal, status.settings.reward
     means = Column("mean", Units.of_means(reward))
     return [means] if goal.control is None else [means, Column("lift", Units.of_lifts(reward, relative=goal.relative))]
 
 
-def deciding_column(status: Status) -> Column:
+def deciding_column(status: Scored) -> Column:
     """Some policies, and the largest experiments, put no bounds on a lift. Then the means say more."""
     bounded = any(arm.lift and (arm.lift.low, arm.lift.high) != (None, None) for arm in status.arms)
     return columns(status)[-1 if bounded else 0]
 
 
-def is_ranked(status: Status) -> bool:
+def is_ranked(status: Scored) -> bool:
     """A few arms keep their places, so that nothing jumps about."""
     return len(status.arms) > MOST_ROWS
 
 
-def in_order(status: Status) -> list[ArmStatus]:
+def in_order(status: Scored) -> list[ArmStatus]:
     """Among thousands of arms the best estimates are only the luckiest, so the worst cases rank them."""
     if not is_ranked(status):
         return list(status.arms)
@@ -77,14 +78,14 @@ def in_order(status: Status) -> list[ArmStatus]:
     return sorted(status.arms, key=rank)
 
 
-def matching(status: Status, search: str) -> list[ArmStatus]:
+def matching(status: Scored, search: str) -> list[ArmStatus]:
     """In order, but for an arm of that very name, which comes first."""
     wanted = search.strip().casefold()
     found = [arm for arm in in_order(status) if wanted in arm.arm.casefold()]
     return sorted(found, key=lambda arm: arm.arm.strip().casefold() != wanted)
 
 
-def rows(status: Status, arms: Iterable[ArmStatus]) -> list[Row]:
+def rows(status: Scored, arms: Iterable[ArmStatus]) -> list[Row]:
     shown = columns(status)
     return [
         Row(arm, _roles(status, arm), f"{arm.count:,}", share(arm.share), [column.figure(arm) for column in shown])
@@ -92,14 +93,14 @@ def rows(status: Status, arms: Iterable[ArmStatus]) -> list[Row]:
     ]
 
 
-def interval_note(status: Status) -> str:
+def interval_note(status: Scored) -> str:
     return (
         f"Each end of an interval is wrong with probability at most {status.settings.delta:g}, however often you look."
         " Only the certificate allows for the number of arms."
     )
 
 
-def notes(status: Status) -> list[str]:
+def notes(status: Scored) -> list[str]:
     """What a reader must know of the figures."""
     said = [interval_note(status)]
     if moved := [arm for arm in status.arms if _is_far_from_raw(arm)]:
@@ -112,7 +113,7 @@ def notes(status: Status) -> list[str]:
     return said
 
 
-def expected_lift(status: Status) -> str | None:
+def expected_lift(status: Scored) -> str | None:
     """That of the certified arm over the control of the goal, or else of the guardrail on the main reward."""
     settings, guarded = status.settings, status.guardrail.arms if status.guardrail else ()
     for goal, arms in ((settings.goal, status.arms), (settings.guardrail, guarded)):
@@ -129,7 +130,7 @@ def _is_far_from_raw(arm: ArmStatus) -> bool:
     return abs(arm.mean.value - arm.raw_mean) > (arm.mean.high - arm.mean.low) / 8
 
 
-def _roles(status: Status, arm: ArmStatus) -> list[str]:
+def _roles(status: Scored, arm: ArmStatus) -> list[str]:
     roles = {
         "certified": arm.arm in status.certified,
         "control": arm.arm == control_of(status.settings),

@@ -37,7 +37,10 @@ def local_source(data: Any, options: Options) -> Iterator["Local"]:
         TemporaryDirectory(prefix="stoprule-") as scratch,
         duckdb.connect(config=_SETTINGS | {"temp_directory": scratch}) as db,
     ):
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        db.execute("SET TimeZone = 'UTC'")
+        # In a notebook without ipywidgets the bar is off, and DuckDB refuses even to turn it off.
+        if db.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+            db.execute("SET enable_progress_bar = false")
         try:
             yield Local(db, Path(scratch), data, options)
         except (duckdb.OutOfMemoryException, duckdb.IOException) as error:

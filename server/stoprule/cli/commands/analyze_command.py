@@ -11,6 +11,8 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.flag_groups import with_flags
 from stoprule.cli.output import analysis_text
 from stoprule.cli.output.printer import Json, Printer, print_json
+from stoprule.cli.output.report_file import Html, write_report
+from stoprule.policies.core.errors import InvalidArgumentError
 
 _FILE, _USERS, _PERIODS = "Reading the file", "With a row per user", "With a row per period and arm"
 
@@ -62,6 +64,7 @@ def analyze(
         Literal["inconclusive", "warn"], Option(help="What becomes of an answer if the counts do not fit the weights.")
     ] = "inconclusive",
     seed: Annotated[int, Option(min=0, help="For shuffling pulls whose order is unknown.")] = 0,
+    html: Html = None,
     json: Json = False,
 ) -> None:
     """Say what the whole log of an experiment certifies. It needs no server.
@@ -75,6 +78,8 @@ def analyze(
     """
     from stoprule.analysis import analyze_each  # It is slow to import, and the help lists every command.
 
+    if html and html.exists() and any(file.exists() and file.samefile(html) for file in files):
+        raise InvalidArgumentError("--html", f"{html} is the log, which the page would overwrite")
     with Console(stderr=True).status("Starting") as status:  # It shows only on a terminal.
         analyses = analyze_each(
             files,
@@ -94,6 +99,11 @@ def analyze(
             seed=seed,
             progress=status.update,
         )
+    if html:
+        from stoprule.server.http.page.reports import analysis_report  # It is slow to import too.
+
+        title = ", ".join("Standard input" if file.name == "-" else file.name for file in files)
+        write_report(html, analysis_report(title, analyses))
     if json:
         print_json(analysis_text.as_json(analyses))
     else:

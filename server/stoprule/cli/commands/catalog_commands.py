@@ -2,14 +2,17 @@
 
 from typing import Annotated
 
+from google.protobuf import json_format
 from typer import Option
 
 from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json, Printer
+from stoprule.cli.output.report_file import Html, write_report
 from stoprule.cli.output.status_text import show_status
 from stoprule.client import Client, State, Status
+from stoprule.v1.record_pb2 import Record
 from stoprule.v1.service_pb2 import DeleteExperimentResponse, ListExperimentsResponse, PruneExperimentResponse
 from stoprule.views import answers
 from stoprule.wire.codecs.status_codec import status_to_proto
@@ -46,6 +49,7 @@ def show(
     client: Client,
     name: Name,
     everything: Annotated[bool, Option("--all", help="Show every arm and test, however many.")] = False,
+    html: Html = None,
     json: Json = False,
 ) -> None:
     """Show an experiment's progress, arms, data health and certificate.
@@ -54,8 +58,15 @@ def show(
     Examples:
       stoprule show checkout
       stoprule show checkout --json
+      stoprule show checkout --html checkout.html
     """
-    status = client.experiment(name).status()
+    experiment = client.experiment(name)
+    status = experiment.status()
+    if html:
+        from stoprule.server.http.page.reports import experiment_report  # It is slow to import.
+
+        record = json_format.Parse(experiment.export(), Record())
+        write_report(html, experiment_report(status, list(record.epochs), experiment.history()))
     if json:
         print_message(status_to_proto(status))
     else:

@@ -6,7 +6,7 @@ from stoprule.policies.design.goals import Contest
 from stoprule.server.http.page.pager import Paging
 from stoprule.server.http.page.scale import Scale
 from stoprule.views import arms
-from stoprule.wire.types.status import Status
+from stoprule.wire.types.scores import Scored
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class ArmChart:
     """What every arm must fall short of for the answer "none", if that is not the bar."""
 
 
-def arm_chart(status: Status, search: str, page: int) -> ArmChart:
+def arm_chart(status: Scored, search: str, page: int) -> ArmChart:
     found = arms.matching(status, search)
     paging = Paging.of(len(found), arms.MOST_ROWS, page)
     shown, drawn = found[paging.start : paging.stop], arms.deciding_column(status)
@@ -32,7 +32,7 @@ def arm_chart(status: Status, search: str, page: int) -> ArmChart:
     return ArmChart(arms.rows(status, shown), paging, drawn, scale, bar, None if tolerance == bar else tolerance)
 
 
-def _bar(status: Status, lifts: bool, tolerant: bool) -> float | None:
+def _bar(status: Scored, lifts: bool, tolerant: bool) -> float | None:
     goal = status.settings.goal
     bar = goal.bar(tolerant=tolerant)
     if goal.contest is Contest.FIELD:
@@ -41,5 +41,5 @@ def _bar(status: Status, lifts: bool, tolerant: bool) -> float | None:
         return bar.over(goal.threshold)
     if lifts:
         return bar.over(1) - 1 if goal.relative else bar.shift
-    control = status.arms[status.settings.control or 0].mean
+    control = next(arm.mean for arm in status.arms if arm.arm == goal.control)
     return bar.over(control.value) if control else None

@@ -1,13 +1,18 @@
 """Filling in the templates. Everything that goes into one is escaped."""
 
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 from urllib.parse import urlencode
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from stoprule.policies.display.units import number
 from stoprule.views import answers, arms, figures, health, history, recommendation, rollouts, scorecard, timing
 
+STATIC = Path(__file__).parent / "static"
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -21,8 +26,13 @@ HEADERS = {
 
 
 def render(template: str, code: int = 200, **values: object) -> web.Response:
-    text = _TEMPLATES.get_template(template).render(values)
+    text = _templates(is_file=False).get_template(template).render(values)
     return web.Response(text=text, status=code, content_type="text/html", headers=HEADERS)
+
+
+def as_file(template: str, **values: object) -> str:
+    """The page with its styles inside it, and with no script, link or form."""
+    return _templates(is_file=True).get_template(template).render(values, written=datetime.now(UTC))
 
 
 def _link(path: str, **query: object) -> str:
@@ -31,23 +41,32 @@ def _link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("stoprule.server.http.page"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.globals.update(
-    link=_link,
-    answers=answers,
-    arms=arms,
-    health=health,
-    history=history,
-    rollouts=rollouts,
-    scorecard=scorecard,
-    timing=timing,
-    recommendation=recommendation,
-    some=figures.some,
-)
-_TEMPLATES.filters.update(whole="{:,}".format, figure=number, moment=figures.moment, percent=figures.share)
+def _static(name: str) -> Markup:
+    return Markup((STATIC / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _templates(*, is_file: bool) -> Environment:
+    templates = Environment(
+        loader=PackageLoader("stoprule.server.http.page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        is_file=is_file,
+        static=_static,
+        link=_link,
+        answers=answers,
+        arms=arms,
+        health=health,
+        history=history,
+        rollouts=rollouts,
+        scorecard=scorecard,
+        timing=timing,
+        recommendation=recommendation,
+        some=figures.some,
+    )
+    templates.filters.update(whole="{:,}".format, figure=number, moment=figures.moment, percent=figures.share)
+    return templates

@@ -8,14 +8,12 @@ from aiohttp.typedefs import Handler
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.auth.access import caller
-from stoprule.server.http.page.arm_chart import arm_chart
 from stoprule.server.http.page.directory import ATTENTION, Directory
 from stoprule.server.http.page.epoch_sample import epoch_sample
 from stoprule.server.http.page.history import Recent, recent_changes
 from stoprule.server.http.page.pager import Paging
-from stoprule.server.http.page.renderer import HEADERS, render
-from stoprule.server.http.page.timelines import timelines
-from stoprule.server.http.page.trends import trends
+from stoprule.server.http.page.renderer import HEADERS, STATIC, render
+from stoprule.server.http.page.reports import experiment_values
 from stoprule.server.runtime.queries import brief_statuses, full_status
 from stoprule.server.runtime.writer import Writer
 from stoprule.v1.record_pb2 import Epoch
@@ -24,7 +22,6 @@ from stoprule.wire.types.settings import check_name
 from stoprule.wire.types.status import State, Status
 
 EXPERIMENTS_A_PAGE = 25
-_STATIC = Path(__file__).parent / "static"
 _CODES = {InvalidArgumentError: 400, PermissionDeniedError: 403, NotFoundError: 404, UnavailableError: 503}
 
 
@@ -49,15 +46,11 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
         return await asyncio.to_thread(_experiment, status, epochs, recent, request.query.get("arm", ""), page)
 
     pages = [web.get("/", _explaining(experiments)), web.get("/experiment", _explaining(experiment))]
-    return pages + [web.get(f"/static/{path.name}", _file(path)) for path in _STATIC.iterdir()]
+    return pages + [web.get(f"/static/{path.name}", _file(path)) for path in STATIC.iterdir()]
 
 
 def _experiment(status: Status, epochs: list[Epoch], recent: Recent, search: str, page: int) -> web.Response:
-    charts, table = timelines(status, epochs, recent.changes) if epochs else None, arm_chart(status, search, page)
-    trend = trends(status, epochs, [row.arm.arm for row in table.rows], recent.changes)
-    return render(
-        "experiment.html", status=status, table=table, charts=charts, trends=trend, search=search, recent=recent
-    )
+    return render("experiment.html", 200, **experiment_values(status, epochs, recent, search, page))
 
 
 def _explaining(handler: Handler) -> Handler:
