@@ -29,6 +29,7 @@ RUN_BY = {
     },
     "docs/layers.md": {"python": "docs/test_layers.py"},
     "docs/monitoring.md": {"bash promql": "deploy/test_monitoring.py"},
+    "docs/notebook.md": {"python": "docs/test_notebook_page.py"},
     "docs/operations.md": {"bash toml python": "server/auth/test_manual.py"},
     "docs/planning.md": {"python bash": "docs/test_pages.py"},
     "docs/policies.md": {"python": "docs/test_pages.py"},

@@ -26,7 +26,7 @@ def action(change: Change) -> str:
 def details(change: Change) -> list[str]:
     """A phrase for each value, such as "traffic: 0.1 to 0.5"."""
     phrases = ["earlier changes were not recorded"] if change.action is Action.UPGRADED else []
-    for name, value in change.after.items():
+    for name, value in sorted(change.after.items()):  # A message gives them in no fixed order.
         if name in change.before and name != _SAID_BY_THE_ACTION.get(change.action):
             phrases.append(f"{name}: {_text(change.before[name])} to {_text(value)}")
         elif name not in change.before:

@@ -99,7 +99,8 @@ class Forecast(Displayed):
         }
         marks = [None if share is None else Span(share, 0, share) for share in shares]
         bound = f"Information bound: {_count(self.bound.pulls, 'infinitely many')} pulls. {self.bound.note}".rstrip()
-        return Sheet([self.question], [*costs, Table("The arms", cells, marks, "Share, from 0")], [bound, *self.notes])
+        tables = [*costs, Table("The arms", cells, marks, "Share, from 0")]
+        return Sheet([self.question], tables, [bound, " ".join(self.notes)])
 
     def _costs_table(self) -> Table:
         cells = {"Policy": [cost.policy for cost in self.costs]}
