@@ -3,7 +3,8 @@
 import asyncio
 import inspect
 import time
-from contextlib import asynccontextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import asynccontextmanager, contextmanager
 
 import aiohttp
 import grpc
@@ -31,6 +32,25 @@ async def serving(db, clock=time.time_ns, **config):
     config = Config(db=str(db), listen="127.0.0.1:0", http="127.0.0.1:0", **config)
     async with Server(config, clock) as server, AsyncClient(server.address) as server.client:
         yield server
+
+
+@contextmanager
+def serving_in_a_thread(db, clock=time.time_ns, **config):
+    """For a test that blocks, as one with a browser does."""
+    started, ended = Future(), Future()
+
+    async def serve():
+        async with serving(db, clock, **config) as server:
+            started.set_result(server)
+            await asyncio.wrap_future(ended)
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(asyncio.run, serve())
+        try:
+            yield next(as_completed([started, running])).result()
+        finally:
+            ended.set_result(None)
+            running.result()
 
 
 async def soon(condition, seconds=60):

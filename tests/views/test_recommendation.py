@@ -6,7 +6,8 @@ import pytest
 from stoprule.client import BeatsControl, BestArm, Binary, Sums
 from stoprule.embedded import EmbeddedClient, ManualClock
 from stoprule.views import timing
-from stoprule.views.recommendation import needs_attention, recommend
+from stoprule.views.attention import concerns
+from stoprule.views.recommendation import recommend
 from tests.cli.running import Cli
 from tests.server.machine.shop import RATES, SHOP, Visitors
 from tests.support.driver import Driver
@@ -24,7 +25,7 @@ def after(old, new, **settings):
 
 def said(driver):
     advice = recommend(driver.status())
-    return advice.headline, advice.command.removeprefix("stoprule "), needs_attention(driver.status())
+    return advice.headline, advice.command.removeprefix("stoprule "), bool(concerns(driver.status()))
 
 
 def test_each_result_has_its_next_step():
@@ -38,7 +39,7 @@ def test_each_result_has_its_next_step():
 
 
 def test_a_fault_in_the_data_comes_before_any_answer():
-    assert said(after((5_000, 500), (4_000, 900), on_mismatch="warn")) == ("Fix the data first.", "export x", True)
+    assert said(after((5_000, 500), (4_000, 900), on_mismatch="warn")) == ("Fix the data first.", "export x", False)
     lopsided = after((5_000, 500), (4_000, 400))
     assert said(lopsided) == ("Fix the data first.", "cancel x", True)
     lopsided.cancel()
@@ -77,10 +78,10 @@ def test_traffic_that_has_stopped_needs_attention():
     with EmbeddedClient(clock=clock) as client:
         experiment = client.create("x", **USUAL, window=7 * DAY, missing=0)
         clock.advance(2 * DAY)
-        assert not needs_attention(experiment.status())
+        assert not concerns(experiment.status())
         clock.advance(DAY)
         status = experiment.status()
-        assert (recommend(status).headline, needs_attention(status)) == ("Check why the traffic has stopped.", True)
+        assert (recommend(status).headline, bool(concerns(status))) == ("Check why the traffic has stopped.", True)
         assert not experiment.pause().traffic_stopped
         experiment.resume()
         experiment.next("ann")

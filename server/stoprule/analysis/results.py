@@ -94,6 +94,10 @@ class Analysis(Displayed):
         return self.result.arm
 
     @property
+    def certified(self) -> tuple[str, ...]:
+        return self.result.arms
+
+    @property
     def certificate(self) -> Certificate:
         return self.result.certificate
 

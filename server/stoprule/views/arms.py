@@ -8,6 +8,7 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.display.units import Figure, Units
 from stoprule.views.answers import control_of
 from stoprule.views.figures import share
+from stoprule.views.search import is_exactly, matches
 from stoprule.wire.types.scores import Scored
 from stoprule.wire.types.status import ArmStatus, Estimate
 
@@ -80,9 +81,8 @@ def in_order(status: Scored) -> list[ArmStatus]:
 
 def matching(status: Scored, search: str) -> list[ArmStatus]:
     """In order, but for an arm of that very name, which comes first."""
-    wanted = search.strip().casefold()
-    found = [arm for arm in in_order(status) if wanted in arm.arm.casefold()]
-    return sorted(found, key=lambda arm: arm.arm.strip().casefold() != wanted)
+    found = [arm for arm in in_order(status) if not search or matches(search, arm.arm)]
+    return sorted(found, key=lambda arm: not is_exactly(search, arm.arm))
 
 
 def rows(status: Scored, arms: Iterable[ArmStatus]) -> list[Row]:

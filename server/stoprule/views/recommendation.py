@@ -46,14 +46,6 @@ def recommend(status: Status) -> Recommendation:
     return _after_result(status, status.result) if status.result else _while_running(status)
 
 
-def needs_attention(status: Status) -> bool:
-    """Someone who has cancelled or rolled out an experiment has dealt with it, unless the rollout does harm."""
-    dealt_with = status.rollout or (status.result and status.result.outcome is Outcome.CANCELLED)
-    if dealt_with and not status.measuring and not _harm(status):
-        return False
-    return status.traffic_stopped or any(each.severity is not Severity.INFO for each in status.warning_details)
-
-
 def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
     """Those that are not its reason."""
     return [

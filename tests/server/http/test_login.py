@@ -1,50 +1,53 @@
-"""What a visitor who may not read the pages is told."""
+"""Signing in to the pages and out again, and what a visitor who may not read them is told."""
 
-import base64
-import re
-from html import unescape
-
+import aiohttp
 import pytest
 
+from tests.server.http.calling import post
 from tests.support.embedded import SETTINGS, fetch
-from tests.support.servers import ServerProcess
 
 PAGE = "/experiment?name=%22%3E%3Cb%3E"
-BROWSERS = {"Sec-Fetch-Mode": "navigate"}, {"Accept": "text/html,*/*"}
-"""Over plain HTTP beyond loopback, a browser does not send the first."""
+BROWSER = {"Accept": "text/html,*/*"}
 
 
-def login(who):
-    return {"Authorization": "Basic " + base64.b64encode(f":token-for-tests-{who}".encode()).decode()} if who else {}
+async def submit(server, fields, headers=None):
+    address, options = f"http://{server.http_address}{PAGE}", {"headers": headers, "allow_redirects": False}
+    async with (
+        aiohttp.ClientSession() as web,
+        web.post(address, data=fields, **options) as reply,
+    ):
+        return reply, await reply.text()
 
 
-async def test_a_person_gets_plain_words_and_a_link_that_asks_again(api):
+async def test_the_form_leads_back_to_its_page_with_a_pass_that_opens_no_call(api):
     await api.admin.create('"><b>', **SETTINGS)
-    cases = (None, 401, "Log in to see"), ("old", 401, "does not know your token"), ("report", 403, "cannot read")
-    for browser in BROWSERS:
-        for who, code, words in cases:
-            status, text, _ = await fetch(api, PAGE, headers=browser | login(who))
-            assert (status, words in text, "header" in text, "<b>" in text) == (code, True, False, False)
-            again = "/experiment" + unescape(re.findall('<a href="(.*?)"', text)[0])
-            status, _, headers = await fetch(api, again, headers=browser | login(who))
-            assert (status, headers["WWW-Authenticate"].split()[0]) == (401, "Basic")
-            assert (await fetch(api, again, headers=browser | login("read")))[0] == 200
+    status, text, headers = await fetch(api, PAGE, headers=BROWSER)
+    assert (status, headers["WWW-Authenticate"], 'name="token"' in text, "<b>" in text) == (401, "Bearer", True, False)
+    reply, _ = await submit(api, {"token": " token-for-tests-admin "}, {"X-Forwarded-Proto": "https"})
+    assert (reply.status, reply.headers["Location"]) == (303, f".{PAGE}")
+    cookie = reply.cookies["stoprule"]
+    assert (cookie["httponly"], cookie["secure"], "token" in cookie.value) == (True, True, False)
+    kept = {"Cookie": f"stoprule={cookie.value}"}
+    assert (await fetch(api, PAGE, headers=kept))[0] == 200
+    for headers in (kept, {"Authorization": f"Bearer {cookie.value}"}):
+        assert (await post(api, "ListExperiments", {}, who=None, headers=headers)).status == 401
 
 
-async def test_a_pages_own_fetch_opens_no_login_box(api):
-    for mode in ("cors", "no-cors", "same-origin"):
-        status, text, headers = await fetch(api, "/", headers={"Sec-Fetch-Mode": mode} | login("old"))
-        assert (status, headers["WWW-Authenticate"], "<" in text) == (401, "Bearer", False)
+@pytest.mark.parametrize(
+    ("fields", "headers", "code", "words"),
+    [
+        ({"token": "token-for-tests-old"}, {}, 401, "does not know that token"),
+        ({"token": "token-for-tests-report"}, {}, 403, "cannot read experiments"),
+        (b"token=\xff%ff&&=", {}, 401, "does not know that token"),
+        ({"token": "x" * 5_000}, {}, 400, "too long"),
+        ({"token": "token-for-tests-read"}, {"Sec-Fetch-Site": "cross-site"}, 403, "Another site"),
+    ],
+)
+async def test_a_refused_form_says_why_and_signs_nobody_in(api, fields, headers, code, words):
+    reply, text = await submit(api, fields, headers)
+    assert (reply.status, words in text, "token-for" in text, bool(reply.cookies)) == (code, True, False, False)
 
 
-@pytest.mark.faults
-def test_in_a_browser_the_link_leads_to_a_new_login(tmp_path, tokens, chromium):
-    """The login in an address stands in for the box, which a test cannot type into."""
-    with ServerProcess(tmp_path, "--tokens", tokens) as server:
-        chromium.get(f"http://me:token-for-tests-report@{server.http_address}/")
-        assert chromium.find_element("tag name", "h1").text == "Your token cannot read experiments"
-        query = chromium.find_element("link text", "Log in with another token").get_dom_attribute("href")
-        chromium.get(f"http://me:token-for-tests-read@{server.http_address}/{query}")
-        assert chromium.find_elements("tag name", "main")
-        chromium.get("about:blank")
-        chromium.get_log("browser")
+async def test_a_pass_ends_with_its_token(api):
+    status, text, _ = await fetch(api, "/", headers=BROWSER | {"Cookie": f"stoprule={'0' * 64}"})
+    assert (status, "no longer knows the token" in text) == (401, True)

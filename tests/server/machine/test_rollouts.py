@@ -7,7 +7,8 @@ import pytest
 
 from stoprule.client import AboveThreshold, BeatsControl, Binary, FailedPreconditionError, Metric, NoWorseThan
 from stoprule.server.machine.events import Warned
-from stoprule.views.recommendation import Advice, needs_attention, recommend
+from stoprule.views.attention import concerns
+from stoprule.views.recommendation import Advice, recommend
 from tests.release.checks import verified
 from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
@@ -105,9 +106,9 @@ def test_the_alarm_stands_until_the_arm_is_rolled_back():
         step()
         advice = recommend(status := driver.status(brief=True))
         assert (advice.headline, advice.command) == ("Roll back to 'old'.", "stoprule rollout 'my shop' old")
-        assert needs_attention(status)
+        assert concerns(status)
     driver.rollout("old")
-    assert (driver.status().warning_details, needs_attention(driver.status())) == ((), False)
+    assert (driver.status().warning_details, bool(concerns(driver.status()))) == ((), False)
     driver.rollout("bold", holdout=0.5)
     visitors.rates = RATES
     for _ in range(3):

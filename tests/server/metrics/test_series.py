@@ -50,6 +50,24 @@ async def test_a_lopsided_cohort_raises_the_alarm_in_the_series_and_on_the_page(
     assert "Sample-ratio mismatch" in (await fetch(embedded, "/experiment?name=lopsided"))[1]
 
 
+async def test_a_release_gate_can_read_the_outcome(embedded):
+    create = embedded.client.create
+    await create("running", **SETTINGS)
+    await finish(await create("won", **SETTINGS))
+    await finish(await create("lost", **SETTINGS | {"goal": BeatsControl("b")}))
+    await finish(await create("short", **SETTINGS | {"max_pulls": 2}))
+    await (await create("dropped", **SETTINGS)).cancel()
+    samples = [each for each in (await scrape(embedded)).samples if each.name == "stoprule_experiment_outcome"]
+    assert {
+        each.labels["experiment"]: (each.labels["outcome"], each.labels["arm"], each.value) for each in samples
+    } == {
+        "won": ("arm", "b", 1),
+        "lost": ("none", "", 1),
+        "short": ("inconclusive", "", 1),
+        "dropped": ("cancelled", "", 1),
+    }
+
+
 @pytest.mark.parametrize(
     ("cap", "experiments", "with_arms", "arms_left_out"),
     [

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from stoprule.policies.core.results import Result
+from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
@@ -22,6 +23,10 @@ class Scored(Protocol):
     def settings(self) -> Design: ...
     @property
     def result(self) -> Result | None: ...
+    @property
+    def certified(self) -> tuple[str, ...]: ...
+    @property
+    def warning_details(self) -> tuple[WarningDetail, ...]: ...
     @property
     def arms(self) -> tuple["ArmStatus", ...]: ...
     @property

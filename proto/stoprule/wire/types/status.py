@@ -164,7 +164,10 @@ class Status(Displayed):
     caps: Mapping[str, float]
     hold_expiry: bool
     progress: float | None
-    """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
+    """How far the evidence has come towards the nearest answer, from 0 to 1.
+
+    Only "auto" and "fixed" give it, and not while the answer is withheld.
+    """
     pulls_left: int | None
     """The median of the pulls still to be issued. A list of experiments has a rougher figure."""
     wait: Wait | None

@@ -1,6 +1,7 @@
 """The token file. A token may be anywhere in a mistyped one, so no error quotes any of its text."""
 
 import hashlib
+import hmac
 import re
 import tomllib
 from pathlib import Path
@@ -24,12 +25,13 @@ class Tokens:
 
     def __init__(self, path: Path) -> None:
         self._grants: dict[bytes, Grant] = {}
+        self._page_grants: dict[bytes, Grant] = {}
         entries = _entries(path)
         for number, entry in enumerate(entries, start=1):
             if problem := _problem(entry) or (_digest(entry["token"]) in self._grants and "repeats an earlier token"):
                 raise InvalidArgumentError("tokens", f"entry {number} of {path} {problem}")
             grant = Grant(frozenset(map(Scope, entry["scopes"])), entry.get("prefix", ""), entry.get("name", ""))
-            self._grants[_digest(entry["token"])] = grant
+            self._grants[_digest(entry["token"])] = self._page_grants[_digest(page_pass(entry["token"]))] = grant
         for number, entry in enumerate(entries, start=1):
             if "name" in entry and any(other["token"] in entry["name"] for other in entries):
                 problem = "has a token in its name, which every reader of a history would see"
@@ -41,6 +43,15 @@ class Tokens:
         if grant := self._grants.get(_digest(token)):
             return grant
         raise UnauthenticatedError("this server does not know that token")
+
+    def page_grant(self, given: str) -> Grant | None:
+        """That of the token whose `page_pass` this is."""
+        return self._page_grants.get(_digest(given))
+
+
+def page_pass(token: str) -> str:
+    """What a browser keeps in place of the token. It sends a cookie to every port of a host, so this opens no call."""
+    return hmac.new(token.encode(), b"status page", "sha256").hexdigest()
 
 
 def bearer(authorization: str) -> str:

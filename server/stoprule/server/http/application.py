@@ -1,4 +1,4 @@
-"""The HTTP port: metrics, health, the status page and the API. Every page but /healthz needs the scope read."""
+"""The HTTP port: metrics, health, the status page and the API. All but /healthz and /static need the scope read."""
 
 import asyncio
 import ssl
@@ -20,7 +20,7 @@ from stoprule.server.http import connect, login, ofrep
 from stoprule.server.http.bodies import Bodies
 from stoprule.server.http.gate import Gate
 from stoprule.server.http.hosts import Hosts
-from stoprule.server.http.page.routes import page_routes
+from stoprule.server.http.page.routes import PAGES, page_routes
 from stoprule.server.metrics.process_series import Metrics
 from stoprule.server.metrics.stored_series import scrape_store
 from stoprule.server.runtime.writer import Writer
@@ -98,6 +98,10 @@ def _guard(tokens: Tokens | None, certificates: bool, hosts: Hosts) -> Middlewar
             hosts.check(request)
         except PermissionDeniedError as error:
             return web.Response(status=403, text=f"{error}\n")
+        if request.path.startswith("/static/"):  # The form to sign in needs the style sheets.
+            return await handler(request)
+        if tokens and request.method == "POST" and request.path in PAGES:
+            return await login.submit(request, tokens)
         try:
             caller.set(login.viewer(request, tokens))
         except (UnauthenticatedError, PermissionDeniedError) as error:

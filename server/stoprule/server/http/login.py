@@ -1,72 +1,78 @@
-"""Who may see the pages, and what a visitor who may not is told."""
+"""Who may see the pages: a program by its header, and a person by the form and the cookie that it leaves."""
 
 import base64
-from html import escape
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
 from stoprule.server.auth.access import EVERYTHING, Grant, Scope
-from stoprule.server.auth.tokens import Tokens, bearer
+from stoprule.server.auth.tokens import Tokens, bearer, page_pass
+from stoprule.server.http.page.renderer import render, signed_in
 from stoprule.wire.types.failures import PermissionDeniedError, UnauthenticatedError
 
-_PROMPT = 'Basic realm="stoprule: give a token as the password"'
-_AGAIN = "login"
-"""In a query, it asks for the login box although the browser has a token."""
-_HOW = "In the login box, leave the user name empty and paste a token with the scope “read” as the password."
-# It stands alone, because the style sheets need a login too.
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{title} · stoprule</title>
-<link rel="icon" href="data:,">
-<body style="font: 1rem/1.5 system-ui, sans-serif; max-width: 34rem; margin: 15vh auto; padding: 0 1rem">
-<h1>{title}</h1>
-<p>{how} Whoever runs this stoprule server can give you one.</p>
-<p><a href="{link}">{action}</a></p>
-</body>
-</html>
-"""
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
-    "Cache-Control": "no-store",
-}
+_COOKIE, _COOKIE_SECONDS = "stoprule", 30 * 86_400
+_LARGEST_FORM = 4_096
+_UNKNOWN = "This server does not know that token."
+_CANNOT_READ = "That token cannot read experiments."
+_ENDED = "This server no longer knows the token that you signed in with."
 
 
 def viewer(request: web.Request, tokens: Tokens | None) -> Grant:
-    grant = tokens.grant(_token(request)) if tokens else EVERYTHING
+    if not tokens:
+        return EVERYTHING
+    kept = tokens.page_grant(request.cookies.get(_COOKIE, ""))
+    signed_in.set(bool(kept))
+    grant = kept or tokens.grant(_token(request))
     grant.require(Scope.READ)
     return grant
 
 
 def refusal(request: web.Request, error: UnauthenticatedError | PermissionDeniedError) -> web.Response:
-    """A browser keeps a login until a 401 challenges it, and then opens its box, even for a page's own fetch."""
+    """A challenge for a Basic login would open the browser's own box, so only a program gets one."""
     mode, known = request.headers.get("Sec-Fetch-Mode"), isinstance(error, PermissionDeniedError)
-    if mode == "navigate" or (not mode and "text/html" in request.headers.get("Accept", "")):
-        reply = _page(request, known)
-    else:
-        reply = web.Response(status=403 if known else 401, text=f"{error}\n")
-    if reply.status == 401:
-        reply.headers["WWW-Authenticate"] = _PROMPT if mode in (None, "navigate") else "Bearer"
+    if "text/html" in request.headers.get("Accept", "") or mode == "navigate":
+        if known:
+            return _form(403, _CANNOT_READ)
+        return _form(401, _UNKNOWN if _token(request) else _ENDED if _COOKIE in request.cookies else "")
+    challenge = {} if known else {"WWW-Authenticate": "Bearer" if mode else 'Basic realm="stoprule"'}
+    return web.Response(status=403 if known else 401, text=f"{error}\n", headers=challenge)
+
+
+async def submit(request: web.Request, tokens: Tokens) -> web.Response:
+    """Signs in or out. A form posts to its own page, so the way back is no address that a stranger could choose."""
+    if request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        return _form(403, "Another site cannot sign you in or out.")
+    if request.content_length is None or request.content_length > _LARGEST_FORM:
+        return _form(400, "That is too long to be a token.")
+    fields = dict(parse_qsl((await request.read()).decode(errors="replace")))
+    back = request.rel_url.raw_path_qs
+    reply = web.Response(status=303, headers={"Location": f".{back}", "Cache-Control": "no-store"})
+    if "out" in fields:
+        reply.del_cookie(_COOKIE, path="")
+        return reply
+    try:
+        tokens.grant(token := fields.get("token", "").strip()).require(Scope.READ)
+    except UnauthenticatedError:
+        return _form(401, _UNKNOWN)
+    except PermissionDeniedError:
+        return _form(403, _CANNOT_READ)
+    secure = request.secure or request.headers.get("X-Forwarded-Proto") == "https"
+    # With no path, the cookie keeps to the folder that a proxy serves the pages under.
+    reply.set_cookie(
+        _COOKIE, page_pass(token), max_age=_COOKIE_SECONDS, path="", secure=secure, httponly=True, samesite="Lax"
+    )
     return reply
 
 
-def _page(request: web.Request, known: bool) -> web.Response:
-    if known:
-        title, action = "Your token cannot read experiments", "Log in with another token"
-    elif _token(request):
-        title, action = "This server does not know your token", "Try again"
-    else:
-        title, action = "Log in to see the experiments", "Log in"
-    link = "?" + request.rel_url.update_query({_AGAIN: "again"}).raw_query_string
-    text = _PAGE.format(title=title, how=_HOW, action=action, link=escape(link))
-    status = 403 if known and _AGAIN not in request.query else 401
-    return web.Response(status=status, text=text, content_type="text/html", headers=_HEADERS)
+def _form(status: int, problem: str) -> web.Response:
+    reply = render("login.html", status, problem=problem)
+    if status == 401:
+        reply.headers["WWW-Authenticate"] = "Bearer"
+    return reply
 
 
 def _token(request: web.Request) -> str:
-    """A bearer token, or a browser's password under any user name."""
+    """A bearer token, or a Basic login's password under any user name."""
     scheme, _, login = (authorization := request.headers.get("Authorization", "")).partition(" ")
     try:
         return (

@@ -39,7 +39,7 @@ _ARM_GAUGES = {
 _ESTIMATES = {"mean": "the arm's mean", "lift": "the arm's lift over the control"}
 _ENDS = {"value": ("", "The estimate"), "low": ("_low", "The lower bound"), "high": ("_high", "The upper bound")}
 
-PER_EXPERIMENT = 2 + len(_COUNTERS) + len(_GAUGES)
+PER_EXPERIMENT = 3 + len(_COUNTERS) + len(_GAUGES)
 PER_ARM = 1 + len(_ARM_GAUGES) + len(_ESTIMATES) * len(_ENDS)
 PER_METRIC = 1 + len(_ESTIMATES) * len(_ENDS)
 """For each arm."""
@@ -63,6 +63,7 @@ class _Series(Collector):
             yield from _totals(counts, statuses)
         yield from _experiments(statuses)
         yield _warnings(statuses)
+        yield _outcomes(statuses)
         yield from _certified(statuses)
         yield from _arms(statuses)
         yield from _metrics(statuses)
@@ -95,6 +96,15 @@ def _experiments(statuses: list[Status]) -> Iterator[Metric]:
                 if (value := getattr(status, field)) is not None:
                     family.add_metric([status.name], value)
             yield family
+
+
+def _outcomes(statuses: list[Status]) -> Metric:
+    meaning, labels = "1 once the experiment has its result. Its labels say which.", ["experiment", "outcome", "arm"]
+    family = GaugeMetricFamily("stoprule_experiment_outcome", meaning, labels=labels)
+    for status in statuses:
+        if result := status.result:
+            family.add_metric([status.name, result.outcome, result.arm or ""], 1)
+    return family
 
 
 def _certified(statuses: list[Status]) -> Iterator[Metric]:

@@ -4,6 +4,8 @@ import shutil
 import pytest
 from selenium import webdriver
 
+from tests.support.servers import eventually
+
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
 
 
@@ -41,6 +43,17 @@ class Page:
 
     def follow(self, selector):
         self.browser.get(self.each(selector, "node.href")[0])
+
+    def refresh(self):
+        """As the page does every few seconds. Gives what it then says about being out of date."""
+        self.browser.execute_async_script("refresh().then(arguments[0])")
+        return self.text("#stale:not([hidden])")
+
+    def submit(self, name, text):
+        """Type into a form's field, send the form, and wait for the next page."""
+        self.run("window.isLeft = true")
+        self.browser.find_element("name", name).send_keys(f"{text}\n")
+        eventually(lambda: self.run("return !window.isLeft && document.readyState === 'complete'"))
 
     def fits(self):
         return self.run("return document.documentElement.scrollWidth <= innerWidth")

@@ -114,14 +114,3 @@ def test_it_refreshes_in_place_and_loads_nothing_from_elsewhere(page, server, na
     assert page.each("#traffic", "node.getBoundingClientRect().y") == [pytest.approx(before, abs=1)]
     hosts = page.run("return performance.getEntriesByType('resource').map((entry) => new URL(entry.name).host)")
     assert set(hosts) == {server.http_address}
-
-
-@pytest.mark.faults
-def test_it_says_when_it_is_out_of_date(page, server):
-    page.open("/")
-    page.browser.set_network_conditions(offline=True, latency=0, throughput=0)
-    try:
-        assert "Not updated since" in eventually(lambda: page.text("#stale:not([hidden])"))
-    finally:
-        page.browser.delete_network_conditions()
-    assert page.text("h1") == "Experiments"

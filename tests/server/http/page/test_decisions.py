@@ -9,9 +9,8 @@ import pytest
 
 from stoprule.client import AsyncClient, BeatsControl, Binary, ExperimentWarning
 from tests.server.http.page.test_browser import PHONE, address
-from tests.server.http.test_login import login
 from tests.server.machine.shop import RATES, SHOP
-from tests.support.servers import ServerProcess, eventually
+from tests.support.servers import eventually
 
 USUAL = {"arms": ["old", "new"], "goal": BeatsControl("old", tolerance=0.01), "reward": Binary()}
 EVEN = {"old": 1, "new": 1}
@@ -107,15 +106,6 @@ def test_a_fading_lift_can_be_seen(page, client, name):
     assert page.each("#trends svg", "node.ariaLabel")[0].startswith("+4.0 (+2.7 to +5.3), then +3.0")
 
 
-@pytest.mark.faults
-def test_it_says_that_it_does_not_update_while_text_is_selected(page):
-    page.open("/")
-    page.run("getSelection().selectAllChildren(document.querySelector('h1'))")
-    assert "while you select or type" in eventually(lambda: page.text("#stale:not([hidden])"))
-    page.run("getSelection().removeAllRanges()")
-    eventually(lambda: page.each("#stale[hidden]"))
-
-
 def test_it_shows_provisional_means_and_what_the_covariate_saves(page, client, name):
     early = client.create(name, **USUAL, window=timedelta(days=7), missing=0)
     batch = early.next_batch(400)
@@ -130,21 +120,3 @@ def test_it_shows_provisional_means_and_what_the_covariate_saves(page, client, n
         adjusted.report_batch(adjusted.next_batch(200, covariates=chances).ids, rng.random(200) < chances)
     page.open(address(adjusted.name))
     assert f"{adjusted.status().variance_removed:.0%} on the main reward" in page.text("#scorecard .note")
-
-
-@pytest.mark.faults
-def test_a_login_that_fails_gets_words_for_a_person(page, tmp_path, tokens):
-    def log_in(who):
-        page.browser.execute_cdp_cmd("Network.setExtraHTTPHeaders", {"headers": login(who)})
-
-    page.browser.execute_cdp_cmd("Network.enable", {})
-    with ServerProcess(tmp_path, "--tokens", tokens) as page.server:
-        log_in("report")
-        page.open("/", PHONE)
-        assert page.text("h1, a") == "Your token cannot read experiments Log in with another token"
-        log_in("read")
-        page.follow("a")
-        assert page.text("h1") == "Experiments"
-        log_in("old")
-        assert "your login is no longer accepted" in eventually(lambda: page.text("#stale:not([hidden])"))
-        log_in(None)

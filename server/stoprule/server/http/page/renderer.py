@@ -1,5 +1,6 @@
 """Filling in the templates. Everything that goes into one is escaped."""
 
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -10,9 +11,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from stoprule.policies.display.units import number
-from stoprule.views import answers, arms, figures, health, history, recommendation, rollouts, scorecard, timing
+from stoprule.views import (
+    answers,
+    arms,
+    attention,
+    figures,
+    health,
+    history,
+    recommendation,
+    rollouts,
+    scorecard,
+    timing,
+)
 
 STATIC = Path(__file__).parent / "static"
+signed_in = ContextVar("signed_in", default=False)
+"""Whether the viewer came by the form, and so can sign out."""
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -26,7 +40,7 @@ HEADERS = {
 
 
 def render(template: str, code: int = 200, **values: object) -> web.Response:
-    text = _templates(is_file=False).get_template(template).render(values)
+    text = _templates(is_file=False).get_template(template).render(values, signed_in=signed_in.get())
     return web.Response(text=text, status=code, content_type="text/html", headers=HEADERS)
 
 
@@ -60,6 +74,7 @@ def _templates(*, is_file: bool) -> Environment:
         link=_link,
         answers=answers,
         arms=arms,
+        attention=attention,
         health=health,
         history=history,
         rollouts=rollouts,

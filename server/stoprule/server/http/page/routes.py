@@ -7,21 +7,20 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.policies.core.names import quoted
 from stoprule.server.auth.access import caller
 from stoprule.server.http.page.directory import ATTENTION, Directory
 from stoprule.server.http.page.epoch_sample import epoch_sample
-from stoprule.server.http.page.history import Recent, recent_changes
-from stoprule.server.http.page.pager import Paging
+from stoprule.server.http.page.history import recent_changes
 from stoprule.server.http.page.renderer import HEADERS, STATIC, render
 from stoprule.server.http.page.reports import experiment_values
-from stoprule.server.runtime.queries import brief_statuses, full_status
+from stoprule.server.runtime.queries import full_status
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1.record_pb2 import Epoch
 from stoprule.wire.types.failures import NotFoundError, PermissionDeniedError, UnavailableError
 from stoprule.wire.types.settings import check_name
-from stoprule.wire.types.status import State, Status
+from stoprule.wire.types.status import State
 
-EXPERIMENTS_A_PAGE = 25
+PAGES = ("/", "/experiment")
 _CODES = {InvalidArgumentError: 400, PermissionDeniedError: 403, NotFoundError: 404, UnavailableError: 503}
 
 
@@ -31,26 +30,23 @@ def page_routes(writer: Writer) -> list[web.RouteDef]:
     async def experiments(request: web.Request) -> web.Response:
         query = {"q": request.query.get("q", ""), "label": request.query.get("label", "")}
         tab, page = _tab(request), _page(request)
-        listing = await directory.find(caller.get().prefix, query["q"], query["label"], tab)
-        paging = Paging.of(len(listing.names), EXPERIMENTS_A_PAGE, page)
-        keys = list(listing.names)[paging.start : paging.stop]
-        rows = list(zip(map(listing.names.get, keys), await brief_statuses(writer, keys), strict=True))
-        return render("experiments.html", rows=rows, paging=paging, listing=listing, tab=tab, query=query, states=State)
+        listing = await directory.find(caller.get().prefix, query["q"], query["label"], tab, page)
+        return render("experiments.html", listing=listing, tab=tab, query=query, states=State)
 
     async def experiment(request: web.Request) -> web.Response:
         name, page = request.query.get("name", ""), _page(request)
         check_name(name)
-        caller.get().require_name(name)
+        if not (grant := caller.get()).covers(name):
+            raise PermissionDeniedError(f"Your token is only for experiments that start with {quoted(grant.prefix)}.")
         status = await full_status(writer, name, "")
         epochs, recent = await epoch_sample(writer, status), await recent_changes(writer, status)
-        return await asyncio.to_thread(_experiment, status, epochs, recent, request.query.get("arm", ""), page)
+        values = await asyncio.to_thread(experiment_values, status, epochs, recent, request.query.get("arm", ""), page)
+        return await asyncio.to_thread(render, "experiment.html", 200, **values)
 
-    pages = [web.get("/", _explaining(experiments)), web.get("/experiment", _explaining(experiment))]
+    pages = [
+        web.get(path, _explaining(handler)) for path, handler in zip(PAGES, (experiments, experiment), strict=True)
+    ]
     return pages + [web.get(f"/static/{path.name}", _file(path)) for path in STATIC.iterdir()]
-
-
-def _experiment(status: Status, epochs: list[Epoch], recent: Recent, search: str, page: int) -> web.Response:
-    return render("experiment.html", 200, **experiment_values(status, epochs, recent, search, page))
 
 
 def _explaining(handler: Handler) -> Handler:

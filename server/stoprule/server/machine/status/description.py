@@ -46,7 +46,7 @@ class Describer:
             floors=context.floors,
             caps=context.caps,
             hold_expiry=progress.steering.hold_expiry,
-            progress=1.0 if progress.standing.answered else progress.standing.outlook.progress,
+            progress=self._progress(),
             last_activity_time=moment_of(progress.activity.latest) if progress.activity.latest else None,
             traffic_stopped=not wait and self._is_silent(now),
             wait=wait,
@@ -63,6 +63,13 @@ class Describer:
             **{name: getattr(progress.rewards, name) for name in _OF_REWARDS},
             **{name: getattr(progress.units, name) for name in _OF_UNITS},
         )
+
+    def _progress(self) -> float | None:
+        """While faults stand in the way of an answer, the evidence says nothing of how near one is."""
+        progress, result = self.context.progress, self.context.result
+        if (progress.faults.withheld or self.health.has_mismatch) and not (result and result.complete):
+            return None
+        return 1.0 if progress.standing.answered else progress.standing.outlook.progress
 
     def _is_silent(self, now: int) -> bool:
         """While pulls are within their windows, silence is as it should be."""

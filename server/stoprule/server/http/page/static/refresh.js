@@ -1,57 +1,62 @@
 // Swaps in a fresh <main> every few seconds. Unlike a reload, that keeps the reader's place.
+// Every form lies outside <main>, so typing never holds a refresh up.
 const MILLISECONDS = 3000;
 const TIMEOUT_MILLISECONDS = 20000;
 const main = document.querySelector("main");
 const stale = document.getElementById("stale");
 let updated = new Date();
 
-function isInUse() {
-  const typed = [...main.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
-  return typed || !getSelection().isCollapsed || document.activeElement.matches("input");
+// The controls that could be this one: those of its kind and address, in the same row or card.
+function twinsOf(control) {
+  const home = control.closest("main [id]")?.id;
+  const kind = control.rel ? `a[rel=${control.rel}]` : control.localName;
+  const isTwin = (each) => each.closest("main [id]")?.id === home && (control.rel || each.href === control.href);
+  return () => [...main.querySelectorAll(kind)].filter(isTwin);
 }
 
-function say(notice) {
-  stale.textContent = notice;
-  stale.hidden = !notice;
-}
-
-// The section being read stays put, even if a warning above it comes or goes.
+// The section being read stays put, even if a warning above it comes or goes, and so does the focus.
 function swapIn(fresh) {
-  const controls = () => [...main.querySelectorAll("a, button, [tabindex]")];
-  const [place, address] = [controls().indexOf(document.activeElement), document.activeElement.href];
+  const twins = main.contains(document.activeElement) ? twinsOf(document.activeElement) : () => [];
+  const place = twins().indexOf(document.activeElement);
   const reading = [...main.querySelectorAll("section[id]")].find((each) => each.getBoundingClientRect().bottom > 0);
   const before = reading?.getBoundingClientRect().top;
   main.replaceChildren(...fresh.childNodes);
   const successor = reading && document.getElementById(reading.id);
   if (successor && scrollY) scrollBy(0, successor.getBoundingClientRect().top - before);
-  (address ? controls().find((control) => control.href === address) : controls()[place])?.focus({ preventScroll: true });
+  twins()[place]?.focus({ preventScroll: true });
 }
 
-// Gives false once the login is no longer accepted. Asking again would bring up a login box every few seconds.
-async function refresh() {
-  const address = location.origin + location.pathname + location.search;
-  const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
-  if ([401, 403].includes(reply.status)) return false;
-  const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
+// Gives the reason why the page is out of date, if it is.
+async function update() {
+  let reply, text;
+  try {
+    const address = location.origin + location.pathname + location.search;
+    reply = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
+    text = await reply.text();
+  } catch {
+    return "the server does not answer";
+  }
+  const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("main");
+  if (fresh?.querySelector(".login")) return "you are signed out. Reload the page to sign in";
+  if (!fresh) return `the server, or a proxy before it, answers with the error ${reply.status}`;
   // While the store is away, old figures are better than none.
-  if (!fresh || reply.status === 503) throw new Error(reply.statusText);
-  if (isInUse()) return true;
+  if (reply.status === 503) return "the server cannot reach its store";
+  if (!getSelection().isCollapsed) return "you have selected text";
   if (!fresh.isEqualNode(main)) swapIn(fresh);
   updated = new Date();
-  return true;
+}
+
+async function refresh() {
+  const reason = await update();
+  stale.textContent = reason ? `Not updated since ${updated.toLocaleTimeString()}, as ${reason}.` : "";
+  stale.hidden = !reason;
 }
 
 async function tick() {
-  const since = `Not updated since ${updated.toLocaleTimeString()}`;
-  try {
-    if (!document.hidden && !(await refresh())) {
-      return say(`${since}, as your login is no longer accepted. Reload the page to sign in again.`);
-    }
-    say(isInUse() ? `${since}, while you select or type.` : "");
-  } catch {
-    say(since);
-  }
+  if (!document.hidden) await refresh();
   setTimeout(tick, MILLISECONDS);
 }
 
 setTimeout(tick, MILLISECONDS);
+// After Back, the search boxes would hold the words of the page that was left.
+addEventListener("pageshow", (event) => event.persisted && document.querySelector("form[role=search]")?.reset());
