@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, canary, defaults, guarded, rare_rewards, report, untidy, waste, windows
+from benchmarks import awkward_users, canary, defaults, guarded, rare_rewards, report, segments, untidy, waste, windows
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Runner, Sample, simulated
 
@@ -152,10 +152,30 @@ def canaries(runner: Runner, failures: list[str]) -> None:
     report.table(f"A canary, at a delta of {canary.DELTA:.0%}", ["Case", "Wrong", "Median minutes", "Most"], rows)
 
 
+def by_segment(runner: Runner, failures: list[str]) -> None:
+    def rate(name: str, run: Callable[[np.random.Generator], bool]) -> Sample:
+        ends = runner.repeat(name, run, RUNS)
+        return Sample(np.zeros(len(ends)), sum(ends), 0)
+
+    def rows(cells: Sequence[tuple[str, Callable[[np.random.Generator], bool]]]) -> Iterator[list[str]]:
+        for place, (name, run) in enumerate(cells):
+            if exceeds(sample := rate(f"{place} {name}", run), DELTA):
+                failures.append(f"Segments, {name}")
+            yield [name, error_rate(sample)]
+
+    found = error_rate(rate("harm", segments.warns_in_a_week))
+    report.table("Harm to a segment", ["Case", "Warned"], [["A quarter of the users fall from 10% to 7%", found]])
+    report.table("No harm", ["Case", "Warned"], rows([(own.name, own.warns) for own in segments.HARMLESS]))
+    report.table(
+        "A guardrail with `each`", ["Segment", "Wrong"], rows([(own.name, own.is_wrong) for own in segments.GUARDED])
+    )
+
+
 PARTS = {
     "defaults": with_defaults,
     "untidy": untidy_traffic,
     "guardrails": guardrails,
+    "segments": by_segment,
     "covariates": covariates,
     "delays": delays,
     "cohorts": cohorts,

@@ -59,7 +59,12 @@ class Guarded:
         return np.array([rng.binomial(count, rates[0]), *further])
 
     def ending(self, pulls: int, arm: int | None) -> Ending:
-        return Ending(pulls, is_false(self.design(), self.means, None if arm is None else str(arm)))
+        return Ending(
+            pulls,
+            is_false(
+                self.design(), {Track(name): own for name, own in self.means.items()}, None if arm is None else str(arm)
+            ),
+        )
 
 
 def at_the_limits() -> Iterator[Guarded]:

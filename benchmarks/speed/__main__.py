@@ -13,6 +13,7 @@ from tests.support.release import Release
 WORK = {
     "release": gains.beside_the_release,
     "metrics": gains.further_metrics,
+    "segments": gains.three_attributes,
     "crowd": calls.beside_a_no_op,
     "neighbours": neighbours.beside_each_load,
     "calls": calls.beside_optuna,

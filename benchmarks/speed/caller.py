@@ -25,6 +25,7 @@ ENDLESS = {"arms": list("abcde"), "goal": sdk.BestArm(), "reward": sdk.Binary(),
 """With arms that are all alike, it never ends."""
 _WINDOW = {"window": timedelta(hours=1), "missing": 0}
 _METRICS = [f"m{number}" for number in range(5)]
+_SEGMENTS = {"device": ["mobile", "desktop"], "country": [f"c{n}" for n in range(20)], "plan": ["free", "paid"]}
 _rng = np.random.default_rng(0)
 
 Step = Callable[[], object]
@@ -37,6 +38,8 @@ class Caller:
         settings = {"exposures": _WINDOW | {"lease": timedelta(minutes=1)}}.get(work, {})
         if work.endswith("metrics"):
             settings = {"metrics": dict.fromkeys(_METRICS, sdk.Metric(sdk.Binary()))}
+        if work.endswith("segments"):
+            settings = {"segments": _SEGMENTS}
         self._experiment = sdk.Client(address).create(name, **ENDLESS, **settings)
         self._stub = ExperimentServiceStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
         self._prepare = getattr(self, work)
@@ -85,6 +88,14 @@ class Caller:
             self._experiment.report_batch(ids, _rewards(), metrics={name: _rewards() for name in _METRICS})
 
         return step
+
+    def one_with_segments(self) -> Step:
+        given = {name: values[_rng.integers(len(values))] for name, values in _SEGMENTS.items()}
+        return lambda: self._experiment.report(self._experiment.next(segments=given).id, _rng.random() < 0.3)
+
+    def segments(self) -> Step:
+        given = {name: _rng.choice(values, BATCH).tolist() for name, values in _SEGMENTS.items()}
+        return lambda: self._experiment.report_batch(self._experiment.next_batch(BATCH, segments=given).ids, _rewards())
 
     def _report(self, units: list[str]) -> None:
         if (fates := set(self._experiment.report_batch(units=units, rewards=_rewards()))) != {"accepted"}:

@@ -36,6 +36,14 @@ def further_metrics(rig: Rig) -> Iterator[str]:
     yield f"Five further metrics: {_against(five, theirs, caller.BATCH, 'the release')}"
 
 
+def three_attributes(rig: Rig) -> Iterator[str]:
+    with rig.servers() as [server, *_]:
+        for plain, work in (("by_id", "segments"), ("one", "one_with_segments")):
+            none, three = _compare(rig, (server, plain), (server, work))
+            label, size = ROWS[plain]
+            yield f"{label}, with three attributes: {_against(three, none, size, 'none')}"
+
+
 def _compare(rig: Rig, *sides: tuple[ServerProcess, str]) -> list[Timings]:
     with ExitStack() as stack:
         turns = [partial(metered, [server], stack.enter_context(_calling(server, work))) for server, work in sides]

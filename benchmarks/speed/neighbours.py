@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.speed.caller import ENDLESS, new_units
 from benchmarks.speed.rig import Rig, batch_pair, pair, timed
-from stoprule.client import AsyncClient, Client
+from stoprule.client import AsyncClient, Client, Continuous, Metric, NoWorseThan, Ratio
 from stoprule.v1.pulls_pb2 import NextBatchRequest, NextRequest, ReportBatchRequest
 from stoprule.v1.service_pb2 import WatchRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
@@ -88,6 +88,23 @@ class Loads:
                 await reply.read()
 
         return scrape
+
+    async def segments_at_every_limit(self) -> Round:
+        rng, segments = np.random.default_rng(0), {name: [f"v{n}" for n in range(20)] for name in "abcde"}
+        guardrails = [NoWorseThan("a", by=1e-9, each=name) for name in "ab"] + [NoWorseThan("a", by=1e-9)] * 16
+        metrics = {f"ratio {place}": Metric(Ratio("x", "y"), bar) for place, bar in enumerate(guardrails)}
+        metrics |= dict.fromkeys("xy", Metric(Continuous()))
+        settings = ENDLESS | {"arms": list("abcd"), "max_backlog": 10**8, "metrics": metrics, "segments": segments}
+        experiment = await self._client.create("segments", **settings)
+        columns = {name: rng.choice(values, 100_000).tolist() for name, values in segments.items()}
+
+        async def one_round() -> None:
+            ids = (await experiment.next_batch(100_000, segments=columns)).ids
+            terms = {name: 1 + rng.random(len(ids)) for name in "xy"}
+            await experiment.report_batch(ids, rng.random(len(ids)) < 0.3, metrics=terms)
+            await experiment.status()
+
+        return one_round
 
     async def _send(self, body: bytes) -> None:
         with suppress(grpc.RpcError):

@@ -38,6 +38,13 @@ def create(request, client, name, leased):
     return create
 
 
+def test_the_declared_attributes_of_the_context_are_the_segments(flags, create, name):
+    experiment = create(a=0, b=1, segments={"device": ["mobile"], "paid": ["true"]})
+    context = EvaluationContext("ann", {"device": "mobile", "paid": ["odd"], "email": "ann@example.com"})
+    assert flags.get_string_value(name, "default", context) == "b"
+    eventually(lambda: [row.segments for row in experiment.export_pulls()] == [{"device": "mobile", "paid": "other"}])
+
+
 def test_a_flag_is_an_experiment_and_an_event_is_a_reward(flags, create, name, caplog):
     experiment = create(a=0, b=1)
     details = flags.get_string_details(name, "default", ANN)

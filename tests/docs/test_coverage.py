@@ -34,6 +34,7 @@ RUN_BY = {
     "docs/planning.md": {"python bash": "docs/test_pages.py"},
     "docs/policies.md": {"python": "docs/test_pages.py"},
     "docs/ratios.md": {"python bash": "docs/test_ratios_page.py"},
+    "docs/segments.md": {"python bash": "docs/test_segments_page.py"},
     "docs/targeting.md": {"python": "docs/test_targeting.py"},
     "docs/tutorial.md": {"python bash toml": "docs/test_tutorial.py"},
     "docs/typescript.md": {"ts": "typescript/test_package.py"},

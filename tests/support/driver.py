@@ -82,14 +82,14 @@ class Driver:
             result=result_to_proto(self.result),
         )
 
-    def next(self, unit=None, covariate=None):
-        return self.experiment.next(unit, self.now, covariate)
+    def next(self, unit=None, covariate=None, segments=None):
+        return self.experiment.next(unit, self.now, covariate, segments)
 
-    def next_batch(self, count, covariates=None):
-        return self.experiment.next_batch(count, self.now, covariates)
+    def next_batch(self, count, covariates=None, segments=None):
+        return self.experiment.next_batch(count, self.now, covariates, segments)
 
-    def next_for_units(self, units, covariates=None):
-        return self.experiment.next_for_units(units, self.now, covariates)
+    def next_for_units(self, units, covariates=None, segments=None):
+        return self.experiment.next_for_units(units, self.now, covariates, segments)
 
     def report(self, pull_id=0, reward=None, *, unit=None, time=0, metric=None):
         return self.experiment.report(pull_id, unit, reward, time, self.now, metric)
@@ -104,8 +104,8 @@ class Driver:
     def report_columns(self, ids, columns, units=()):
         return self.experiment.report_batch(Rewards(ids, units, columns), self.now)
 
-    def report_cohort(self, cohort, weights, sums, time=None, metrics=None, covariates=None):
-        given = Cohort(cohort, weights, sums, time and time * 1_000, metrics or {}, covariates or {})
+    def report_cohort(self, cohort, weights, sums, time=None, metrics=None, covariates=None, segments=None):
+        given = Cohort(cohort, weights, sums, time and time * 1_000, metrics or {}, covariates or {}, segments or {})
         return self.experiment.report_cohort(given, self.now)
 
     def alias(self, units, others):
@@ -120,10 +120,12 @@ class Driver:
     def lease(self):
         return self.experiment.lease(self.now)
 
-    def expose(self, lease, units, times=(), covariates=None):
+    def expose(self, lease, units, times=(), covariates=None, segments=None):
         """Assign the units as a caller with this lease would, and report that. Gives their arms and their fates."""
         arms = [assign(lease.salt, unit, lease.bounds) for unit in units]
-        fates = self.experiment.expose(Exposed(units, [lease.version] * len(units), arms, times, covariates), self.now)
+        fates = self.experiment.expose(
+            Exposed(units, [lease.version] * len(units), arms, times, covariates, segments), self.now
+        )
         return [lease.arms[arm] for arm in arms], fates
 
     def update(self, **changes):

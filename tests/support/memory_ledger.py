@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from stoprule.server.machine.pull_records import PullState, join, locate, new_pulls
+from stoprule.server.machine.pull_records import PullState, join, layout_of, locate, new_pulls
 
 
 class MemoryPulls:
-    def __init__(self, metrics):
-        self._metrics = metrics
-        self._room = new_pulls(0, metrics)
+    def __init__(self, layout):
+        self._layout = layout
+        self._room = new_pulls(0, *layout)
         self._ids = np.zeros(0, dtype=np.int64)
         """Apart from the records, as searching one of their columns would copy it."""
         self._count = 0
@@ -20,7 +20,7 @@ class MemoryPulls:
     def add(self, pulls):
         start, self._count = self._count, self._count + len(pulls)
         if self._count > len(self._room):
-            self._room = join([self._room, new_pulls(self._count, self._metrics)])
+            self._room = join([self._room, new_pulls(self._count, *self._layout)])
             self._ids = self._room["id"].copy()
         self._room.put(np.arange(start, self._count), pulls)
         self._ids[start : self._count] = pulls["id"]
@@ -147,7 +147,7 @@ class MemoryEpochs:
 
 class MemoryLedger:
     def __init__(self, identity):
-        self._metrics = identity.settings.value_columns
+        self._layout = layout_of(identity.settings)
         self.epochs = MemoryEpochs(identity)
         self.prune()
 
@@ -161,5 +161,5 @@ class MemoryLedger:
         self.trimmed = epochs
 
     def prune(self):
-        self.pulls = MemoryPulls(self._metrics)
+        self.pulls = MemoryPulls(self._layout)
         self.units = MemoryUnits()

@@ -11,6 +11,7 @@ from stoprule.policies.core.claims import Claim
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import ArmCount, Certificate, CertifiedArm, Evidence, Guarantee, Outcome, Result
+from stoprule.policies.core.tracks import Segment
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import OnMismatch
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, Goal, NoWorseThan
@@ -20,6 +21,7 @@ from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.simulation.distributions import Spread
+from stoprule.policies.simulation.segment_worlds import SegmentGuess
 from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import (
     AlreadyExistsError,
@@ -48,6 +50,7 @@ from stoprule.wire.types.status import (
     Prognosis,
     Rollout,
     Schedule,
+    SegmentStatus,
     State,
     Status,
 )
@@ -112,6 +115,9 @@ __all__ = [
     "RewardModel",
     "Rollout",
     "Schedule",
+    "Segment",
+    "SegmentGuess",
+    "SegmentStatus",
     "Settings",
     "Severity",
     "Spread",

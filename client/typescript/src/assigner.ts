@@ -7,6 +7,7 @@ import type { LeaseWeightsResponse } from "./gen/stoprule/v1/local_pb.js";
 import { ResultSchema } from "./gen/stoprule/v1/result_pb.js";
 import type { Settings } from "./gen/stoprule/v1/settings_pb.js";
 import { armIndex, enters, isInLayer } from "./hash.js";
+import { checkSegments, type Segments, type Texts } from "./segments.js";
 import { checkCovariate, checkReward, checkTime, checkUnit, type Unit } from "./inputs.js";
 import { checkCapacity, DEFAULT_QUEUE, type Deliveries, Outbox } from "./outbox.js";
 import { jsonOf, type Result } from "./replies.js";
@@ -125,13 +126,14 @@ export class Assigner {
   }
 
   /**
-   * The arm to serve. Call it when the unit sees the arm: the first call is its exposure, and its `covariate` counts.
+   * The arm to serve. Call it when the unit sees the arm: the first call is its exposure, and its options count.
    *
    * A unit that is new when none can be enrolled gets the fallback, then and later.
    */
-  assign(given: Unit, options: { covariate?: number } = {}): Promise<Assignment> {
+  assign(given: Unit, options: { covariate?: number; segments?: Segments } = {}): Promise<Assignment> {
     return this.#use(async () => {
       const [unit, covariate] = [checkUnit(given), checkCovariate(options.covariate)];
+      const segments = checkSegments(options.segments, this.#settings.segments);
       if (this.#isOver) return this.#fallback();
       const override = this.isOverridden(unit) ? this.#lease.overrides[unit] : undefined;
       if (override !== undefined) return { arm: override, enrolled: false, isNew: false };
@@ -140,7 +142,7 @@ export class Assigner {
       if (!this.#admits(unit)) return this.#fallback(); // It is not stored, so that it can enter later.
       const proposed = this.#propose(unit);
       const standing = await this.#store.setDefault(this.#key(unit), proposed);
-      return this.#serve(unit, standing, standing === proposed, covariate);
+      return this.#serve(unit, standing, standing === proposed, covariate, segments);
     });
   }
 
@@ -239,10 +241,10 @@ export class Assigner {
   }
 
   /** Only the caller whose proposal stands exposes the unit. */
-  #serve(unit: string, stored: string, isNew: boolean, covariate?: number): Assignment {
+  #serve(unit: string, stored: string, isNew: boolean, covariate?: number, segments?: Texts): Assignment {
     const [entry, lease] = [parseEntry(stored), this.#lease];
     if (!entry.version || entry.version < lease.firstVersion) return this.#fallback();
-    if (isNew) this.#outbox.addExposure({ ...entry, unit, covariate });
+    if (isNew) this.#outbox.addExposure({ ...entry, unit, covariate, segments });
     const arm = lease.arms[entry.arm];
     // With none, another process has a later lease, with an arm that was just added.
     if (arm === undefined || lease.withdrawnArms.includes(arm)) return this.#fallback();

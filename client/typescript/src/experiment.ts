@@ -9,6 +9,7 @@ import { checkCovariate, checkNumber, checkPullId, checkTime, checkUnit, micros 
 import type { PullId, Unit } from "./inputs.js";
 import { type Change, type Fate, fateOf, type Pull, pullOf, pullsOf, type Result, type Status } from "./replies.js";
 import { sleep } from "./runtime.js";
+import { checkSegments, segmentColumns, type Segments, textOf, type Texts } from "./segments.js";
 import type { Method, ReplyJson, RequestJson, Target, Transport } from "./transport.js";
 import { checkKnown } from "./unknown-values.js";
 
@@ -20,6 +21,8 @@ interface Asker {
   unit?: Unit;
   /** A number that was known before the arm was drawn, and helps to predict the reward. */
   covariate?: number;
+  /** Its value of each declared attribute. A unit keeps its first. */
+  segments?: Segments;
 }
 
 type Subject = ({ id: PullId; unit?: never } | { unit: Unit; id?: never }) & {
@@ -75,11 +78,17 @@ export class Experiment {
     const askers = (typeof wanted === "number" ? Array<Asker>(wanted).fill({}) : wanted).map(checkAsker);
     checkAlike(askers, "units", "give a unit for every item, or for none");
     const pulls: Pull[][] = [];
-    for (const part of parts(askers, ({ unit }) => unit ?? "")) {
+    for (const part of parts(askers, textOf)) {
       const units = part.map(({ unit }) => unit);
       const which = units[0] === undefined ? { count: part.length } : { units: units as string[] };
       const covariates = covariateColumn(part.map(({ covariate }) => covariate));
-      pulls.push(pullsOf(await this.#transport.call("nextBatch", { ...this.#target, ...which, covariates }), units));
+      const request = {
+        ...this.#target,
+        ...which,
+        covariates,
+        segments: segmentColumns(part.map((own) => own.segments)),
+      };
+      pulls.push(pullsOf(await this.#transport.call("nextBatch", request), units));
     }
     return pulls.flat();
   }
@@ -174,11 +183,15 @@ export class Experiment {
   }
 }
 
-function checkAsker(asker: unknown): { unit?: string; covariate?: number } {
+function checkAsker(asker: unknown): { unit?: string; covariate?: number; segments?: Texts } {
   // `next("ann")` or `next({ unit: user.id })` with no id would otherwise draw a new arm on every visit.
   if (typeof asker !== "object" || !asker) throw invalid("unit", "must be given as { unit }");
-  const { unit, covariate } = asker as Asker;
-  return { unit: "unit" in asker ? checkUnit(unit) : undefined, covariate: checkCovariate(covariate) };
+  const { unit, covariate, segments } = asker as Asker;
+  return {
+    unit: "unit" in asker ? checkUnit(unit) : undefined,
+    covariate: checkCovariate(covariate),
+    segments: checkSegments(segments),
+  };
 }
 
 function checkSubject({ id, unit, eventTime }: Subject) {

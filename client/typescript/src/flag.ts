@@ -9,6 +9,7 @@ import { checkReward, trackOf } from "./inputs.js";
 import { Outbox } from "./outbox.js";
 import type { Reward } from "./reward-tables.js";
 import { idle } from "./runtime.js";
+import { declaredIn, type Segments } from "./segments.js";
 import type { StickyStore } from "./sticky-store.js";
 
 const RETRY_MS = 1000;
@@ -46,14 +47,15 @@ export class Flag {
     await this.#use(() => Promise.resolve());
   }
 
-  resolve(unit: string, covariate: number | undefined): Promise<{ arm: string; reason: Reason }> {
+  resolve(unit: string, covariate: number | undefined, context: Segments): Promise<{ arm: string; reason: Reason }> {
     return this.#use(async ({ experiment, local }) => {
+      const segments = declaredIn(context, experiment.settings.segments);
       if (local) {
-        const { arm, enrolled } = await local.assign(unit, { covariate });
+        const { arm, enrolled } = await local.assign(unit, { covariate, segments });
         const reason = local.isOverridden(unit) ? "TARGETING_MATCH" : local.hasResult ? "STATIC" : "DEFAULT";
         return { arm, reason: enrolled ? "SPLIT" : reason };
       }
-      const { arm, id, wait, result } = await this.#reaching(experiment.next({ unit, covariate }));
+      const { arm, id, wait, result } = await this.#reaching(experiment.next({ unit, covariate, segments }));
       const reason = wait?.reason === "WAIT_REASON_OVERRIDDEN" ? "TARGETING_MATCH" : result ? "STATIC" : "DEFAULT";
       return { arm, reason: id ? "SPLIT" : reason };
     });

@@ -5,5 +5,6 @@ export type { BatchReport, Experiment, Report } from "./experiment.js";
 export type { PullId, Unit } from "./inputs.js";
 export type { Deliveries } from "./outbox.js";
 export type { Change, Fate, Pull, Result, Status, Wait } from "./replies.js";
+export type { Segments } from "./segments.js";
 export type { StickyStore } from "./sticky-store.js";
 export type { ClientOptions, Method } from "./transport.js";

@@ -36,6 +36,7 @@ export interface ProviderOptions {
 
 /**
  * A string flag is an experiment, the targeting key is the unit, and the context's `covariate` is its covariate.
+ * The context's attributes that the experiment declares in `segments` are its segments.
  *
  * A tracked event is a reward: its value, or 1. The provider is stale while its calls cannot reach the server.
  */
@@ -76,7 +77,7 @@ export class StopruleProvider implements Provider {
     } catch (error) {
       throw new InvalidContextError(messageOf(error));
     }
-    const { arm, reason } = await this.#flag(name).resolve(unit, covariate).catch(translate);
+    const { arm, reason } = await this.#flag(name).resolve(unit, covariate, context).catch(translate);
     return { value: arm, variant: arm, reason };
   }
 

@@ -5,6 +5,7 @@ import { invalid } from "./errors.js";
 import { Fate } from "./gen/stoprule/v1/pulls_pb.js";
 import { micros } from "./inputs.js";
 import { type Reward, tables } from "./reward-tables.js";
+import { segmentColumns, textOf, type Texts } from "./segments.js";
 import type { Entry } from "./sticky-store.js";
 import { type Request, requestId, type Target, type Transport } from "./transport.js";
 
@@ -13,6 +14,7 @@ export const DEFAULT_QUEUE = 100_000;
 export interface Exposure extends Entry {
   unit: string;
   covariate?: number;
+  segments?: Texts;
 }
 
 /** What has become of an assigner's exposures, aliases and rewards. */
@@ -111,13 +113,14 @@ export class Outbox {
   }
 
   #seal(): void {
-    for (const part of parts(this.#exposures.splice(0), ({ unit }) => unit)) {
+    for (const part of parts(this.#exposures.splice(0), textOf)) {
       this.#addBatch("exposeUnits", "droppedExposures", {
         units: part.map(({ unit }) => unit),
         versions: part.map(({ version }) => version),
         armIndexes: part.map(({ arm }) => arm),
         timeMicros: part.map(({ time }) => micros(time)),
         covariates: covariateColumn(part.map(({ covariate }) => covariate)),
+        segments: segmentColumns(part.map(({ segments }) => segments)),
       });
     }
     for (const part of parts(this.#aliases.splice(0), (pair) => pair.join(""))) {

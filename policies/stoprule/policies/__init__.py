@@ -12,6 +12,7 @@ from stoprule.policies.planner.proposal import Lift
 from stoprule.policies.registry import available
 from stoprule.policies.simulation.distributions import Resample, Spread
 from stoprule.policies.simulation.outcomes import Simulation
+from stoprule.policies.simulation.segment_worlds import SegmentGuess
 from stoprule.policies.simulation.simulator import simulate
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "Resample",
     "Result",
     "RewardModel",
+    "SegmentGuess",
     "Severity",
     "Simulation",
     "Spread",

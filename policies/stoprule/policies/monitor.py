@@ -11,8 +11,8 @@ from stoprule.policies.checks.drift_check import DriftCheck
 from stoprule.policies.checks.sample_ratio import SampleRatio
 from stoprule.policies.checks.split_alarm import SplitAlarm
 from stoprule.policies.core import codec
-from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.details import NO_DETAIL
+from stoprule.policies.core.arrays import Bools, Floats, Ints
+from stoprule.policies.core.details import NO_DETAIL, Observed
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import CovariateUse, Curves
@@ -25,6 +25,9 @@ from stoprule.policies.estimation.gauges import gauge, metric_estimator, rollout
 from stoprule.policies.estimation.overlaps import Overlaps
 from stoprule.policies.estimation.ratio_scores import RatioScores
 from stoprule.policies.policy import Policy
+from stoprule.policies.segments.monitor import SegmentMonitor
+from stoprule.policies.segments.warnings import segment_alarms
+from stoprule.policies.summaries import with_observed, with_segment_sums
 
 A = TypeVar("A")
 
@@ -52,6 +55,7 @@ class _Saved(Generic[A]):
     measured: tuple[bytes, ...] = ()
     afresh: bytes | None = None
     earlier: tuple[bytes, ...] = ()
+    segments: bytes | None = None
 
 
 class Measurement:
@@ -71,9 +75,11 @@ class Measurement:
             Track(name): metric_estimator(design, name) for name, own in design.metrics.items() if not own.guardrail
         }
         """The metrics that decide nothing."""
+        self.segments = SegmentMonitor(design) if design.segments else None
         self.drift = DriftCheck.start(design)
         # A metric has the main reward's counts, unless its missing values are left out.
-        counted = [MAIN, *(track for track, own in design.guardrails.items() if own.missing == "discard")]
+        discarding = (track for track, own in design.guardrails.items() if own.missing == "discard")
+        counted = [MAIN, *(track for track in discarding if not track.segment)]
         self.sample_ratios = {
             track: (SplitAlarm if joint_alarm else SampleRatio).start(len(design.arms)) for track in counted
         }
@@ -89,6 +95,12 @@ class Measurement:
         other = self.guardrails.get(MAIN)
         return other if other and self.main.evidence and not self.main.evidence.takes_covariate else self.main
 
+    def totals_of(self, track: Track) -> Tally:
+        """A segment has these on every metric, though it has an estimator only where it has a guardrail."""
+        if self.segments and track.segment and track not in self.guardrails:
+            return self.segments.of(track.metric).totals.row(self.design.segmentation.places[track.segment])
+        return self.on(track).totals
+
     def means(self, estimator: Estimator) -> Floats:
         """Two estimators of the main reward show the same means: those of the first that has a control."""
         other = self.guardrails.get(MAIN)
@@ -100,6 +112,10 @@ class Measurement:
         """Fold the epoch into the estimates, the checks and the evidence."""
         for estimator in (self.main, *self.guardrails.values(), *self.measured.values()) if epoch.restarts else ():
             estimator.restart()
+        if self.segments:
+            if epoch.restarts:
+                self.segments.restart()
+            self.segments.fold(epoch, dict.fromkeys(track.metric for track in (MAIN, *self.guardrails)))
         # Part of a chosen order need not have the whole's proportions.
         if epoch.whole or not self.reads_tapes:
             for track, alarm in self.sample_ratios.items():
@@ -121,13 +137,34 @@ class Measurement:
                 estimator.count(epoch.of(track))
                 estimator.observe(tested := _defined(epoch.of(track), MAIN, estimator))
                 estimator.evidence.fold(tested)
+        if self.segments:
+            self.segments.fold(epoch, (track.metric for track in self.measured))
+
+    def summed(
+        self, epoch: Epoch, metric: str | None, pulls: Observed, below: Floats | None, places: Ints | None
+    ) -> Epoch:
+        """The next epoch, with one metric's sums. `below` and `places` are as in `with_segment_sums`."""
+        chosen: dict[Track, Bools | slice] = {Track(metric): slice(None)}
+        if places is not None:
+            epoch = with_segment_sums(self.design, epoch, metric, places, pulls.arms, pulls.rewards, below)
+            for track in self.guardrails:
+                if track.segment and track.metric == metric:
+                    chosen[track] = (places == self.design.segmentation.places[track.segment]).any(axis=0)
+        for track, rows in chosen.items():
+            estimator, terms = self.on(track), None
+            own = Observed(pulls.arms[rows], pulls.rewards[rows], pulls.covariates[rows])
+            if estimator.ratio and below is not None:
+                scores, terms = estimator.ratio.of_pulls(own.arms, own.rewards, below[rows])
+                own = own._replace(rewards=scores)
+            epoch = with_observed(epoch, track, own, replace(estimator.detail(own), terms=terms), tape=self.reads_tapes)
+        return epoch
 
     def scored(self, epoch: Epoch) -> Epoch:
         """The next epoch, with each ratio's tally worked out from its terms. A cohort comes with only those."""
         for track in (MAIN, *epoch.tracks):
             own = epoch.of(track)
             if (terms := own.detail.terms) and (ratio := (estimator := self.on(track)).ratio):
-                parts = (epoch.tracks.get(track._replace(metric=term)) for term in estimator.design.reward.terms)
+                parts = (epoch.tracks.get(Track(term)) for term in estimator.design.reward.terms)
                 above, below = ((part.detail if part else NO_DETAIL).cohort for part in parts)
                 detail = replace(own.detail, cohort=above and below and ratio.cohort(terms, above, below))
                 epoch = epoch.with_sums(track, ratio.tally(terms), own.missing, detail)
@@ -135,16 +172,21 @@ class Measurement:
 
     def covariate_uses(self) -> dict[Track, CovariateUse]:
         """For each track that has learned from a covariate."""
-        tracks = (MAIN, *self.guardrails, *self.measured)
+        tracks = (MAIN, *(track for track in self.guardrails if not track.segment), *self.measured)
         return {track: use for track in tracks if (use := self.on(track).covariate_use())}
 
     def alarms(self) -> tuple[WarningDetail, ...]:
-        """The sample-ratio alarm of the main reward, or else of a guardrail whose missing values are left out."""
+        """The sample-ratio alarm of the main reward, or else those of what only a guardrail rests on."""
         found = {track: alarm.warnings(self.design.arms) for track, alarm in self.sample_ratios.items()}
-        return found[MAIN] or tuple(
-            replace(alarm, message=f"On {quoted(track.metric or '')}: {alarm.message}")
-            for track, alarms in found.items()
-            for alarm in alarms
+        within = segment_alarms(self.segments) if self.segments else ()
+        return (
+            found[MAIN]
+            or within
+            or tuple(
+                replace(alarm, message=f"On {quoted(track.metric or '')}: {alarm.message}")
+                for track, alarms in found.items()
+                for alarm in alarms
+            )
         )
 
     def save(self) -> bytes:
@@ -167,12 +209,18 @@ class Measurement:
         measured = (_Saved(own.evidence.save(), _record(own)) for own in self.measured.values() if own.evidence)
         main = _record(self.main, self.sample_ratios[MAIN], self.drift)
         return _Saved(
-            self._learner.save(), main, tuple(map(codec.encode, guardrails)), tuple(map(codec.encode, measured))
+            self._learner.save(),
+            main,
+            tuple(map(codec.encode, guardrails)),
+            tuple(map(codec.encode, measured)),
+            segments=self.segments.save() if self.segments else None,
         )
 
     def _restore(self, saved: _Saved[Any]) -> None:
         self._learner.restore(saved.policy_state)
         _take_over(self.main, saved.monitor)
+        if self.segments:
+            self.segments.restore(saved.segments or b"")
         self.sample_ratios[MAIN], self.drift = saved.monitor.sample_ratio, saved.monitor.drift or self.drift
         for (track, estimator), state in zip(self.guardrails.items(), saved.guardrails, strict=True):
             record = codec.decode(state, self._kind()).monitor

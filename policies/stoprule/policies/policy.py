@@ -46,6 +46,7 @@ class Scope:
             ("missing", '"worst"', self.worst or design.missing != "worst"),
             ("period", "a period", self.period or not design.period),
             ("metrics", "further metrics", self.metrics or not design.metrics),
+            ("segments", "segments", self.metrics or not design.segments),
             ("guardrail", "a guardrail", self.metrics or not design.guardrail),
             ("max_arms", "added arms", self.added_arms or design.max_arms is None),
             *((f"options.{name}", "this option", name in self.options + self.unproven) for name in design.options),

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.details import Detail, Observed
-from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.epochs import Epoch, SegmentSums, Tally
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.core.tracks import Track
@@ -33,6 +34,55 @@ def with_observed(epoch: Epoch, track: Track, observed: Observed, detail: Detail
     return epoch.with_sums(track, tally, missing, detail)
 
 
+def with_segment_sums(
+    design: Design, epoch: Epoch, metric: str | None, places: Ints, arms: Ints, values: Floats, below: Floats | None
+) -> Epoch:
+    """The epoch with one metric's sums in every segment. `places` are as `Segmentation.locate` gives them.
+
+    A value of NaN counts as the worst. A ratio's values are its numerators, and it has denominators `below`.
+    """
+    shape, attributes = (len(design.segmentation), len(design.arms)), len(places)
+    size, keys, values = shape[0] * shape[1], (places * shape[1] + arms).ravel(), np.tile(values, attributes)
+    worst, terms = np.isnan(values), None
+    missing = np.bincount(keys[worst], minlength=size)
+    tally = Tally.of(size, keys[~worst], values[~worst]) if missing.any() else Tally.of(size, keys, values)
+    if below is not None:
+        sizes = Tally.of(size, keys, below := np.tile(below, attributes))
+        products = (values - tally.mean[keys]) * (below - sizes.mean[keys])
+        terms = _terms(tally, sizes, np.bincount(keys, products, size).astype(float))
+        tally = replace(Tally.empty(size), count=tally.count)
+    sums = SegmentSums(tally.reshaped(shape), missing.reshape(shape), terms)
+    return replace(epoch, segments={**epoch.segments, metric: sums})
+
+
+def within_segments(design: Design, epoch: Epoch, code: int) -> Epoch:
+    """A cohort's epoch, whose units all have this code, with its sums by segment."""
+    places, arms = design.segmentation.locate(np.array([code]))[:, 0], len(design.arms)
+    inside = np.isin(np.arange(len(design.segmentation)), places)[:, None]
+    segments = {}
+    for track in (Track(), *epoch.tracks):
+        own = epoch.of(track)
+        if terms := own.detail.terms:
+            keys = (places[:, None] * arms + terms.key).ravel()
+            terms = replace(terms.rows(np.tile(np.arange(len(terms)), len(places))), key=keys)
+        segments[track.metric] = SegmentSums(own.tally.of_arms(inside), own.missing * inside, terms)
+    for track in design.guardrails:
+        if track.segment:
+            own = (
+                epoch.of(Track(track.metric))
+                if inside[design.segmentation.places[track.segment]]
+                else Epoch.empty(epoch.shares)
+            )
+            epoch = epoch.with_sums(track, own.tally, own.missing, own.detail)
+    return replace(epoch, segments=segments)
+
+
+def _terms(above: Tally, below: Tally, cross: Floats) -> Pairs | None:
+    far = np.sqrt(below.squares)  # No denominator is further than that from their mean.
+    columns = below.mean, below.squares, below.mean - far, below.mean + far, above.mean, above.squares, cross
+    return Pairs(np.arange(len(far)), below.count, *columns).rows(below.count > 0) or None
+
+
 def with_ratio_sums(design: Design, epoch: Epoch, metric: str | None, sums: Mapping[str, Sums], field: str) -> Epoch:
     """A cohort's epoch that has a ratio's two metrics, with the ratio's terms. `Monitor.scored` gives its tally."""
     model = design.reward if metric is None else design.metrics[metric].reward
@@ -54,12 +104,8 @@ def with_ratio_sums(design: Design, epoch: Epoch, metric: str | None, sums: Mapp
             raise InvalidArgumentError(f"{field}[{name!r}]", problem)
         means, spreads = (above.mean[arm], below.mean[arm]), (above.squares[arm], below.squares[arm])
         cross[arm] = centred_products(count, means, spreads, products, f"{field}[{name!r}].sum")
-    far = np.sqrt(below.squares)  # No denominator is further than that from their mean.
-    columns = below.mean, below.squares, below.mean - far, below.mean + far, above.mean, above.squares, cross
-    terms = Pairs(np.arange(len(far)), below.count, *columns).rows(below.count > 0)
-    return epoch.with_sums(
-        Track(metric), Tally(below.count, 0 * far, 0 * far), epoch.missing, Detail(terms=terms or None)
-    )
+    counted = replace(Tally.empty(len(cross)), count=below.count)
+    return epoch.with_sums(Track(metric), counted, epoch.missing, Detail(terms=_terms(above, below, cross)))
 
 
 def with_covariate_sums(design: Design, epoch: Epoch, sums: Mapping[str, CovariateSums]) -> Epoch:

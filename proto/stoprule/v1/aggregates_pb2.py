@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/aggregates.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\"\x81\x05\n\x16ReportAggregateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0e\n\x06\x63ohort\x18\x03 \x01(\t\x12\x41\n\x07weights\x18\x04 \x03(\x0b\x32\x30.stoprule.v1.ReportAggregateRequest.WeightsEntry\x12;\n\x04sums\x18\x05 \x03(\x0b\x32-.stoprule.v1.ReportAggregateRequest.SumsEntry\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x41\n\x07metrics\x18\x07 \x03(\x0b\x32\x30.stoprule.v1.ReportAggregateRequest.MetricsEntry\x12G\n\ncovariates\x18( \x03(\x0b\x32\x33.stoprule.v1.ReportAggregateRequest.CovariatesEntry\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a>\n\tSumsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Sums:\x02\x38\x01\x1aG\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.MetricSums:\x02\x38\x01\x1aM\n\x0f\x43ovariatesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.CovariateSums:\x02\x38\x01\"\xcd\x02\n\rCovariateSums\x12\x10\n\x03sum\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0esum_of_squares\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1c\n\x0fsum_of_products\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x12\n\x05least\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x15\n\x08greatest\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12G\n\x0fmetric_products\x18\x06 \x03(\x0b\x32..stoprule.v1.CovariateSums.MetricProductsEntry\x1a\x35\n\x13MetricProductsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x06\n\x04_sumB\x11\n\x0f_sum_of_squaresB\x12\n\x10_sum_of_productsB\x08\n\x06_leastB\x0b\n\t_greatest\"}\n\nMetricSums\x12/\n\x04sums\x18\x01 \x03(\x0b\x32!.stoprule.v1.MetricSums.SumsEntry\x1a>\n\tSumsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Sums:\x02\x38\x01\"_\n\x04Sums\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x10\n\x03sum\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0esum_of_squares\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_sumB\x11\n\x0f_sum_of_squares\":\n\x17ReportAggregateResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.FateB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cstoprule/v1/aggregates.proto\x12\x0bstoprule.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17stoprule/v1/pulls.proto\"\xf7\x05\n\x16ReportAggregateRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x0e\n\x06\x63ohort\x18\x03 \x01(\t\x12\x41\n\x07weights\x18\x04 \x03(\x0b\x32\x30.stoprule.v1.ReportAggregateRequest.WeightsEntry\x12;\n\x04sums\x18\x05 \x03(\x0b\x32-.stoprule.v1.ReportAggregateRequest.SumsEntry\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x41\n\x07metrics\x18\x07 \x03(\x0b\x32\x30.stoprule.v1.ReportAggregateRequest.MetricsEntry\x12G\n\ncovariates\x18( \x03(\x0b\x32\x33.stoprule.v1.ReportAggregateRequest.CovariatesEntry\x12\x43\n\x08segments\x18x \x03(\x0b\x32\x31.stoprule.v1.ReportAggregateRequest.SegmentsEntry\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a>\n\tSumsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Sums:\x02\x38\x01\x1aG\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.MetricSums:\x02\x38\x01\x1aM\n\x0f\x43ovariatesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.CovariateSums:\x02\x38\x01\x1a/\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcd\x02\n\rCovariateSums\x12\x10\n\x03sum\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0esum_of_squares\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1c\n\x0fsum_of_products\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x12\n\x05least\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x15\n\x08greatest\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12G\n\x0fmetric_products\x18\x06 \x03(\x0b\x32..stoprule.v1.CovariateSums.MetricProductsEntry\x1a\x35\n\x13MetricProductsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x06\n\x04_sumB\x11\n\x0f_sum_of_squaresB\x12\n\x10_sum_of_productsB\x08\n\x06_leastB\x0b\n\t_greatest\"}\n\nMetricSums\x12/\n\x04sums\x18\x01 \x03(\x0b\x32!.stoprule.v1.MetricSums.SumsEntry\x1a>\n\tSumsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.stoprule.v1.Sums:\x02\x38\x01\"_\n\x04Sums\x12\r\n\x05\x63ount\x18\x01 \x01(\x03\x12\x10\n\x03sum\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x0esum_of_squares\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x06\n\x04_sumB\x11\n\x0f_sum_of_squares\":\n\x17ReportAggregateResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.FateB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,30 +42,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTAGGREGATEREQUEST_METRICSENTRY']._serialized_options = b'8\001'
   _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._loaded_options = None
   _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._serialized_options = b'8\001'
+  _globals['_REPORTAGGREGATEREQUEST_SEGMENTSENTRY']._loaded_options = None
+  _globals['_REPORTAGGREGATEREQUEST_SEGMENTSENTRY']._serialized_options = b'8\001'
   _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._loaded_options = None
   _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._serialized_options = b'8\001'
   _globals['_METRICSUMS_SUMSENTRY']._loaded_options = None
   _globals['_METRICSUMS_SUMSENTRY']._serialized_options = b'8\001'
   _globals['_REPORTAGGREGATEREQUEST']._serialized_start=104
-  _globals['_REPORTAGGREGATEREQUEST']._serialized_end=745
-  _globals['_REPORTAGGREGATEREQUEST_WEIGHTSENTRY']._serialized_start=483
-  _globals['_REPORTAGGREGATEREQUEST_WEIGHTSENTRY']._serialized_end=529
-  _globals['_REPORTAGGREGATEREQUEST_SUMSENTRY']._serialized_start=531
-  _globals['_REPORTAGGREGATEREQUEST_SUMSENTRY']._serialized_end=593
-  _globals['_REPORTAGGREGATEREQUEST_METRICSENTRY']._serialized_start=595
-  _globals['_REPORTAGGREGATEREQUEST_METRICSENTRY']._serialized_end=666
-  _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._serialized_start=668
-  _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._serialized_end=745
-  _globals['_COVARIATESUMS']._serialized_start=748
-  _globals['_COVARIATESUMS']._serialized_end=1081
-  _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._serialized_start=958
-  _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._serialized_end=1011
-  _globals['_METRICSUMS']._serialized_start=1083
-  _globals['_METRICSUMS']._serialized_end=1208
-  _globals['_METRICSUMS_SUMSENTRY']._serialized_start=531
-  _globals['_METRICSUMS_SUMSENTRY']._serialized_end=593
-  _globals['_SUMS']._serialized_start=1210
-  _globals['_SUMS']._serialized_end=1305
-  _globals['_REPORTAGGREGATERESPONSE']._serialized_start=1307
-  _globals['_REPORTAGGREGATERESPONSE']._serialized_end=1365
+  _globals['_REPORTAGGREGATEREQUEST']._serialized_end=863
+  _globals['_REPORTAGGREGATEREQUEST_WEIGHTSENTRY']._serialized_start=552
+  _globals['_REPORTAGGREGATEREQUEST_WEIGHTSENTRY']._serialized_end=598
+  _globals['_REPORTAGGREGATEREQUEST_SUMSENTRY']._serialized_start=600
+  _globals['_REPORTAGGREGATEREQUEST_SUMSENTRY']._serialized_end=662
+  _globals['_REPORTAGGREGATEREQUEST_METRICSENTRY']._serialized_start=664
+  _globals['_REPORTAGGREGATEREQUEST_METRICSENTRY']._serialized_end=735
+  _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._serialized_start=737
+  _globals['_REPORTAGGREGATEREQUEST_COVARIATESENTRY']._serialized_end=814
+  _globals['_REPORTAGGREGATEREQUEST_SEGMENTSENTRY']._serialized_start=816
+  _globals['_REPORTAGGREGATEREQUEST_SEGMENTSENTRY']._serialized_end=863
+  _globals['_COVARIATESUMS']._serialized_start=866
+  _globals['_COVARIATESUMS']._serialized_end=1199
+  _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._serialized_start=1076
+  _globals['_COVARIATESUMS_METRICPRODUCTSENTRY']._serialized_end=1129
+  _globals['_METRICSUMS']._serialized_start=1201
+  _globals['_METRICSUMS']._serialized_end=1326
+  _globals['_METRICSUMS_SUMSENTRY']._serialized_start=600
+  _globals['_METRICSUMS_SUMSENTRY']._serialized_end=662
+  _globals['_SUMS']._serialized_start=1328
+  _globals['_SUMS']._serialized_end=1423
+  _globals['_REPORTAGGREGATERESPONSE']._serialized_start=1425
+  _globals['_REPORTAGGREGATERESPONSE']._serialized_end=1483
 # @@protoc_insertion_point(module_scope)

@@ -111,6 +111,26 @@ class ReportAggregateRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     COHORT_FIELD_NUMBER: _builtins.int
@@ -119,6 +139,7 @@ class ReportAggregateRequest(_message.Message):
     TIME_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     COVARIATES_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -145,6 +166,12 @@ class ReportAggregateRequest(_message.Message):
     def covariates(self) -> _containers.MessageMap[_builtins.str, Global___CovariateSums]:
         """The covariate over the same units, by the arm's name. Give it for every arm that has units, or for none."""
 
+    @_builtins.property
+    def segments(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The values that all its units have, as in NextRequest. Such a cohort needs a `time`, which it shares with the
+        cohorts of the other segments.
+        """
+
     def __init__(
         self,
         *,
@@ -156,10 +183,11 @@ class ReportAggregateRequest(_message.Message):
         time: _timestamp_pb2.Timestamp | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___MetricSums] | None = ...,
         covariates: _abc.Mapping[_builtins.str, Global___CovariateSums] | None = ...,
+        segments: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "covariates", b"covariates", "metrics", b"metrics", "name", b"name", "sums", b"sums", "time", b"time", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "covariates", b"covariates", "metrics", b"metrics", "name", b"name", "segments", b"segments", "sums", b"sums", "time", b"time", "uid", b"uid", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

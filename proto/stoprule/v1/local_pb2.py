@@ -27,7 +27,7 @@ from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/local.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\"0\n\x13LeaseWeightsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\xaf\x04\n\x14LeaseWeightsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04salt\x18\x02 \x01(\t\x12\x0c\n\x04\x61rms\x18\x03 \x03(\t\x12\x0e\n\x06\x62ounds\x18\x04 \x03(\x03\x12+\n\x08\x64uration\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0c\x66\x61llback_arm\x18\x06 \x01(\t\x12\x14\n\x0cretired_arms\x18\x07 \x03(\t\x12!\n\x04wait\x18\x08 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\t \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\n \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x16\n\x0ewithdrawn_arms\x18\x0b \x03(\t\x12\x15\n\rfirst_version\x18\x0c \x01(\x03\x12\x1a\n\rtraffic_bound\x18\x32 \x01(\x03H\x01\x88\x01\x01\x12\x43\n\toverrides\x18\x33 \x03(\x0b\x32\x30.stoprule.v1.LeaseWeightsResponse.OverridesEntry\x12(\n\x05layer\x18\x82\x01 \x01(\x0b\x32\x18.stoprule.v1.LayerBounds\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\tshortfallB\x10\n\x0e_traffic_bound\"6\n\x0bLayerBounds\x12\x0c\n\x04salt\x18\x01 \x01(\t\x12\x0b\n\x03low\x18\x02 \x01(\x03\x12\x0c\n\x04high\x18\x03 \x01(\x03\"\xbb\x01\n\x12\x45xposeUnitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05units\x18\x04 \x03(\t\x12\x10\n\x08versions\x18\x05 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x06 \x03(\x05\x12\x13\n\x0btime_micros\x18\x07 \x03(\x03\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\"7\n\x13\x45xposeUnitsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.FateB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/local.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\"0\n\x13LeaseWeightsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\xaf\x04\n\x14LeaseWeightsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04salt\x18\x02 \x01(\t\x12\x0c\n\x04\x61rms\x18\x03 \x03(\t\x12\x0e\n\x06\x62ounds\x18\x04 \x03(\x03\x12+\n\x08\x64uration\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0c\x66\x61llback_arm\x18\x06 \x01(\t\x12\x14\n\x0cretired_arms\x18\x07 \x03(\t\x12!\n\x04wait\x18\x08 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\t \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\n \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x16\n\x0ewithdrawn_arms\x18\x0b \x03(\t\x12\x15\n\rfirst_version\x18\x0c \x01(\x03\x12\x1a\n\rtraffic_bound\x18\x32 \x01(\x03H\x01\x88\x01\x01\x12\x43\n\toverrides\x18\x33 \x03(\x0b\x32\x30.stoprule.v1.LeaseWeightsResponse.OverridesEntry\x12(\n\x05layer\x18\x82\x01 \x01(\x0b\x32\x18.stoprule.v1.LayerBounds\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\tshortfallB\x10\n\x0e_traffic_bound\"6\n\x0bLayerBounds\x12\x0c\n\x04salt\x18\x01 \x01(\t\x12\x0b\n\x03low\x18\x02 \x01(\x03\x12\x0c\n\x04high\x18\x03 \x01(\x03\"\xc9\x02\n\x12\x45xposeUnitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05units\x18\x04 \x03(\t\x12\x10\n\x08versions\x18\x05 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x06 \x03(\x05\x12\x13\n\x0btime_micros\x18\x07 \x03(\x03\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\x12?\n\x08segments\x18x \x03(\x0b\x32-.stoprule.v1.ExposeUnitsRequest.SegmentsEntry\x1aK\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.SegmentColumn:\x02\x38\x01\"7\n\x13\x45xposeUnitsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.FateB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,6 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
   _globals['_LEASEWEIGHTSRESPONSE_OVERRIDESENTRY']._loaded_options = None
   _globals['_LEASEWEIGHTSRESPONSE_OVERRIDESENTRY']._serialized_options = b'8\001'
+  _globals['_EXPOSEUNITSREQUEST_SEGMENTSENTRY']._loaded_options = None
+  _globals['_EXPOSEUNITSREQUEST_SEGMENTSENTRY']._serialized_options = b'8\001'
   _globals['_LEASEWEIGHTSREQUEST']._serialized_start=123
   _globals['_LEASEWEIGHTSREQUEST']._serialized_end=171
   _globals['_LEASEWEIGHTSRESPONSE']._serialized_start=174
@@ -46,7 +48,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LAYERBOUNDS']._serialized_start=735
   _globals['_LAYERBOUNDS']._serialized_end=789
   _globals['_EXPOSEUNITSREQUEST']._serialized_start=792
-  _globals['_EXPOSEUNITSREQUEST']._serialized_end=979
-  _globals['_EXPOSEUNITSRESPONSE']._serialized_start=981
-  _globals['_EXPOSEUNITSRESPONSE']._serialized_end=1036
+  _globals['_EXPOSEUNITSREQUEST']._serialized_end=1121
+  _globals['_EXPOSEUNITSREQUEST_SEGMENTSENTRY']._serialized_start=1046
+  _globals['_EXPOSEUNITSREQUEST_SEGMENTSENTRY']._serialized_end=1121
+  _globals['_EXPOSEUNITSRESPONSE']._serialized_start=1123
+  _globals['_EXPOSEUNITSRESPONSE']._serialized_end=1178
 # @@protoc_insertion_point(module_scope)

@@ -216,6 +216,27 @@ class ExposeUnitsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _pulls_pb2.SegmentColumn: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _pulls_pb2.SegmentColumn | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
@@ -224,6 +245,7 @@ class ExposeUnitsRequest(_message.Message):
     ARM_INDEXES_FIELD_NUMBER: _builtins.int
     TIME_MICROS_FIELD_NUMBER: _builtins.int
     COVARIATES_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -250,6 +272,10 @@ class ExposeUnitsRequest(_message.Message):
     def covariates(self) -> _pulls_pb2.Covariates:
         """The covariate of each, as in NextRequest. Leave it out if none has one. One that is not finite refuses the call."""
 
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, _pulls_pb2.SegmentColumn]:
+        """A column for each attribute, as in NextRequest. The values must be those from before the arm was shown."""
+
     def __init__(
         self,
         *,
@@ -261,10 +287,11 @@ class ExposeUnitsRequest(_message.Message):
         arm_indexes: _abc.Iterable[_builtins.int] | None = ...,
         time_micros: _abc.Iterable[_builtins.int] | None = ...,
         covariates: _pulls_pb2.Covariates | None = ...,
+        segments: _abc.Mapping[_builtins.str, _pulls_pb2.SegmentColumn] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["covariates", b"covariates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "covariates", b"covariates", "name", b"name", "request_id", b"request_id", "time_micros", b"time_micros", "uid", b"uid", "units", b"units", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm_indexes", b"arm_indexes", "covariates", b"covariates", "name", b"name", "request_id", b"request_id", "segments", b"segments", "time_micros", b"time_micros", "uid", b"uid", "units", b"units", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -68,6 +68,27 @@ class PlanRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _settings_pb2.SegmentValues: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _settings_pb2.SegmentValues | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MEANS_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
@@ -84,6 +105,8 @@ class PlanRequest(_message.Message):
     GUARDRAIL_FIELD_NUMBER: _builtins.int
     METRIC_MEANS_FIELD_NUMBER: _builtins.int
     CORRELATION_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    SEGMENT_GUESSES_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     daily_traffic: _builtins.float
@@ -134,6 +157,14 @@ class PlanRequest(_message.Message):
     def metric_means(self) -> _containers.MessageMap[_builtins.str, Global___GuessedMeans]:
         """The guessed means on each metric that has a guardrail, by its name."""
 
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, _settings_pb2.SegmentValues]:
+        """As in Settings."""
+
+    @_builtins.property
+    def segment_guesses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SegmentGuess]:
+        """The segments that a guardrail with `each` must hold in. Those with no guess share the rest of the traffic evenly."""
+
     def __init__(
         self,
         *,
@@ -153,10 +184,12 @@ class PlanRequest(_message.Message):
         guardrail: _settings_pb2.Goal | None = ...,
         metric_means: _abc.Mapping[_builtins.str, Global___GuessedMeans] | None = ...,
         correlation: _builtins.float = ...,
+        segments: _abc.Mapping[_builtins.str, _settings_pb2.SegmentValues] | None = ...,
+        segment_guesses: _abc.Iterable[Global___SegmentGuess] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "period", b"period", "reward", b"reward", "runs", b"runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "correlation", b"correlation", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed", "steady", b"steady"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic", "_delta", b"_delta", "_max_pulls", b"_max_pulls", "_runs", b"_runs", "correlation", b"correlation", "daily_traffic", b"daily_traffic", "delta", b"delta", "goal", b"goal", "guardrail", b"guardrail", "lift", b"lift", "max_pulls", b"max_pulls", "means", b"means", "metric_means", b"metric_means", "metrics", b"metrics", "period", b"period", "policies", b"policies", "reward", b"reward", "runs", b"runs", "seed", b"seed", "segment_guesses", b"segment_guesses", "segments", b"segments", "steady", b"steady"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_traffic: _TypeAlias = _typing.Literal["daily_traffic"]  # noqa: Y015
     _WhichOneofArgType__daily_traffic: _TypeAlias = _typing.Literal["_daily_traffic", b"_daily_traffic"]  # noqa: Y015
@@ -176,6 +209,133 @@ class PlanRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__runs) -> _WhichOneofReturnType__runs | None: ...
 
 Global___PlanRequest: _TypeAlias = PlanRequest  # noqa: Y015
+
+@_typing.final
+class SegmentGuess(_message.Message):
+    """A guess at one segment. The pulls with no means of their own get those that make the whole come out as guessed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MeansEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MetricMeansEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___SegmentMeans: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___SegmentMeans | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    MEANS_FIELD_NUMBER: _builtins.int
+    METRIC_MEANS_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
+    """A declared attribute."""
+    value: _builtins.str
+    """One of its declared values."""
+    share: _builtins.float
+    """Its part of the pulls, from 0 to 1."""
+    @_builtins.property
+    def means(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Each arm's mean there, by its name, or nothing."""
+
+    @_builtins.property
+    def metric_means(self) -> _containers.MessageMap[_builtins.str, Global___SegmentMeans]:
+        """The same for further metrics, by name."""
+
+    def __init__(
+        self,
+        *,
+        attribute: _builtins.str = ...,
+        value: _builtins.str = ...,
+        share: _builtins.float = ...,
+        means: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        metric_means: _abc.Mapping[_builtins.str, Global___SegmentMeans] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "means", b"means", "metric_means", b"metric_means", "share", b"share", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentGuess: _TypeAlias = SegmentGuess  # noqa: Y015
+
+@_typing.final
+class SegmentMeans(_message.Message):
+    """One further metric within a segment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class MeansEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MEANS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def means(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Each arm's mean, by its name."""
+
+    def __init__(
+        self,
+        *,
+        means: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["means", b"means"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentMeans: _TypeAlias = SegmentMeans  # noqa: Y015
 
 @_typing.final
 class GuessedMeans(_message.Message):

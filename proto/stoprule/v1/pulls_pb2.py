@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/pulls.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18stoprule/v1/result.proto\"\x92\x01\n\x0bNextRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x11\n\x04unit\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tcovariate\x18( \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nhas_result\x18\x46 \x01(\x08\x42\x07\n\x05_unitB\x0c\n\n_covariate\"\xc9\x01\n\x0cNextResponse\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12+\n\x08\x61ssigned\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.AssignmentH\x00\x12!\n\x04wait\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x04 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\x05 \x01(\x0b\x32\x13.stoprule.v1.ResultB\x07\n\x05reply\"-\n\nAssignment\x12\x0f\n\x07pull_id\x18\x01 \x01(\x03\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"\xa4\x01\n\x04Wait\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.stoprule.v1.WaitReason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12.\n\x0bretry_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1d\n\x10\x62locking_pull_id\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x13\n\x11_blocking_pull_id\"\xa0\x01\n\x10NextBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\r\n\x05units\x18\x05 \x03(\t\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\x12\x12\n\nhas_result\x18\x46 \x01(\x08\",\n\nCovariates\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\x0e\n\x06\x61\x62sent\x18\x02 \x03(\x05\"\xfb\x02\n\x11NextBatchResponse\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x02 \x03(\x05\x12\x11\n\tarm_names\x18\x03 \x03(\t\x12\x14\n\x0c\x66\x61llback_arm\x18\x04 \x01(\t\x12!\n\x04wait\x18\x05 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12\r\n\x05units\x18\x07 \x03(\t\x12\x0e\n\x06is_new\x18\x08 \x03(\x08\x12,\n\x0fstanding_result\x18\t \x01(\x0b\x32\x13.stoprule.v1.Result\x12@\n\toverrides\x18\x32 \x03(\x0b\x32-.stoprule.v1.NextBatchResponse.OverridesEntry\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\tshortfall\"\xdb\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x07pull_id\x18\x04 \x01(\x03\x12\x13\n\x06reward\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x06 \x01(\tH\x01\x88\x01\x01\x12.\n\nevent_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06metric\x18\x08 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_rewardB\x07\n\x05_unitB\t\n\x07_metric\"1\n\x0eReportResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.Fate\"\xcb\x02\n\x12ReportBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12\x0f\n\x07rewards\x18\x05 \x03(\x01\x12\r\n\x05units\x18\x06 \x03(\t\x12\x19\n\x11\x65vent_time_micros\x18\x07 \x03(\x03\x12\x13\n\x06metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x65xposed\x18\x41 \x03(\x08\x12=\n\x07metrics\x18\t \x03(\x0b\x32,.stoprule.v1.ReportBatchRequest.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricValues:\x02\x38\x01\x42\t\n\x07_metric\"\x1e\n\x0cMetricValues\x12\x0e\n\x06values\x18\x01 \x03(\x01\"7\n\x13ReportBatchResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"\x83\x01\n\x13ResolvePullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12+\n\nresolution\x18\x05 \x01(\x0e\x32\x17.stoprule.v1.Resolution\"8\n\x14ResolvePullsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"a\n\x11\x41liasUnitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05units\x18\x04 \x03(\t\x12\x0e\n\x06others\x18\x05 \x03(\t\"6\n\x12\x41liasUnitsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate*\xdb\x01\n\nWaitReason\x12\x1b\n\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x17\n\x13WAIT_REASON_BACKLOG\x10\x01\x12\x16\n\x12WAIT_REASON_BUDGET\x10\x02\x12\x16\n\x12WAIT_REASON_PAUSED\x10\x03\x12\x18\n\x14WAIT_REASON_DEADLINE\x10\x04\x12\x17\n\x13WAIT_REASON_RETIRED\x10\x05\x12\x18\n\x14WAIT_REASON_EXCLUDED\x10\x32\x12\x1a\n\x16WAIT_REASON_OVERRIDDEN\x10\x33*W\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n\x12RESOLUTION_RELEASE\x10\x01\x12\x15\n\x11RESOLUTION_EXPIRE\x10\x02*\xab\x01\n\x04\x46\x61te\x12\x14\n\x10\x46\x41TE_UNSPECIFIED\x10\x00\x12\x11\n\rFATE_ACCEPTED\x10\x01\x12\x12\n\x0e\x46\x41TE_DUPLICATE\x10\x02\x12\r\n\tFATE_LATE\x10\x03\x12\x11\n\rFATE_CONFLICT\x10\x04\x12\x10\n\x0c\x46\x41TE_UNKNOWN\x10\x05\x12\x10\n\x0c\x46\x41TE_INVALID\x10\x06\x12\r\n\tFATE_HELD\x10\x07\x12\x11\n\rFATE_EXCLUDED\x10\x32\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/pulls.proto\x12\x0bstoprule.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18stoprule/v1/result.proto\"\x98\x02\n\x0bNextRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x11\n\x04unit\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tcovariate\x18( \x01(\x01H\x01\x88\x01\x01\x12\x12\n\nhas_result\x18\x46 \x01(\x08\x12\x38\n\x08segments\x18x \x03(\x0b\x32&.stoprule.v1.NextRequest.SegmentsEntry\x12\x19\n\x11ignore_undeclared\x18y \x01(\x08\x1a/\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_unitB\x0c\n\n_covariate\"\xc9\x01\n\x0cNextResponse\x12\x0b\n\x03\x61rm\x18\x01 \x01(\t\x12+\n\x08\x61ssigned\x18\x02 \x01(\x0b\x32\x17.stoprule.v1.AssignmentH\x00\x12!\n\x04wait\x18\x03 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x04 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12,\n\x0fstanding_result\x18\x05 \x01(\x0b\x32\x13.stoprule.v1.ResultB\x07\n\x05reply\"-\n\nAssignment\x12\x0f\n\x07pull_id\x18\x01 \x01(\x03\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"\xa4\x01\n\x04Wait\x12\'\n\x06reason\x18\x01 \x01(\x0e\x32\x17.stoprule.v1.WaitReason\x12\x0f\n\x07message\x18\x02 \x01(\t\x12.\n\x0bretry_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x1d\n\x10\x62locking_pull_id\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x13\n\x11_blocking_pull_id\"\xac\x02\n\x10NextBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x05\x12\r\n\x05units\x18\x05 \x03(\t\x12+\n\ncovariates\x18( \x01(\x0b\x32\x17.stoprule.v1.Covariates\x12\x12\n\nhas_result\x18\x46 \x01(\x08\x12=\n\x08segments\x18x \x03(\x0b\x32+.stoprule.v1.NextBatchRequest.SegmentsEntry\x1aK\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.SegmentColumn:\x02\x38\x01\"\x1f\n\rSegmentColumn\x12\x0e\n\x06values\x18\x01 \x03(\t\",\n\nCovariates\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12\x0e\n\x06\x61\x62sent\x18\x02 \x03(\x05\"\xfb\x02\n\x11NextBatchResponse\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x13\n\x0b\x61rm_indexes\x18\x02 \x03(\x05\x12\x11\n\tarm_names\x18\x03 \x03(\t\x12\x14\n\x0c\x66\x61llback_arm\x18\x04 \x01(\t\x12!\n\x04wait\x18\x05 \x01(\x0b\x32\x11.stoprule.v1.WaitH\x00\x12%\n\x06result\x18\x06 \x01(\x0b\x32\x13.stoprule.v1.ResultH\x00\x12\r\n\x05units\x18\x07 \x03(\t\x12\x0e\n\x06is_new\x18\x08 \x03(\x08\x12,\n\x0fstanding_result\x18\t \x01(\x0b\x32\x13.stoprule.v1.Result\x12@\n\toverrides\x18\x32 \x03(\x0b\x32-.stoprule.v1.NextBatchResponse.OverridesEntry\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\tshortfall\"\xdb\x01\n\rReportRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x0f\n\x07pull_id\x18\x04 \x01(\x03\x12\x13\n\x06reward\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x06 \x01(\tH\x01\x88\x01\x01\x12.\n\nevent_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x06metric\x18\x08 \x01(\tH\x02\x88\x01\x01\x42\t\n\x07_rewardB\x07\n\x05_unitB\t\n\x07_metric\"1\n\x0eReportResponse\x12\x1f\n\x04\x66\x61te\x18\x01 \x01(\x0e\x32\x11.stoprule.v1.Fate\"\xcb\x02\n\x12ReportBatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12\x0f\n\x07rewards\x18\x05 \x03(\x01\x12\r\n\x05units\x18\x06 \x03(\t\x12\x19\n\x11\x65vent_time_micros\x18\x07 \x03(\x03\x12\x13\n\x06metric\x18\x08 \x01(\tH\x00\x88\x01\x01\x12\x0f\n\x07\x65xposed\x18\x41 \x03(\x08\x12=\n\x07metrics\x18\t \x03(\x0b\x32,.stoprule.v1.ReportBatchRequest.MetricsEntry\x1aI\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.MetricValues:\x02\x38\x01\x42\t\n\x07_metric\"\x1e\n\x0cMetricValues\x12\x0e\n\x06values\x18\x01 \x03(\x01\"7\n\x13ReportBatchResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"\x83\x01\n\x13ResolvePullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08pull_ids\x18\x04 \x03(\x03\x12+\n\nresolution\x18\x05 \x01(\x0e\x32\x17.stoprule.v1.Resolution\"8\n\x14ResolvePullsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate\"a\n\x11\x41liasUnitsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\r\n\x05units\x18\x04 \x03(\t\x12\x0e\n\x06others\x18\x05 \x03(\t\"6\n\x12\x41liasUnitsResponse\x12 \n\x05\x66\x61tes\x18\x01 \x03(\x0e\x32\x11.stoprule.v1.Fate*\xdb\x01\n\nWaitReason\x12\x1b\n\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x17\n\x13WAIT_REASON_BACKLOG\x10\x01\x12\x16\n\x12WAIT_REASON_BUDGET\x10\x02\x12\x16\n\x12WAIT_REASON_PAUSED\x10\x03\x12\x18\n\x14WAIT_REASON_DEADLINE\x10\x04\x12\x17\n\x13WAIT_REASON_RETIRED\x10\x05\x12\x18\n\x14WAIT_REASON_EXCLUDED\x10\x32\x12\x1a\n\x16WAIT_REASON_OVERRIDDEN\x10\x33*W\n\nResolution\x12\x1a\n\x16RESOLUTION_UNSPECIFIED\x10\x00\x12\x16\n\x12RESOLUTION_RELEASE\x10\x01\x12\x15\n\x11RESOLUTION_EXPIRE\x10\x02*\xab\x01\n\x04\x46\x61te\x12\x14\n\x10\x46\x41TE_UNSPECIFIED\x10\x00\x12\x11\n\rFATE_ACCEPTED\x10\x01\x12\x12\n\x0e\x46\x41TE_DUPLICATE\x10\x02\x12\r\n\tFATE_LATE\x10\x03\x12\x11\n\rFATE_CONFLICT\x10\x04\x12\x10\n\x0c\x46\x41TE_UNKNOWN\x10\x05\x12\x10\n\x0c\x46\x41TE_INVALID\x10\x06\x12\r\n\tFATE_HELD\x10\x07\x12\x11\n\rFATE_EXCLUDED\x10\x32\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,50 +35,60 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stoprule.v1.pulls_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
+  _globals['_NEXTREQUEST_SEGMENTSENTRY']._loaded_options = None
+  _globals['_NEXTREQUEST_SEGMENTSENTRY']._serialized_options = b'8\001'
+  _globals['_NEXTBATCHREQUEST_SEGMENTSENTRY']._loaded_options = None
+  _globals['_NEXTBATCHREQUEST_SEGMENTSENTRY']._serialized_options = b'8\001'
   _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._loaded_options = None
   _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_options = b'8\001'
   _globals['_REPORTBATCHREQUEST_METRICSENTRY']._loaded_options = None
   _globals['_REPORTBATCHREQUEST_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_WAITREASON']._serialized_start=2333
-  _globals['_WAITREASON']._serialized_end=2552
-  _globals['_RESOLUTION']._serialized_start=2554
-  _globals['_RESOLUTION']._serialized_end=2641
-  _globals['_FATE']._serialized_start=2644
-  _globals['_FATE']._serialized_end=2815
+  _globals['_WAITREASON']._serialized_start=2640
+  _globals['_WAITREASON']._serialized_end=2859
+  _globals['_RESOLUTION']._serialized_start=2861
+  _globals['_RESOLUTION']._serialized_end=2948
+  _globals['_FATE']._serialized_start=2951
+  _globals['_FATE']._serialized_end=3122
   _globals['_NEXTREQUEST']._serialized_start=132
-  _globals['_NEXTREQUEST']._serialized_end=278
-  _globals['_NEXTRESPONSE']._serialized_start=281
-  _globals['_NEXTRESPONSE']._serialized_end=482
-  _globals['_ASSIGNMENT']._serialized_start=484
-  _globals['_ASSIGNMENT']._serialized_end=529
-  _globals['_WAIT']._serialized_start=532
-  _globals['_WAIT']._serialized_end=696
-  _globals['_NEXTBATCHREQUEST']._serialized_start=699
-  _globals['_NEXTBATCHREQUEST']._serialized_end=859
-  _globals['_COVARIATES']._serialized_start=861
-  _globals['_COVARIATES']._serialized_end=905
-  _globals['_NEXTBATCHRESPONSE']._serialized_start=908
-  _globals['_NEXTBATCHRESPONSE']._serialized_end=1287
-  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_start=1226
-  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_end=1274
-  _globals['_REPORTREQUEST']._serialized_start=1290
-  _globals['_REPORTREQUEST']._serialized_end=1509
-  _globals['_REPORTRESPONSE']._serialized_start=1511
-  _globals['_REPORTRESPONSE']._serialized_end=1560
-  _globals['_REPORTBATCHREQUEST']._serialized_start=1563
-  _globals['_REPORTBATCHREQUEST']._serialized_end=1894
-  _globals['_REPORTBATCHREQUEST_METRICSENTRY']._serialized_start=1810
-  _globals['_REPORTBATCHREQUEST_METRICSENTRY']._serialized_end=1883
-  _globals['_METRICVALUES']._serialized_start=1896
-  _globals['_METRICVALUES']._serialized_end=1926
-  _globals['_REPORTBATCHRESPONSE']._serialized_start=1928
-  _globals['_REPORTBATCHRESPONSE']._serialized_end=1983
-  _globals['_RESOLVEPULLSREQUEST']._serialized_start=1986
-  _globals['_RESOLVEPULLSREQUEST']._serialized_end=2117
-  _globals['_RESOLVEPULLSRESPONSE']._serialized_start=2119
-  _globals['_RESOLVEPULLSRESPONSE']._serialized_end=2175
-  _globals['_ALIASUNITSREQUEST']._serialized_start=2177
-  _globals['_ALIASUNITSREQUEST']._serialized_end=2274
-  _globals['_ALIASUNITSRESPONSE']._serialized_start=2276
-  _globals['_ALIASUNITSRESPONSE']._serialized_end=2330
+  _globals['_NEXTREQUEST']._serialized_end=412
+  _globals['_NEXTREQUEST_SEGMENTSENTRY']._serialized_start=342
+  _globals['_NEXTREQUEST_SEGMENTSENTRY']._serialized_end=389
+  _globals['_NEXTRESPONSE']._serialized_start=415
+  _globals['_NEXTRESPONSE']._serialized_end=616
+  _globals['_ASSIGNMENT']._serialized_start=618
+  _globals['_ASSIGNMENT']._serialized_end=663
+  _globals['_WAIT']._serialized_start=666
+  _globals['_WAIT']._serialized_end=830
+  _globals['_NEXTBATCHREQUEST']._serialized_start=833
+  _globals['_NEXTBATCHREQUEST']._serialized_end=1133
+  _globals['_NEXTBATCHREQUEST_SEGMENTSENTRY']._serialized_start=1058
+  _globals['_NEXTBATCHREQUEST_SEGMENTSENTRY']._serialized_end=1133
+  _globals['_SEGMENTCOLUMN']._serialized_start=1135
+  _globals['_SEGMENTCOLUMN']._serialized_end=1166
+  _globals['_COVARIATES']._serialized_start=1168
+  _globals['_COVARIATES']._serialized_end=1212
+  _globals['_NEXTBATCHRESPONSE']._serialized_start=1215
+  _globals['_NEXTBATCHRESPONSE']._serialized_end=1594
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_start=1533
+  _globals['_NEXTBATCHRESPONSE_OVERRIDESENTRY']._serialized_end=1581
+  _globals['_REPORTREQUEST']._serialized_start=1597
+  _globals['_REPORTREQUEST']._serialized_end=1816
+  _globals['_REPORTRESPONSE']._serialized_start=1818
+  _globals['_REPORTRESPONSE']._serialized_end=1867
+  _globals['_REPORTBATCHREQUEST']._serialized_start=1870
+  _globals['_REPORTBATCHREQUEST']._serialized_end=2201
+  _globals['_REPORTBATCHREQUEST_METRICSENTRY']._serialized_start=2117
+  _globals['_REPORTBATCHREQUEST_METRICSENTRY']._serialized_end=2190
+  _globals['_METRICVALUES']._serialized_start=2203
+  _globals['_METRICVALUES']._serialized_end=2233
+  _globals['_REPORTBATCHRESPONSE']._serialized_start=2235
+  _globals['_REPORTBATCHRESPONSE']._serialized_end=2290
+  _globals['_RESOLVEPULLSREQUEST']._serialized_start=2293
+  _globals['_RESOLVEPULLSREQUEST']._serialized_end=2424
+  _globals['_RESOLVEPULLSRESPONSE']._serialized_start=2426
+  _globals['_RESOLVEPULLSRESPONSE']._serialized_end=2482
+  _globals['_ALIASUNITSREQUEST']._serialized_start=2484
+  _globals['_ALIASUNITSREQUEST']._serialized_end=2581
+  _globals['_ALIASUNITSRESPONSE']._serialized_start=2583
+  _globals['_ALIASUNITSRESPONSE']._serialized_end=2637
 # @@protoc_insertion_point(module_scope)

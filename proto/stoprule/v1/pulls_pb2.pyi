@@ -144,12 +144,34 @@ class NextRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
     COVARIATE_FIELD_NUMBER: _builtins.int
     HAS_RESULT_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    IGNORE_UNDECLARED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -164,6 +186,14 @@ class NextRequest(_message.Message):
     """
     has_result: _builtins.bool
     """The caller has the experiment's result already, so the reply may give an empty message in its place."""
+    ignore_undeclared: _builtins.bool
+    """Whether an undeclared attribute is passed over. It is for callers that forward a whole evaluation context."""
+    @_builtins.property
+    def segments(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Its value of each attribute, as known before the arm is drawn. A unit keeps its first. A missing or undeclared
+        value counts as "other", and an undeclared attribute is INVALID_ARGUMENT.
+        """
+
     def __init__(
         self,
         *,
@@ -173,10 +203,12 @@ class NextRequest(_message.Message):
         unit: _builtins.str | None = ...,
         covariate: _builtins.float | None = ...,
         has_result: _builtins.bool = ...,
+        segments: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        ignore_undeclared: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "has_result", b"has_result", "name", b"name", "request_id", b"request_id", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "has_result", b"has_result", "ignore_undeclared", b"ignore_undeclared", "name", b"name", "request_id", b"request_id", "segments", b"segments", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__covariate: _TypeAlias = _typing.Literal["covariate"]  # noqa: Y015
     _WhichOneofArgType__covariate: _TypeAlias = _typing.Literal["_covariate", b"_covariate"]  # noqa: Y015
@@ -307,6 +339,27 @@ class NextBatchRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___SegmentColumn: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___SegmentColumn | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
@@ -314,6 +367,7 @@ class NextBatchRequest(_message.Message):
     UNITS_FIELD_NUMBER: _builtins.int
     COVARIATES_FIELD_NUMBER: _builtins.int
     HAS_RESULT_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -332,6 +386,10 @@ class NextBatchRequest(_message.Message):
     def covariates(self) -> Global___Covariates:
         """The covariate of each pull or unit, as in NextRequest. Leave it out if none has one."""
 
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, Global___SegmentColumn]:
+        """A column for each attribute, as in NextRequest."""
+
     def __init__(
         self,
         *,
@@ -342,14 +400,39 @@ class NextBatchRequest(_message.Message):
         units: _abc.Iterable[_builtins.str] | None = ...,
         covariates: Global___Covariates | None = ...,
         has_result: _builtins.bool = ...,
+        segments: _abc.Mapping[_builtins.str, Global___SegmentColumn] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["covariates", b"covariates"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "covariates", b"covariates", "has_result", b"has_result", "name", b"name", "request_id", b"request_id", "uid", b"uid", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "covariates", b"covariates", "has_result", b"has_result", "name", b"name", "request_id", b"request_id", "segments", b"segments", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___NextBatchRequest: _TypeAlias = NextBatchRequest  # noqa: Y015
+
+@_typing.final
+class SegmentColumn(_message.Message):
+    """A column of one attribute's values."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One for each item of the batch. It is empty text where an item has none."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentColumn: _TypeAlias = SegmentColumn  # noqa: Y015
 
 @_typing.final
 class Covariates(_message.Message):

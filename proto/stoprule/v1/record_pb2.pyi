@@ -144,6 +144,8 @@ class Epoch(_message.Message):
     COHORT_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
     EXTREMES_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    GUARDED_FIELD_NUMBER: _builtins.int
     cut_short: _builtins.bool
     """Whether it was ended early by a deadline or by someone's decision."""
     towards_arm: _builtins.float
@@ -218,6 +220,14 @@ class Epoch(_message.Message):
     def extremes(self) -> Global___Pairs:
         """For Continuous rewards that came one by one: the rewards and 0, by arm. The claim names the least and the greatest."""
 
+    @_builtins.property
+    def segments(self) -> Global___SegmentSums:
+        """The sums in every segment, of the main reward or of the further metric that this epoch stands for."""
+
+    @_builtins.property
+    def guarded(self) -> _containers.RepeatedCompositeFieldContainer[Global___GuardedSegment]:
+        """For a guardrail with `each`: the pulls of each declared value, as an epoch over the same arms."""
+
     def __init__(
         self,
         *,
@@ -241,10 +251,12 @@ class Epoch(_message.Message):
         cohort: Global___Pairs | None = ...,
         terms: Global___Pairs | None = ...,
         extremes: Global___Pairs | None = ...,
+        segments: Global___SegmentSums | None = ...,
+        guarded: _abc.Iterable[Global___GuardedSegment] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "extremes", b"extremes", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "closes", b"closes", "cohort", b"cohort", "extremes", b"extremes", "fold_time", b"fold_time", "profile", b"profile", "residuals", b"residuals", "segments", b"segments", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "extremes", b"extremes", "fold_time", b"fold_time", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "restarts", b"restarts", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm", "_towards_none", b"_towards_none", "arm_indexes", b"arm_indexes", "closes", b"closes", "cohort", b"cohort", "counts", b"counts", "cut_short", b"cut_short", "extremes", b"extremes", "fold_time", b"fold_time", "guarded", b"guarded", "means", b"means", "metrics", b"metrics", "missing", b"missing", "profile", b"profile", "residuals", b"residuals", "restarts", b"restarts", "segments", b"segments", "shares", b"shares", "squares", b"squares", "tape_arm_indexes", b"tape_arm_indexes", "tape_rewards", b"tape_rewards", "terms", b"terms", "towards_arm", b"towards_arm", "towards_none", b"towards_none"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__towards_arm: _TypeAlias = _typing.Literal["towards_arm"]  # noqa: Y015
     _WhichOneofArgType__towards_arm: _TypeAlias = _typing.Literal["_towards_arm", b"_towards_arm"]  # noqa: Y015
@@ -256,6 +268,92 @@ class Epoch(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__towards_none) -> _WhichOneofReturnType__towards_none | None: ...
 
 Global___Epoch: _TypeAlias = Epoch  # noqa: Y015
+
+@_typing.final
+class SegmentSums(_message.Message):
+    """One metric's sums, as columns over the segments and arms that had pulls."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEYS_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    MEANS_FIELD_NUMBER: _builtins.int
+    SQUARES_FIELD_NUMBER: _builtins.int
+    MISSING_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The segment's position times the number of places for arms, plus the arm's. Segments go by the attributes' names,
+        and within one by the declared order, with "other" last.
+        """
+
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As in Epoch."""
+
+    @_builtins.property
+    def means(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """As in Epoch. For a Ratio they are 0."""
+
+    @_builtins.property
+    def squares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """As in Epoch. For a Ratio they are 0."""
+
+    @_builtins.property
+    def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As in Epoch."""
+
+    @_builtins.property
+    def terms(self) -> Global___Pairs:
+        """For a Ratio: denominators and numerators, under the same keys."""
+
+    def __init__(
+        self,
+        *,
+        keys: _abc.Iterable[_builtins.int] | None = ...,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        means: _abc.Iterable[_builtins.float] | None = ...,
+        squares: _abc.Iterable[_builtins.float] | None = ...,
+        missing: _abc.Iterable[_builtins.int] | None = ...,
+        terms: Global___Pairs | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "keys", b"keys", "means", b"means", "missing", b"missing", "squares", b"squares", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentSums: _TypeAlias = SegmentSums  # noqa: Y015
+
+@_typing.final
+class GuardedSegment(_message.Message):
+    """What a guardrail was tested on within one segment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEGMENT_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def segment(self) -> _result_pb2.Segment:
+        """The segment."""
+
+    @_builtins.property
+    def epoch(self) -> Global___Epoch:
+        """Its pulls."""
+
+    def __init__(
+        self,
+        *,
+        segment: _result_pb2.Segment | None = ...,
+        epoch: Global___Epoch | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "segment", b"segment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "segment", b"segment"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GuardedSegment: _TypeAlias = GuardedSegment  # noqa: Y015
 
 @_typing.final
 class Pairs(_message.Message):

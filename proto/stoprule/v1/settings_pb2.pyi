@@ -287,6 +287,27 @@ class Settings(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___SegmentValues: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___SegmentValues | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ARMS_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
     REWARD_FIELD_NUMBER: _builtins.int
@@ -319,6 +340,7 @@ class Settings(_message.Message):
     TRAFFIC_FIELD_NUMBER: _builtins.int
     REWARD_NAME_FIELD_NUMBER: _builtins.int
     LAYER_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
     delta: _builtins.float
     """The greatest chance of a wrong answer, between 0 and 1. The default is 0.05."""
     policy: _builtins.str
@@ -428,6 +450,10 @@ class Settings(_message.Message):
     def layer(self) -> Global___Layer:
         """Keeps it apart from the other experiments of a layer. Every pull then needs a unit, and cohorts are refused."""
 
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, Global___SegmentValues]:
+        """Up to 5 attributes that a pull may carry, by name. Only "auto" and "fixed" take them."""
+
     def __init__(
         self,
         *,
@@ -463,10 +489,11 @@ class Settings(_message.Message):
         traffic: _builtins.float | None = ...,
         reward_name: _builtins.str | None = ...,
         layer: Global___Layer | None = ...,
+        segments: _abc.Mapping[_builtins.str, Global___SegmentValues] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "layer", b"layer", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "period", b"period", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "traffic", b"traffic", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "layer", b"layer", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_max_arms", b"_max_arms", "_max_backlog", b"_max_backlog", "_max_pulls", b"_max_pulls", "_reward_name", b"_reward_name", "_seed", b"_seed", "_traffic", b"_traffic", "after_result", b"after_result", "arms", b"arms", "caps", b"caps", "combine", b"combine", "deadline", b"deadline", "deadline_after", b"deadline_after", "deadline_time", b"deadline_time", "delta", b"delta", "floors", b"floors", "goal", b"goal", "grace", b"grace", "guardrail", b"guardrail", "labels", b"labels", "layer", b"layer", "lease", b"lease", "max_arms", b"max_arms", "max_backlog", b"max_backlog", "max_pulls", b"max_pulls", "metrics", b"metrics", "min_duration", b"min_duration", "missing", b"missing", "missing_rule", b"missing_rule", "missing_value", b"missing_value", "on_mismatch", b"on_mismatch", "options", b"options", "period", b"period", "policy", b"policy", "reward", b"reward", "reward_name", b"reward_name", "seed", b"seed", "segments", b"segments", "steady", b"steady", "traffic", b"traffic", "weights", b"weights", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
     _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
@@ -506,6 +533,30 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_missing) -> _WhichOneofReturnType_missing | None: ...
 
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
+
+@_typing.final
+class SegmentValues(_message.Message):
+    """The declared values of an attribute. Any other value, or none, counts as "other"."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """From 1 to 20 distinct, non-empty texts."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SegmentValues: _TypeAlias = SegmentValues  # noqa: Y015
 
 @_typing.final
 class Metric(_message.Message):
@@ -638,6 +689,7 @@ class AboveThreshold(_message.Message):
     MINIMIZE_FIELD_NUMBER: _builtins.int
     COUNT_VALUE_FIELD_NUMBER: _builtins.int
     COUNT_RULE_FIELD_NUMBER: _builtins.int
+    EACH_FIELD_NUMBER: _builtins.int
     threshold: _builtins.float
     """The number to pass. Required."""
     tolerance: _builtins.float
@@ -648,6 +700,8 @@ class AboveThreshold(_message.Message):
     """So many."""
     count_rule: Global___CountRule.ValueType
     """As many as there are. `BestArm` refuses it."""
+    each: _builtins.str
+    """For a guardrail: an attribute in `segments`. It must then also hold within each of its declared values."""
     def __init__(
         self,
         *,
@@ -656,15 +710,20 @@ class AboveThreshold(_message.Message):
         minimize: _builtins.bool = ...,
         count_value: _builtins.int = ...,
         count_rule: Global___CountRule.ValueType = ...,
+        each: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "minimize", b"minimize", "threshold", b"threshold", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "_threshold", b"_threshold", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each", "minimize", b"minimize", "threshold", b"threshold", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__each: _TypeAlias = _typing.Literal["each"]  # noqa: Y015
+    _WhichOneofArgType__each: _TypeAlias = _typing.Literal["_each", b"_each"]  # noqa: Y015
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
     _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
     _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__each) -> _WhichOneofReturnType__each | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
     @_typing.overload
@@ -685,6 +744,7 @@ class BeatsControl(_message.Message):
     MINIMIZE_FIELD_NUMBER: _builtins.int
     COUNT_VALUE_FIELD_NUMBER: _builtins.int
     COUNT_RULE_FIELD_NUMBER: _builtins.int
+    EACH_FIELD_NUMBER: _builtins.int
     control: _builtins.str
     """The name of the control, which is one of the arms. Required."""
     margin: _builtins.float
@@ -699,6 +759,8 @@ class BeatsControl(_message.Message):
     """So many."""
     count_rule: Global___CountRule.ValueType
     """As many as there are. `BestArm` refuses it."""
+    each: _builtins.str
+    """For a guardrail: an attribute in `segments`. It must then also hold within each of its declared values."""
     def __init__(
         self,
         *,
@@ -709,13 +771,19 @@ class BeatsControl(_message.Message):
         minimize: _builtins.bool = ...,
         count_value: _builtins.int = ...,
         count_rule: Global___CountRule.ValueType = ...,
+        each: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "margin", b"margin", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each", "margin", b"margin", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__each: _TypeAlias = _typing.Literal["each"]  # noqa: Y015
+    _WhichOneofArgType__each: _TypeAlias = _typing.Literal["_each", b"_each"]  # noqa: Y015
     _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
     _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__each) -> _WhichOneofReturnType__each | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___BeatsControl: _TypeAlias = BeatsControl  # noqa: Y015
@@ -733,6 +801,7 @@ class NoWorseThan(_message.Message):
     MINIMIZE_FIELD_NUMBER: _builtins.int
     COUNT_VALUE_FIELD_NUMBER: _builtins.int
     COUNT_RULE_FIELD_NUMBER: _builtins.int
+    EACH_FIELD_NUMBER: _builtins.int
     control: _builtins.str
     """The name of the control, which is one of the arms. Required."""
     by: _builtins.float
@@ -747,6 +816,8 @@ class NoWorseThan(_message.Message):
     """So many."""
     count_rule: Global___CountRule.ValueType
     """As many as there are. `BestArm` refuses it."""
+    each: _builtins.str
+    """For a guardrail: an attribute in `segments`. It must then also hold within each of its declared values."""
     def __init__(
         self,
         *,
@@ -757,13 +828,19 @@ class NoWorseThan(_message.Message):
         minimize: _builtins.bool = ...,
         count_value: _builtins.int = ...,
         count_rule: Global___CountRule.ValueType = ...,
+        each: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "count_rule", b"count_rule", "count_value", b"count_value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_each", b"_each", "by", b"by", "control", b"control", "count", b"count", "count_rule", b"count_rule", "count_value", b"count_value", "each", b"each", "minimize", b"minimize", "relative", b"relative", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__each: _TypeAlias = _typing.Literal["each"]  # noqa: Y015
+    _WhichOneofArgType__each: _TypeAlias = _typing.Literal["_each", b"_each"]  # noqa: Y015
     _WhichOneofReturnType_count: _TypeAlias = _typing.Literal["count_value", "count_rule"]  # noqa: Y015
     _WhichOneofArgType_count: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__each) -> _WhichOneofReturnType__each | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_count) -> _WhichOneofReturnType_count | None: ...
 
 Global___NoWorseThan: _TypeAlias = NoWorseThan  # noqa: Y015

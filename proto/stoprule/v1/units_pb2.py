@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/units.proto\x12\x0bstoprule.v1\"C\n\x12\x45xportPullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"\xc1\x01\n\x13\x45xportPullsResponse\x12\x17\n\x0fnext_page_token\x18\x01 \x01(\t\x12:\n\x05units\x18\x02 \x03(\x0b\x32+.stoprule.v1.ExportPullsResponse.UnitsEntry\x12\'\n\x05pulls\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.PullColumns\x1a,\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xc4\x02\n\x0bPullColumns\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x0c\n\x04\x61rms\x18\x02 \x03(\t\x12\x15\n\rprobabilities\x18\x03 \x03(\x01\x12\x0e\n\x06\x65pochs\x18\x04 \x03(\x03\x12\x19\n\x11issue_time_micros\x18\x05 \x03(\x03\x12\x1c\n\x14\x65xposure_time_micros\x18\x06 \x03(\x03\x12\x0e\n\x06states\x18\x07 \x03(\t\x12\x12\n\ncovariates\x18\x08 \x03(\x01\x12\x0f\n\x07rewards\x18\t \x03(\x01\x12\x36\n\x07metrics\x18\n \x03(\x0b\x32%.stoprule.v1.PullColumns.MetricsEntry\x1aH\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.stoprule.v1.ValueColumn:\x02\x38\x01\"\x1d\n\x0bValueColumn\x12\x0e\n\x06values\x18\x01 \x03(\x01\"!\n\x11\x46orgetUnitRequest\x12\x0c\n\x04unit\x18\x01 \x01(\t\"#\n\x12\x46orgetUnitResponse\x12\r\n\x05names\x18\x01 \x03(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17stoprule/v1/units.proto\x12\x0bstoprule.v1\"C\n\x12\x45xportPullsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\npage_token\x18\x03 \x01(\t\"\xc1\x01\n\x13\x45xportPullsResponse\x12\x17\n\x0fnext_page_token\x18\x01 \x01(\t\x12:\n\x05units\x18\x02 \x03(\x0b\x32+.stoprule.v1.ExportPullsResponse.UnitsEntry\x12\'\n\x05pulls\x18\x03 \x01(\x0b\x32\x18.stoprule.v1.PullColumns\x1a,\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\xc9\x03\n\x0bPullColumns\x12\x10\n\x08pull_ids\x18\x01 \x03(\x03\x12\x0c\n\x04\x61rms\x18\x02 \x03(\t\x12\x15\n\rprobabilities\x18\x03 \x03(\x01\x12\x0e\n\x06\x65pochs\x18\x04 \x03(\x03\x12\x19\n\x11issue_time_micros\x18\x05 \x03(\x03\x12\x1c\n\x14\x65xposure_time_micros\x18\x06 \x03(\x03\x12\x0e\n\x06states\x18\x07 \x03(\t\x12\x12\n\ncovariates\x18\x08 \x03(\x01\x12\x0f\n\x07rewards\x18\t \x03(\x01\x12\x36\n\x07metrics\x18\n \x03(\x0b\x32%.stoprule.v1.PullColumns.MetricsEntry\x12\x38\n\x08segments\x18x \x03(\x0b\x32&.stoprule.v1.PullColumns.SegmentsEntry\x1aH\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.stoprule.v1.ValueColumn:\x02\x38\x01\x1aI\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\'\n\x05value\x18\x02 \x01(\x0b\x32\x18.stoprule.v1.CodedColumn:\x02\x38\x01\".\n\x0b\x43odedColumn\x12\x0e\n\x06values\x18\x01 \x03(\t\x12\x0f\n\x07indexes\x18\x02 \x03(\x05\"\x1d\n\x0bValueColumn\x12\x0e\n\x06values\x18\x01 \x03(\x01\"!\n\x11\x46orgetUnitRequest\x12\x0c\n\x04unit\x18\x01 \x01(\t\"#\n\x12\x46orgetUnitResponse\x12\r\n\x05names\x18\x01 \x03(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +36,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPORTPULLSRESPONSE_UNITSENTRY']._serialized_options = b'8\001'
   _globals['_PULLCOLUMNS_METRICSENTRY']._loaded_options = None
   _globals['_PULLCOLUMNS_METRICSENTRY']._serialized_options = b'8\001'
+  _globals['_PULLCOLUMNS_SEGMENTSENTRY']._loaded_options = None
+  _globals['_PULLCOLUMNS_SEGMENTSENTRY']._serialized_options = b'8\001'
   _globals['_EXPORTPULLSREQUEST']._serialized_start=40
   _globals['_EXPORTPULLSREQUEST']._serialized_end=107
   _globals['_EXPORTPULLSRESPONSE']._serialized_start=110
@@ -43,13 +45,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPORTPULLSRESPONSE_UNITSENTRY']._serialized_start=259
   _globals['_EXPORTPULLSRESPONSE_UNITSENTRY']._serialized_end=303
   _globals['_PULLCOLUMNS']._serialized_start=306
-  _globals['_PULLCOLUMNS']._serialized_end=630
-  _globals['_PULLCOLUMNS_METRICSENTRY']._serialized_start=558
-  _globals['_PULLCOLUMNS_METRICSENTRY']._serialized_end=630
-  _globals['_VALUECOLUMN']._serialized_start=632
-  _globals['_VALUECOLUMN']._serialized_end=661
-  _globals['_FORGETUNITREQUEST']._serialized_start=663
-  _globals['_FORGETUNITREQUEST']._serialized_end=696
-  _globals['_FORGETUNITRESPONSE']._serialized_start=698
-  _globals['_FORGETUNITRESPONSE']._serialized_end=733
+  _globals['_PULLCOLUMNS']._serialized_end=763
+  _globals['_PULLCOLUMNS_METRICSENTRY']._serialized_start=616
+  _globals['_PULLCOLUMNS_METRICSENTRY']._serialized_end=688
+  _globals['_PULLCOLUMNS_SEGMENTSENTRY']._serialized_start=690
+  _globals['_PULLCOLUMNS_SEGMENTSENTRY']._serialized_end=763
+  _globals['_CODEDCOLUMN']._serialized_start=765
+  _globals['_CODEDCOLUMN']._serialized_end=811
+  _globals['_VALUECOLUMN']._serialized_start=813
+  _globals['_VALUECOLUMN']._serialized_end=842
+  _globals['_FORGETUNITREQUEST']._serialized_start=844
+  _globals['_FORGETUNITREQUEST']._serialized_end=877
+  _globals['_FORGETUNITRESPONSE']._serialized_start=879
+  _globals['_FORGETUNITRESPONSE']._serialized_end=914
 # @@protoc_insertion_point(module_scope)

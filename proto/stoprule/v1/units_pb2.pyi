@@ -131,6 +131,27 @@ class PullColumns(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___CodedColumn: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___CodedColumn | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PULL_IDS_FIELD_NUMBER: _builtins.int
     ARMS_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
@@ -141,6 +162,7 @@ class PullColumns(_message.Message):
     COVARIATES_FIELD_NUMBER: _builtins.int
     REWARDS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pull_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The id of each."""
@@ -181,6 +203,10 @@ class PullColumns(_message.Message):
     def metrics(self) -> _containers.MessageMap[_builtins.str, Global___ValueColumn]:
         """The same for each further metric, by name."""
 
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, Global___CodedColumn]:
+        """Its value of each declared attribute."""
+
     def __init__(
         self,
         *,
@@ -194,14 +220,45 @@ class PullColumns(_message.Message):
         covariates: _abc.Iterable[_builtins.float] | None = ...,
         rewards: _abc.Iterable[_builtins.float] | None = ...,
         metrics: _abc.Mapping[_builtins.str, Global___ValueColumn] | None = ...,
+        segments: _abc.Mapping[_builtins.str, Global___CodedColumn] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "covariates", b"covariates", "epochs", b"epochs", "exposure_time_micros", b"exposure_time_micros", "issue_time_micros", b"issue_time_micros", "metrics", b"metrics", "probabilities", b"probabilities", "pull_ids", b"pull_ids", "rewards", b"rewards", "states", b"states"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "covariates", b"covariates", "epochs", b"epochs", "exposure_time_micros", b"exposure_time_micros", "issue_time_micros", b"issue_time_micros", "metrics", b"metrics", "probabilities", b"probabilities", "pull_ids", b"pull_ids", "rewards", b"rewards", "segments", b"segments", "states", b"states"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PullColumns: _TypeAlias = PullColumns  # noqa: Y015
+
+@_typing.final
+class CodedColumn(_message.Message):
+    """A column of texts, of which there are few."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    INDEXES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The texts."""
+
+    @_builtins.property
+    def indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each pull, the position of its text."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+        indexes: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indexes", b"indexes", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CodedColumn: _TypeAlias = CodedColumn  # noqa: Y015
 
 @_typing.final
 class ValueColumn(_message.Message):

@@ -12,6 +12,7 @@ from stoprule.analysis.columns import Layout
 from stoprule.analysis.exports import without_apostrophe
 from stoprule.analysis.options import Options
 from stoprule.analysis.reading.source import ROW
+from stoprule.analysis.segments import declared
 from stoprule.analysis.table import TOTALS, Row, Table
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.design.design import MAX_ARMS, MAX_NAME, Design
@@ -62,6 +63,7 @@ def design_of(table: Table, options: Options) -> tuple[Design, nw.Expr]:
         steady=options.steady,
         metrics=metrics,
         guardrail=options.guardrail and _matched(options.guardrail, arms, "--control"),
+        segments=declared(table, options),
         reward_name=options.reward_name,
         on_mismatch=options.on_mismatch,
     )

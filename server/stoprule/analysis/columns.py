@@ -34,6 +34,8 @@ _NAMES = {
 ROLES = tuple(_NAMES)
 GROUPS = ("experiment", "metric")
 """Each of their values is judged on its own."""
+SEGMENT = "segment of "
+"""What the role of an attribute begins with."""
 SPREADS = ("squares", "variance", "deviation")
 _CUMULATIVE = re.compile(r"^cum(ulative)?(?!ulative)|cumulative$")
 

@@ -11,6 +11,7 @@ from stoprule.analysis.calendars import NO_WHOLE_WEEK, Kind, calendar_of, dates_
 from stoprule.analysis.columns import Layout
 from stoprule.analysis.options import Options
 from stoprule.analysis.period_rows import periods_of
+from stoprule.analysis.segments import code_of
 from stoprule.analysis.sums import sorted_pulls, sums_of
 from stoprule.analysis.table import Table
 from stoprule.analysis.user_rows import Units, units_of
@@ -61,7 +62,7 @@ class Judged:
         if design.period or result.outcome is Outcome.INCONCLUSIVE or not (parts := result.certificate.claim_parts):
             return self
         parts = replace(parts, steady=True, start_time=dates.start, end_time=dates.end)
-        words = claim(design, None if result.arm is None else design.arms.index(result.arm), parts)
+        words = claim(design, [design.arms.index(arm) for arm in result.arms], parts)
         result = replace(result, certificate=replace(result.certificate, claim=words, claim_parts=parts))
         return replace(self, finding=replace(self.finding, result=result))
 
@@ -71,7 +72,7 @@ def judge(table: Table, options: Options) -> Judged:
     if table.layout is not Layout.USERS:
         return _judge_periods(table, design, arm, options)
     options.progress("Giving each unit one row")
-    units = units_of(table, arm, options)
+    units = units_of(table, arm, options, code_of(table, design) if design.segments else None)
     judged = _judge_units(table, design, units, options)
     later = (_LATER_EVENTS,) if judged.finding.stop and units.combines else ()
     return judged.noting(warnings=(*units.warnings, *later))
@@ -80,7 +81,7 @@ def judge(table: Table, options: Options) -> Judged:
 def _judge_periods(table: Table, design: Design, arm: nw.Expr, options: Options) -> Judged:
     periods = periods_of(table, design, arm, options)
     kind: Kind = "snapshots" if periods.are_snapshots else "cohorts"
-    design, calendar, assumptions = calendar_of(table, periods.times, design, options, kind)
+    design, calendar, assumptions = calendar_of(table, periods.times, periods.design, options, kind)
     if periods.are_snapshots:
         finding = judge_snapshots(design, periods.cohorts, calendar)
     else:

@@ -1,6 +1,6 @@
 """What the user says about a log that the log cannot say itself."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, TypeAlias, get_args
@@ -11,6 +11,7 @@ from stoprule.policies.design.design import Design, check_span
 from stoprule.policies.design.goals import BestArm, Goal
 from stoprule.policies.design.metrics import Metric, Missing, check_guardrail, check_model
 from stoprule.policies.design.rewards import Binary, RewardModel
+from stoprule.policies.design.segments import checked_segments
 
 Combine: TypeAlias = Literal["first", "sum", "max"]
 Conflicts: TypeAlias = Literal["first", "drop"]
@@ -30,6 +31,10 @@ class Options:
     steady: bool = False
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     guardrail: Goal | None = None
+    segments: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """As for `create`. Each attribute is the column of its name."""
+    by: Sequence[str] = ()
+    """Further attributes, whose values are the 20 commonest of their columns."""
     reward_name: str | None = None
     on_mismatch: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -65,6 +70,9 @@ class Options:
         for name, metric in self.metrics.items():
             if not isinstance(metric, Metric):
                 raise InvalidArgumentError(f"metrics[{name!r}]", f"must be a Metric, not {metric!r}")
+        if not isinstance(self.by, list | tuple):
+            raise InvalidArgumentError("--by", f"must be a list of columns, not {self.by!r}")
+        checked_segments({name: ["any"] for name in self.by} | checked_segments(self.segments))
         for role, name in self.columns.items():
             if role not in ROLES or not isinstance(name, str):
                 raise InvalidArgumentError(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import narwhals as nw
@@ -10,19 +10,22 @@ import numpy as np
 
 from stoprule.analysis.arms import WIDE_CONTROL, plain
 from stoprule.analysis.calendars import Times
-from stoprule.analysis.columns import SPREADS, WIDE_SIDES, Layout, key, metric_side, says_cumulative
+from stoprule.analysis.columns import SEGMENT, SPREADS, WIDE_SIDES, Layout, key, metric_side, says_cumulative
 from stoprule.analysis.options import Options
 from stoprule.analysis.reading.source import ROW, Columns
+from stoprule.analysis.segments import code_of, commonest
 from stoprule.analysis.table import TOTALS, Table
 from stoprule.analysis.user_rows import OTHER_MODEL
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.rewards import RewardModel, Tails
+from stoprule.policies.design.segments import segment_value
 from stoprule.policies.design.sums import SLOPPY, mean_fits, squares_at_ends, squares_fit, squares_range, sum_fits
-from stoprule.policies.replay.logs import Cohort, models_of
+from stoprule.policies.replay.logs import BySegment, Cohort, by_segment, models_of
 
 MOST_PULLS = 1e14
 _SLACK = 1e-3
@@ -41,6 +44,8 @@ class PeriodRows:
     """Whether they are running totals that cannot be taken apart."""
     attributes: Sequence[str]
     """The columns, such as a device, whose rows were added up."""
+    design: Design
+    """Those columns are its segments, unless the user has chosen some."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,8 @@ class _Sheet:
 
     def attributes(self) -> dict[str, str]:
         """The unused columns that may part the users of one time and arm: words, with no row for all of them."""
-        return {
+        names = self.table.names
+        return {self.table.column(role): name for role, name in names.items() if role.startswith(SEGMENT)} | {
             column: name
             for column, name in self.table.unused.items()
             if not _NO_ATTRIBUTE.search(key(name))
@@ -75,7 +81,8 @@ class _Sheet:
 
 
 def periods_of(table: Table, design: Design, arm: nw.Expr, options: Options) -> PeriodRows:
-    sheet = _Sheet(table, table.source.fetch(table.wide.with_columns(arm=arm).sort(ROW)))
+    further = {"arm": arm} | ({"segment": code_of(table, design)} if design.segments else {})
+    sheet = _Sheet(table, table.source.fetch(table.wide.with_columns(**further).sort(ROW)))
     moments, firsts, ranks = np.unique(sheet.columns.get("time", 0 * sheet.columns[ROW]), True, True)
     grid, models = _Grid(sheet, design, ranks), models_of(design)
     tallies = {track: grid.tallies(model, track.metric) for track, model in models.items()}
@@ -95,8 +102,27 @@ def periods_of(table: Table, design: Design, arm: nw.Expr, options: Options) -> 
         Cohort(table.clock.name(time) if timed else None, tallies[MAIN][rank].count, _at(tallies, rank))
         for rank, time in enumerate(moments.tolist())
     ]
+    if not cumulative and table.layout is not Layout.WIDE:
+        design, codes = _segmented(sheet, design, grid.attributes)
+        if codes is not None:
+            cohorts = [
+                replace(own, segments=sums) for own, sums in zip(cohorts, grid.by_segment(design, codes), strict=True)
+            ]
     times = Times(moments, moments, sheet.columns[ROW][firsts]) if timed else None
-    return PeriodRows(cohorts, times, cumulative and not options.closed_cohorts, grid.attributes)
+    return PeriodRows(cohorts, times, cumulative and not options.closed_cohorts, grid.attributes, design)
+
+
+def _segmented(sheet: _Sheet, design: Design, added_up: Sequence[str]) -> tuple[Design, Ints | None]:
+    """The design with its segments, and each row's code."""
+    if design.segments or not added_up:
+        return design, sheet.columns["segment"].astype(np.int64) if design.segments else None
+    cells = {name: sheet.columns[own].tolist() for own, name in sheet.attributes().items() if name in added_up}
+    try:
+        design = replace(design, segments={name: commonest(own) for name, own in cells.items()})
+    except InvalidArgumentError:  # They are too many, and nobody has asked for them.
+        return design, None
+    texts = {name: list(map(segment_value, own)) for name, own in cells.items()}
+    return design, design.segmentation.codes(texts, len(sheet.columns[ROW]))
 
 
 def _at(tallies: dict[Track, list[Tally]], rank: int) -> dict[Track, Tally]:
@@ -144,6 +170,16 @@ class _Grid:
                 raise self._repeated(row, firsts[ranks[row]], control)
             grid[:, control], self.rows[:, control] = beside[firsts], firsts
         return [Tally(period[:, 0].astype(np.int64), period[:, 1], period[:, 2]) for period in grid]
+
+    def by_segment(self, design: Design, codes: Ints) -> list[BySegment]:
+        rows = {}
+        for track, model in models_of(design).items():
+            count, mean, squares = _read(
+                self._sheet, metric_side(track.metric) if track.metric else "", model, track.metric
+            ).T
+            none = np.zeros(len(count))
+            rows[track] = Pairs(self._arms, count.astype(np.int64), mean, squares, mean, mean, none, none, none)
+        return by_segment(design, self._ranks, self._arms, codes, rows[MAIN].count, rows)
 
     def _repeated(self, row: int, first: int, arm: int) -> InvalidArgumentError:
         sheet = self._sheet

@@ -1,24 +1,23 @@
 """An analysis, shaped like a status."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from stoprule.analysis.columns import Layout
 from stoprule.policies.certificate import arm_counts
-from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import ArmCount, Certificate, Outcome, Result
-from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.display.displayed import Columns, Displayed
 from stoprule.policies.display.sheet import Sheet
 from stoprule.policies.replay.findings import Finding, Measures, Stop
 from stoprule.views import answers
+from stoprule.views.segment_figures import estimate_in, joint_standings, segment_figures
 from stoprule.wire.types import scores
-from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus
+from stoprule.wire.types.status import ArmStatus, MetricStatus, SegmentStatus
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,8 @@ class Analysis(Displayed):
     metrics: Mapping[str, MetricStatus]
     guardrail: MetricStatus | None
     """That on the main reward."""
+    segments: Mapping[str, Mapping[str, SegmentStatus]]
+    """By attribute and value. Their arms are in the order of the settings."""
     variance_removed: float | None
     """The part of the main reward's variance, if a covariate was used."""
     totals: tuple[ArmCount, ...]
@@ -63,25 +64,30 @@ class Analysis(Displayed):
     def of(
         cls, design: Design, finding: Finding, reading: Reading, group: Mapping[str, str], fetched_for: str | None
     ) -> Self:
-        def further(measures: Measures) -> MetricStatus:
-            return MetricStatus(
-                int(measures.totals.count.sum()), _arms(design, measures, finding.result.arm), measures.variance_removed
-            )
+        def further(metric: str | None) -> MetricStatus:
+            measures = finding.further[Track(metric)]
+            arms = _arms(design, measures, finding.result.arm)
+            arms = joint_standings(finding.monitor, metric, arms) if finding.monitor else arms
+            return MetricStatus(int(measures.totals.count.sum()), arms, measures.variance_removed)
 
+        arms = _arms(design, finding.main, finding.result.arm)
+        places = {arm: place for place, arm in enumerate(design.arms)}
+        in_order = sorted(arms, key=lambda own: places[own.arm])
         fetched = f"{fetched_for} needs a row for each unit, so {finding.whole.size:,} rows were fetched."
         return cls(
             settings=design,
             result=finding.result,
-            arms=_arms(design, finding.main, finding.result.arm),
-            metrics={name: further(finding.further[Track(name)]) for name in design.metrics},
-            guardrail=further(finding.further[MAIN]) if design.guardrail else None,
+            arms=arms,
+            metrics={name: further(name) for name in design.metrics},
+            guardrail=further(None) if design.guardrail else None,
+            segments=segment_figures(finding.monitor, in_order) if finding.monitor else {},
             variance_removed=finding.main.variance_removed,
             totals=arm_counts(design, finding.whole.tally),
             stop=finding.stop,
             rule=finding.rule,
             missing_variances=finding.missing_variances,
             group=group,
-            reading=reading,
+            reading=replace(reading, ignored=tuple(name for name in reading.ignored if name not in design.segments)),
             fetched=fetched if fetched_for else None,
         )
 
@@ -136,16 +142,11 @@ def _arms(design: Design, measures: Measures, certified: str | None) -> tuple[Ar
             pending=0,
             share=count[arm] / max(sum(count), 1),
             retired=False,
-            mean=_estimate(measures.means, arm) if count[arm] else None,
-            lift=_estimate(measures.lifts, arm) if is_compared and count[arm] and arm != control else None,
+            mean=estimate_in(measures.means, arm) if count[arm] else None,
+            lift=estimate_in(measures.lifts, arm) if is_compared and count[arm] and arm != control else None,
             standing=measures.standings[arm] if measures.standings and (arm != control or not is_compared) else None,
             expected_lift=measures.expected_lift if design.arms[arm] == certified and arm != control else None,
             raw_mean=raw[arm] if count[arm] else None,
         )
         for arm in sorted(range(len(count)), key=lambda arm: arm != control)
     )
-
-
-def _estimate(rows: Floats | None, arm: int) -> Estimate | None:
-    low, value, high = (None,) * 3 if rows is None else (x if math.isfinite(x) else None for x in rows[:, arm].tolist())
-    return None if value is None else Estimate(value, low, high)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from stoprule.analysis.columns import Layout, candidates, key, metric_places, resolve
 from stoprule.analysis.exports import EXPORT_ROLES, is_export
 from stoprule.analysis.options import Options
+from stoprule.analysis.segments import segment_places
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import Continuous, Ratio
@@ -25,7 +26,9 @@ def roles_of(header: Sequence[str], where: str, options: Options) -> tuple[Layou
         named = {"probability": "", "epoch": ""} | named
     reported = [name for name, own in options.metrics.items() if not own.reward.terms]
     further, asked = metric_places(header, reported, where), {key(name) for name in named.values()}
-    rest = ["" if place in further.values() and key(cell) not in asked else cell for place, cell in enumerate(header)]
+    attributes = segment_places(header, options, where)
+    taken = {*further.values(), *attributes.values()}
+    rest = ["" if place in taken and key(cell) not in asked else cell for place, cell in enumerate(header)]
     is_ratio = bool(options.reward.terms)
     layout, places = resolve(rest, ({"reward": ""} if is_ratio else {}) | named, where, needs_reward=not is_ratio)
     if layout is not Layout.USERS and (is_ratio or len(reported) < len(options.metrics)):
@@ -36,6 +39,11 @@ def roles_of(header: Sequence[str], where: str, options: Options) -> tuple[Layou
         places |= {role: place for role, place in further.items() if role.startswith("reward")}
     else:
         places |= {re.sub("^reward", "sum", role): place for role, place in further.items()}
+    if attributes and (layout is Layout.WIDE or options.cumulative):
+        raise InvalidArgumentError(
+            "--by" if options.by else "--segment", "needs users or cohorts, and no running totals"
+        )
+    places |= attributes
     if exported:
         places["state"] = header.index("state")
     _check_flags(layout, places, options)

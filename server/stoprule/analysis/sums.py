@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import narwhals as nw
 import numpy as np
@@ -17,7 +16,7 @@ from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.pairs import Pairs
 from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import Design
-from stoprule.policies.replay.logs import Cohort, Pulls, models_of
+from stoprule.policies.replay.logs import Cohort, Pulls, by_cohort, by_segment, models_of
 
 MOST_GROUPS = 2_000_000
 _SLOTS = 24
@@ -44,7 +43,12 @@ def sums_of(table: Table, units: Units, design: Design, part: nw.Expr | None) ->
         own = nw.col(name)
         sums |= {f"{name}_count": own.count(), f"{name}_mean": own.mean(), f"{name}_variance": own.var(ddof=0)}
         sums |= {f"{name}_least": own.min(), f"{name}_greatest": own.max()}
-    by = [*keys, "arm", *(["probability"] if table.has("probability") else [])]
+    by = [
+        *keys,
+        "arm",
+        *(["probability"] if table.has("probability") else []),
+        *(["segment"] if design.segments else []),
+    ]
     groups = table.source.fetch(rows.with_columns(**summed).group_by(by).agg(**sums).sort(by).head(MOST_GROUPS + 1))
     if len(groups["arm"]) > MOST_GROUPS:
         advice = "give a longer period, or with probabilities, name a column of epochs with --column epoch=NAME"
@@ -87,7 +91,11 @@ def _cohorts(table: Table, design: Design, groups: Columns, columns: dict[Track,
         models_of(design),
         shares_of(table, design, groups, stretches) if table.has("probability") else None,
     )
-    pairs = {track: _by_cohort(_pairs(groups, name, places), len(starts), size) for track, name in columns.items()}
+    rows = {track: _pairs(groups, name, places) for track, name in columns.items()}
+    known = {track: own.rows(own.count > 0) for track, own in rows.items()}
+    pairs = {track: by_cohort(own.grouped(own.key), len(starts), size) for track, own in known.items()}
+    codes = groups["segment"].astype(np.int64) if design.segments else None
+    within = None if codes is None else by_segment(design, places // size, arms, codes, groups["count"], rows)
     unbounded = {track for track, model in models.items() if not (model.is_bounded or model.terms)}
     cohorts = [
         Cohort(
@@ -97,6 +105,7 @@ def _cohorts(table: Table, design: Design, groups: Columns, columns: dict[Track,
             {track: own[rank] for track, own in pairs.items() if models[track].terms},
             shares[stretches[starts[rank]]] if shares else None,
             extremes={track: own[rank] for track, own in pairs.items() if track in unbounded},
+            segments=within[rank] if within else None,
         )
         for rank, last in enumerate(lasts.tolist())
     ]
@@ -119,13 +128,7 @@ def _pairs(groups: Columns, name: str, keys: Ints) -> Pairs:
         most = np.sqrt(squares) * np.sqrt(above_squares)
         other = above, above_squares, ((moments(f"{name}_both")[1] - squares - above_squares) / 2).clip(-most, most)
     least, greatest = (groups[f"{name}_{own}"].astype(float) for own in ("least", "greatest"))
-    known = Pairs(keys, count, mean, squares, least, greatest, *other).rows(count > 0)
-    return known.grouped(known.key)
-
-
-def _by_cohort(pairs: Pairs, cohorts: int, arms: int) -> list[Pairs]:
-    bounds, by_arm = pairs.key.searchsorted(np.arange(cohorts + 1) * arms), replace(pairs, key=pairs.key % arms)
-    return [by_arm.rows(np.arange(start, end)) for start, end in pairwise(bounds.tolist())]
+    return Pairs(keys, count, mean, squares, least, greatest, *other)
 
 
 def _with_pulls(table: Table, units: Units, cohorts: Sequence[Cohort], in_order: Frame) -> list[Cohort]:
@@ -134,10 +137,11 @@ def _with_pulls(table: Table, units: Units, cohorts: Sequence[Cohort], in_order:
 
 
 def _columns(table: Table, units: Units) -> list[str]:
-    return ["arm", *units.values.values(), *(["covariate"] if table.has("covariate") else [])]
+    return ["arm", *units.values.values(), *(role for role in ("covariate", "segment") if role in units.rows.columns)]
 
 
 def _pulls(table: Table, units: Units, in_order: Frame) -> Pulls:
     fetched = table.source.fetch(in_order.select(_columns(table, units)))
     arms, values = fetched["arm"].astype(np.int64), {track: fetched[name] for track, name in units.values.items()}
-    return Pulls(arms, values, fetched.get("covariate", np.broadcast_to(np.nan, len(arms))))
+    codes = fetched["segment"].astype(np.int64) if "segment" in fetched else None
+    return Pulls(arms, values, fetched.get("covariate", np.broadcast_to(np.nan, len(arms))), codes)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import narwhals as nw
 
-from stoprule.analysis.columns import GROUPS, Layout, metric_side
+from stoprule.analysis.columns import GROUPS, SEGMENT, Layout, metric_side
 from stoprule.analysis.options import Options
 from stoprule.analysis.reading.source import ROW, BadCellError, Clock, Frame, Kind, Source
 from stoprule.analysis.reading.times import NO_TIME
@@ -85,6 +85,7 @@ def read_table(source: Source, layout: Layout, places: Mapping[str, int], option
     whole = {"count", "count_c", "count_t"} | ({"sum"} if options.reward.is_binary else set())
     whole |= {"sum" + metric_side(name) for name, own in options.metrics.items() if own.reward.is_binary}
     kinds = {role: _KINDS.get(role, Kind.WHOLE if role in whole else Kind.NUMBER) for role in places}
+    kinds |= {role: Kind.TEXT for role in places if role.startswith(SEGMENT)}
     used = {_column(list(places), role): (places[role], kind) for role, kind in kinds.items()}
     unused = {f"u{place}": (place, Kind.UNUSED) for place in range(len(source.header)) if place not in places.values()}
     try:
@@ -129,6 +130,8 @@ def _faults(table: Table, role: str, kind: Kind) -> list[Fault]:
         return [fault(cell.abs() > LARGEST, "that is not a number"), *fractions, *absent]
     if kind is Kind.TIME:  # Python has dates from the year 1 to 9999, and a difference must fit 64 bits.
         return [(cell.is_null() | ~cell.is_between(*(-6e16, 2.5e17) if table.clock.dated else (-4e18, 4e18)), no_time)]
+    if role.startswith(SEGMENT):
+        return []
     faults = [fault(cell.is_null(), f"every row needs its {role}")]
     if kind is Kind.ID and table.rows.collect_schema()[name] == nw.String:
         faults.append(fault(cell.str.to_lowercase().is_in(sorted(PLACEHOLDERS)), _PLACEHOLDER))

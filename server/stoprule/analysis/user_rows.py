@@ -18,7 +18,7 @@ from stoprule.policies.design.rewards import RewardModel
 
 OTHER_MODEL = "if such rewards are right, give another --reward"
 _MANY_CONFLICTS = 0.01
-_OF_THE_FIRST_ROW = ("covariate", "probability", "epoch")
+_OF_THE_FIRST_ROW = ("covariate", "probability", "epoch", "segment")
 """A unit has those of its earliest row, even if that has none: a later one may depend on its arm."""
 _NONE = 2 * LARGEST
 
@@ -38,7 +38,7 @@ class _Rule:
 @dataclass(frozen=True)
 class Units:
     rows: Frame
-    """`ROW`, `arm` as a place in the design, the values, and any time, covariate, probability and epoch."""
+    """`ROW`, `arm` as a place in the design, the values, and any time, covariate, probability, epoch and segment."""
     values: Mapping[Track, str]
     """The column of each track that is no ratio."""
     warnings: tuple[WarningDetail, ...]
@@ -46,10 +46,11 @@ class Units:
     """Whether any value comes from a later row than its unit's first."""
 
 
-def units_of(table: Table, arm: nw.Expr, options: Options) -> Units:
-    """One pull for each unit, at the time of its first row."""
+def units_of(table: Table, arm: nw.Expr, options: Options, code: nw.Expr | None = None) -> Units:
+    """One pull for each unit, at the time of its first row. `code` gives a row's segments."""
     rules, warnings, repeats = _rules(table, options), list[WarningDetail](), False
     rows = table.rows.with_columns(arm=arm, **{"time": nw.col(ROW)} if options.in_order else {})
+    rows = rows if code is None else rows.with_columns(segment=code)
     if table.has("unit"):
         rows, repeats, warnings = _ByUnit(table, rows, rules, options).units()
     if not table.has("state"):
@@ -144,7 +145,7 @@ class _ByUnit:
                 rows.with_columns(order=2 * nw.col("order") + (arm != nw.col("home")).cast(nw.Int32)),
                 "arm",
             )
-        for role in filter(self._table.has, _OF_THE_FIRST_ROW):
+        for role in (role for role in _OF_THE_FIRST_ROW if role in rows.columns):
             rows, firsts[role] = _with_first(rows.with_columns(nw.col(role).fill_null(_NONE)), role), role
         for track, rule in self._rules.items():
             name, value = rule.column, nw.col(rule.column)

@@ -8,18 +8,19 @@ from datetime import datetime
 
 from stoprule.client import PullRow
 
-_COLUMNS = [field.name for field in fields(PullRow) if field.name != "metrics"]
+_COLUMNS = [field.name for field in fields(PullRow) if field.name not in ("metrics", "segments")]
 _FORMULA = re.compile(r"['\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 """How a cell that a spreadsheet would run starts. The apostrophe that disarms it is here so that it can be undone."""
 
 
-def csv_lines(rows: Iterable[PullRow], metrics: Iterable[str]) -> Iterator[str]:
+def csv_lines(rows: Iterable[PullRow], metrics: Iterable[str], attributes: Iterable[str] = ()) -> Iterator[str]:
     """Text is always quoted, or a spreadsheet that splits at semicolons could find a formula within it."""
-    names = sorted(metrics)
-    yield ",".join([*_COLUMNS, *(_cell(f"metric_{name}") for name in names)])
+    names, attributes = sorted(metrics), sorted(attributes)
+    further = [*(f"metric_{name}" for name in names), *(f"segment_{name}" for name in attributes)]
+    yield ",".join([*_COLUMNS, *map(_cell, further)])
     for row in rows:
-        *cells, values = vars(row).values()
-        yield ",".join(map(_cell, [*cells, *map(values.get, names)]))
+        *cells, values, segments = vars(row).values()
+        yield ",".join(map(_cell, [*cells, *map(values.get, names), *map(segments.get, attributes)]))
 
 
 def json_lines(rows: Iterable[PullRow]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.segments.warnings import is_harm_of
 from stoprule.policies.wording.claims import metric_name
 from stoprule.views import answers, arms, commands, health, rollouts, timing
 from stoprule.wire.types.status import State, Status
@@ -99,7 +100,11 @@ def _after_result(status: Status, result: Result) -> Recommendation:
         if lift := arms.expected_lift(status):
             reason = f"Expect a lift of about {lift} on {metric_name(status.settings, None)}. {reason}"
         among = f", which looks the best of the {len(result.arms):,} that are certified" if result.arms[1:] else ""
-        return Recommendation(Advice.SHIP, f"Ship {quoted(result.arm)}{among}.", reason, purpose, command)
+        headline = f"Ship {quoted(result.arm)}{among}."
+        if harm := next((each for each in status.warning_details if is_harm_of(each, result.arm)), None):
+            headline = f"{quoted(result.arm)} harms some users. Ship it only if you accept that."
+            reason = f"{harm.message} {reason}"
+        return Recommendation(Advice.SHIP, headline, reason, purpose, command)
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
         purpose = "To see how much traffic an answer would take"
         return Recommendation(

@@ -34,6 +34,12 @@ def evaluate(api):
     openfeature.clear_providers()
 
 
+async def test_the_declared_attributes_of_the_context_are_the_segments(api, evaluate):
+    experiment = await api.admin.create("shop", **SETTINGS, segments={"device": ["mobile"], "paid": ["true"]})
+    assert (await evaluate("shop", "ann", device="mobile", paid=True, email="x" * 300, cart={"a": 1}))[1] == "SPLIT"
+    assert [row.segments async for row in experiment.export_pulls()] == [{"device": "mobile", "paid": "true"}]
+
+
 async def test_a_flag_is_the_units_one_pull_and_then_the_answer(api, evaluate):
     experiment = await api.admin.create("shop é/cart", **SETTINGS)
     first, again = [await evaluate("shop é/cart", "ann", plan="gold") for _ in range(2)]

@@ -13,6 +13,7 @@ import numpy as np
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number, check_text
 from stoprule.policies.core.names import check_not_placeholder, is_placeholder
 from stoprule.policies.design.design import MAX_NAME
+from stoprule.policies.design.segments import segment_value
 
 LONGEST_SECONDS = 1e9
 """About 30 years. gRPC's clock overflows on much more, and the call then times out at once."""
@@ -90,6 +91,28 @@ def covariates(values: object, count: int) -> list[float | None]:
         problem = f"must be a finite number of size at most {LARGEST:g}, or None if there is none, not {known[place]}"
         raise InvalidArgumentError(f"covariates[{place}]", problem)
     return [None if item is None else value for item, value in zip(items, known, strict=True)]
+
+
+def segments(values: object) -> dict[str, str]:
+    if not isinstance(values, Mapping):
+        raise InvalidArgumentError("segments", f"must map attributes to values, not {reprlib.repr(values)}")
+    for name in values:
+        check_text("segments", name, longest=MAX_NAME)
+    return {name: segment_value(value) for name, value in values.items()}
+
+
+def segment_columns(columns: object, count: int) -> dict[str, list[str]]:
+    """Each has a value for each of `count` items."""
+    if not isinstance(columns, Mapping):
+        raise InvalidArgumentError("segments", f"must map attributes to columns, not {reprlib.repr(columns)}")
+    texts = {}
+    for name, column in columns.items():
+        check_text("segments", name, longest=MAX_NAME)
+        if len(items := sequence(f"segments[{name!r}]", column)) != count:
+            raise InvalidArgumentError(f"segments[{name!r}]", f"holds {len(items):,} items for {count:,} pulls")
+        are_plain = set(map(type, items)) == {str} and all(segment_value(item) == item for item in set(items))
+        texts[name] = items if are_plain else list(map(segment_value, items))
+    return texts
 
 
 def weights(values: object) -> dict[str, float]:

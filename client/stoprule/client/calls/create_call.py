@@ -1,7 +1,7 @@
 """The call that creates an experiment."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from datetime import datetime, timedelta
 from typing import Any, TypedDict, Unpack, get_type_hints
@@ -50,6 +50,7 @@ class OptionalSettings(TypedDict, total=False):
     traffic: float
     layer: Layer | None
     reward_name: str | None
+    segments: Mapping[str, Sequence[str]] | None
 
 
 _HINTS = get_type_hints(OptionalSettings)
@@ -86,6 +87,9 @@ def create(
     `metrics` are further rewards of the same pulls. An answer must pass the guardrail of each that has one, and the
     `guardrail` on the main reward. With `after_result="keep"` the split goes on after the result, and so do the
     estimates. `max_arms` leaves room for `add_arm`. `reward_name` is what the page and the claim call the main reward.
+
+    `segments` declares the attributes that a pull may carry, each with its values. The status then has the figures
+    within each value, and a guardrail with `each` must hold in every one.
 
     Only the share `traffic` of the units enters. `overrides` gives some units an arm, and they are not counted.
     Experiments with ranges of one `layer` share no unit. A range that overlaps another raises FailedPreconditionError.

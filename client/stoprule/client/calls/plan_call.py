@@ -11,6 +11,7 @@ from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.planner.forecast import Forecast
 from stoprule.policies.planner.proposal import Lift, Proposal
 from stoprule.policies.simulation.distributions import Spread
+from stoprule.policies.simulation.segment_worlds import SegmentGuess
 from stoprule.wire.codecs.plan_codec import forecast_from_proto, proposal_to_proto
 
 
@@ -32,10 +33,12 @@ def plan(
     guardrail: Goal | None = None,
     metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
     correlation: float = 0,
+    segments: Mapping[str, Sequence[str]] | None = None,
+    segment_guesses: Sequence[SegmentGuess] = (),
 ) -> Call[Forecast]:
     """Say what an experiment will cost: `stoprule.policies.plan`, with the server's policies and within its limits."""
     arguments = {name: value for name, value in locals().items() if name != "_client"}
-    arguments.update(metrics=metrics or {}, metric_means=metric_means or {})
+    arguments.update(metrics=metrics or {}, metric_means=metric_means or {}, segments=segments or {})
     proposal = Proposal(**arguments)
     try:
         return Call("Plan", proposal_to_proto(proposal), forecast_from_proto)

@@ -22,16 +22,25 @@ Unit: TypeAlias = str | int | UUID
 ArmSums: TypeAlias = Mapping[str, Sums | tuple[float, ...]]
 
 
-def next_(experiment: Target, unit: Unit | None = None, *, covariate: SupportsFloat | None = None) -> Call[Pull]:
+def next_(
+    experiment: Target,
+    unit: Unit | None = None,
+    *,
+    covariate: SupportsFloat | None = None,
+    segments: Mapping[str, object] | None = None,
+) -> Call[Pull]:
     """Ask which arm to pull. The reply comes at once, and has an `id`, a `wait` or a `result`.
 
     A `unit`, such as a user's id, has one pull: asking again gives the same `id` and `arm`, with `is_new` false.
     A `covariate` is a number that is known already and helps to predict the reward. A unit keeps its first.
+    `segments` has its value of each declared attribute, and a unit keeps its first of those too. A missing or
+    undeclared value counts as "other".
     """
     request = pulls_pb2.NextRequest(
         **write_fields(experiment),
         unit=None if unit is None else arguments.unit(unit),
         covariate=arguments.covariate(covariate),
+        segments=None if segments is None else arguments.segments(segments),
         has_result=bool(experiment.heard),
     )
     return Call("Next", request, lambda reply: pull_from_proto(reply, experiment.result_in))
@@ -43,11 +52,13 @@ def next_batch(
     *,
     units: Iterable[Unit] | None = None,
     covariates: Iterable[SupportsFloat | None] | None = None,
+    segments: Mapping[str, Iterable[object]] | None = None,
 ) -> Call[Batch]:
     """Ask for `n` pulls, or for the pull of each of `units`.
 
     The batch may be short or empty, and then its `wait` or `result` says why. Its `units` are those that have a pull.
-    `covariates` has one for each pull or unit, as for `next`, and None where there is none.
+    `covariates` has one for each pull or unit, as for `next`, and None where there is none. `segments` has such a
+    column for each attribute.
     """
     request = pulls_pb2.NextBatchRequest(**write_fields(experiment), has_result=bool(experiment.heard))
     if units is None:
@@ -60,6 +71,9 @@ def next_batch(
     if covariates is not None:
         given = arguments.covariates(covariates, request.count or len(request.units))
         request.MergeFrom(pulls_pb2.NextBatchRequest(covariates=covariates_to_proto(given)))
+    if segments is not None:
+        for name, column in arguments.segment_columns(segments, request.count or len(request.units)).items():
+            request.segments[name].values.extend(column)
     return Call("NextBatch", request, lambda reply: batch_from_proto(reply, experiment.result_in), join=joined_batch)
 
 
@@ -143,6 +157,7 @@ def report_aggregate(
     time: datetime | None = None,
     metrics: Mapping[str, ArmSums] | None = None,
     covariates: Mapping[str, CovariateSums | tuple[Any, ...]] | None = None,
+    segments: Mapping[str, object] | None = None,
 ) -> Call[Fate]:
     """Give each arm's count, sum and sum of squares for a closed cohort that was randomised with `weights`.
 
@@ -151,11 +166,14 @@ def report_aggregate(
     `metrics` has the sums of further metrics over the same units. Each that has a guardrail is required.
     For a Ratio, give a count and the sum of each unit's numerator times its denominator.
     `covariates` has each arm's `CovariateSums` over the same units.
+    `segments` has the values that all its units share. Send a cohort for each declared value, all with one `time`.
     """
     check_text("cohort", cohort, longest=MAX_NAME)
     request = aggregates_pb2.ReportAggregateRequest(
         name=experiment.name, uid=experiment.uid, cohort=cohort, weights=arguments.weights(weights)
     )
+    if segments is not None:
+        request.segments.update(arguments.segments(segments))
     if time is not None:
         request.time.FromDatetime(arguments.moment("time", time))
     _fill(request.sums, "sums", sums)

@@ -39,6 +39,8 @@ class PullRow:
     reward: float | None
     """Its rewards so far, combined, and neither clipped nor imputed."""
     metrics: dict[str, float | None]
+    segments: dict[str, str]
+    """Its value of each declared attribute. Those of a forgotten unit are "other"."""
 
 
 class PullExport:
@@ -99,6 +101,7 @@ class PullExport:
         values = (
             zip(*(map(_number, pulls.metrics[name].values) for name in names), strict=True) if names else repeat(())
         )
+        coded = {name: [own.values[index] for index in own.indexes] for name, own in sorted(pulls.segments.items())}
         columns = (
             pulls.pull_ids,
             map(units.get, pulls.pull_ids),
@@ -111,6 +114,7 @@ class PullExport:
             map(_number, pulls.covariates),
             map(_number, pulls.rewards),
             (dict(zip(names, own, strict=True)) for own in values),
+            ({name: own[place] for name, own in coded.items()} for place in range(len(pulls.pull_ids))),
         )
         return list(map(PullRow, *columns))
 

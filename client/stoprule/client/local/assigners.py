@@ -4,7 +4,7 @@ import asyncio
 import atexit
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Generic, Self, SupportsFloat, TypeVar
@@ -76,15 +76,18 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         transport.senders.add(self)
         atexit.register(self.close)
 
-    def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
+    def assign(
+        self, unit: Unit, *, covariate: SupportsFloat | None = None, segments: Mapping[str, object] | None = None
+    ) -> Assignment:
         """The arm to serve. Call it when the unit sees the arm: the first call is its exposure.
 
         A unit that is new when none can be enrolled gets the fallback, then and later. The first call's `covariate`
-        counts: a number that was known before the unit saw any arm, and helps to predict its reward.
+        counts: a number that was known before the unit saw any arm, and helps to predict its reward. So do its
+        `segments`, as for `next`.
         """
         self._check_usable()
         core, unit, proposed = self._core, arguments.unit(unit), None
-        known = arguments.covariate(covariate)
+        known = arguments.covariate(covariate), core.segments(segments)
         if core.is_over:
             return core.fallback()
         if overridden := core.overridden(unit):
@@ -93,7 +96,7 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
             if not core.admits(unit):
                 return core.fallback()
             stored = self._store.setdefault(core.key(unit), proposed := core.propose(unit))
-        return core.serve(unit, stored, proposed, known)
+        return core.serve(unit, stored, proposed, *known)
 
     def report(
         self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None
@@ -179,11 +182,13 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
         self._transport.senders.add(self)
         return self
 
-    async def assign(self, unit: Unit, *, covariate: SupportsFloat | None = None) -> Assignment:
+    async def assign(
+        self, unit: Unit, *, covariate: SupportsFloat | None = None, segments: Mapping[str, object] | None = None
+    ) -> Assignment:
         """As `Assigner.assign`."""
         self._check_usable()
         core, unit, proposed = self._core, arguments.unit(unit), None
-        known = arguments.covariate(covariate)
+        known = arguments.covariate(covariate), core.segments(segments)
         if core.is_over:
             return core.fallback()
         if overridden := core.overridden(unit):
@@ -192,7 +197,7 @@ class AsyncAssigner(_Base[AsyncTransport, StickyStore | AsyncStickyStore]):
             if not core.admits(unit):
                 return core.fallback()
             stored = await _value(self._store.setdefault(core.key(unit), proposed := core.propose(unit)))
-        return core.serve(unit, stored, proposed, known)
+        return core.serve(unit, stored, proposed, *known)
 
     async def report(
         self, unit: Unit, reward: SupportsFloat, *, event_time: datetime | None = None, metric: str | None = None

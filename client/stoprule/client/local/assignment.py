@@ -1,7 +1,7 @@
 """The rules of local assignment, without I/O. `assigners` runs its calls and reads its store."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -112,13 +112,22 @@ class Assigning:
             self.outbox.turn_away()
         return str(Entry(0, 0, self._clock.time_ns()))
 
-    def serve(self, unit: str, stored: str, proposed: str | None, covariate: float | None = None) -> Assignment:
+    def serve(
+        self,
+        unit: str,
+        stored: str,
+        proposed: str | None,
+        covariate: float | None = None,
+        segments: Mapping[str, str] | None = None,
+    ) -> Assignment:
         """The unit's arm, given what stands in the store. Only the caller whose proposal stands exposes it."""
         entry, lease = Entry.parse(stored), self._held[0]
         if not entry.version or entry.version < lease.first_version:
             return self.fallback()
         if is_new := stored == proposed:
-            self.outbox.add_exposure(Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000, covariate))
+            self.outbox.add_exposure(
+                Exposure(unit, entry.version, entry.arm, entry.nanoseconds // 1_000, covariate, segments)
+            )
         if entry.arm >= len(lease.arms):  # Another process has a later lease, with an arm that was just added.
             return self.fallback()
         arm = lease.arms[entry.arm]
@@ -135,6 +144,14 @@ class Assigning:
         if self._named is None or self._named in lease.retired_arms or decided:
             return Assignment(lease.fallback_arm)
         return Assignment(self._named)
+
+    def segments(self, given: object) -> dict[str, str] | None:
+        """Refuse now the attribute that the server would refuse later, along with all of its batch."""
+        if given is None:
+            return None
+        texts = arguments.segments(given)
+        self._settings.segmentation.check_attributes(texts)
+        return texts
 
     def reward(self, unit: object, value: object, event_time: datetime | None, metric: str | None) -> Reward:
         """Refuse now what the server would refuse later, when the caller has gone."""

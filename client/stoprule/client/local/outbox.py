@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ class Exposure(NamedTuple):
     arm: int
     micros: int
     covariate: float | None = None
+    segments: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,9 +140,13 @@ class Outbox:
         self._log.warn(f"experiment {self._experiment.name!r}: {problem}", cause or self.deliveries)
 
     def _seal(self) -> None:
-        for units, versions, arms, times, covariates in _columns(self._exposures):
+        for units, versions, arms, times, covariates, segments in _columns(self._exposures):
             fields = write_fields(self._experiment) | {"versions": versions, "arm_indexes": arms}
             fields["covariates"] = covariates_to_proto(covariates)
+            fields["segments"] = {
+                name: pulls_pb2.SegmentColumn(values=[own.get(name, "") if own else "" for own in segments])
+                for name in set().union(*filter(None, segments))
+            }
             self._batches += parts(local_pb2.ExposeUnitsRequest(**fields, units=units, time_micros=times))
         for units, others in _columns(self._aliases):
             self._batches += parts(

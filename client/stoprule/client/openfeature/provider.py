@@ -37,7 +37,8 @@ class StopruleProvider(AbstractProvider):
     An event rewards the experiments that `events` lists for it, or else the one of its own name, with its value or 1.
     An entry `(experiment, metric)` makes it a value of that further metric. Where that is `Binary`, any value above 0
     counts as 1. An experiment with a lease is assigned locally, with `store`. For any other, each evaluation is a call.
-    The context's attribute `covariate` is the unit's covariate.
+    The context's attribute `covariate` is the unit's covariate, and those that the experiment declares in
+    `segments` are its segments. No other attribute leaves the process.
 
     It starts its threads on first use, so it may be set before a fork. From then on it emits the provider events.
     """
@@ -79,7 +80,7 @@ class StopruleProvider(AbstractProvider):
         except InvalidArgumentError as error:
             return _failure(default_value, ErrorCode.INVALID_CONTEXT, error)
         try:
-            arm, reason = self._evaluate(flag_key, unit, covariate)
+            arm, reason = self._evaluate(flag_key, unit, covariate, evaluation_context.attributes)
         except StopruleError as error:
             return _failure(default_value, _code(error), error)
         return FlagResolutionDetails(arm, reason=reason, variant=arm)
@@ -150,28 +151,37 @@ class StopruleProvider(AbstractProvider):
         if self._started().is_down:
             raise UnavailableError(f"{self._client._transport.address} is unavailable")
 
-    def _evaluate(self, name: str, unit: str, covariate: float | None) -> tuple[str, Reason]:
+    def _evaluate(
+        self, name: str, unit: str, covariate: float | None, context: Mapping[str, object]
+    ) -> tuple[str, Reason]:
         """It lets go of a deleted experiment, so that a later one of the same name is found."""
         known = self._attached.get(name)
         if known and not (isinstance(known, Assigner) and known.deleted):
             with suppress(NotFoundError):
-                return self._resolve(known, name, unit, covariate)
+                return self._resolve(known, name, unit, covariate, context)
         if known:
             self._detach(name)
             self._note(name, None)
-        return self._resolve(self._attach(name), name, unit, covariate)
+        return self._resolve(self._attach(name), name, unit, covariate, context)
 
     def _resolve(
-        self, source: Assigner | Experiment, name: str, unit: str, covariate: float | None
+        self,
+        source: Assigner | Experiment,
+        name: str,
+        unit: str,
+        covariate: float | None,
+        context: Mapping[str, object],
     ) -> tuple[str, Reason]:
+        declared = (source._core if isinstance(source, Assigner) else source)._settings.segments
+        segments = {key: context[key] for key in declared if key in context} or None
         if isinstance(source, Assigner):
-            assignment = source.assign(unit, covariate=covariate)
+            assignment = source.assign(unit, covariate=covariate, segments=segments)
             arm, enrolled, result = assignment.arm, assignment.enrolled, source.result
             overridden = not source._core.is_over and source._core.overridden(unit) is not None
         else:
             self._check_up()
             asked = self._client._transport.clock.time_ns() // 1_000
-            if (pull := source.next(unit, covariate=covariate)).is_new:
+            if (pull := source.next(unit, covariate=covariate, segments=segments)).is_new:
                 self._started().events.discard(name, unit, before=asked)
             arm, enrolled, result = pull.arm, pull.id is not None, pull.result
             overridden = pull.reason is WaitReason.OVERRIDDEN

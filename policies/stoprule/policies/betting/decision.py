@@ -79,7 +79,7 @@ def _verdict(
     evidence = [test for arm in found for test in (*_passes(table, arm), *_against_others(table, arm, found))]
     evidence += [test for arm in out for test in _fails(table, arm)]
     tracks = {arm: design.questions[_worst_bar(table, arm)].track for arm in out if design.guardrails}
-    failures = tuple(Failure(design.arms[arm], track.metric) for arm, track in tracks.items())
+    failures = tuple(Failure(design.arms[arm], *track) for arm, track in tracks.items())
     return Verdict.naming(named, evidence, _refutation(design, named, means) or Claim(failures=failures))
 
 

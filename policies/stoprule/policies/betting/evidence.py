@@ -47,6 +47,13 @@ class JointEvidence:
         """The goal's tests, if it asks for the best arm."""
         return self.main.tests if isinstance(self.main.tests, FieldTests) else None
 
+    @property
+    def sizes(self) -> list[float]:
+        """For each question, about what part of the pulls are in its segment."""
+        seen, tracks = self.main.bets.known.seen, (question.track for question in self.design.questions)
+        parts = zip(self.parts, tracks, strict=True)
+        return [min((part.bets.known.seen + 1) / (seen + 1), 1) if track.segment else 1 for part, track in parts]
+
     def on(self, track: Track) -> list[TrackEvidence]:
         """The main reward may be asked two questions: the goal, and a guardrail."""
         return [part for part, asked in zip(self.parts, self.design.questions, strict=True) if asked.track == track]

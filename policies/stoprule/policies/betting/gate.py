@@ -17,6 +17,7 @@ from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.core.arrays import Bools, Ints
 from stoprule.policies.core.claims import MOST_SHOWN, Reach, Shown
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.design.design import Design
 
@@ -52,13 +53,19 @@ def fewest_pulls(parts: Sequence[TrackEvidence], held: Bools) -> int:
 
 def reaches(design: Design, parts: Sequence[TrackEvidence], verdict: Verdict) -> tuple[Reach, ...]:
     """How far the sample reaches, on each metric with unbounded rewards that the verdict rests on."""
-    arms: dict[str | None, set[int]] = {}
-    on: dict[str | None, TrackEvidence] = {}
+    arms: dict[Track, set[int]] = {}
+    on: dict[Track, TrackEvidence] = {}
     for question, _, legs in _tests_of(parts, verdict):
-        metric = design.questions[question].track.metric
-        arms.setdefault(metric, set()).update(legs.ravel().tolist())
-        on.setdefault(metric, parts[question])
-    return tuple(_reach(on[metric], metric, sorted(own), design.delta) for metric, own in arms.items())
+        track = design.questions[question].track
+        arms.setdefault(track, set()).update(legs.ravel().tolist())
+        on.setdefault(track, parts[question])
+    found: dict[str | None, Reach] = {}
+    for track, own in arms.items():
+        reach = _reach(on[track], track.metric, sorted(own), design.delta)
+        if track.segment or track.metric in found:  # The smallest segment speaks for all. Each has its own extremes.
+            reach = Reach(min(reach.one_in, found.get(track.metric, reach).one_in), track.metric)
+        found[track.metric] = reach
+    return tuple(found.values())
 
 
 def _tests_of(parts: Sequence[TrackEvidence], verdict: Verdict) -> Iterator[_Tests]:

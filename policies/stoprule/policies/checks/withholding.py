@@ -44,6 +44,8 @@ class Measured(Protocol):
 
     def on(self, track: Track) -> Estimates: ...
 
+    def totals_of(self, track: Track) -> Tally: ...
+
 
 class Doubts(NamedTuple):
     kinds: tuple[str, ...]
@@ -110,7 +112,7 @@ class _Review:
         else:
             z, needed = (math.sqrt(2 * (nats + REGRET)) for nats in (test.statistic, test.threshold))
         moves = {kind: self._move(kind, track, null) for kind in self._kinds if kind != Kind.CROSSED}
-        crossed = self._crossed(null) if Kind.CROSSED in self._kinds else 0.0
+        crossed = self._crossed(track, null) if Kind.CROSSED in self._kinds else 0.0
         kinds = [kind for kind, move in moves.items() if any(move)] + ([Kind.CROSSED] if crossed else [])
         for size in range(1, len(kinds) + 1):
             for mended in combinations(kinds, size):
@@ -141,10 +143,12 @@ class _Review:
                 rate = weight * slope / max(int(self._measured.on(track).totals.count[leg]), 1)
                 for fault in self._faults.get((kind, self._design.arms[leg]), ()):
                     if fault.metric == metric:
-                        shift += rate * fault.change + fault.unknown * self._worst(track._replace(metric=metric), rate)
+                        # No fault says which segment it is in. So each may be in this one, unless it would help.
+                        change = min(rate * fault.change, 0) if track.segment else rate * fault.change
+                        shift += change + fault.unknown * self._worst(track, metric, rate)
                         variance += rate**2 * fault.variance
                 for fault in self._faults.get((kind, None), ()):
-                    unplaced = min(unplaced, fault.unknown * self._worst(track._replace(metric=metric), rate))
+                    unplaced = min(unplaced, fault.unknown * self._worst(track, metric, rate))
         return shift + unplaced, variance
 
     def _slopes(self, track: Track, arm: int) -> list[tuple[str | None, float]]:
@@ -152,20 +156,24 @@ class _Review:
         terms = (self._design if track.metric is None else self._design.metrics[track.metric]).reward.terms
         if not terms:
             return [(track.metric, 1.0)]
-        size = float(self._measured.on(track._replace(metric=terms[1])).totals.mean[arm]) or 1.0
+        size = float(self._totals(track, terms[1]).mean[arm]) or 1.0
         return [(terms[0], 1 / size), (terms[1], -float(self._means[track][arm]) / size)]
 
-    def _worst(self, track: Track, rate: float) -> float:
+    def _worst(self, track: Track, metric: str | None, rate: float) -> float:
         """The most harm that one reward of unknown value does to an excess that moves at this rate with the sum."""
-        reward = (self._design if track.metric is None else self._design.metrics[track.metric]).reward
+        reward = self._design.reward_of(metric)
         if reward.is_bounded:
             return -abs(rate) * (reward.high - reward.low)
-        totals = self._measured.on(track).totals
+        totals = self._totals(track, metric)
         return -abs(rate) * REACH * math.sqrt(float(totals.squares.sum()) / max(int(totals.count.sum()), 1))
 
-    def _crossed(self, null: _Null) -> float:
+    def _totals(self, track: Track, metric: str | None) -> Tally:
+        """Those of a metric within the track's segment."""
+        return self._measured.totals_of(track._replace(metric=metric))
+
+    def _crossed(self, track: Track, null: _Null) -> float:
         """The greatest part of a leg's pulls that tell nothing of its own arm."""
-        counts, parts = self._measured.on(Track()).totals.count, []
+        counts, parts = self._measured.on(track if track.segment else Track()).totals.count, []
         for leg in null.legs:
             faults = [self._faults.get((Kind.CROSSED, arm), []) for arm in (self._design.arms[leg], None)]
             parts.append(sum(fault.unknown for own in faults for fault in own) / max(int(counts[leg]), 1))

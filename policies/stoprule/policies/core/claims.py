@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from stoprule.policies.core.tracks import Segment
+
 MOST_SHOWN = 10
 """A claim gives the extremes of at most this many arms."""
 
@@ -45,6 +47,8 @@ class Failure:
     arm: str
     metric: str | None = None
     """None is the main reward."""
+    segment: Segment | None = None
+    """None is all the pulls."""
 
 
 @dataclass(frozen=True)

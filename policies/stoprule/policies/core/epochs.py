@@ -73,6 +73,12 @@ class Tally:
         tally.count[pairs.key], tally.mean[pairs.key], tally.squares[pairs.key] = pairs.count, pairs.mean, pairs.squares
         return tally
 
+    def reshaped(self, shape: tuple[int, ...]) -> "Tally":
+        return Tally(self.count.reshape(shape), self.mean.reshape(shape), self.squares.reshape(shape))
+
+    def row(self, place: int) -> "Tally":
+        return Tally(self.count[place], self.mean[place], self.squares[place])
+
     def of_arms(self, kept: Bools) -> "Tally":
         return Tally(self.count * kept, np.where(kept, self.mean, 0), self.squares * kept)
 
@@ -109,6 +115,29 @@ class TrackSums(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SegmentSums:
+    """One metric's sums in every segment. The arrays have the axes (segment, arm)."""
+
+    tally: Tally
+    """For a ratio, only its counts say anything."""
+    missing: Ints
+    terms: Pairs | None = None
+    """As in `Detail`. A key is the segment's place times the number of arms, plus the arm."""
+
+    @classmethod
+    def empty(cls, segments: int, arms: int) -> Self:
+        return cls(Tally.empty(segments * arms).reshaped((segments, arms)), np.zeros((segments, arms), dtype=np.int64))
+
+    @property
+    def drawn(self) -> Ints:
+        return self.tally.count + self.missing
+
+    def of_arms(self, kept: Bools) -> "SegmentSums":
+        terms = self.terms and (self.terms.rows(kept[self.terms.key % len(kept)]) or None)
+        return SegmentSums(self.tally.of_arms(kept), self.missing * kept, terms)
+
+
+@dataclass(frozen=True)
 class Epoch:
     """A complete epoch, as it is folded into a policy."""
 
@@ -131,6 +160,8 @@ class Epoch:
     """The sums of the tracks other than the main one. Every track with a guardrail is there."""
     restarts: bool = False
     """If the design has a period: whether the periods start again with this epoch, which has no pulls."""
+    segments: Mapping[str | None, SegmentSums] = field(default_factory=dict)
+    """If the design has segments: the sums of the main reward, under None, and of each further metric."""
 
     @classmethod
     def empty(cls, shares: Floats) -> Self:
@@ -138,7 +169,7 @@ class Epoch:
 
     def of(self, track: Track) -> "Epoch":
         """The epoch as if that track were the main one."""
-        return self if track == MAIN else replace(self, **self.tracks[track]._asdict(), tracks={})
+        return self if track == MAIN else replace(self, **self.tracks[track]._asdict(), tracks={}, segments={})
 
     def with_sums(self, track: Track, tally: Tally, missing: Ints, detail: Detail = NO_DETAIL) -> "Epoch":
         if track == MAIN:

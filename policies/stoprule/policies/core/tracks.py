@@ -1,9 +1,13 @@
 """A track is one metric within one segment. Sums, tests and estimates are all kept by track."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Segment(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Segment:
+    """The pulls that have one value of an attribute."""
+
     attribute: str
     value: str
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_number, check_text
-from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.tracks import MAIN, Segment, Track
 from stoprule.policies.design.goals import AboveThreshold, Contest, Goal
 from stoprule.policies.design.metrics import MAX_METRICS, Metric, Missing, check_guardrail, check_model
 from stoprule.policies.design.rewards import RewardModel, Tails
+from stoprule.policies.design.segments import Segmentation, checked_segments
 
 MAX_ARMS = 20_000
 MAX_NAME = 256
@@ -26,6 +27,10 @@ MOST_ARMS_SIDE_BY_SIDE = {Contest.BAR: 1_000, Contest.FIELD: 50}
 MOST_FOR_THE_TOP = 100_000
 """The limit on `count` times the arms for the top k, whose state grows with that product."""
 LEAST_OF_EVEN = 0.02
+MOST_FIGURES = 10_000
+"""Segments times arms times metrics. Each is stored with every fold, and shown in every status."""
+MOST_GUARDED_SEGMENTS, MOST_GUARDED_TESTS = 40, 1_000
+"""A guardrail has evidence of its own in each segment. The second limit is on those segments times the arms."""
 
 
 class DefaultPeriod(timedelta):
@@ -78,6 +83,8 @@ class Design:
     """Against a bar: room for this many arms in all, so that more can be added later."""
     reward_name: str | None = None
     """What the page and the claim call the main reward, such as "purchase"."""
+    segments: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The attributes that a pull may carry, each with its values. Any other value, or none, counts as "other"."""
 
     def __post_init__(self) -> None:
         _check_arms(self.arms)
@@ -103,8 +110,10 @@ class Design:
                 raise InvalidArgumentError("steady", "does not go with a period, which allows for means that move")
             check_span("period", self.period)
             self._check_size("period")
+        object.__setattr__(self, "segments", checked_segments(self.segments))
         self._check_metrics()
         self._check_count()
+        self._check_segments()
         if self.reward_name is not None:
             check_text("reward_name", self.reward_name, longest=MAX_NAME)
             if self.reward_name in self.metrics:
@@ -186,9 +195,29 @@ class Design:
 
     @cached_property
     def guardrails(self) -> Mapping[Track, "Design"]:
-        """Each guardrail as a design of its own."""
+        """Each guardrail as a design of its own: on all the pulls, and with `each` in every declared segment too."""
+        guardrails = {}
+        for name, goal in self._bars.items():
+            own = guardrails[Track(name)] = self.alone(name, goal if goal.each is None else replace(goal, each=None))
+            for value in self.segments.get(goal.each or "", ()):
+                guardrails[Track(name, Segment(goal.each or "", value))] = own
+        return guardrails
+
+    @property
+    def _bars(self) -> dict[str | None, Goal]:
         goals = {None: self.guardrail} | {name: metric.guardrail for name, metric in self.metrics.items()}
-        return {Track(name): self.alone(name, goal) for name, goal in goals.items() if goal}
+        return {name: goal for name, goal in goals.items() if goal}
+
+    @cached_property
+    def guarded_attributes(self) -> frozenset[str]:
+        return frozenset(goal.each for goal in self._bars.values() if goal.each)
+
+    @cached_property
+    def segmentation(self) -> Segmentation:
+        return Segmentation(self.segments)
+
+    def reward_of(self, metric: str | None) -> RewardModel:
+        return self.reward if metric is None else self.metrics[metric].reward
 
     @cached_property
     def shared_control(self) -> int | None:
@@ -265,6 +294,8 @@ class Design:
         if not isinstance(goal, Goal):
             raise InvalidArgumentError("goal", "must be an AboveThreshold, BeatsControl, NoWorseThan or BestArm object")
         goal.check(self.arms, reward)
+        if goal.each is not None:
+            raise InvalidArgumentError("goal.each", "goes only on a guardrail, since the goal is about all the pulls")
 
     def _check_count(self) -> None:
         if not self.wants_several:
@@ -300,6 +331,21 @@ class Design:
             if own.control not in (None, self.shared_control):
                 problem = f"must be {self.arms[self.shared_control or 0]!r}, since an experiment has one control"
                 raise InvalidArgumentError(_field(guarded.metric, "guardrail.control"), problem)
+
+    def _check_segments(self) -> None:
+        for metric, goal in self._bars.items():
+            if goal.each is not None and goal.each not in self.segments:
+                problem = f"{goal.each!r:.100} is not one of the attributes in `segments`"
+                raise InvalidArgumentError(_field(metric, "guardrail.each"), problem)
+        if not self.segments:
+            return
+        arms, guarded = self.max_arms or len(self.arms), len(self.guardrails) - len(self._bars)
+        if (figures := len(self.segmentation) * arms * (1 + len(self.metrics))) > MOST_FIGURES:
+            problem = f'segments, "other" included, times arms times metrics may be {MOST_FIGURES:,}, not {figures:,}'
+            raise InvalidArgumentError("segments", problem)
+        if guarded > (most := min(MOST_GUARDED_SEGMENTS, MOST_GUARDED_TESTS // arms)):
+            problem = f"with {arms:,} arms, the guardrails with `each` may cover {most} values in all, not {guarded}"
+            raise InvalidArgumentError("segments", problem)
 
     def _check_missing(self) -> None:
         if self.missing is None or self.missing == "discard":

@@ -8,15 +8,18 @@ import numpy as np
 
 from stoprule.policies.betting.bets.covariate.learned import can_use_covariate
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.tracks import MAIN, Segment
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
 from stoprule.policies.design.rewards import RewardModel
-from stoprule.policies.planner.bottleneck import slowest_metric
+from stoprule.policies.planner.bottleneck import slowest_track
 from stoprule.policies.planner.forecast import Cost, Forecast
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.measures import measures_of, sigma
 from stoprule.policies.planner.proposal import Lift, Proposal
+from stoprule.policies.segments.warnings import RARE_SHARE
 from stoprule.policies.simulation.distributions import Spread
+from stoprule.policies.simulation.segment_worlds import SegmentGuess
 from stoprule.policies.simulation.simulator import on_traffic, results
 from stoprule.policies.wording import claims
 
@@ -38,6 +41,8 @@ def plan(
     guardrail: Goal | None = None,
     metric_means: Mapping[str, Mapping[str, float | Spread]] | None = None,
     correlation: float = 0,
+    segments: Mapping[str, Sequence[str]] | None = None,
+    segment_guesses: Sequence[SegmentGuess] = (),
 ) -> Forecast:
     """Say what an experiment will cost, if its arms have these means.
 
@@ -45,6 +50,7 @@ def plan(
     With it, answers are about whole weeks or another `period`, unless the means are `steady`.
     `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
     `correlation` is that of a covariate with the main reward.
+    `segment_guesses` describes the `segments` that a guardrail with `each` must hold in.
     """
     return forecast(
         Proposal(
@@ -63,6 +69,8 @@ def plan(
             guardrail=guardrail,
             metric_means=metric_means or {},
             correlation=correlation,
+            segments=segments or {},
+            segment_guesses=segment_guesses,
         )
     )
 
@@ -78,10 +86,15 @@ def forecast(proposal: Proposal) -> Forecast:
         notes.append("The measures are those of finding one arm. The information bound is for the whole answer.")
     if design.control is not None:
         notes.append("The measures take the control's mean as known. The information bound does not.")
-    slowest, can_end = slowest_metric(proposal) if design.guardrails else (None, math.isfinite(bound.pulls))
+    slowest, can_end = slowest_track(proposal) if design.guardrails else (MAIN, math.isfinite(bound.pulls))
     if design.guardrails:
-        metric = "the main reward" if slowest is None else f"the metric {quoted(slowest)}"
+        metric = "the main reward" if slowest.metric is None else f"the metric {quoted(slowest.metric)}"
+        metric += f" {claims.where(slowest.segment)}" if slowest.segment else ""
         notes[:0] = [f"The duration is set by {metric}.", "The bound and the measures are about the goal alone."]
+    if rare := [claims.where(own) for own, guess in proposal.guarded_segments.items() if guess.share < RARE_SHARE]:
+        notes.insert(0, f"A segment with almost no traffic can hold up the answer for good: {claims.listed(rare)}.")
+    if proposal.guarded_segments.keys() - {Segment(own.attribute, own.value) for own in proposal.segment_guesses}:
+        notes.append("Segments with no guess are taken to be equally large. A smaller one would take longer.")
     if proposal.correlation and can_use_covariate(design):
         notes.append("The bound and the measures are for no covariate, so auto and fixed may need fewer pulls.")
     elif proposal.correlation:
@@ -99,7 +112,7 @@ def forecast(proposal: Proposal) -> Forecast:
         gap_groups=groups,
         costs=() if endless else tuple(_cost(proposal, policy) for policy in dict.fromkeys(proposal.policies)),
         notes=tuple(notes),
-        slowest_metric=slowest,
+        slowest_metric=slowest.metric,
     )
 
 
@@ -112,6 +125,7 @@ def _cost(proposal: Proposal, policy: str) -> Cost:
         daily_traffic=proposal.daily_traffic,
         metric_means=proposal.metric_means,
         correlation=proposal.correlation,
+        segment_guesses=proposal.segment_guesses,
     )
     pulls = np.array([end.pulls if end.complete else math.inf for end in ends], dtype=float)
     finished = np.isfinite(pulls)

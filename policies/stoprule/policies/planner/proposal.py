@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_integer, check_number
-from stoprule.policies.core.tracks import Track
+from stoprule.policies.core.tracks import Segment, Track
 from stoprule.policies.design.design import MAX_ARMS, Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.metrics import Metric
@@ -19,6 +20,7 @@ from stoprule.policies.published.known_complexity import told_complexity
 from stoprule.policies.registry import create_policy
 from stoprule.policies.simulation.covariate_world import check_correlation
 from stoprule.policies.simulation.distributions import Spread, World
+from stoprule.policies.simulation.segment_worlds import SegmentGuess, SegmentWorld, checked_guesses, means_by_segment
 
 DEFAULT_POLICIES = ("auto",)
 DEFAULT_RUNS = 100
@@ -75,6 +77,8 @@ class Proposal:
     guardrail: Goal | None = None
     metric_means: Mapping[str, Mapping[str, float | Spread]] = field(default_factory=dict)
     correlation: float = 0
+    segments: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    segment_guesses: Sequence[SegmentGuess] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.means, Mapping | Lift):
@@ -83,6 +87,9 @@ class Proposal:
             raise InvalidArgumentError("goal", "must be AboveThreshold, BeatsControl, NoWorseThan or BestArm")
         self._check_guesses()
         self._check_metric_means()
+        guarded = self.guarded_segments
+        for metric in {track.metric for track in self.design.guardrails if track.segment}:
+            SegmentWorld(self.design, metric, self.of_metric(metric).guesses, guarded)  # It refuses impossible means.
         if isinstance(self.policies, str) or not isinstance(self.policies, Sequence):
             raise InvalidArgumentError("policies", f"must be a list of names, not {self.policies!r}")
         if self.daily_traffic is not None:
@@ -116,6 +123,7 @@ class Proposal:
             steady=self.steady,
             metrics=dict(sorted(self.metrics.items())) if isinstance(self.metrics, Mapping) else self.metrics,
             guardrail=self.guardrail,
+            segments=self.segments,
         )
 
     @cached_property
@@ -140,6 +148,22 @@ class Proposal:
             return self
         own, means = self.design.guardrails[Track(name)], self.metric_means[name]
         return Proposal(means={arm: means[arm] for arm in own.arms}, goal=own.goal, reward=own.reward)
+
+    @cached_property
+    def guarded_segments(self) -> Mapping[Segment, SegmentGuess]:
+        return checked_guesses(self.design, self.segment_guesses)
+
+    def of_track(self, track: Track) -> "Proposal":
+        """As `of_metric`, within the track's segment."""
+        whole = self.of_metric(track.metric)
+        if not track.segment:
+            return whole
+        own = self.design.guardrails[track]
+        means: Any = means_by_segment(self.design, track.metric, whole.guesses, self.guarded_segments)[track.segment][1]
+        return Proposal(means=means, goal=own.goal, reward=own.reward)
+
+    def share_of(self, track: Track) -> float:
+        return self.guarded_segments[track.segment].share if track.segment else 1
 
     def days(self, pulls: float) -> float | None:
         return None if self.daily_traffic is None else pulls / self.daily_traffic

@@ -16,6 +16,7 @@ from stoprule.policies.replay.judgement import Judgement, annotated, lacks_varia
 from stoprule.policies.replay.logs import Calendar, Cohort, joined, models_of, total
 from stoprule.policies.replay.replayer import Replay
 from stoprule.policies.replay.split_checks import slices, split_warnings, steady_stretch
+from stoprule.policies.segments.warnings import segment_alarms
 
 GROWTH = 0.05
 """An epoch's least length, as a part of the pulls before it. Less dates an answer more finely, and takes longer."""
@@ -88,9 +89,13 @@ def replay_cohorts(
     drawn = "the probabilities in the log" if adaptive else "the weights given"
     result = annotated(replay.result(reason), assumptions=(f"Arms were drawn at random with {drawn}.", assumption))
     mismatch = replay.monitor.alarms() if adaptive else split_warnings(design, everything.count)
+    if segments := replay.monitor.segments:
+        mismatch = mismatch or segment_alarms(segments)
     result, stop = judgement.conclude(result, replay.monitor.main.means(), everything, mismatch)
     stop = stop if stop and (stop.time or order is not Order.PERIODS) else None
-    return Finding(result, rule.format(seed=seed), stop, everything, *replay.measures(result), len(missing))
+    return Finding(
+        result, rule.format(seed=seed), stop, everything, *replay.measures(result), len(missing), replay.monitor
+    )
 
 
 def under_the_weights(design: Design, cohorts: Sequence[Cohort], order: Order) -> int:
@@ -120,7 +125,7 @@ def _parts(design: Design, cohort: Cohort, replay: Replay, rng: np.random.Genera
         left, ones = left - count, {track: own - hits[track] for track, own in ones.items()}
         none = dict.fromkeys(models_of(design), Tally.empty(len(left)))
         yield Cohort(cohort.time, count, none | {track: _binary(count, own) for track, own in hits.items()})
-    if left is not cohort.count:  # The last part has all of the metrics that could not be divided.
+    if left is not cohort.count:  # The last part has all of the metrics that could not be divided, and the segments.
         rest = {track: _binary(left, own) for track, own in ones.items()}
         yield replace(cohort, count=left, tallies={**cohort.tallies, **rest})
     elif left.any():

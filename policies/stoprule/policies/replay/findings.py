@@ -9,6 +9,7 @@ from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.monitor import Measurement
 from stoprule.policies.replay.logs import Cohort
 
 
@@ -48,6 +49,8 @@ class Finding:
     """Of each further metric, and of a guardrail on the main reward."""
     missing_variances: int = 0
     """The times at which some arm's variance is needed and unknown."""
+    monitor: Measurement | None = None
+    """None for snapshots, which are not folded."""
 
     @property
     def warnings(self) -> tuple[WarningDetail, ...]:

@@ -11,6 +11,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.claims import Claim, Reason
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import Design, OnMismatch
@@ -84,7 +85,7 @@ class Judgement:
     def _is_belied(self, answer: frozenset[str], means: Floats) -> bool:
         design = self.design
         if design.wants_several:
-            return names_wrongly(design.questions[0].design, {None: means}, answer, complete=not design.guardrails)
+            return names_wrongly(design.questions[0].design, {MAIN: means}, answer, complete=not design.guardrails)
         return design.is_wrong(means, min(answer, default=None))
 
 
@@ -131,6 +132,8 @@ def _withheld(design: Design, result: Result, reason: Reason) -> Result:
 
 def _constant_arms(design: Design, whole: Cohort) -> Iterator[WarningDetail]:
     for track, own in dict(design.questions).items():
+        if track.segment:
+            continue
         totals, what = whole.of(track), "rewards" if track.metric is None else f"values of {quoted(track.metric)}"
         flat = (totals.squares <= 1e-12 * totals.count * totals.mean**2) & (totals.count >= _ALIKE)
         if own.reward.tails is Tails.UNKNOWN and flat.any():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import pairwise
 from operator import add
 
 import numpy as np
@@ -28,10 +29,14 @@ class Pulls:
     values: Mapping[Track, Floats]
     """Of every track that is no ratio."""
     covariates: Floats
+    codes: Ints | None = None
+    """Those of their segments, if the design has any."""
 
     def rows(self, chosen: Ints | slice) -> "Pulls":
         values = {track: own[chosen] for track, own in self.values.items()}
-        return Pulls(self.arms[chosen], values, self.covariates[chosen])
+        return Pulls(
+            self.arms[chosen], values, self.covariates[chosen], None if self.codes is None else self.codes[chosen]
+        )
 
     def terms(self, model: RewardModel) -> tuple[Floats, Floats]:
         """A ratio's numerators and denominators. A pull that lacks either has neither."""
@@ -50,7 +55,53 @@ class Pulls:
                 tallies[track] = Tally.of(arms, self.arms[known], values := self.values[track][known])
                 if not model.is_bounded:
                     extremes[track] = Pairs.of(self.arms[known], values, 0 * values)
-        return Cohort(None, np.bincount(self.arms, minlength=arms), tallies, terms, extremes=extremes)
+        count = np.bincount(self.arms, minlength=arms)
+        return Cohort(None, count, tallies, terms, extremes=extremes, segments=self._by_segment(design))
+
+    def _by_segment(self, design: Design) -> "BySegment | None":
+        if self.codes is None:
+            return None
+        ones, rows = np.ones(len(self.arms), dtype=np.int64), {}
+        for track, model in models_of(design).items():
+            above, first = self.terms(model) if model.terms else (0 * self.values[track], self.values[track])
+            rows[track] = Pairs(
+                ones, ones * ~np.isnan(first), first, 0 * first, first, first, above, 0 * first, 0 * first
+            )
+        return by_segment(design, 0 * ones, self.arms, self.codes, ones, rows)[0]
+
+
+@dataclass(frozen=True)
+class BySegment:
+    """A cohort's sums in every segment."""
+
+    count: Ints
+    """By segment and arm: the pulls, with those that lack a value."""
+    sums: Mapping[Track, Pairs]
+    """Of each metric: its values, or a ratio's denominators and numerators. The keys are as in `SegmentSums`."""
+
+    def __add__(self, later: "BySegment") -> "BySegment":
+        return BySegment(self.count + later.count, {track: own + later.sums[track] for track, own in self.sums.items()})
+
+
+def by_segment(
+    design: Design, ranks: Ints, arms: Ints, codes: Ints, count: Ints, rows: Mapping[Track, Pairs]
+) -> list[BySegment]:
+    """Those of each cohort, from rows that each sum up `count` pulls of one cohort, arm and code."""
+    shape, cohorts = (len(design.segmentation), len(design.arms)), int(ranks.max(initial=0)) + 1
+    size, every = shape[0] * shape[1], np.tile(np.arange(len(arms)), len(design.segments))
+    keys = (ranks * size + design.segmentation.locate(codes) * shape[1] + arms).ravel()
+    counts = np.bincount(keys, count[every], cohorts * size).astype(np.int64).reshape(cohorts, *shape)
+    sums = {}
+    for track, own in rows.items():
+        known = own.count[every] > 0
+        sums[track] = by_cohort(own.rows(every[known]).grouped(keys[known]), cohorts, size)
+    return [BySegment(counts[rank], {track: own[rank] for track, own in sums.items()}) for rank in range(cohorts)]
+
+
+def by_cohort(pairs: Pairs, cohorts: int, size: int) -> list[Pairs]:
+    """Those of each cohort, from pairs whose keys are a cohort's rank times `size`, plus a key within it."""
+    bounds, within = pairs.key.searchsorted(np.arange(cohorts + 1) * size), replace(pairs, key=pairs.key % size)
+    return [within.rows(np.arange(start, end)) for start, end in pairwise(bounds.tolist())]
 
 
 @dataclass(frozen=True)
@@ -69,6 +120,7 @@ class Cohort:
     """A covariate needs them."""
     extremes: Mapping[Track, Pairs] = field(default_factory=dict)
     """As in `Detail`, for each unbounded track of a log that has a row for each unit."""
+    segments: BySegment | None = None
 
     @classmethod
     def plain(cls, time: str | None, tally: Tally) -> "Cohort":
@@ -90,7 +142,8 @@ class Cohort:
         tallies = {track: own + later.tallies[track] for track, own in self.tallies.items()}
         terms = {track: own + later.terms[track] for track, own in self.terms.items()}
         extremes = {track: own + later.extremes[track] for track, own in self.extremes.items()}
-        return Cohort(later.time, self.count + later.count, tallies, terms, self.shares, extremes=extremes)
+        segments = self.segments and later.segments and self.segments + later.segments
+        return Cohort(later.time, self.count + later.count, tallies, terms, self.shares, None, extremes, segments)
 
 
 def total(cohorts: Sequence[Cohort]) -> Cohort:
@@ -105,7 +158,8 @@ def joined(cohorts: Sequence[Cohort]) -> Cohort:
         return total(cohorts)
     values = {track: np.concatenate([part.values[track] for part in parts]) for track in parts[0].values}
     arms, covariates = np.concatenate([part.arms for part in parts]), np.concatenate([p.covariates for p in parts])
-    return replace(total(cohorts), pulls=Pulls(arms, values, covariates))
+    codes = [part.codes for part in parts if part.codes is not None]
+    return replace(total(cohorts), pulls=Pulls(arms, values, covariates, np.concatenate(codes) if codes else None))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from stoprule.policies.certificate import Grounds
 from stoprule.policies.checks.covariate_checks import covariate_warnings
 from stoprule.policies.core.claims import Reason
 from stoprule.policies.core.details import Detail, Observed
-from stoprule.policies.core.epochs import Epoch, Periods, Situation, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, SegmentSums, Situation, Tally
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.design.design import Design
@@ -17,9 +17,9 @@ from stoprule.policies.estimation.estimator import Estimator
 from stoprule.policies.monitor import Monitor
 from stoprule.policies.replay.findings import Measures
 from stoprule.policies.replay.judgement import annotated, concluded
-from stoprule.policies.replay.logs import Cohort, Pulls, models_of
+from stoprule.policies.replay.logs import BySegment, Cohort, Pulls, models_of
 from stoprule.policies.replay.split_checks import design_shares
-from stoprule.policies.summaries import with_observed
+from stoprule.policies.segments.warnings import segment_warnings
 
 
 class Replay:
@@ -50,12 +50,13 @@ class Replay:
                 if np.isnan(tally.squares).any():  # A metric that decides nothing may lack a variance.
                     tally = Tally.empty(len(tally.count))
                 epoch = epoch.with_sums(track, tally, (cohort.count - tally.count) * self._counts_worst(track), detail)
+                epoch = self._with_segments(epoch, track, cohort.segments) if cohort.segments else epoch
         self.monitor.fold(epoch if cohort.pulls else self.monitor.scored(epoch))
         self.pulls += cohort.size
 
     def close(self, periods: Periods) -> None:
         epoch = replace(Epoch.empty(self._shares), closes=periods)
-        for track in models_of(self.design):
+        for track in (*models_of(self.design), *self.design.guardrails):
             epoch = epoch.with_sums(track, epoch.tally, epoch.missing)
         self.monitor.fold(epoch)
 
@@ -66,7 +67,8 @@ class Replay:
         grounds, verdict = Grounds.of(self.policy, monitor.totals, self.pulls, scores), self.policy.verdict()
         result = concluded(grounds, verdict, self.policy.findings(ending=True), reason)
         drift = monitor.drift.warnings(self.policy.design) if monitor.drift else ()
-        return annotated(result, warnings=(*drift, *covariate_warnings(monitor.covariate_uses())))
+        within = segment_warnings(monitor.segments) if monitor.segments else ()
+        return annotated(result, warnings=(*drift, *within, *covariate_warnings(monitor.covariate_uses())))
 
     def measures(self, result: Result) -> tuple[Measures, dict[Track, Measures]]:
         """Those of the goal, and of the other tracks."""
@@ -96,14 +98,25 @@ class Replay:
         tested = track == MAIN or track in self.design.guardrails
         return tested and self.design.missing_of(track.metric) == "worst"
 
+    def _with_segments(self, epoch: Epoch, whole: Track, cohort: BySegment) -> Epoch:
+        design, pairs, shape = self.design, cohort.sums[whole], cohort.count.shape
+        tally = Tally.of_pairs(cohort.count.size, pairs).reshaped(shape)
+        if np.isnan(tally.squares).any():
+            return epoch
+        terms, missing = None, (cohort.count - tally.count) * self._counts_worst(whole)
+        if design.reward_of(whole.metric).terms:
+            terms, tally = pairs or None, replace(SegmentSums.empty(*shape).tally, count=tally.count)
+        for track in design.guardrails:
+            if track.segment and track.metric == whole.metric:
+                place = design.segmentation.places[track.segment]
+                own = terms and replace(terms, key=terms.key % shape[1]).rows(terms.key // shape[1] == place)
+                epoch = epoch.with_sums(track, tally.row(place), missing[place], Detail(terms=own or None))
+        return replace(epoch, segments={**epoch.segments, whole.metric: SegmentSums(tally, missing, terms)})
+
     def _with_pulls(self, epoch: Epoch, track: Track, pulls: Pulls) -> Epoch:
-        estimator, terms = self.monitor.on(track), None
-        if estimator.ratio:
-            above, below = pulls.terms(models_of(self.design)[track])
-            counted = ~np.isnan(above)
-            values, terms = estimator.ratio.of_pulls(pulls.arms[counted], above[counted], below[counted])
-        else:
-            counted = ~np.isnan(pulls.values[track]) | self._counts_worst(track)
-            values = pulls.values[track][counted]
-        observed = Observed(pulls.arms[counted], values, pulls.covariates[counted])
-        return with_observed(epoch, track, observed, replace(estimator.detail(observed), terms=terms))
+        model = self.design.reward_of(track.metric)
+        values, below = pulls.terms(model) if model.terms else (pulls.values[track], None)
+        counted = ~np.isnan(values) | (below is None and self._counts_worst(track))
+        observed = Observed(pulls.arms[counted], values[counted], pulls.covariates[counted])
+        places = None if pulls.codes is None else self.design.segmentation.locate(pulls.codes[counted])
+        return self.monitor.summed(epoch, track.metric, observed, None if below is None else below[counted], places)

@@ -1,7 +1,7 @@
 """Running a policy on made-up rewards, through the same code as the server."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache
@@ -30,6 +30,7 @@ from stoprule.policies.simulation.covariate_world import CovariateWorld, check_c
 from stoprule.policies.simulation.distributions import Distribution, World
 from stoprule.policies.simulation.instant_source import run_instantly
 from stoprule.policies.simulation.outcomes import Simulation
+from stoprule.policies.simulation.segment_worlds import SegmentGuess, SegmentWorld, segment_worlds
 from stoprule.policies.summaries import with_observed
 
 Means: TypeAlias = Mapping[str, Distribution] | Callable[[int], Mapping[str, Distribution]]
@@ -68,6 +69,8 @@ def simulate(
     metric_means: Mapping[str, Means] | None = None,
     guardrail: Goal | None = None,
     correlation: float = 0,
+    segments: Mapping[str, Sequence[str]] | None = None,
+    segment_guesses: Sequence[SegmentGuess] = (),
 ) -> Simulation:
     """Run an experiment many times.
 
@@ -77,6 +80,7 @@ def simulate(
     the pulls in a day, answers are about whole weeks or another `period`, unless the means are `steady`.
     `metric_means` gives the means of each of `metrics` that has a guardrail.
     With a `correlation`, each pull has a covariate that is so correlated with its main reward.
+    `segment_guesses` describes the `segments` that a guardrail with `each` must hold in.
     """
     check_integer("runs", runs, at_least=1)
     check_integer("delay", delay, at_least=0)
@@ -99,6 +103,7 @@ def simulate(
         steady=steady,
         metrics={} if metrics is None else metrics,
         guardrail=guardrail,
+        segments={} if segments is None else segments,
     )
     answers = list(
         results(
@@ -110,6 +115,7 @@ def simulate(
             daily_traffic,
             metric_means=metric_means,
             correlation=correlation,
+            segment_guesses=segment_guesses,
         )
     )
     return Simulation(np.array([answer.pulls for answer in answers]), answers)
@@ -125,6 +131,7 @@ def results(
     version: int | None = None,
     metric_means: Mapping[str, Means] | None = None,
     correlation: float = 0,
+    segment_guesses: Sequence[SegmentGuess] = (),
 ) -> Iterator[Result]:
     """Each run's result, as it ends. `lag` more pulls are issued before a reward arrives.
 
@@ -135,6 +142,9 @@ def results(
     steady, world_at, guarded = not callable(means), _worlds(design, means), _guarded_worlds(design, metric_means or {})
     design = told_complexity(design, world_at(0).means) if steady else design
     check_correlation(correlation)
+    wholes: dict[str | None, Means] = {None: means}
+    wholes.update((metric_means or {}).items())
+    segmented = segment_worlds(design, wholes, segment_guesses)
     users = lru_cache(1)(lambda world: CovariateWorld(world, design.goal.sign, correlation)) if correlation else None
     for stream in np.random.SeedSequence(seed).spawn(runs):
         policy = create_policy(design, int(stream.generate_state(1)[0]), version=version, simulated=True)
@@ -147,6 +157,7 @@ def results(
             period,
             instant=steady and not lag,
             users=users,
+            segmented=segmented,
         )
 
 
@@ -167,6 +178,7 @@ def _run(
     period: int,
     instant: bool,
     users: Callable[[World], CovariateWorld] | None = None,
+    segmented: Sequence[Callable[[int], SegmentWorld]] = (),
 ) -> Result:
     """With `instant`, rewards are steady and come at once, so a policy that reads tapes can skip the epochs."""
     design = policy.design
@@ -192,8 +204,12 @@ def _run(
             else:
                 epoch = play(plan, world_at(middle), rng)
             if guarded:
-                tallies = {track: worlds(middle).tally(epoch.tally.count, rng) for track, worlds in guarded.items()}
+                tallies = {track: own(middle).tally(epoch.tally.count, rng) for track, own in guarded.items()}
                 epoch = replace(epoch, tracks={track: TrackSums(own, epoch.missing) for track, own in tallies.items()})
+            for worlds in segmented:
+                for track, own in worlds(middle).tallies(epoch.tally.count, rng).items():
+                    if track != MAIN or not users:  # A covariate's rewards are drawn with it.
+                        epoch = epoch.with_sums(track, own, epoch.missing)
             totals, folded = totals + epoch.tally, folded + plan.length
             if not folded % period:
                 epoch = replace(epoch, closes=Periods())
@@ -243,7 +259,7 @@ def _guarded_worlds(design: Design, metric_means: Mapping[str, Means]) -> dict[T
         raise InvalidArgumentError("metric_means", f"{min(unknown)!r} is not one of the metrics")
     worlds = {}
     for track, own in design.guardrails.items():
-        if (name := track.metric) is None:
+        if (name := track.metric) is None or track.segment:
             continue
         means = metric_means.get(name, {})
         first = means(0) if callable(means) else means

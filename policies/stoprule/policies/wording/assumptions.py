@@ -9,6 +9,10 @@ from stoprule.policies.design.rewards import RewardModel, Tails
 from stoprule.policies.wording.claims import number, on_track
 
 COVARIATE = "Each pull's covariate, and whether it has one, was fixed before its arm was drawn."
+SEGMENTS = (
+    "Each pull's segments were fixed before its arm was drawn. A unit that was forgotten before its rewards were"
+    " counted has left them, for no reason that has to do with its arm."
+)
 _AT_SOME_TIME = (
     "Means may drift. The claim then says that it was so at some time, and delta covers an answer that is wrong"
     " throughout"
@@ -38,13 +42,14 @@ def betting_assumptions(design: Design, adjusted: Sequence[bool], *, has_periods
 
     main, *others = (of(asked.design, used) for asked, used in zip(design.questions, adjusted, strict=True))
     drift = [_drift(design, has_periods=has_periods), *([_guardrail_drift(design)] if others else [])]
+    drift += [SEGMENTS] if design.guarded_attributes else []
     return (*main, *drift, *beyond_the_main(design, main, others))
 
 
 def beyond_the_main(design: Design, main: Sequence[str], others: Sequence[Sequence[str]]) -> Iterator[str]:
     """Those of each guardrail's assumptions that the goal does not make too."""
     for track, sentences in zip(design.guardrails, others, strict=True):
-        yield from (on_track(track, sentence) for sentence in sentences if sentence not in main)
+        yield from (on_track(track, sentence) for sentence in sentences if sentence not in main and not track.segment)
 
 
 def clipping(design: Design) -> Iterator[str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from stoprule.policies.core.claims import Claim, Reason
+from stoprule.policies.core.claims import Claim, Failure, Reason
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.tracks import MAIN, Segment, Track
 from stoprule.policies.core.verdicts import Rejection, Side
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
@@ -106,7 +106,17 @@ def null(design: Design, test: Rejection, answer: int | None) -> str:
 
 def on_track(track: Track, sentence: str) -> str:
     """A sentence about the main reward, made to speak of any track."""
-    return sentence if track == MAIN else f"On {_metric(track.metric)}, {sentence[0].lower()}{sentence[1:]}"
+    within = f" {where(track.segment)}" if track.segment else ""
+    return sentence if track == MAIN else f"On {_metric(track.metric)}{within}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def where(segment: Segment) -> str:
+    return f"where {quoted(segment.attribute)} is {quoted(segment.value)}"
+
+
+def track_name(design: Design, track: Track | Failure) -> str:
+    """Its metric and any segment, for use within a sentence."""
+    return metric_name(design, track.metric) + (f" {where(track.segment)}" if track.segment else "")
 
 
 def metric_name(design: Design, metric: str | None) -> str:
@@ -176,7 +186,7 @@ def _joint_claim(design: Design, arms: Sequence[int], parts: Claim, *, beside_ot
         other = "" if design.control is None and not beside_others else "other "
         tests = "the goal and every guardrail" if goal.contest is Contest.BAR else "every guardrail"
         yield f"No {other}arm clears {tests} by more than the tolerance."
-        failures = [f"{quoted(each.arm)} by {metric_name(design, each.metric)}" for each in parts.failures]
+        failures = [f"{quoted(each.arm)} by {track_name(design, each)}" for each in parts.failures]
         yield f"Put out: {listed(failures)}."
         return
     if goal.contest is Contest.FIELD:
@@ -186,8 +196,13 @@ def _joint_claim(design: Design, arms: Sequence[int], parts: Claim, *, beside_ot
     else:
         yield _plain_claim(design, arms)
     for track, own in design.guardrails.items():
-        if tested := [arm for arm in arms if arm != own.control]:
-            yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, tested))
+        tested = [arm for arm in arms if arm != own.control]
+        if not tested or track.segment:
+            continue
+        yield on_track(Track(design.reward_name) if track == MAIN else track, _plain_claim(own, tested))
+        if within := [each.segment for each in design.guardrails if each.segment and each.metric == track.metric]:
+            values = ", ".join(quoted(segment.value) for segment in within)
+            yield f"That also holds within each of these values of {quoted(within[0].attribute)}: {values}."
 
 
 def _directions(design: Design) -> tuple[str, str, str]:

@@ -27,18 +27,18 @@ def check_detail(epoch: Epoch) -> None:
         known = residuals.rows(~worst)
         squares = known.squares + 2 * known.cross + known.other_squares
         rewards = replace(known, mean=known.mean + known.other_mean, squares=squares).grouped(known.key // SLOTS)
-        _check_same(Tally.of_pairs(arms, rewards), tally, "residuals", np.abs(known.other_mean).max(initial=0))
+        check_same(Tally.of_pairs(arms, rewards), tally, "residuals", np.abs(known.other_mean).max(initial=0))
     if terms := detail.terms:
         _check_keys(terms, arms, "terms")
     if extremes := detail.extremes:
         _check_keys(extremes, arms, "extremes")
-        _check_same(Tally.of_pairs(arms, extremes), tally, "extremes")
+        check_same(Tally.of_pairs(arms, extremes), tally, "extremes")
         if not _fit_the_squares(extremes):
             raise ValueError("no rewards have both its extremes and its squares")
     if cohort := detail.cohort:
         _check_keys(cohort, arms, "cohort")
         rewards = replace(cohort, mean=cohort.other_mean, squares=cohort.other_squares)
-        _check_same(Tally.of_pairs(arms, rewards), tally, "cohort")
+        check_same(Tally.of_pairs(arms, rewards), tally, "cohort")
 
 
 def check_scores(epoch: Epoch, monitor: Monitor) -> None:
@@ -46,12 +46,12 @@ def check_scores(epoch: Epoch, monitor: Monitor) -> None:
     for track, _ in monitor.design.questions:
         if ratio := monitor.on(track).ratio:
             own = epoch.of(track)
-            _check_same(
+            check_same(
                 ratio.tally(own.detail.terms) if own.detail.terms else Tally.empty(ratio.arms), own.tally, "terms"
             )
 
 
-def _check_same(summed: Tally, tally: Tally, name: str, size: float = 0) -> None:
+def check_same(summed: Tally, tally: Tally, name: str, size: float = 0) -> None:
     """`size` is that of any larger numbers that the first was worked out from."""
     deviation = np.sqrt(tally.squares / np.maximum(tally.count, 1))
     slack = _SLACK * (np.abs(tally.mean) + deviation + size)

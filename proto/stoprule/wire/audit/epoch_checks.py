@@ -10,6 +10,7 @@ from stoprule.policies.design.sums import MOST_UNITS, mean_fits, squares_fit, su
 from stoprule.policies.policy import Policy
 from stoprule.v1 import record_pb2
 from stoprule.wire.audit.detail_checks import check_detail
+from stoprule.wire.audit.segment_checks import check_segments
 from stoprule.wire.codecs.record_codec import epoch_from_proto
 
 PRECISION = 1e-9
@@ -20,7 +21,7 @@ _LAST_DIGITS = 1e-14
 def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
     """Raises ValueError if no run of the policy's design could have given these numbers."""
     design = policy.design
-    epoch = epoch_from_proto(message, len(design.arms), tapes=policy.reads_tapes)
+    epoch = epoch_from_proto(message, len(design.arms), segments=len(design.segmentation), tapes=policy.reads_tapes)
     if len(set(message.arm_indexes)) < len(message.arm_indexes):
         raise ValueError("it lists an arm twice")
     if message.tape_rewards and not policy.reads_tapes:
@@ -29,6 +30,7 @@ def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
         _check_pulls(design, epoch)
         _check_rewards(design, epoch.tally)
         _check_metrics(design, epoch)
+        check_segments(design, epoch)
         for track in (MAIN, *epoch.tracks):
             check_detail(epoch.of(track))
     _check_tape(design, epoch)
@@ -36,15 +38,16 @@ def checked_epoch(message: record_pb2.Epoch, policy: Policy) -> Epoch:
 
 
 def _check_metrics(design: Design, epoch: Epoch) -> None:
-    if unknown := {track.metric or "" for track in epoch.tracks} - design.metrics.keys():
+    if unknown := {track.metric for track in epoch.tracks if track.metric is not None} - design.metrics.keys():
         raise ValueError(f"it has the metric {min(unknown)!r}, which the settings do not")
     for track, own in design.guardrails.items():
         if track != MAIN and track not in epoch.tracks:
-            raise ValueError(f"it lacks the metric {track.metric!r}, which has a guardrail")
+            lacking = "a segment" if track.segment else f"the metric {track.metric!r}"
+            raise ValueError(f"it lacks {lacking}, which has a guardrail")
         part = epoch.of(track)
         _check_pulls(own, part)
         _check_rewards(own, part.tally)
-        if "discard" not in (design.missing, own.missing):
+        if "discard" not in (design.missing, own.missing) and not track.segment:
             same = part.tally.count + part.missing == epoch.tally.count + epoch.missing
             _require(design, same, "{} has another number of pulls on a metric than on the main reward")
 

@@ -18,6 +18,7 @@ Encode = Callable[[Result], result_pb2.Result]
 Decode = Callable[[result_pb2.Result], Result]
 """A result is as large as its arms are many and never changes, so a caller may have a quicker way with it."""
 FATES = EnumCodec(Fate, pulls_pb2.Fate.DESCRIPTOR, "fate")
+_MAPS_OF_COLUMNS = ("metrics", "segments")
 _WAITS = Converter(Wait, pulls_pb2.Wait)
 wait_to_proto, wait_from_proto = _WAITS.to_proto, _WAITS.from_proto
 _LEASES = Converter(
@@ -71,7 +72,7 @@ def lengths_of(request: Message) -> set[int]:
     """Of the columns that a batch's request gives, its covariates aside."""
     lengths = set[int]()
     for field, value in request.ListFields():
-        if field.name == "metrics":
+        if field.name in _MAPS_OF_COLUMNS:
             lengths.update(len(column.values) for column in value.values())
         elif field.is_repeated:
             lengths.add(len(value))
@@ -85,8 +86,8 @@ def items_of(request: M, start: int, stop: int) -> M:
         if isinstance(value, pulls_pb2.Covariates):
             absent = [place - start for place in value.absent if start <= place < stop]
             return pulls_pb2.Covariates(values=value.values[start:stop], absent=absent)
-        if field.name == "metrics":
-            return {name: pulls_pb2.MetricValues(values=own.values[start:stop]) for name, own in value.items()}
+        if field.name in _MAPS_OF_COLUMNS:
+            return {name: type(own)(values=own.values[start:stop]) for name, own in value.items()}
         return value[start:stop] if field.is_repeated else value
 
     return type(request)(**{field.name: cut(field, value) for field, value in request.ListFields()})

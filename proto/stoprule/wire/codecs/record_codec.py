@@ -10,15 +10,16 @@ from google.protobuf import json_format
 
 from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.details import NO_DETAIL, Detail
-from stoprule.policies.core.epochs import Epoch, Periods, Tally, TrackSums
+from stoprule.policies.core.epochs import Epoch, Periods, SegmentSums, Tally, TrackSums
 from stoprule.policies.core.pairs import Pairs
-from stoprule.policies.core.tracks import Track
+from stoprule.policies.core.tracks import Segment, Track
 from stoprule.v1 import record_pb2, result_pb2
 from stoprule.wire.codecs.converter import Converter
 from stoprule.wire.codecs.time_codec import timestamp_to_proto
 
 _GAPS = Converter(Gap, result_pb2.Gap)
 _COLUMNS = {"shares": float, "counts": np.int64, "means": float, "squares": float, "missing": np.int64}
+_SUMS = list(_COLUMNS)[1:]
 
 
 def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
@@ -38,15 +39,20 @@ def epoch_to_proto(epoch: Epoch) -> record_pb2.Epoch:
         )
     for name, pairs in vars(epoch.detail).items():
         if pairs:
-            getattr(message, name).CopyFrom(record_pb2.Pairs(**{key: own.tolist() for key, own in vars(pairs).items()}))
-    for track in epoch.tracks:
-        message.metrics[track.metric or ""].CopyFrom(
-            epoch_to_proto(replace(epoch.of(track), closes=None, restarts=False))
-        )
+            getattr(message, name).CopyFrom(_pairs_to_proto(pairs))
+    for track in sorted(epoch.tracks, key=lambda track: track.segment is not None):
+        part = epoch_to_proto(replace(epoch.of(track), closes=None, restarts=False))
+        whole = message if track.metric is None else message.metrics[track.metric]
+        if track.segment:
+            whole.guarded.add(segment=result_pb2.Segment(**vars(track.segment)), epoch=part)
+        else:
+            whole.CopyFrom(part)
+    for metric, sums in epoch.segments.items():
+        (message if metric is None else message.metrics[metric]).segments.CopyFrom(_segments_to_proto(sums))
     return message
 
 
-def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = False) -> Epoch:
+def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, segments: int = 0, tapes: bool = False) -> Epoch:
     """Raises ValueError if its columns do not fit together."""
     listed, pulled = np.array(message.arm_indexes, dtype=np.int64), np.array(message.tape_arm_indexes, dtype=np.int64)
     if not all(((indexes >= 0) & (indexes < arms)).all() for indexes in (listed, pulled)):
@@ -58,10 +64,17 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
         column[listed] = getattr(message, name)
     shares, count, mean, squares, missing = columns
     order, rewards = (pulled, np.array(message.tape_rewards)) if tapes else (None, None)
-    further = {name: epoch_from_proto(part, arms) for name, part in sorted(message.metrics.items())}
+    metrics: dict[str | None, record_pb2.Epoch] = {None: message}
+    metrics.update(sorted(message.metrics.items()))
+    parts = {Track(name): part for name, part in metrics.items() if name is not None}
+    for metric, whole in metrics.items():
+        parts.update(
+            (Track(metric, Segment(own.segment.attribute, own.segment.value)), own.epoch) for own in whole.guarded
+        )
+    further = {track: epoch_from_proto(part, arms, segments=segments) for track, part in parts.items()}
     if any((part.shares != shares).any() for part in further.values()):
         raise ValueError("a metric has other shares than the epoch")
-    tracks = {Track(name): TrackSums(part.tally, part.missing, part.detail) for name, part in further.items()}
+    tracks = {track: TrackSums(part.tally, part.missing, part.detail) for track, part in further.items()}
     tally = Tally(count, mean, squares)
     detail = Detail(**{name: _pairs(getattr(message, name)) for name in vars(NO_DETAIL) if message.HasField(name)})  # type: ignore[arg-type]
     return Epoch(
@@ -75,7 +88,31 @@ def epoch_from_proto(message: record_pb2.Epoch, arms: int, *, tapes: bool = Fals
         detail,
         tracks,
         message.restarts,
+        {name: _segments(own.segments, segments, arms) for name, own in metrics.items() if own.HasField("segments")},
     )
+
+
+def _segments_to_proto(sums: SegmentSums) -> record_pb2.SegmentSums:
+    keys, columns = np.flatnonzero(sums.drawn), zip(_SUMS, (*vars(sums.tally).values(), sums.missing), strict=True)
+    terms = _pairs_to_proto(sums.terms) if sums.terms else None
+    return record_pb2.SegmentSums(
+        keys=keys.tolist(), terms=terms, **{name: own.take(keys).tolist() for name, own in columns}
+    )
+
+
+def _segments(message: record_pb2.SegmentSums, segments: int, arms: int) -> SegmentSums:
+    sums, keys = SegmentSums.empty(segments, arms), np.array(message.keys[:], dtype=np.int64)
+    if ((keys < 0) | (keys >= segments * arms)).any():
+        raise ValueError("it names a segment that the settings do not have")
+    for name, column in zip(_SUMS, (*vars(sums.tally).values(), sums.missing), strict=True):
+        if len(given := getattr(message, name)) != len(keys):
+            raise ValueError("its columns differ in length")
+        column.put(keys, given[:])
+    return replace(sums, terms=_pairs(message.terms) if message.HasField("terms") else None)
+
+
+def _pairs_to_proto(pairs: Pairs) -> record_pb2.Pairs:
+    return record_pb2.Pairs(**{key: own.tolist() for key, own in vars(pairs).items()})
 
 
 def _pairs(message: record_pb2.Pairs) -> Pairs:

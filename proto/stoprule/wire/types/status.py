@@ -73,6 +73,19 @@ class MetricStatus:
     """As in the experiment's status."""
 
 
+@dataclass(frozen=True)
+class SegmentStatus:
+    """The folded pulls that have one value of an attribute. A metric's intervals hold for all segments at once."""
+
+    arms: tuple[ArmStatus, ...]
+    """None has a lift if the arms' counts do not fit their weights within the attribute."""
+    metrics: Mapping[str, MetricStatus] = field(default_factory=dict)
+    guardrail: MetricStatus | None = None
+    """That on the main reward, if it must hold in this segment."""
+    harmed: tuple[str, ...] = ()
+    """The arms that are certainly worse than the control here, on the main reward."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rollout:
     """An arm that everyone gets but a holdout. Its figures come from later pulls, so have no winner's bias."""
@@ -194,6 +207,8 @@ class Status(Displayed):
     """Empty in a list of experiments."""
     guardrail: MetricStatus | None = None
     """That on the main reward."""
+    segments: Mapping[str, Mapping[str, SegmentStatus]] = field(default_factory=dict)
+    """By attribute and value, "other" included. Empty in a list of experiments."""
     rollout: Rollout | None = None
     earlier_rollouts: tuple[Rollout, ...] = ()
     """Those that `rollout` has replaced and that measured anything, oldest first. Empty in a list of experiments."""

@@ -93,14 +93,15 @@ class Loader:
         return Loaded(header)
 
     def _json_lines(self, path: Path) -> Loaded:
-        """Every value is read as text, so that no id is rounded. Each key of the object `metrics` is a column."""
+        """Every value is read as text, so that no id is rounded. Each key in `metrics` or `segments` is a column."""
         objects = "read_ndjson_objects(?, compression = 'none', hive_partitioning = false)"
         pointers: dict[str, str] = {}
-        for within, prefix in (("", ""), ("/metrics", "metric_")):
+        for within, prefix in (("", ""), ("/metrics", "metric_"), ("/segments", "segment_")):
             query = f"SELECT DISTINCT unnest(json_keys(json, ?)) FROM {objects} ORDER BY 1"
             for (key,) in self.db.execute(query, [within, str(path)]).fetchall():
                 pointers[prefix + key] = f"{within}/{key.replace('~', '~0').replace('/', '~1')}"
         pointers.pop("metrics", None)
+        pointers.pop("segments", None)
         columns = ", ".join(f"cells[{place + 1}] AS c{place}" for place in range(len(pointers)))
         rows = f"SELECT json_extract_string(json, ?::VARCHAR[]) AS cells FROM {objects}"
         self.db.execute(

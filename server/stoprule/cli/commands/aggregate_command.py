@@ -40,6 +40,9 @@ def aggregate(
         list[str] | None, Option(help=f"Once for each part: {', '.join(_COVARIATE)}.", metavar="PART=ARM=NUMBER,...")
     ] = None,
     metric_products: Annotated[list[str] | None, _by_metric("The covariate's products with a further metric.")] = None,
+    segment: Annotated[
+        list[str] | None, Option(help="A value that all its units have; repeat for more.", metavar="ATTRIBUTE=VALUE")
+    ] = None,
     time: Annotated[str | None, Option("--time", help="When it began. A period needs it.", metavar="TIME")] = None,
     json: Json = False,
 ) -> None:
@@ -67,7 +70,13 @@ def aggregate(
     split, began = numbers_by_arm("--weights", weights), None if time is None else parsers.moment("--time", time)
     covariates = _covariates(counts, covariate, metric_products) if covariate or metric_products else None
     fate = client.experiment(name).report_aggregate(
-        cohort, weights=split, sums=sums, time=began, metrics=metrics, covariates=covariates
+        cohort,
+        weights=split,
+        sums=sums,
+        time=began,
+        metrics=metrics,
+        covariates=covariates,
+        segments=parsers.pairs("--segment", segment or []),
     )
     if json:
         print_message(ReportAggregateResponse(fate=FATES.to_proto(fate)))

@@ -45,6 +45,9 @@ def analyze(
         list[str] | None,
         _flag(_FILE, f"Name a column; repeat for more. Roles: {_ROLES}.", metavar="ROLE=NAME"),
     ] = None,
+    by: Annotated[
+        list[str] | None, _flag(_FILE, "Also give the figures within each value of this column.", metavar="COLUMN")
+    ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _flag(_FILE, "The decimal mark, if it is unclear.")] = None,
     time_format: Annotated[str | None, _flag(_FILE, "How times are written, such as %d/%m/%Y.")] = None,
     time_unit: Annotated[str | None, _flag(_FILE, "If times are numbers: how long 1 is.", metavar="DURATION")] = None,
@@ -86,6 +89,7 @@ def analyze(
             **design.settings(),
             weights=_weights(weights),
             columns=_columns(column or []),
+            by=by or (),
             decimal=decimal,
             time_format=time_format,
             time_unit=None if time_unit is None else parsers.duration("--time-unit", time_unit),

@@ -134,7 +134,10 @@ def _pull_lines(experiment: Experiment, as_json: bool) -> Iterator[str]:
     """The first row is fetched at once, so that a refusal leaves the output as it was."""
     rest = experiment.export_pulls()
     rows = chain(list(islice(rest, 1)), rest)
-    return json_lines(rows) if as_json else csv_lines(rows, experiment.status().settings.metrics)
+    if as_json:
+        return json_lines(rows)
+    settings = experiment.status().settings
+    return csv_lines(rows, settings.metrics, settings.segments)
 
 
 def _write_lines(lines: Iterator[str], output: Path | None) -> None:

@@ -49,6 +49,9 @@ def show(
     client: Client,
     name: Name,
     everything: Annotated[bool, Option("--all", help="Show every arm and test, however many.")] = False,
+    by: Annotated[
+        list[str] | None, Option(help="Also show the figures within each value of this.", metavar="ATTRIBUTE")
+    ] = None,
     html: Html = None,
     json: Json = False,
 ) -> None:
@@ -57,6 +60,7 @@ def show(
     \b
     Examples:
       stoprule show checkout
+      stoprule show checkout --by device
       stoprule show checkout --json
       stoprule show checkout --html checkout.html
     """
@@ -70,7 +74,7 @@ def show(
     if json:
         print_message(status_to_proto(status))
     else:
-        show_status(status, Printer(), everything=everything)
+        show_status(status, Printer(), everything=everything, by=by or ())
 
 
 @connected

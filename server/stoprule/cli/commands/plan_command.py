@@ -7,7 +7,16 @@ from typer import Option
 
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.options.flag_groups import with_flags
-from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
+from stoprule.cli.options.guess_options import (
+    Correlation,
+    MetricDeviations,
+    MetricMeans,
+    SegmentMeans,
+    SegmentShares,
+    guesses,
+    metric_guesses,
+    segment_guesses,
+)
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.planner.forecast import Forecast
@@ -34,6 +43,8 @@ def plan(
     design: flags.DesignFlags,
     metric_means: MetricMeans = None,
     metric_deviation: MetricDeviations = None,
+    segment_shares: SegmentShares = None,
+    segment_means: SegmentMeans = None,
     correlation: Correlation = 0,
     daily_traffic: Annotated[float | None, Option(help="The pulls in a day.")] = None,
     max_pulls: Annotated[int | None, Option(help="The budget, to get the chance of finishing within it.")] = None,
@@ -60,6 +71,7 @@ def plan(
         means=_means(means, baseline, lift, arms, deviation, design.relative),
         **design.settings(),
         metric_means=metric_guesses(metric_means, metric_deviation),
+        segment_guesses=segment_guesses(segment_shares, segment_means, design.metrics or ()),
         correlation=correlation,
         policies=policy or (Proposal.policies if runs else ()),
         daily_traffic=daily_traffic,

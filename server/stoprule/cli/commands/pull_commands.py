@@ -14,6 +14,7 @@ from stoprule.policies.core.names import quoted, visible
 from stoprule.v1.pulls_pb2 import AliasUnitsResponse, ReportBatchResponse, ResolvePullsResponse
 from stoprule.views import answers
 from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
+from stoprule.wire.types.replies import MAX_BATCH
 
 UnitFlags: TypeAlias = Annotated[
     list[str] | None, Option("--unit", help="A user or other unit; repeat for more.", metavar="UNIT")
@@ -32,6 +33,9 @@ def next_(
         list[str] | None,
         Option(help='Known already, and predicts the reward; one for each pull, or "".', metavar="NUMBER"),
     ] = None,
+    segment: Annotated[
+        list[str] | None, Option(help="A value that the pulls have; repeat for more.", metavar="ATTRIBUTE=VALUE")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Ask which arm to pull.
@@ -46,15 +50,20 @@ def next_(
     """
     experiment, units = client.experiment(name), units or []
     covariates = [parsers.number("--covariate", text) if text else None for text in covariate or ()]
+    segments = parsers.pairs("--segment", segment or [])
     if count is None and len(units) <= 1 and len(covariates) <= 1:
-        pull = experiment.next(*units, covariate=next(iter(covariates), None))
+        pull = experiment.next(*units, covariate=next(iter(covariates), None), segments=segments)
         if json:
             return print_message(pull_to_proto(pull))
         if pull.id is not None:
             _print_row(pull.id, pull.arm, *units)
         return _explain_shortfall(pull, pull.arm)
+    size = len(units) or min(count or 1, MAX_BATCH)
     batch = experiment.next_batch(
-        1 if count is None and not units else count, units=units or None, covariates=covariates or None
+        1 if count is None and not units else count,
+        units=units or None,
+        covariates=covariates or None,
+        segments={key: [value] * size for key, value in segments.items()},
     )
     if json:
         return print_message(batch_to_proto(batch))

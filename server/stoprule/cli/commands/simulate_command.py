@@ -13,13 +13,22 @@ from typer import Option
 
 from stoprule.cli.options import design_options as flags
 from stoprule.cli.options.flag_groups import with_flags
-from stoprule.cli.options.guess_options import Correlation, MetricDeviations, MetricMeans, guesses, metric_guesses
+from stoprule.cli.options.guess_options import (
+    Correlation,
+    MetricDeviations,
+    MetricMeans,
+    SegmentMeans,
+    SegmentShares,
+    guesses,
+    metric_guesses,
+    segment_guesses,
+)
 from stoprule.cli.output.printer import Json, Printer, print_json
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.design.truth import is_wrong_result
-from stoprule.policies.planner.bottleneck import slowest_metric
+from stoprule.policies.planner.bottleneck import slowest_track
 from stoprule.policies.planner.information import information_bound
 from stoprule.policies.planner.proposal import Proposal
 from stoprule.policies.simulation.simulator import results
@@ -63,6 +72,8 @@ def simulate(
     design: flags.DesignFlags,
     metric_means: MetricMeans = None,
     metric_deviation: MetricDeviations = None,
+    segment_shares: SegmentShares = None,
+    segment_means: SegmentMeans = None,
     correlation: Correlation = 0,
     policy: Annotated[
         list[str] | None, Option(help="A policy to compare; repeat for more.", show_default=" and ".join(COMPARED))
@@ -88,6 +99,7 @@ def simulate(
         means=guesses(flags.numbers_by_arm("--means", means), deviation),
         **design.settings(),
         metric_means=metric_guesses(metric_means, metric_deviation),
+        segment_guesses=segment_guesses(segment_shares, segment_means, design.metrics or ()),
         correlation=correlation,
         policies=tuple(dict.fromkeys(policy or COMPARED)),
         max_pulls=max_pulls,
@@ -97,7 +109,7 @@ def simulate(
     )
     proposal.check_policies()
     bound, guarded = information_bound(proposal).pulls, bool(proposal.design.guardrails)
-    if max_pulls is None and not (slowest_metric(proposal)[1] if guarded else math.isfinite(bound)):
+    if max_pulls is None and not (slowest_track(proposal)[1] if guarded else math.isfinite(bound)):
         raise InvalidArgumentError("--means", "lie on the edge between two answers; give --max-pulls or more tolerance")
     performances = [_perform(proposal, name, delay) for name in proposal.policies]
     comparison = Comparison(
@@ -124,8 +136,9 @@ def _perform(proposal: Proposal, policy: str, delay: int) -> Performance:
         proposal.daily_traffic,
         metric_means=proposal.metric_means,
         correlation=proposal.correlation,
+        segment_guesses=proposal.segment_guesses,
     )
-    truth = {metric: proposal.of_metric(metric).centres for (metric, _), _ in design.questions}
+    truth = {asked.track: proposal.of_track(asked.track).centres for asked in design.questions}
     ends: list[Result] = list(
         track(runs, policy, proposal.runs, console=console, transient=True, disable=not console.is_interactive)
     )

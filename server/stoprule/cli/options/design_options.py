@@ -4,6 +4,7 @@ A field of `DesignFlags` is a flag of each command that takes it, and a key of `
 """
 
 import csv
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -69,15 +70,21 @@ class GoalFlags(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
             raise InvalidArgumentError("--margin", "does not go with --no-worse-by")
         return NoWorseThan(control, by, *common)
 
+
+class GuardrailFlags(GoalFlags, frozen=True, kw_only=True):
+    each: str | None = None
+
     def guard(self, control: str | None) -> Goal:
-        """As a guardrail. One that needs a control has the experiment's, unless it names its own."""
+        """One that needs a control has the experiment's, unless it names its own."""
         named = self if self.threshold is not None else msgspec.structs.replace(self, control=self.control or control)
         if named.threshold is None and named.control is None:
             raise InvalidArgumentError("guardrail", "needs a threshold or a control")
-        return named.goal()
+        goal = named.goal()
+        assert not isinstance(goal, BestArm)
+        return dataclasses.replace(goal, each=self.each)
 
 
-class MetricFlags(GoalFlags, frozen=True, kw_only=True):
+class MetricFlags(GuardrailFlags, frozen=True, kw_only=True):
     """With any of the goal's keys, the metric has a guardrail."""
 
     reward: str = "binary"
@@ -85,10 +92,10 @@ class MetricFlags(GoalFlags, frozen=True, kw_only=True):
     missing: float | str | None = None
 
     def metric(self, control: str | None) -> Metric:
-        goal = GoalFlags(**{key: getattr(self, key) for key in GoalFlags.__struct_fields__})
-        if goal != GoalFlags() and (goal.threshold, goal.control, goal.margin, goal.no_worse_by) == (None,) * 4:
+        goal = GuardrailFlags(**{key: getattr(self, key) for key in GuardrailFlags.__struct_fields__})
+        if goal != GuardrailFlags() and (goal.threshold, goal.control, goal.margin, goal.no_worse_by) == (None,) * 4:
             raise InvalidArgumentError("guardrail", "needs a bar: no_worse_by, margin, control or threshold")
-        guardrail = None if goal == GoalFlags() else goal.guard(control)
+        guardrail = None if goal == GuardrailFlags() else goal.guard(control)
         return Metric(reward_of(self.reward), guardrail, self.combine, missing_of(self.missing))
 
 
@@ -97,8 +104,13 @@ def read_metrics(flag: str, items: Sequence[str]) -> dict[str, MetricFlags]:
     return {name: _read_keys(flag, f"reward={text}", MetricFlags) for name, text in parsers.pairs(flag, items).items()}
 
 
-def read_guardrail(flag: str, text: str) -> GoalFlags:
-    return _read_keys(flag, text, GoalFlags)
+def read_guardrail(flag: str, text: str) -> GuardrailFlags:
+    return _read_keys(flag, text, GuardrailFlags)
+
+
+def read_segments(flag: str, items: Sequence[str]) -> dict[str, list[str]]:
+    """Read `device=mobile,desktop`, once for each attribute."""
+    return {name: parsers.names(flag, text) for name, text in parsers.pairs(flag, items).items()}
 
 
 def _read_keys(flag: str, text: str, kind: type[F]) -> F:
@@ -112,7 +124,8 @@ def _read_keys(flag: str, text: str, kind: type[F]) -> F:
 
 
 _METRIC = "A further metric, such as refund=binary,no-worse-by=0.01,minimize. With a bar, it is a guardrail."
-_GUARDRAIL = "A guardrail on the main reward, such as control=old."
+_GUARDRAIL = "A guardrail on the main reward, such as control=old or no-worse-by=0.01,each=device."
+_SEGMENT = "An attribute of the pulls and its values, such as device=mobile,desktop; repeat for more."
 
 
 class DesignFlags(GoalFlags, frozen=True, kw_only=True):
@@ -123,7 +136,10 @@ class DesignFlags(GoalFlags, frozen=True, kw_only=True):
     metrics: Annotated[
         dict[str, MetricFlags] | None, _flag(_METRIC, "NAME=MODEL,KEY=VALUE", read_metrics, each="--metric")
     ] = None
-    guardrail: Annotated[GoalFlags | None, _flag(_GUARDRAIL, "KEY=VALUE,...", read_guardrail)] = None
+    guardrail: Annotated[GuardrailFlags | None, _flag(_GUARDRAIL, "KEY=VALUE,...", read_guardrail)] = None
+    segments: Annotated[
+        dict[str, list[str]] | None, _flag(_SEGMENT, "ATTRIBUTE=VALUE,...", read_segments, each="--segment")
+    ] = None
 
     def settings(self) -> dict[str, Any]:
         """The fields of `Design` that these flags give."""
@@ -137,7 +153,8 @@ class DesignFlags(GoalFlags, frozen=True, kw_only=True):
                 raise InvalidArgumentError(f"metrics[{name!r}].{field}", error.problem) from None
         guardrail = self.guardrail.guard(self.control) if self.guardrail else None
         further = {"period": period, "steady": self.steady, "metrics": metrics, "guardrail": guardrail}
-        return {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta} | further
+        main = {"goal": self.goal(), "reward": reward_of(self.reward), "delta": self.delta}
+        return main | further | {"segments": self.segments or {}}
 
 
 def reward_of(text: str) -> RewardModel:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from stoprule.cli.output.printer import Printer
+from stoprule.cli.output.segments_table import show_segments
 from stoprule.policies.core.results import Outcome
 from stoprule.policies.display.units import number
-from stoprule.views import answers
+from stoprule.views import answers, segments
 from stoprule.wire.types.scores import measured
 from stoprule.wire.types.status import ArmStatus
 
@@ -24,6 +25,7 @@ def as_json(analyses: Sequence["Analysis"]) -> dict[str, Any]:
         dict(analysis.group)
         | {field: getattr(analysis, field) for field in (*_FIELDS, "totals", "arms", "guardrail")}
         | {"metrics": {name: _flat(analysis, own.arms) for name, own in analysis.metrics.items()}}
+        | ({"segments": analysis.segments} if analysis.segments else {})
         | {"certificate": analysis.certificate}
         for analysis in analyses
     ]
@@ -82,6 +84,9 @@ def _show_one(analysis: "Analysis", out: Printer) -> None:
             out.line(f"{table.caption}.")
             out.table(list(table.cells), zip(*table.cells.values(), strict=True), numbers=[1])
             out.line()
+    for attribute in analysis.segments:
+        show_segments(segments.slices(analysis, attribute), attribute, [arm.arm for arm in analysis.arms], out)
+        out.line()
     rows = [(own.arm, f"{own.count:,}", "-" if own.mean is None else number(own.mean, 6)) for own in analysis.totals]
     out.table(["Arm", "Pulls in the log", "Raw mean"], rows, numbers=[1, 2])
     out.line()

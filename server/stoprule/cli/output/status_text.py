@@ -1,16 +1,17 @@
 """Statuses and results, for people."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from stoprule.cli.output.arms_table import show_arms
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
+from stoprule.cli.output.segments_table import show_segments
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.display.units import number
-from stoprule.views import answers, health, timing
-from stoprule.views.arms import MOST_ROWS
+from stoprule.views import answers, health, segments, timing
+from stoprule.views.arms import MOST_ROWS, in_order
 from stoprule.views.figures import moment, span
 from stoprule.views.recommendation import Recommendation, other_warnings, recommend
 from stoprule.wire.codecs.status_codec import status_to_proto
@@ -27,7 +28,8 @@ def acknowledge(status: Status, text: str, json: bool) -> None:
     _show_details(health.warnings(status), out)
 
 
-def show_status(status: Status, out: Printer, *, everything: bool) -> None:
+def show_status(status: Status, out: Printer, *, everything: bool, by: Sequence[str] = ()) -> None:
+    breakdowns = {attribute: segments.slices(status, attribute) for attribute in by}
     out.line(f"{status.name}: {status.state}", "bold")
     advice = recommend(status)
     out.line(advice.headline, "bold")
@@ -41,6 +43,11 @@ def show_status(status: Status, out: Printer, *, everything: bool) -> None:
     _show_details(other_warnings(status, advice), out)
     out.line()
     show_arms(status, out, everything=everything)
+    names = [arm.arm for arm in in_order(status)[: None if everything else MOST_ROWS]]
+    for attribute, slices in breakdowns.items():
+        show_segments(slices, attribute, names, out)
+    if status.segments and not by:
+        out.line(f"--by shows the figures within each value of: {', '.join(status.segments)}.", "dim")
     out.line()
     out.line(f"Data: {', '.join(f'{count:,} {what}' for what, count in health.counts(status).items())}.")
     out.line(f"Sample ratio: {health.sample_ratio(status)}.")

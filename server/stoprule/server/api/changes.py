@@ -22,16 +22,21 @@ _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
     unit = request.unit if request.HasField("unit") else None
     covariate = request.covariate if request.HasField("covariate") else None
-    return pull_to_proto(experiment.next(unit, now, covariate), _encoder(experiment, has_result=request.has_result))
+    segments = dict(request.segments.items()) if request.segments else None
+    if segments and request.ignore_undeclared:
+        segments = {name: segments[name] for name in experiment.settings.segments if name in segments}
+    return pull_to_proto(
+        experiment.next(unit, now, covariate, segments), _encoder(experiment, has_result=request.has_result)
+    )
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
     if not (units := request.units[:]):
-        batch = experiment.next_batch(request.count, now, covariates_in(request))
+        batch = experiment.next_batch(request.count, now, covariates_in(request), _segments(request))
     elif request.count:
         raise InvalidArgumentError("count", "cannot be given together with units")
     else:
-        batch = experiment.next_for_units(units, now, covariates_in(request))
+        batch = experiment.next_for_units(units, now, covariates_in(request), _segments(request))
     return batch_to_proto(without_ids(batch, units), _encoder(experiment, has_result=request.has_result))
 
 
@@ -77,7 +82,7 @@ def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) ->
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
     columns = request.units[:], request.versions[:], request.arm_indexes[:], request.time_micros[:]
-    fates = experiment.expose(Exposed(*columns, covariates_in(request)), now)
+    fates = experiment.expose(Exposed(*columns, covariates_in(request), _segments(request)), now)
     return local_pb2.ExposeUnitsResponse(fates=FATES.all_to_proto(fates))
 
 
@@ -88,7 +93,9 @@ def report_aggregate(
     metrics = {name: _sums(own.sums, f"metrics[{name[:100]!r}]") for name, own in request.metrics.items()}
     time = microseconds(timestamp_from_proto(request.time, "time")) * 1_000 if request.HasField("time") else None
     covariates = covariate_sums_from_proto(request.covariates)
-    fate = experiment.report_cohort(Cohort(request.cohort, dict(request.weights), sums, time, metrics, covariates), now)
+    fate = experiment.report_cohort(
+        Cohort(request.cohort, dict(request.weights), sums, time, metrics, covariates, dict(request.segments)), now
+    )
     return aggregates_pb2.ReportAggregateResponse(fate=FATES.to_proto(fate))
 
 
@@ -164,3 +171,7 @@ def _sums(messages: Mapping[str, aggregates_pb2.Sums], field: str) -> dict[str, 
         squares = given.sum_of_squares if given.HasField("sum_of_squares") or not given.count else None
         sums[arm] = Sums(given.count, given.sum, squares)
     return sums
+
+
+def _segments(request: pulls_pb2.NextBatchRequest | local_pb2.ExposeUnitsRequest) -> dict[str, list[str]]:
+    return {name: column.values[:] for name, column in request.segments.items()}

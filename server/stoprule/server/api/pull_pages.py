@@ -13,7 +13,7 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.pull_records import PullRecords, PullState
 from stoprule.server.runtime.repository import Repository
-from stoprule.v1.units_pb2 import ExportPullsResponse, PullColumns, ValueColumn
+from stoprule.v1.units_pb2 import CodedColumn, ExportPullsResponse, PullColumns, ValueColumn
 from stoprule.wire.types.failures import FailedPreconditionError
 
 ROWS = 2_000
@@ -43,6 +43,8 @@ def page(repository: Repository, experiment: Experiment, token: str) -> ExportPu
 def _columns(experiment: Experiment, pulls: PullRecords) -> PullColumns:
     # An expired or released pull keeps a late reward, only to know a repeat of it.
     rewards = np.where(pulls["state"] <= PullState.REPORTED, pulls["reward"], np.nan)
+    segmentation = experiment.settings.segmentation
+    indexes = segmentation.indexes(pulls["segments"]) if segmentation else {}
     return PullColumns(
         pull_ids=pulls["id"].tolist(),
         arms=map(experiment.settings.arms.__getitem__, pulls["arm"].tolist()),
@@ -55,6 +57,9 @@ def _columns(experiment: Experiment, pulls: PullRecords) -> PullColumns:
         rewards=rewards.tolist(),
         metrics={
             name: ValueColumn(values=pulls[own].tolist()) for name, own in experiment.identity.columns.items() if name
+        },
+        segments={
+            name: CodedColumn(values=segmentation.values[name], indexes=own.tolist()) for name, own in indexes.items()
         },
     )
 

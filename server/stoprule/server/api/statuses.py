@@ -14,12 +14,12 @@ from stoprule.wire.codecs.status_codec import status_to_proto
 
 M = TypeVar("M", bound=Message)
 NARROW_ROWS = 50
-"""A status has a row for each arm on each metric. Up to this many take a few milliseconds and kilobytes."""
+"""A status has a row for each arm on each metric and segment. Up to this many take a few milliseconds."""
 
 
 def status_if_narrow(experiment: Experiment, now: int) -> experiment_pb2.Experiment | None:
     settings = experiment.settings
-    is_narrow = len(settings.arms) * (1 + len(settings.metrics)) <= NARROW_ROWS
+    is_narrow = len(settings.arms) * (1 + len(settings.metrics)) * (1 + len(settings.segmentation)) <= NARROW_ROWS
     return status_to_proto(experiment.status(now)) if is_narrow else None
 
 

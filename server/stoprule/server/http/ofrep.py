@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from google.rpc import code_pb2, status_pb2
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
+from stoprule.policies.design.segments import segment_value
 from stoprule.server.api.dispatcher import Dispatcher
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.http.bodies import Bodies
@@ -86,7 +87,9 @@ def _next_request(name: str, context: dict[str, Any]) -> NextRequest:
             check_number("covariate", covariate)
     except InvalidArgumentError as error:
         raise InvalidArgumentError("context", str(error)) from None
-    return NextRequest(name=name, unit=unit, covariate=covariate)
+    known = ((key, segment_value(value)) for key, value in context.items() if segment_value(key))
+    segments = {key: text for key, text in known if text}
+    return NextRequest(name=name, unit=unit, covariate=covariate, segments=segments, ignore_undeclared=True)
 
 
 def _reason(pull: NextResponse) -> str:

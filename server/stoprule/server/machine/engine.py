@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_number
 from stoprule.policies.core.results import Result
 from stoprule.policies.monitor import Monitor
@@ -29,7 +29,7 @@ from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Created, Event
 from stoprule.server.machine.health.health import Health
 from stoprule.server.machine.identity import Identity
-from stoprule.server.machine.inputs import check_unit
+from stoprule.server.machine.inputs import check_unit, given_columns
 from stoprule.server.machine.ledger import Ledger
 from stoprule.server.machine.lifecycle import Lifecycle
 from stoprule.server.machine.progress import Progress
@@ -37,6 +37,7 @@ from stoprule.server.machine.rewards.cohorts import Cohort, Cohorts
 from stoprule.server.machine.rewards.early import EarlyRewards
 from stoprule.server.machine.rewards.expiry import Expiry
 from stoprule.server.machine.rewards.intake import Intake, Rewards
+from stoprule.server.machine.rewards.segment_cohorts import SegmentCohorts
 from stoprule.server.machine.status.description import Describer
 from stoprule.server.machine.status.figures import Figures
 from stoprule.server.machine.status.forecast import Forecaster
@@ -50,6 +51,8 @@ from stoprule.wire.types.settings import Settings
 from stoprule.wire.types.status import ArmStatus, Rollout, State, Status
 
 __all__ = ["RETRY_AFTER", "Cohort", "Experiment", "Exposed", "Rewards", "Update"]
+Columns = Mapping[str, Sequence[str]]
+"""Each attribute's value for every pull of a batch."""
 
 
 class Experiment:
@@ -70,7 +73,9 @@ class Experiment:
         self._exposures = Exposures(context, planner, timekeeper, register, audience, self._leases)
         self._intake = Intake(context, audience, EarlyRewards(context, planner))
         self._expiry = Expiry(context, register)
-        self._cohorts = Cohorts(context, planner, timekeeper, CohortDates(context, planner, timekeeper))
+        self._cohorts = Cohorts(
+            context, planner, timekeeper, SegmentCohorts(context, CohortDates(context, planner, timekeeper))
+        )
         self._health = health = Health(context, evidence)
         folding, announcer = Folding(context, evidence, planner), Announcer(context, evidence, health)
         self._lifecycle = Lifecycle(context, evidence, planner, timekeeper, folding, health, announcer)
@@ -186,24 +191,35 @@ class Experiment:
 
     # Enrolment
 
-    def next(self, unit: str | None, now: int, covariate: float | None = None) -> Pull:
+    def next(
+        self, unit: str | None, now: int, covariate: float | None = None, segments: Mapping[str, str] | None = None
+    ) -> Pull:
         if unit is not None:
             check_unit("unit", unit)
         if covariate is not None:
             check_number("covariate", covariate)
         column = None if covariate is None else np.array([covariate])
-        batch = self.next_batch(1, now, column) if unit is None else self.next_for_units([unit], now, column)
+        columns = {name: (value,) for name, value in segments.items()} if segments else None
+        batch = (
+            self.next_batch(1, now, column, columns)
+            if unit is None
+            else self.next_for_units([unit], now, column, columns)
+        )
         if batch.ids:
             return Pull(batch.arms[0], batch.ids[0], is_new=unit is None or batch.is_new[0], result=batch.result)
         return Pull(batch.overrides.get(unit or "", self.fallback_arm), wait=batch.wait, result=batch.result)
 
-    def next_batch(self, count: int, now: int, covariates: Floats | None = None) -> Batch:
-        drawn = self._issuer.anonymous(count, now, covariates)
+    def next_batch(
+        self, count: int, now: int, covariates: Floats | None = None, segments: Columns | None = None
+    ) -> Batch:
+        drawn = self._issuer.anonymous(count, now, given_columns(self.settings, count, covariates, segments))
         self._lifecycle.advance(now)
         return self._issuer.reply(drawn, count, now)
 
-    def next_for_units(self, units: Sequence[str], now: int, covariates: Floats | None = None) -> Batch:
-        drawn = self._issuer.for_units(units, now, covariates)
+    def next_for_units(
+        self, units: Sequence[str], now: int, covariates: Floats | None = None, segments: Columns | None = None
+    ) -> Batch:
+        drawn = self._issuer.for_units(units, now, given_columns(self.settings, len(units), covariates, segments))
         self._lifecycle.advance(now)
         return self._issuer.reply(drawn, len(units), now)
 
@@ -323,6 +339,12 @@ class Experiment:
         """Some have been erased from the ledger."""
         with self._history.recording(Action.UPDATED):
             self.progress.steering.note_overrides(len(self.ledger.units.overrides()))
+
+    def forget_segments(self, ids: Ints) -> None:
+        """These pulls count as "other" from now on. The sums of folded epochs stay as they are."""
+        if self.settings.segments and len(ids):
+            with self.ledger.pulls.editing(ids) as pulls:
+                pulls["segments"] = 0
 
     def cancel(self) -> None:
         self._lifecycle.cancel()

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence, Sized
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Bools, Ints
+from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
 from stoprule.policies.core.names import check_not_placeholder, is_placeholder
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.identity import DAY, NEVER
+from stoprule.server.machine.pull_records import Given
 from stoprule.wire.types.replies import MAX_BATCH
 from stoprule.wire.types.settings import Settings
 
@@ -52,6 +53,16 @@ def check_columns(name: str, first: Sized, **others: Sized | None) -> None:
     for other, column in others.items():
         if column is not None and len(column) != len(first):
             raise InvalidArgumentError(other, f"holds {len(column):,} items for {len(first):,} {name}")
+
+
+def given_columns(
+    settings: Settings, count: int, covariates: Floats | None, segments: Mapping[str, Sequence[str]] | None
+) -> Given:
+    """What a caller knows of so many pulls before their arms are drawn."""
+    given: Given = {} if covariates is None else {"covariate": covariates}
+    if segments:
+        given["segments"] = settings.segmentation.codes(segments, count)
+    return given
 
 
 def checked_ids(ids: Sequence[int]) -> Ints:

@@ -1,15 +1,18 @@
 """Pulls as an array of records, so that a batch is worked on a column at a time."""
 
 from functools import cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stoprule.policies.core.arrays import Ints
+from stoprule.wire.types.settings import Settings
 
 PullRecords: TypeAlias = NDArray[np.void]
 """Of a `pull_type`, in the order of issue. `take` and `compress` copy records many times faster than indexing does."""
+Given: TypeAlias = dict[str, NDArray[Any]]
+"""The columns of new pulls that their caller gave: "covariate", "segments", both or neither."""
 Counts: TypeAlias = list[tuple[int, int]]
 """Values, such as arms, each with how often it comes."""
 
@@ -41,16 +44,25 @@ def reward_column(place: int) -> str:
     return f"reward {place}" if place else "reward"
 
 
+def layout_of(settings: Settings) -> tuple[int, bool]:
+    """The arguments of `pull_type`."""
+    return settings.value_columns, bool(settings.segments)
+
+
 @cache
-def pull_type(metrics: int = 0) -> np.dtype[np.void]:
-    """The settings' `value_columns` come last. A metric's holds the values that came in time, combined, or NaN."""
+def pull_type(metrics: int = 0, segmented: bool = False) -> np.dtype[np.void]:
+    """The settings' `value_columns` come next. A metric's holds the values that came in time, combined, or NaN.
+
+    If the experiment has segments, the last column holds the code of the pull's.
+    """
     further = [(reward_column(place), "<f8") for place in range(1, metrics + 1)]
+    further += [("segments", "<u4")] if segmented else []
     return np.dtype([(name, kind) for name, (kind, _) in _COLUMNS.items()] + further)
 
 
-def new_pulls(count: int, metrics: int = 0, **columns: object) -> PullRecords:
+def new_pulls(count: int, metrics: int = 0, segmented: bool = False, /, **columns: object) -> PullRecords:
     """Each column is given as one value for all, or as a value for each pull."""
-    pulls = _blank(metrics).repeat(count)
+    pulls = _blank(metrics, segmented).repeat(count)
     for name, values in columns.items():
         pulls[name] = values
     return pulls
@@ -78,5 +90,6 @@ def counts_of(values: Ints) -> Counts:
 
 
 @cache
-def _blank(metrics: int) -> PullRecords:
-    return np.array([(*(value for _, value in _COLUMNS.values()), *[np.nan] * metrics)], pull_type(metrics))
+def _blank(metrics: int, segmented: bool) -> PullRecords:
+    values = (*(value for _, value in _COLUMNS.values()), *[np.nan] * metrics, *([0] if segmented else []))
+    return np.array([values], pull_type(metrics, segmented))

@@ -48,7 +48,7 @@ class EpochRows:
     def summary(self, number: int) -> Epoch:
         with readable(self._identity.name):
             [message] = self.folded(number, number + 1)
-            return epoch_from_proto(message, self._identity.places)
+            return epoch_from_proto(message, self._identity.places, segments=len(self._identity.settings.segmentation))
 
     def folded(self, start: int, stop: int, step: int = 1) -> list[record_pb2.Epoch]:
         """The epochs with these numbers, in order, as the record has them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stoprule.policies.core.arrays import Ints
 from stoprule.server.store.database import Database
 from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
@@ -35,6 +36,11 @@ def all_ids(database: Database, key: int, unit: str) -> list[str]:
     rows = UnitRows(database, key, RecentRows())
     roots = rows.roots([unit])
     return roots + rows.aliases(roots)
+
+
+def pulls_of(database: Database, key: int, units: Sequence[str]) -> Ints:
+    ids = UnitRows(database, key, RecentRows()).ids(units)
+    return ids[ids > 0]
 
 
 def erase(database: Database, key: int, units: Sequence[str]) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.identity import BLOCK
 from stoprule.server.machine.ledger import OpenEpoch
-from stoprule.server.machine.pull_records import PullRecords, PullState, join, locate, pull_type
+from stoprule.server.machine.pull_records import PullRecords, PullState, join, layout_of, locate, pull_type
 from stoprule.server.store.database import Database, Row, Upsert
 from stoprule.server.store.recent_rows import RecentRows
 from stoprule.wire.types.settings import Settings
@@ -31,7 +31,7 @@ class PullRows:
         self._database = database
         self._key = key
         self._recent = recent
-        self._type = pull_type(settings.value_columns)
+        self._type = pull_type(*layout_of(settings))
         unstored = 0 if settings.lease else self._type["shown"].itemsize
         self._head = struct.Struct(f"<{len(_SHARED)}q{unstored}x")
         """The start of a record. Only a lease gives a use to the next field, which is otherwise 0 and left out."""

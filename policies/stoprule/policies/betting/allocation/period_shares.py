@@ -15,6 +15,8 @@ from stoprule.policies.core.epochs import Plan, Situation
 
 FEWEST_EXPECTED = 10
 """The pulls that an epoch expects for its rarest arm. With fewer it may get none, which wastes the epoch."""
+SMALLEST_SEGMENT = 0.01
+"""Epochs are lengthened for a segment down to this size. One with no traffic would otherwise stop all folding."""
 FEWEST_EPOCHS = 14
 """In a period. Longer epochs would blur its days, whose means may differ, and shorter ones cost a fold each."""
 STEERED_FOR_THE_TOP = 0.5
@@ -40,6 +42,11 @@ def fitted(evidence: JointEvidence, plan: Plan, situation: Situation) -> Plan:
     if not design.period:
         return plan
     shortest = FEWEST_EXPECTED / max(plan.shares[plan.shares > 0].min(), design.least_share)
+    # Bets on unbounded rewards leave out an epoch that a leg missed, so a segment needs as many as the whole.
+    sizes = (
+        size for size, part in zip(evidence.sizes, evidence.parts, strict=True) if not part.design.reward.is_bounded
+    )
+    shortest /= max(min(sizes, default=1), SMALLEST_SEGMENT)
     longest = (main.bets.known.seen + situation.pending.sum()) / (main.periods.count + 1) / FEWEST_EPOCHS
     return replace(plan, length=min(situation.limit, int(max(shortest, min(plan.length, longest)))))
 

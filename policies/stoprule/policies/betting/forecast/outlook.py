@@ -1,6 +1,7 @@
 """How near an answer is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,9 @@ def outlook_of(evidence: JointEvidence, split: Floats | None) -> Outlook:
             _bar(part.tests, split) if isinstance(part.tests, BarTests) else _best(part.tests, split)
             for part in evidence.parts
         ]
+    parts = [
+        replace(own, pulls=own.pulls and own.pulls / size) for own, size in zip(parts, evidence.sizes, strict=True)
+    ]
     return _joint(evidence.table, parts) if len(parts) > 1 else parts[0]
 
 

@@ -62,14 +62,14 @@ def _project(evidence: JointEvidence, situation: Situation, *, even: bool) -> Pr
     # A search ends with the first good arm, however many more there are. Only "none" needs them all.
     is_search = isinstance(main, BarTests) and not (even or design.period or design.wants_several)
     counted = np.ones(len(arms)) if is_search else copies
-    everyone = np.zeros(runs)
+    everyone, sizes = np.zeros(runs), evidence.sizes
     pulls, answers = np.full(runs, np.inf), np.full(runs, NO_ARM)
     done, step = 0.0, max(2.0, FIRST_STEP * main.bets.known.seen)
     for _ in range(MOST_STEPS):
         shares = split * (np.ones(live.shape) if even else _shares(scores, live, counted))
         shares *= step / np.maximum(shares @ counted, 1e-300)[:, None]
         everyone += shares @ copies
-        rejected = [each.step(shares) for each in scores]
+        rejected = [each.step(shares * size) for each, size in zip(scores, sizes, strict=True)]
         passed = _passed(scores, rejected, arms) & ~situation.retired[arms]
         named |= live & passed & design.announces
         # An arm that a leader has held off is taken to be out for good, so only one that is left can be the best.

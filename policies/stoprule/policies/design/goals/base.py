@@ -61,6 +61,7 @@ class BaseGoal(Protocol):
     minimize: bool
     count: Count
     """How many arms the answer needs."""
+    each: str | None
 
     @property
     def sign(self) -> float:
@@ -103,6 +104,8 @@ class BaseGoal(Protocol):
         if not is_whole and (self.count != "all" or self.contest is Contest.FIELD):
             or_all = ', or "all"' if self.contest is Contest.BAR else ""
             raise InvalidArgumentError("goal.count", f"must be a whole number from 1 up{or_all}, not {self.count!r}")
+        if not isinstance(self.each, str | None):
+            raise InvalidArgumentError("goal.each", f"must be the name of an attribute, not {self.each!r}")
         for name in ("relative", "minimize"):
             if (value := getattr(self, name)) not in (True, False):
                 raise InvalidArgumentError(f"goal.{name}", f"must be True or False, not {value!r}")

@@ -28,6 +28,8 @@ class BestArm(BaseGoal):
 
     contest, threshold, control, margin = Contest.FIELD, None, None, 0
 
+    each = None
+
     def __post_init__(self) -> None:
         self._check_switches()
         self._check_ratio("goal.tolerance", self.tolerance)

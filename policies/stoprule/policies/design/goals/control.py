@@ -45,6 +45,8 @@ class BeatsControl(_AgainstControl):
     relative: bool = False
     minimize: bool = False
     count: Count = field(default=1, metadata=OMIT_DEFAULT)
+    each: str | None = None
+    """For a guardrail: an attribute, within each of whose declared values it must hold too."""
 
     def __post_init__(self) -> None:
         check_number("goal.margin", self.margin)
@@ -62,6 +64,8 @@ class NoWorseThan(_AgainstControl):
     relative: bool = False
     minimize: bool = False
     count: Count = field(default=1, metadata=OMIT_DEFAULT)
+    each: str | None = None
+    """For a guardrail: an attribute, within each of whose declared values it must hold too."""
 
     def __post_init__(self) -> None:
         check_number("goal.by", self.by, at_least=0)

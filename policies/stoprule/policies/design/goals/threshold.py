@@ -24,6 +24,8 @@ class AboveThreshold(BaseGoal):
     tolerance: float = 0
     minimize: bool = False
     count: Count = field(default=1, metadata=OMIT_DEFAULT)
+    each: str | None = None
+    """For a guardrail: an attribute, within each of whose declared values it must hold too."""
 
     contest, control, margin, relative = Contest.BAR, None, 0, False
 

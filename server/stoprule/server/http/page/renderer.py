@@ -21,6 +21,7 @@ from stoprule.views import (
     recommendation,
     rollouts,
     scorecard,
+    segments,
     timing,
 )
 
@@ -79,6 +80,7 @@ def _templates(*, is_file: bool) -> Environment:
         history=history,
         rollouts=rollouts,
         scorecard=scorecard,
+        segments=segments,
         timing=timing,
         recommendation=recommendation,
         some=figures.some,

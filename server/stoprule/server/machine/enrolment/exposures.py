@@ -4,7 +4,7 @@ Nobody can know that all of a version's exposures have arrived. So each exposure
 it does arrive, and is judged by the weights that it was really drawn with.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,8 +19,8 @@ from stoprule.server.machine.enrolment.units import Audience
 from stoprule.server.machine.epochs.periods import RUNNING, Timekeeper
 from stoprule.server.machine.epochs.planning import MOST_PENDING, Planner
 from stoprule.server.machine.fates import first_that_applies, named, repeats
-from stoprule.server.machine.inputs import are_in_lifetime, are_units, check_columns, storable
-from stoprule.server.machine.pull_records import locate
+from stoprule.server.machine.inputs import are_in_lifetime, are_units, check_columns, given_columns, storable
+from stoprule.server.machine.pull_records import Given, locate
 from stoprule.wire.types.lease import bucket
 from stoprule.wire.types.replies import Fate
 
@@ -31,6 +31,7 @@ class Exposed(NamedTuple):
     arms: Sequence[int]
     times: Sequence[int] = ()
     covariates: Floats | None = None
+    segments: Mapping[str, Sequence[str]] | None = None
 
 
 class _Batch(NamedTuple):
@@ -39,8 +40,7 @@ class _Batch(NamedTuple):
     arms: Ints
     shown: Ints
     """In nanoseconds, or 0 if the caller did not say."""
-    covariates: Floats
-    """NaN where there is none."""
+    given: Given
 
     def names(self, chosen: Bools) -> list[str]:
         return list(map(self.units.__getitem__, chosen.nonzero()[0].tolist()))
@@ -58,7 +58,7 @@ class Exposures:
     def take(self, exposed: Exposed, now: int) -> tuple[list[Fate], list[str]]:
         """Each exposure's fate, and the units that were enrolled."""
         self.leases.duration()
-        units, versions, arms, times, covariates = exposed
+        units, versions, arms, times, covariates, segments = exposed
         check_columns(
             "units", units, versions=versions, arm_indexes=arms, time_micros=times or units, covariates=covariates
         )
@@ -66,7 +66,7 @@ class Exposures:
         micros = np.array(times, dtype=np.int64) if times else np.zeros(count, dtype=np.int64)
         timely, fit = are_in_lifetime(micros, context.identity.created, now), are_units(units)
         numbers = np.array(versions, dtype=np.int64), np.array(arms, dtype=np.int64), micros * timely * 1_000
-        batch = _Batch(units, *numbers, np.full(count, np.nan) if covariates is None else covariates)
+        batch = _Batch(units, *numbers, given_columns(context.settings, count, covariates, segments))
         leased = sorted(version for version in set(versions) if 0 < version <= progress.leases.version)
         plans = {version: plan for version in leased if (plan := context.ledger.epochs.version(version))}
         hashed = _hashed(context.salt, batch, plans)
@@ -134,7 +134,10 @@ class Exposures:
     def _enrol(self, key: int, plan: Plan, batch: _Batch, chosen: Bools, now: int) -> list[int]:
         """The `key` is their version, or for stragglers that of the epoch that awaits them."""
         epochs, leases, ids = self.context.progress.epochs, self.context.progress.leases, list[int]()
-        arms, shown, covariates = batch.arms[chosen], batch.shown[chosen], batch.covariates[chosen]
+        arms, columns = (
+            batch.arms[chosen],
+            {name: own[chosen] for name, own in (batch.given | {"shown": batch.shown}).items()},
+        )
         leases.use(len(arms))
         while len(ids) < len(arms):
             if key not in epochs.filling:
@@ -142,7 +145,7 @@ class Exposures:
                 epochs.start_filling(key, epoch, None if key == leases.version else now + self.context.timetable.lease)
             epoch = epochs.filled_by(key)
             part = slice(len(ids), len(ids) + epoch.length - epoch.drawn)
-            ids += self.register.enrol(key, arms[part], now, shown=shown[part], covariate=covariates[part])
+            ids += self.register.enrol(key, arms[part], now, **{name: own[part] for name, own in columns.items()})
         self.context.ledger.units.add(batch.names(chosen), ids)
         return ids
 

@@ -6,7 +6,6 @@ from itertools import compress
 
 import numpy as np
 
-from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer
 from stoprule.server.machine.context import ENTERING, Context
 from stoprule.server.machine.enrolment.records import SERVER_DRAWN
@@ -15,7 +14,7 @@ from stoprule.server.machine.enrolment.units import Audience
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.inputs import are_units, check_columns, check_unit
-from stoprule.server.machine.pull_records import PullState, locate
+from stoprule.server.machine.pull_records import Given, PullState, locate
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Wait, WaitReason
 
@@ -33,29 +32,29 @@ class Issuer:
     register: Register
     audience: Audience
 
-    def anonymous(self, count: int, now: int, covariates: Floats | None) -> Drawn:
+    def anonymous(self, count: int, now: int, given: Given) -> Drawn:
         """These pulls have no unit to hash, so each enters the traffic by chance."""
         if layer := self.context.settings.layer:
             raise InvalidArgumentError(
                 "unit", f"is required, as the layer {layer.name!r} keeps experiments apart by it"
             )
         check_integer("count", count, at_least=1, at_most=MAX_BATCH)
-        check_columns("pulls", range(count), covariates=covariates)
+        check_columns("pulls", range(count), covariates=given.get("covariate"))
         if (traffic := self.context.traffic) < 1:
             count = int(self.context.rng(ENTERING, now, self.context.progress.pulls.issued).binomial(count, traffic))
-        ids, names = self._issue(count, now, covariates, stream=0)
+        ids, names = self._issue(count, now, given, stream=0)
         return Batch(ids, names), _EXCLUDED if len(ids) == count else None
 
-    def for_units(self, units: Sequence[str], now: int, covariates: Floats | None) -> Drawn:
+    def for_units(self, units: Sequence[str], now: int, given: Given) -> Drawn:
         """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
-        check_columns("units", units, covariates=covariates)
+        check_columns("units", units, covariates=given.get("covariate"))
         for place in (~are_units(units)).nonzero()[0].tolist():
             check_unit("units", units[place])
         if not (overrides := self.audience.overridden_arms(units)):
-            return self._for_counted(units, now, covariates)
+            return self._for_counted(units, now, given)
         counted = [unit not in overrides for unit in units]
-        covariates = None if covariates is None else covariates[counted]
-        batch, targeted = self._for_counted(list(compress(units, counted)), now, covariates)
+        given = {name: column[counted] for name, column in given.items()}
+        batch, targeted = self._for_counted(list(compress(units, counted)), now, given)
         return replace(batch, overrides=overrides), targeted if len(batch) < sum(counted) else _OVERRIDDEN
 
     def reply(self, drawn: Drawn, wanted: int, now: int) -> Batch:
@@ -66,7 +65,7 @@ class Issuer:
         wait = targeted if targeted and not context.is_closed else self.register.reason_to_wait(now)
         return replace(batch, fallback_arm=context.fallback_arm, wait=wait, result=context.result)
 
-    def _for_counted(self, units: Sequence[str], now: int, covariates: Floats | None) -> Drawn:
+    def _for_counted(self, units: Sequence[str], now: int, given: Given) -> Drawn:
         context, roots = self.context, self.audience.roots(units)
         known = {} if context.is_closed else self._enrolled(roots)
         strangers, excluded = [root for root in dict.fromkeys(roots) if root not in known], 0
@@ -75,11 +74,12 @@ class Issuer:
             strangers, excluded = list(compress(strangers, inside)), inside.count(False)
         if last := context.last_abandoned:  # Those from before a rollout get its arm, uncounted.
             known = {unit: pull for unit, pull in known.items() if pull[0] > last}
-        if covariates is not None and len(strangers) < len(units):
-            firsts = dict(zip(reversed(roots), covariates[::-1].tolist(), strict=True))
-            covariates = np.array([firsts[unit] for unit in strangers])
+        if given and len(strangers) < len(units):
+            firsts = dict(zip(reversed(roots), reversed(range(len(roots))), strict=True))
+            places = [firsts[unit] for unit in strangers]
+            given = {name: column[places] for name, column in given.items()}
         # Units that pass through several experiments must be split independently, even if those share a seed.
-        ids, names = self._issue(len(strangers), now, covariates, stream=int(context.salt[:8], 16) + 1)
+        ids, names = self._issue(len(strangers), now, given, stream=int(context.salt[:8], 16) + 1)
         new = strangers[: len(ids)]
         context.ledger.units.add(new, ids)
         if len(new) == len(units):  # As is usual, each was new and came once.
@@ -113,7 +113,7 @@ class Issuer:
         found = zip(units, ids.tolist(), locate(pulls["id"], ids).tolist(), strict=True)
         return {unit: (pull_id, names[place]) for unit, pull_id, place in found if place >= 0}
 
-    def _issue(self, count: int, now: int, covariates: Floats | None, stream: int) -> tuple[list[int], list[str]]:
+    def _issue(self, count: int, now: int, given: Given, stream: int) -> tuple[list[int], list[str]]:
         """Anonymous pulls are drawn from stream 0."""
         context, epochs = self.context, self.context.progress.epochs
         if context.settings.lease:
@@ -130,7 +130,7 @@ class Issuer:
                 epochs.start_filling(SERVER_DRAWN, self.planner.open(plan))
             epoch = epochs.filled_by(SERVER_DRAWN)
             drawn = self.planner.draws(epoch, stream)[epoch.drawn : epoch.drawn + count - len(ids)]
-            columns = {} if covariates is None else {"covariate": covariates[len(ids) : len(ids) + len(drawn)]}
+            columns = {name: column[len(ids) : len(ids) + len(drawn)] for name, column in given.items()}
             ids += self.register.enrol(SERVER_DRAWN, drawn, now, **columns)
             arms += drawn.tolist()
         return ids, list(map(context.settings.arms.__getitem__, arms))

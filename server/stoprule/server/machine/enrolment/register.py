@@ -12,7 +12,7 @@ from stoprule.server.machine.epochs.planning import MOST_PENDING, Planner
 from stoprule.server.machine.events import Issued
 from stoprule.server.machine.fates import CODES, first_that_applies, named, repeats
 from stoprule.server.machine.inputs import checked_ids
-from stoprule.server.machine.pull_records import PullRecords, PullState, counts_of, locate, new_pulls
+from stoprule.server.machine.pull_records import PullRecords, PullState, counts_of, layout_of, locate, new_pulls
 from stoprule.wire.types.replies import Fate, Wait, WaitReason
 
 RETRY_AFTER = timedelta(milliseconds=200)
@@ -69,7 +69,7 @@ class Register:
         epoch = progress.epochs.fill(key, ids)
         columns |= {"id": ids.start + places, "number": number + places, "epoch": epoch.number, "issued": now}
         shares = self.planner.plan_of(epoch.number).shares[arms]
-        context.ledger.pulls.add(new_pulls(count, context.settings.value_columns, arm=arms, share=shares, **columns))
+        context.ledger.pulls.add(new_pulls(count, *layout_of(context.settings), arm=arms, share=shares, **columns))
         if context.baseline is not None:
             progress.rewards.count_early_pulls(len(context.settings.arms), by_arm)
         context.announce(Issued(count))

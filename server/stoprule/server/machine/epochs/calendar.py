@@ -172,6 +172,26 @@ class Dates(Struct, array_like=True):
         self.first, self.last = min(self.first, first), max(self.last, last)
 
 
+class CohortParts(Struct, omit_defaults=True):
+    """The cohorts of single segments that share the latest time."""
+
+    time: int
+    before: list[int]
+    """The codes of those of the time before."""
+    codes: list[int] = []
+    attributes: list[str] = []
+    """Those that any such cohort has named."""
+    is_complete: bool = False
+    closes: bool = False
+    """Whether a period has closed with them."""
+
+    def add(self, code: int, attributes: list[str]) -> None:
+        self.codes, self.attributes = sorted({*self.codes, code}), sorted({*self.attributes, *attributes})
+
+    def complete(self, *, closes: bool) -> None:
+        self.is_complete, self.closes = True, closes
+
+
 class Clock(Struct, omit_defaults=True):
     calendar: Calendar | None = None
     stretch: Stretch | None = None
@@ -180,6 +200,7 @@ class Clock(Struct, omit_defaults=True):
     cohorts: CohortTimes | None = None
     dates: Dates | None = None
     """None if the experiment's steady claims name no dates."""
+    parts: CohortParts | None = None
 
     def name_dates(self) -> None:
         self.dates = Dates()
@@ -196,6 +217,11 @@ class Clock(Struct, omit_defaults=True):
             self.calendar.reads_until = start + timetable.reads if reads else 0
         if timetable.stretch and (timetable.reads or not timetable.period):
             self.stretch = Stretch(first + timetable.stretch, by_cohorts=cohorts)
+
+    def begin_parts(self, time: int) -> CohortParts:
+        last = self.parts
+        self.parts = CohortParts(time, last.codes, attributes=last.attributes) if last else CohortParts(time, [])
+        return self.parts
 
     def begin_cohorts(self, time: int, now: int) -> CohortTimes:
         self.cohorts = CohortTimes(time, now)

@@ -45,7 +45,7 @@ class Evidence:
             parts = ((each, each.on(track)) for each in holdouts if arm != design.shared_control)
             return any(bar and falls_short(bar, arm, part.design, *self.estimates(each, part)) for each, part in parts)
 
-        past = tuple(track for track, own in design.guardrails.items() if proved(own.goal, track))
+        past = tuple(track for track, own in design.guardrails.items() if not track.segment and proved(own.goal, track))
         return Harm(proved(main_bar(design), MAIN), past)
 
     def standings(self, estimator: Estimator) -> list[Standing] | None:

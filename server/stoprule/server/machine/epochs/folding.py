@@ -15,7 +15,7 @@ from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.epochs.sums import EpochPulls, without_withdrawn
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.ledger import OpenEpoch
-from stoprule.server.machine.pull_records import new_pulls
+from stoprule.server.machine.pull_records import layout_of, new_pulls
 
 PULLS_AT_ONCE = 50_000
 """After folding this many pulls, the experiment lets other calls through before it goes on."""
@@ -54,9 +54,9 @@ class Folding:
             everything or waiting[0].lacking <= 0 or waiting[0].pulls < overdue or len(waiting) > _MOST_UNMEASURED
         ):
             learner, lagging = self.evidence.learner, epochs.stop_awaiting_values()
-            epoch = self._pulls_of(lagging).add_sums(
-                context.ledger.epochs.summary(lagging.number), settings.measured, learner
-            )
+            # A deciding ratio's terms are in the summary, and were measured when it was folded.
+            blank = replace(context.ledger.epochs.summary(lagging.number), tracks={}, segments={})
+            epoch = self._pulls_of(lagging).add_sums(blank, settings.measured, learner)
             learner.measure(without_withdrawn(epoch, context.progress.steering.withdrawn, settings))
         if len(waiting) < before:
             self.evidence.save()
@@ -100,7 +100,7 @@ class Folding:
 
     def _pulls_of(self, epoch: OpenEpoch) -> EpochPulls:
         context = self.context
-        pulls = context.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, context.settings.value_columns)
+        pulls = context.ledger.pulls.of_epoch(epoch) if epoch.drawn else new_pulls(0, *layout_of(context.settings))
         return EpochPulls(context.settings, context.identity.columns, pulls)
 
     def _closed_by(self, epoch: OpenEpoch) -> Periods | None:

@@ -11,9 +11,8 @@ import numpy as np
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Epoch
-from stoprule.policies.core.tracks import MAIN, Track
+from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.monitor import Measurement
-from stoprule.policies.summaries import with_observed
 from stoprule.server.machine.pull_records import PullRecords, PullState
 from stoprule.wire.types.settings import Settings
 
@@ -30,21 +29,23 @@ class EpochPulls:
 
     def add_sums(self, epoch: Epoch, metrics: Iterable[str | None], learner: Measurement) -> Epoch:
         """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""
+        design = learner.design
+        places = design.segmentation.locate(self.pulls["segments"]) if design.segments else None
         for name in metrics:
-            estimator = learner.on(Track(name))
-            if ratio := estimator.ratio:  # A ratio's pulls are those that have both its terms.
-                above, below = (self._values(term)[0] for term in self.settings.rules[name].reward.terms)
-                counted = self._served() & ~np.isnan(above + below)
-                arms = self.pulls["arm"][counted].astype(np.int64)
-                values, terms = ratio.of_pulls(arms, above[counted], below[counted])
-            else:
-                values, is_worst = self._values(name)
-                counted = self._served() & (is_worst | ~np.isnan(values))
-                arms, values, terms = self.pulls["arm"][counted].astype(np.int64), values[counted], None
-            observed = Observed(arms, values, self.pulls["covariate"][counted])
-            detail = replace(estimator.detail(observed), terms=terms)
-            epoch = with_observed(epoch, Track(name), observed, detail, tape=learner.reads_tapes)
+            counted, values, below = self._counted(name)
+            observed = Observed(self.pulls["arm"][counted].astype(np.int64), values, self.pulls["covariate"][counted])
+            epoch = learner.summed(epoch, name, observed, below, None if places is None else places[:, counted])
         return epoch
+
+    def _counted(self, metric: str | None) -> tuple[Bools, Floats, Floats | None]:
+        """The pulls that count for a metric, their values, and for a ratio their denominators."""
+        if terms := self.settings.rules[metric].reward.terms:  # A ratio's pulls are those that have both its terms.
+            above, below = (self._values(term)[0] for term in terms)
+            counted = self._served() & ~np.isnan(above + below)
+            return counted, above[counted], below[counted]
+        values, is_worst = self._values(metric)
+        counted = self._served() & (is_worst | ~np.isnan(values))
+        return counted, values[counted], None
 
     def _values(self, metric: str | None) -> tuple[Floats, bool]:
         """Each pull's value or NaN, and whether NaN counts as the worst value. Otherwise it is left out."""
@@ -72,4 +73,5 @@ def without_withdrawn(epoch: Epoch, withdrawn: list[int], settings: Settings) ->
     shares = epoch.shares * kept if epoch.shares[kept].any() else epoch.shares
     for track in (MAIN, *epoch.tracks):
         epoch = epoch.without(~kept, track)
-    return replace(epoch, shares=shares if settings.period else shares / shares.sum())
+    segments = {name: sums.of_arms(kept) for name, sums in epoch.segments.items()}
+    return replace(epoch, segments=segments, shares=shares if settings.period else shares / shares.sum())

@@ -10,12 +10,15 @@ from stoprule.policies.core.tracks import MAIN
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.rewards import Tails
 from stoprule.policies.monitor import Monitor
-from stoprule.policies.wording.claims import listed
+from stoprule.policies.segments.warnings import HARMED, RARE, segment_warnings
+from stoprule.policies.wording.claims import listed, where
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found
 from stoprule.server.machine.steering.records import Steering
 
 FINDINGS = Checks[[Evidence, Steering]]()
+FINDINGS.urgent.add(HARMED)
+FINDINGS.passing.add(RARE)
 _ALIKE = 1_000
 """Fewer equal rewards than this are usual where purchases are rare."""
 
@@ -23,7 +26,8 @@ _ALIKE = 1_000
 def of_monitor(monitor: Monitor) -> Iterator[WarningDetail]:
     """The warnings that `policies` declares beside their checks."""
     for track, part in ({MAIN: monitor.main} | monitor.guardrails).items():
-        yield from part.ratio.warnings(track.metric) if part.ratio else ()
+        yield from part.ratio.warnings(track.metric) if part.ratio and not track.segment else ()
+    yield from segment_warnings(monitor.segments) if monitor.segments else ()
     yield from monitor.drift.warnings(monitor.policy.design) if monitor.drift else ()
     yield from covariate_warnings(monitor.covariate_uses())
 
@@ -55,15 +59,16 @@ def _worst_case_doubt(evidence: Evidence, _: Steering) -> Found:
 
 @FINDINGS.add("constant_arm")
 def _constant_arm(evidence: Evidence, _: Steering) -> Found:
-    for (metric, _segment), part in ({MAIN: evidence.monitor.main} | evidence.monitor.guardrails).items():
+    for (metric, segment), part in ({MAIN: evidence.monitor.main} | evidence.monitor.guardrails).items():
         design, totals = part.design, part.totals
         if design.reward.tails is not Tails.UNKNOWN:
             continue
         what = "rewards of" if metric is None else f"values of {quoted(metric)} in"
+        within = f" {where(segment)}" if segment else ""
         flat = totals.squares <= 1e-12 * totals.count * totals.mean**2  # A cohort's sums carry rounding.
         for arm in np.flatnonzero(flat & (totals.count >= _ALIKE))[:1].tolist():
             message = (
-                f"All {totals.count[arm]:,} {what} {quoted(design.arms[arm])} are {totals.mean[arm]:g}."
+                f"All {totals.count[arm]:,} {what} {quoted(design.arms[arm])}{within} are {totals.mean[arm]:g}."
                 " `Continuous` cannot judge an arm until its rewards vary, so an answer may never come."
             )
             remedy = "Check that its rewards arrive. If they do, start again with `Bounded(low, high, clip=True)`."
@@ -83,8 +88,9 @@ def _awaits_rare_rewards(evidence: Evidence, _: Steering) -> Found:
 @FINDINGS.add("guardrail_failed", passing=True, urgent=True)
 def _guardrail_failed(evidence: Evidence, steering: Steering) -> Found:
     """A policy that chooses its own split stops serving such an arm by itself."""
-    for (metric, _), arms in evidence.failed_guardrails().items() if evidence.policy.follows_weights else ():
+    for (metric, segment), arms in evidence.failed_guardrails().items() if evidence.policy.follows_weights else ():
         if served := [quoted(evidence.policy.design.arms[arm]) for arm in arms if arm not in steering.retired]:
             what = "the main reward" if metric is None else quoted(metric)
+            what += f" {where(segment)}" if segment else ""
             message = f"Certified to fail the guardrail on {what}, and still served: {listed(served)}."
             yield WARNING, message, "Retire each such arm, at once if it does harm."

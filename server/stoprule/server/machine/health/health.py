@@ -7,6 +7,7 @@ from stoprule.policies.checks.withholding import doubts
 from stoprule.policies.core.faults import Fault, Kind
 from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.core.warning_details import Severity, WarningDetail
+from stoprule.policies.segments.warnings import HARMED
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.events import Warned
@@ -70,7 +71,8 @@ class Health:
         if not context.result:
             return (*self._standing(), *INTERRUPTIONS.run(context, now), *DELAYS.run(context, Moment(now, wait)))
         certified = context.result.certificate.warning_details
-        since = () if context.is_closed else FAULTS.run(context.identity, context.progress)
+        since = [] if context.is_closed else FAULTS.run(context.identity, context.progress)
+        since += [found for found in context.progress.warnings.findings or () if found.code == HARMED]
         news = (found for found in since if all(found.code != known.code for known in certified))
         return (*self._of_holdouts(), *certified, *news)
 

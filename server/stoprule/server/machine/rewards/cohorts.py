@@ -15,12 +15,12 @@ from stoprule.policies.core.tracks import Track
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.design.sums import CovariateSums, Sums, centred
-from stoprule.policies.summaries import with_covariate_sums, with_ratio_sums
+from stoprule.policies.summaries import with_covariate_sums, with_ratio_sums, within_segments
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.epochs.cohort_dates import CohortDates
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Issued, Reported
+from stoprule.server.machine.rewards.segment_cohorts import SegmentCohorts
 from stoprule.wire.types.failures import ConflictError, FailedPreconditionError
 from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import Settings
@@ -34,11 +34,18 @@ class Cohort(NamedTuple):
     """When it began."""
     metrics: Mapping[str, Mapping[str, Sums]]
     covariates: Mapping[str, CovariateSums]
+    segments: Mapping[str, str]
 
     def digest(self, *, dated: bool) -> bytes:
         further = [(name, _listed(own)) for name, own in sorted(self.metrics.items())]
         known_before = [(arm, own[:5], own.products) for arm, own in sorted(self.covariates.items())]
-        content = _listed(self.sums), sorted(self.weights.items()), *further, *known_before
+        content = (
+            _listed(self.sums),
+            sorted(self.weights.items()),
+            *further,
+            *known_before,
+            *sorted(self.segments.items()),
+        )
         return hashlib.blake2b(repr((content, self.time) if dated else content).encode(), digest_size=8).digest()
 
 
@@ -47,7 +54,7 @@ class Cohorts:
     context: Context
     planner: Planner
     timekeeper: Timekeeper
-    dates: CohortDates
+    dates: SegmentCohorts
 
     def take(self, cohort: Cohort, now: int) -> Fate:
         context, progress, stored = self.context, self.context.progress, self.context.ledger.epochs
@@ -58,6 +65,9 @@ class Cohorts:
                 f"cohort: it names no units, so the layer {layer.name!r} cannot keep them apart"
             )
         epoch = _epoch(context.settings, cohort, progress.steering.retired)
+        code = context.settings.segmentation.code(cohort.segments)
+        if context.settings.segments and not progress.steering.rollout:
+            epoch = within_segments(context.settings, epoch, code)
         units, dated = int(epoch.tally.count.sum()), bool(context.identity.settings.period)
         digest = cohort.digest(dated=dated)
         if known := stored.cohort(cohort.name):
@@ -70,7 +80,7 @@ class Cohorts:
             progress.rewards.count(late=units)
             context.announce(Reported(Counter({Fate.LATE: units})))
             return Fate.LATE
-        self.dates.before(cohort.time, epoch.shares, now)
+        self.dates.before(cohort.time, code, list(cohort.segments), epoch.shares, now)
         stored.add_cohort(cohort.name, digest)
         self.timekeeper.keep_time(now)
         stored.save_cohort(self.planner.open(Plan(epoch.shares, units), cohort=True).number, epoch)

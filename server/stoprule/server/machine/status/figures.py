@@ -18,7 +18,8 @@ from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.steering import records
-from stoprule.wire.types.status import ArmStatus, Estimate, MetricStatus, Rollout
+from stoprule.views.segment_figures import estimate_in, joint_standings, segment_figures
+from stoprule.wire.types.status import ArmStatus, MetricStatus, Rollout
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Figures:
             return {"arms": (), "rollout": rollout and self._described(rollout)}
         rollouts = self.rollouts()
         shown = {"rollout": rollouts[-1], "earlier_rollouts": rollouts[:-1]} if rollouts else {}
-        return self._main_arms() | self._further() | shown | {"announcements": self._announcements()}
+        main = self._main_arms()
+        within = {"segments": segment_figures(self.evidence.monitor, main["arms"])}
+        return main | self._further() | shown | within | {"announcements": self._announcements()}
 
     def rollouts(self) -> tuple[Rollout, ...]:
         """Each earlier one that measured anything, and then the one in force."""
@@ -89,7 +92,7 @@ class Figures:
 
         def figures(track: Track, observed: int) -> MetricStatus:
             part = parts.get(track) or monitor.measured[track]
-            arms = self._arms(monitor, part, tested=track in parts)
+            arms = joint_standings(monitor, track.metric, self._arms(monitor, part, tested=track in parts))
             return MetricStatus(observed, self._certified(arms, part) if track == MAIN else arms, _removed(part))
 
         return {
@@ -153,8 +156,8 @@ class Figures:
                 pending=pending.get(arm, 0),
                 share=shares[arm],
                 retired=arm in retired,
-                mean=_estimate(means, arm) if has_mean[arm] else None,
-                lift=_estimate(lifts, arm) if compared and has_mean[arm] and arm != control else None,
+                mean=estimate_in(means, arm) if has_mean[arm] else None,
+                lift=estimate_in(lifts, arm) if compared and has_mean[arm] and arm != control else None,
                 standing=standings[arm] if standings and arm != control else None,
                 raw_mean=raw[arm] if has_mean[arm] else None,
             )
@@ -177,8 +180,3 @@ def _removed(estimator: Estimator) -> float | None:
 
 def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
-
-
-def _estimate(rows: Floats | None, arm: int) -> Estimate | None:
-    low, value, high = (None,) * 3 if rows is None else map(_finite, rows[:, arm].tolist())
-    return None if value is None else Estimate(value, low, high)

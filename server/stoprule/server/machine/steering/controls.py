@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stoprule.policies.core.errors import InvalidArgumentError, check_number, check_text
 from stoprule.policies.design.design import MAX_NAME, with_average
-from stoprule.policies.wording.claims import listed, metric_name
+from stoprule.policies.wording.claims import listed, track_name
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.enrolment.register import Register
 from stoprule.server.machine.enrolment.units import Audience
@@ -195,7 +195,7 @@ class Controls:
             return
         failed = [track for track, arms in self.evidence.failed_guardrails().items() if arm in arms]
         if tracks := dict.fromkeys([*failed, *self.evidence.harm_of(arm).guardrails]):
-            names = listed([metric_name(settings, track.metric) for track in tracks])
+            names = listed([track_name(settings, track) for track in tracks])
             raise FailedPreconditionError(
                 f"arm: {settings.arms[arm]!r} has failed the guardrail on {names}; to roll it out anyway, give `force`"
             )

@@ -1,0 +1,112 @@
+"""Guardrails that must hold in each segment, and the warning that an arm harms one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stoprule.policies import BeatsControl, Binary, Continuous, NoWorseThan, RewardModel, Spread
+from stoprule.policies.core.epochs import Epoch, Periods
+from stoprule.policies.core.tracks import MAIN, Segment, Track
+from stoprule.policies.design.design import Design
+from stoprule.policies.design.weeks import by_weeks
+from stoprule.policies.registry import create_policy
+from stoprule.policies.segments.monitor import SegmentMonitor
+from stoprule.policies.simulation.distributions import World
+from stoprule.policies.summaries import with_segment_sums
+
+BY, TOLERANCE, DAYS, USERS = 0.01, 0.005, 14, 50_000
+MOBILE = Track(None, Segment("device", "mobile"))
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """The new arm is well ahead overall. Among mobile users it is, on average over their pulls, a hair past a limit."""
+
+    name: str
+    shares: Sequence[float] = (0.25,)
+    swings: Sequence[float] = (0,)
+    """For each day of a cycle: the mobile users' part of the traffic, and how their lift differs from its average."""
+    reward: RewardModel = Binary()  # noqa: RUF009
+    steady: bool = False
+    clears: bool = False
+    """Whether the limit is the tolerance, so that "none" is the wrong answer. Otherwise "new" is."""
+
+    def is_wrong(self, rng: np.random.Generator) -> bool:
+        guardrail = NoWorseThan("old", BY, TOLERANCE, each="device")
+        asked = {"goal": BeatsControl("old"), "guardrail": guardrail, "segments": {"device": ["mobile"]}}
+        design = Design(arms=("old", "new"), reward=self.reward, steady=self.steady, **asked)
+        policy, even = create_policy(design if self.steady else by_weeks(design)), np.full(2, 0.5)
+        limit = -BY + (TOLERANCE + 1e-9 if self.clears else -1e-9) - np.average(self.swings, weights=self.shares)
+        for day in range(DAYS):
+            share, swing = (own[day % len(own)] for own in (self.shares, self.swings))
+            counts = rng.multinomial(USERS, np.outer([share, 1 - share], even).ravel()).reshape(2, 2)
+            mobile = self._world(design, 0.1 + share / 5, limit + swing).tally(counts[0], rng)
+            rest = self._world(design, 0.1, 0.05).tally(counts[1], rng)
+            epoch = replace(Epoch.empty(even), closes=None if self.steady or day % 7 < 6 else Periods())
+            policy.fold(epoch.with_sums(MAIN, mobile + rest, epoch.missing).with_sums(MOBILE, mobile, epoch.missing))
+            if verdict := policy.verdict():
+                return (verdict.arm is None) == self.clears
+        return False
+
+    def _world(self, design: Design, base: float, lift: float) -> World:
+        means = {"old": base, "new": base + lift}
+        return World(design, means if self.reward.is_binary else {arm: Spread(own, 0.3) for arm, own in means.items()})
+
+
+_WEEKEND = {"shares": (0.1,) * 5 + (0.6,) * 2, "swings": (0.06,) * 5 + (0,) * 2}
+GUARDED = (
+    Guarded("A quarter of the traffic, at the limit"),
+    Guarded("The same, with steady means", steady=True),
+    Guarded("The same, at the tolerance", clears=True),
+    Guarded("2% of the traffic, at the limit", (0.02,)),
+    Guarded("The same, for `Continuous`", (0.02,), reward=Continuous()),
+    Guarded("10% on weekdays, when it does well, and 60% at weekends", **_WEEKEND),
+    Guarded("The same, for `Continuous`", **_WEEKEND, reward=Continuous()),
+)
+
+
+@dataclass(frozen=True)
+class Harmless:
+    """Five attributes have 20 values each, of uneven sizes and means. No arm differs from the control anywhere."""
+
+    name: str
+    splits: Sequence[Sequence[float]] = ((0.5, 0.5),)
+    """For each day of a cycle."""
+    reward: RewardModel = Binary()  # noqa: RUF009
+
+    def warns(self, rng: np.random.Generator) -> bool:
+        arms, values = tuple(map(str, range(len(self.splits[0])))), list(map(str, range(20)))
+        design = Design(arms=arms, goal=BeatsControl("0"), reward=self.reward, segments=dict.fromkeys("abcde", values))
+        monitor, users = SegmentMonitor(by_weeks(design)), USERS // 10
+        for day in range(DAYS):
+            shares = np.array(self.splits[day % len(self.splits)])
+            indexes = (20 * rng.random((5, users)) ** 2).astype(np.int64)
+            rewards = 1.0 * (rng.random(users) < 0.05 + indexes[0] / 200 + 0.05 * (day % 7 > 4))
+            if not self.reward.is_binary:
+                rewards *= rng.lognormal(3, 1, users)
+            places, pulled = indexes + 21 * np.arange(5)[:, None], rng.choice(len(arms), users, p=shares)
+            monitor.fold(with_segment_sums(design, Epoch.empty(shares), None, places, pulled, rewards, None), [None])
+            if monitor.harmed.any():
+                return True
+        return False
+
+
+HARMLESS = (
+    Harmless("100 segments"),
+    Harmless("The same, with three arms whose shares move", ((0.4, 0.3, 0.3), (0.45, 0.45, 0.1), (0.45, 0.1, 0.45))),
+    Harmless("The same, for revenue at 80:20", ((0.8, 0.2),), Continuous()),
+)
+
+
+def warns_in_a_week(rng: np.random.Generator) -> bool:
+    """Of 5,000 users a day, a quarter are mobile and fall from 10% to 7%. The others rise to 12.5%."""
+    design = Design(arms=("old", "new"), goal=BeatsControl("old"), reward=Binary(), segments={"device": ["m", "d"]})
+    monitor, rates = SegmentMonitor(by_weeks(design)), np.array([[0.1, 0.07], [0.1, 0.125]])
+    for users in (20, 100, 880, *[2_000] * 17):
+        places, pulled = 1 * (rng.random((1, users)) >= 0.25), rng.integers(2, size=users)
+        rewards = 1.0 * (rng.random(users) < rates[places[0], pulled])
+        monitor.fold(
+            with_segment_sums(design, Epoch.empty(np.full(2, 0.5)), None, places, pulled, rewards, None), [None]
+        )
+    return bool(monitor.harmed[0, 1])
