@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from benchmarks.faulty_data import DAY, HOUR, Shop, late_conversions, orders, two_ids
@@ -26,6 +27,7 @@ from stoprule.wire.audit.verifier import VerificationError, verify_record
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import Settings
+from tests.support import people
 from tests.support.driver import Driver
 
 BEATS = BeatsControl("old", tolerance=0.01)
@@ -244,12 +246,38 @@ def test_exposures_to_another_arm_withhold_no_worse():
     assert "two arms" in warning(driver, "answer_withheld").message
 
 
-def test_a_guardrail_that_was_never_reported_does_not_pass_until_a_value_comes():
+def test_a_guardrail_that_was_never_reported_does_not_pass_until_pulls_have_followed_its_first_value():
     metrics = {"crash": Metric(Binary(), NoWorseThan("old", 0.05, minimize=True))}
     run = shop(**CONVERSIONS, metrics=metrics).run(late_conversions({"old": 0.2, "new": 0.4}), days=3)
     assert "no value has arrived" in warning(run.driver, "answer_withheld").message
     run.driver.report(run.driver.next().id, 0, metric="crash")
-    assert_certified(run, "new")
+    assert not run.driver.result
+    assert_certified(run.run(late_conversions({"old": 0.2, "new": 0.4}), days=3), "new")
+
+
+@pytest.mark.parametrize(("window", "begins"), [(DAY, 5), (DAY, 9), (7 * DAY, 5)])
+@pytest.mark.parametrize(("new", "arm"), [(0.08, None), (0.12, "new")])
+def test_pulls_from_before_a_metric_was_reported_do_not_make_a_worse_arm_look_no_worse(window, begins, new, arm):
+    driver = people.experiment(goal=NoWorseThan("old", by=0.015), window=window, missing=0)
+    rng, rates = np.random.default_rng(0), {"old": 0.1, "new": new}
+    while not driver.result and people.day_of(driver) < 22:
+        batch = driver.next_batch(2_000)
+        converted = [pull for pull, own in zip(batch.ids, batch.arms, strict=True) if rng.random() < rates[own]]
+        if converted and people.day_of(driver) >= begins:
+            driver.report_batch(converted, [1.0] * len(converted))
+        driver.jump(DAY)
+        driver.restart()
+    assert (driver.result and verify_record(driver.record()).arm) == arm
+
+
+def test_rewards_that_are_only_slow_to_come_are_no_fault():
+    driver, rng, batches = people.experiment(window=3 * DAY, missing=0), np.random.default_rng(0), []
+    while not driver.result:
+        batches.append(driver.next_batch(1_000))
+        for batch in batches[-3:-2]:
+            driver.report_batch(batch.ids, [float(rng.random() < 0.1 + 0.1 * (arm == "new")) for arm in batch.arms])
+        driver.jump(DAY)
+    assert (driver.result.arm, driver.result.certificate.faults) == ("new", ())
 
 
 def test_verify_refuses_an_answer_that_its_own_faults_could_reverse():

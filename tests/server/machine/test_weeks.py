@@ -195,6 +195,59 @@ def test_the_weeks_start_again_when_cohorts_ramp_up(rng):
     assert dates(driver) == (5, 12)
 
 
+@pytest.mark.parametrize("period", [None, WEEK])
+def test_the_weeks_start_again_when_the_launch_comes_days_after_a_trial(period, rng):
+    serve(driver := experiment(period=period), 1, BETTER, rng)
+    driver.jump(5 * DAY)
+    driver.restart()
+    assert (run_users(driver, BETTER, rng, 8).arm, dates(driver)) == ("new", (5, 12))
+    assert "did not prompt that" in " ".join(driver.result.certificate.assumptions)
+
+
+def test_so_do_those_of_local_assignment():
+    driver = experiment(lease=HOUR, window=HOUR, missing=0)
+    driver.expose(driver.lease(), ["ann"])
+    driver.jump(5 * DAY)
+    driver.expose(driver.lease(), [str(unit) for unit in range(200)])
+    assert driver.status().schedule.earliest_time > BEGIN + 12 * DAY
+
+
+def test_the_weeks_start_again_when_the_cohorts_get_far_more_of_the_traffic(rng):
+    run_cohorts(driver := experiment(), BETTER, rng, range(5), users=200)
+    run_cohorts(driver, BETTER, rng, range(5, 14))
+    assert dates(driver) == (5, 12)
+
+
+def test_a_surge_that_takes_several_cohorts_of_one_day_to_show_starts_them_with_the_next(rng):
+    driver = experiment()
+    for day in range(14):
+        driver.jump(DAY)
+        for region, users in (("a", 100), ("b", 100 if day < 6 else 2_000)):
+            send_day(driver, day, BETTER, rng, users, name=region)
+    assert dates(driver) == (7, 14)
+
+
+def test_a_peak_that_comes_every_week_starts_them_again_only_once(rng):
+    driver = experiment()
+    for day in range(12):
+        run_users(driver, BETTER, rng, 1, 5_000 if day % 7 == 2 else 500)
+    assert dates(driver) == (2, 9)
+
+
+def test_a_week_that_does_not_count_is_no_part_of_the_minimum_duration(rng):
+    run_users(driver := experiment(min_duration=2 * WEEK), BETTER, rng, 7)
+    driver.pause()
+    driver.jump(WEEK)
+    driver.resume()
+    assert driver.status().schedule.earliest_time == BEGIN + 3 * WEEK
+    assert (run_users(driver, BETTER, rng, 8).arm, dates(driver)) == ("new", (0, 21))
+
+
+def test_cohorts_from_before_the_first_are_not_read_under_its_dates(rng):
+    driver = experiment(max_pulls=6_000)
+    assert run_cohorts(driver, BETTER, rng, [20, 5, 6]).outcome is Outcome.INCONCLUSIVE
+
+
 @pytest.mark.parametrize(("pause", "end"), [(2 * HOUR, 7), (DAY, 14)])
 def test_a_week_with_a_long_pause_does_not_count(pause, end, rng):
     run_users(driver := experiment(), BETTER, rng, 2)

@@ -20,7 +20,9 @@ class Kind(StrEnum):
     COVARIATE = "covariate"
     """The covariate differs between the arms, and the evidence rests on it."""
     SILENT = "silent"
-    """No value of a metric has ever arrived, so its evidence rests on `missing` alone."""
+    """Nearly all the pulls came before a metric's first value, so its evidence rests on `missing` alone."""
+    UNREPORTED = "unreported"
+    """The pulls that came before a metric's first value have far fewer values than the later ones."""
     FADED = "faded"
     """The evidence has faded during the minimum duration."""
 

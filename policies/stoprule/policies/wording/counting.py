@@ -25,7 +25,11 @@ _FAULTS: dict[str, tuple[str, str]] = {
     Kind.CLIPPED: ("sums that left the range", "Widen the range, or say `clip=True`."),
     Kind.CROSSED: ("users who were shown two arms", "Keep each user to one id and one arm."),
     Kind.COVARIATE: ("a covariate that differs between the arms", "Measure it before the arm is drawn."),
-    Kind.SILENT: ("a metric of which no value has arrived", "Report it. One value is enough, and it may be 0."),
+    Kind.SILENT: (
+        "a metric of which no value has arrived for these pulls",
+        "Report it, with a 0 if nothing happened. The answer then waits for some further pulls.",
+    ),
+    Kind.UNREPORTED: ("a metric that was not reported at first", "Keep reporting it."),
     Kind.FADED: ("evidence that has faded", "Test it again with a `period`."),
 }
 

@@ -32,4 +32,4 @@ def covers_min_duration(closed: Periods, settings: Settings) -> bool:
     """Whether enough periods have closed for an answer. Where none has to close, the record cannot tell."""
     if not settings.period or (settings.period_is_default and not closed.count):
         return True
-    return closed.count * settings.period >= settings.min_duration
+    return (closed.count - closed.skipped) * settings.period >= settings.min_duration

@@ -67,6 +67,8 @@ def _of_time(context: Context) -> Iterator[str]:
             f"The experiment was paused within these periods, first at {moment_of(calendar.paused):%Y-%m-%d %H:%M} UTC."
             " The average leaves out the traffic of each pause, and no reward prompted one."
         )
+    if calendar.restarts:
+        yield "The periods started again, and the rewards until then did not prompt that."
     changed = steering.narrowed or 0 < steering.widest_traffic < context.traffic
     if changed and calendar.cohorts is None and not calendar.restarts:
         yield "The share of the traffic was changed. The average is over the pulls, so days with less of it weigh less."

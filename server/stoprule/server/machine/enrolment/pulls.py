@@ -123,6 +123,7 @@ class Issuer:
         if context.timetable.period or context.timetable.stretch or not context.progress.pulls.issued:
             self._keep_time(count, now, people=stream > 0)
         ids, arms, count = list[int](), list[int](), self.register.room(count, now)
+        self.timekeeper.note_pulls(count, now)
         while len(ids) < count:
             if SERVER_DRAWN not in epochs.filling:  # A new epoch opens at once, however many older ones are pending.
                 if not (plan := self.planner.next_plan()):

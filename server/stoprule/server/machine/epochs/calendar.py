@@ -2,9 +2,15 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from stoprule.server.machine.identity import NEVER, Timetable
+from stoprule.policies.core.epochs import Periods
+from stoprule.server.machine.identity import DAY, NEVER, Timetable
+
+RAMP = 3
+"""The periods start again when a day's traffic, or the least share of the cohorts, has grown by this factor."""
+FEWEST_IN_A_SURGE = 100
+"""Fewer pulls in a day may be chance."""
 
 
 class Flaw(StrEnum):
@@ -54,6 +60,31 @@ class CohortTimes(Struct, omit_defaults=True):
         self.hours, self.usual_gap = [], usual_gap
 
 
+class Volume(Struct, array_like=True):
+    """The pulls by the day. Days are counted from the start of the periods."""
+
+    day: int = 0
+    today: int = 0
+    earlier: int = 0
+    busiest: int = 0
+    """The most that an earlier day had. No restart lowers it, so a peak that comes every week is a surge only once."""
+
+    def add(self, pulls: int, day: int) -> None:
+        if day > self.day:
+            self.earlier, self.busiest = self.earlier + self.today, max(self.busiest, self.today)
+            self.day, self.today = day, 0
+        self.today += pulls
+
+    @property
+    def surges(self) -> bool:
+        """Whether this day would outweigh all before it, as when the launch comes days after a first trial."""
+        usual = max(RAMP * self.busiest, self.earlier, FEWEST_IN_A_SURGE)
+        return bool(self.day and self.earlier and self.today > usual)
+
+    def restart(self) -> None:
+        self.day = 0
+
+
 class Calendar(Struct, omit_defaults=True):
     """Where the periods stand. They are numbered from 0, and from 0 again after a restart."""
 
@@ -62,8 +93,11 @@ class Calendar(Struct, omit_defaults=True):
     """The periods whose closings are queued or folded."""
     closed: int = 0
     """Those whose closings are folded, since the latest restart that has folded."""
+    skipped: int = 0
+    """How many of those do not count."""
     pulls: int = 0
     """The pulls that came before the running period."""
+    volume: Volume = field(default_factory=Volume)
     version: int = 1
     """The leased weights that the running period began with."""
     paused: int | None = None
@@ -113,10 +147,23 @@ class Calendar(Struct, omit_defaults=True):
         self.start, self.ended, self.pulls, self.version = start - start % 1_000, 0, pulls, version
         self.flaw, self.last_flaw, self.idle, self.idle_since = None, None, 0, self.idle_since and self.start
         self.cohorts, self.paused = 0 if cohorts else None, self.idle_since
+        self.volume.restart()
 
-    def note_folded(self, closes: int, *, restarts: bool, read: bool) -> None:
-        self.closed, self.reading = 0 if restarts else self.closed + closes, read
-        self.earlier = self.earlier[restarts:]
+    def count_pulls(self, pulls: int, time: int) -> bool:
+        """Whether they are part of a surge."""
+        self.volume.add(pulls, (time - self.start) // DAY)
+        return self.volume.surges
+
+    def note_folded(self, closes: Periods | None, *, restarts: bool) -> None:
+        if restarts:
+            self.closed, self.skipped, self.earlier = 0, 0, self.earlier[1:]
+        elif closes:
+            self.closed, self.skipped = self.closed + closes.count, self.skipped + closes.skipped
+        self.reading = bool(closes and not closes.count)
+
+    def periods_needed(self, timetable: Timetable) -> int:
+        """How many from `start` on must close for the minimum duration. One that does not count is no part of it."""
+        return -(-timetable.stretch // timetable.period) + (0 if self.earlier else self.skipped)
 
     def note_pause(self, now: int) -> None:
         self.paused, self.idle_since = now if self.paused is None else self.paused, self.idle_since or now
@@ -235,7 +282,7 @@ class Clock(Struct, omit_defaults=True):
     def may_answer(self, timetable: Timetable, folded: int, now: int) -> bool:
         """Whether the minimum duration, if there is one, is behind the folded epochs."""
         if self.calendar and self.awaits_periods:
-            return self.calendar.closed * timetable.period >= timetable.stretch
+            return (self.calendar.closed - self.calendar.skipped) * timetable.period >= timetable.stretch
         if self.stretch:
             return self.stretch.epochs is not None and folded >= self.stretch.epochs
         return now >= timetable.earliest_answer

@@ -14,7 +14,7 @@ from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.epochs.calendar import Calendar, CohortTimes, Flaw
+from stoprule.server.machine.epochs.calendar import RAMP, Calendar, CohortTimes, Flaw
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.identity import DAY, HOUR, moment_of
@@ -23,8 +23,6 @@ from stoprule.wire.types.settings import Settings
 
 SLACK = 2 * HOUR
 """How far a cohort's time may stray from its place: daylight saving moves it by an hour."""
-RAMP = 3
-"""The periods start again when the least share has grown by this factor. Small shares lose the large stakes."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class CohortDates:
     planner: Planner
     timekeeper: Timekeeper
 
-    def before(self, time: int | None, shares: Floats, now: int) -> None:
+    def before(self, time: int | None, shares: Floats, units: int, now: int) -> None:
         """Bring the calendar up to a cohort that is about to be queued, or refuse it."""
         context, clock = self.context, self.context.progress.clock
         if context.timetable.period and not context.settings.period_is_default:
@@ -46,10 +44,19 @@ class CohortDates:
         if not (calendar := clock.calendar) or calendar.cohorts is None:
             if time is not None and not calendar:
                 self._note_time(time, now)
+            self.timekeeper.keep_time(now)
+            self.timekeeper.note_pulls(units, now)
         elif time is None:
             self.timekeeper.restart(calendar, now)
         else:
-            self._place(calendar, time, shares, now)
+            self._place(calendar, time, shares, units, now)
+
+    def count_units(self, time: int, units: int) -> bool:
+        """Whether this cohort is part of a surge. The cohorts of a period that the user set are taken as they are."""
+        clock = self.context.progress.clock
+        if not (clock.calendar and clock.cohorts and self.context.settings.period_is_default):
+            return False
+        return clock.calendar.count_pulls(units, time + _slack(clock.cohorts.length))
 
     def after(self, now: int) -> None:
         """The cohort is queued. If it ends a period or the minimum duration, nothing more is waited for."""
@@ -65,7 +72,10 @@ class CohortDates:
             self.timekeeper.queue_closing(calendar, 1)
         elif self.context.settings.period_is_default and times and times.at_latest >= times.at_previous:
             weeks = self._weeks_until(calendar, times.latest + times.length, times.length)
-            if weeks and not self._missing_hours(times, weeks):
+            if calendar.volume.surges:  # It showed only once several cohorts of one time had come.
+                self.timekeeper.restart(calendar, times.latest + times.length, cohorts=True)
+                times.begin_week([])
+            elif weeks and not self._missing_hours(times, weeks):
                 self._close_weeks(calendar, times, weeks)
 
     def _check(self, time: int | None, shares: Floats, now: int) -> None:
@@ -108,7 +118,7 @@ class CohortDates:
         times.note(time, min(filter(None, (times.length, step)), default=0), now)
         return times
 
-    def _place(self, calendar: Calendar, time: int, shares: Floats, now: int) -> None:
+    def _place(self, calendar: Calendar, time: int, shares: Floats, units: int, now: int) -> None:
         context, timetable, before = self.context, self.context.timetable, self.context.progress.clock.cohorts
         by_default, strict = context.settings.period_is_default, context.identity.traits.keeps_weeks_whole
         if by_default and before and not calendar.end_of(calendar.ended, timetable) - SLACK <= time <= now + SLACK:
@@ -133,7 +143,8 @@ class CohortDates:
             if count == 1:
                 self.timekeeper.queue_closing(calendar, 1)
         least = float(np.delete(shares, context.idle_arms).min(initial=1))
-        if is_ramp := strict and before is not None and time > last and least > 0 and least >= RAMP * times.least_share:
+        surges, widens = self.count_units(time, units), least > 0 and least >= RAMP * times.least_share
+        if is_ramp := strict and time > last and (surges or widens):
             self.timekeeper.restart(calendar, time, cohorts=True)
             times.begin_week([])
         times.note_share(least, afresh=is_ramp)

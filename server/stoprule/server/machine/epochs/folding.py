@@ -77,8 +77,7 @@ class Folding:
         if progress.rewards.early and oldest.first_id and context.baseline is not None:
             progress.rewards.early.fold(epoch, context.baseline, others=len(progress.epochs.open) > 1)
         if calendar:
-            count = epoch.closes.count if epoch.closes else 0
-            calendar.note_folded(count, restarts=epoch.restarts, read=bool(epoch.closes and not count))
+            calendar.note_folded(epoch.closes, restarts=epoch.restarts)
         if dates and oldest.first_id:
             dates.cover(*(min(context.identity.paced_time(pull), now) for pull in (oldest.first_id, oldest.last_id)))
         progress.epochs.fold_oldest(lacking=lacking, pulls=progress.pulls.issued)

@@ -14,10 +14,10 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.epochs import Epoch, Periods, Plan
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.epochs.calendar import Calendar
+from stoprule.server.machine.epochs.calendar import Calendar, Flaw
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.epochs.planning import MOST_PENDING, Planner
-from stoprule.server.machine.identity import NEVER, moment_of
+from stoprule.server.machine.identity import DAY, NEVER, moment_of
 
 RUNNING, TOO_EARLY = -2, -1
 PEOPLE_S_WINDOW = timedelta(hours=1)
@@ -78,6 +78,12 @@ class Timekeeper:
         if calendar and calendar.cohorts is None and self.context.identity.traits.keeps_weeks_whole:
             self.restart(calendar, now)
 
+    def note_pulls(self, count: int, now: int) -> None:
+        """A caller may ramp the traffic up by itself, which tilts the average as a change of `traffic` does."""
+        calendar = self.context.progress.clock.calendar
+        if calendar and self.context.timetable.period > DAY and calendar.count_pulls(count, now):
+            self.note_ramp(now)
+
     def restart(self, calendar: Calendar, start: int, *, cohorts: bool = False) -> None:
         """Start the periods again. A period that was under way is never whole."""
         progress = self.context.progress
@@ -91,6 +97,8 @@ class Timekeeper:
         """No more pulls will come. If they make no whole week, and no period was set, their average is read now."""
         context, clock = self.context, self.context.progress.clock
         if not (calendar := clock.calendar) or not context.timetable.reads or calendar.ended or calendar.last_read:
+            return
+        if calendar.flaw is Flaw.STRAY:  # Some of them lie outside the dates that the claim would name.
             return
         end = min(now, context.timetable.deadline)
         if calendar.cohorts is not None and clock.cohorts:

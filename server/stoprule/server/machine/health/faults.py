@@ -83,12 +83,10 @@ def _no_rewards(identity: Identity, progress: Progress) -> Found:
 
 def silent_metrics(settings: Settings, progress: Progress) -> list[str | None]:
     """Those behind the answer that have never had a value, and count a number in its place."""
-    rewards = progress.rewards
     return [
         name
         for name in settings.reported(settings.deciding)
-        if not (rewards.observations if name is None else rewards.metric_observations.get(name))
-        and not isinstance(settings.rules[name].missing, str | None)
+        if not progress.rewards.values_of(name) and not isinstance(settings.rules[name].missing, str | None)
     ]
 
 

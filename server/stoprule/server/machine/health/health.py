@@ -12,7 +12,7 @@ from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.events import Warned
 from stoprule.server.machine.health.delays import DELAYS, Moment
-from stoprule.server.machine.health.faults import FAULTS, silent_metrics
+from stoprule.server.machine.health.faults import FAULTS
 from stoprule.server.machine.health.findings import FINDINGS, of_monitor
 from stoprule.server.machine.health.holdouts import HOLDOUTS
 from stoprule.server.machine.health.interruptions import INTERRUPTIONS
@@ -45,12 +45,8 @@ class Health:
 
     def stays_withheld(self) -> bool:
         """Whether the answer is withheld, and nothing has come since that could change that."""
-        context, progress = self.context, self.context.progress
-        if not (withheld := progress.faults.withheld):
-            return False
-        if withheld.kinds == (Kind.SILENT,):
-            return bool(silent_metrics(context.settings, progress)) and withheld.folded == progress.epochs.folded
-        return withheld.folded == progress.epochs.folded
+        progress = self.context.progress
+        return bool((withheld := progress.faults.withheld) and withheld.folded == progress.epochs.folded)
 
     def review(self, verdict: Verdict, now: int) -> tuple[Fault, ...]:
         """The known faults. If they could reverse the verdict, it is withheld from now on."""

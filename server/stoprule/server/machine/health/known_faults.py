@@ -14,10 +14,11 @@ from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.health.faults import silent_metrics
 from stoprule.server.machine.health.records import Amount, FaultSums
+from stoprule.server.machine.health.unreported import unreported
 
 
 def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int) -> tuple[Fault, ...]:
-    faults = [*_summed(context, monitor, now), *_only_counted(context)]
+    faults = [*_summed(context, monitor, now), *_only_counted(context), *unreported(context, monitor)]
     faults += [Fault(Kind.SILENT.value, metric) for metric in silent_metrics(context.settings, context.progress)]
     if any(use.uneven for track, use in monitor.covariate_uses().items() if track.metric in context.settings.deciding):
         faults.append(Fault(Kind.COVARIATE.value))

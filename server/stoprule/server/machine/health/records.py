@@ -66,11 +66,20 @@ class Withheld(Struct, array_like=True):
     """The sum of its tests' statistics, which shows whether they have moved since."""
 
 
+class FirstValue(Struct, array_like=True):
+    """The numbers of epochs that had folded and opened when a metric's first value came."""
+
+    folded: int
+    opened: int
+
+
 class Faults(Struct, omit_defaults=True):
     groups: dict[int, dict[Cell, FaultSums]] = {}
     """By the first epoch of a run of them. A group counts as soon as that is folded."""
     only_counted: dict[str, int] = {}
     """By kind, those of which an earlier format kept only the number."""
+    first_values: dict[str, FirstValue] = {}
+    """By metric, for those that count a number in place of a missing value. The main reward has the empty name."""
     untimed: bool = False
     """Whether a reward has come with no event time."""
     withheld: Withheld | None = None
@@ -95,6 +104,9 @@ class Faults(Struct, omit_defaults=True):
 
     def has(self, kind: str) -> bool:
         return kind in self.only_counted or any(cell.kind == kind for own in self.groups.values() for cell in own)
+
+    def note_first_value(self, metric: str | None, *, folded: int, opened: int) -> None:
+        self.first_values[metric or ""] = FirstValue(folded, opened)
 
     def note_untimed(self) -> None:
         self.untimed = True

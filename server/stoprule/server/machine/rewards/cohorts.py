@@ -80,7 +80,7 @@ class Cohorts:
             progress.rewards.count(late=units)
             context.announce(Reported(Counter({Fate.LATE: units})))
             return Fate.LATE
-        self.dates.before(cohort.time, code, list(cohort.segments), epoch.shares, now)
+        self.dates.before(cohort.time, code, list(cohort.segments), epoch.shares, units, now)
         stored.add_cohort(cohort.name, digest)
         self.timekeeper.keep_time(now)
         stored.save_cohort(self.planner.open(Plan(epoch.shares, units), cohort=True).number, epoch)

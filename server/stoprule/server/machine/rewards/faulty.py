@@ -75,6 +75,12 @@ class FaultyRewards:
         repeated = _repeats(pulls[self.context.identity.prints_column], places, rewards, happened)
         self._note(Kind.REPEATED, Amount.CHANGE, pulls.take(places), -gained, repeated & (gained != 0))
 
+    def note_first_value(self) -> None:
+        """If the metric was not reported until now, the pulls so far count as `missing` whatever they did."""
+        if self.matter and not isinstance(self.rules.missing, str | None):
+            epochs = self.context.progress.epochs
+            self.context.progress.faults.note_first_value(self.metric, folded=epochs.folded, opened=epochs.opened)
+
     def _values(self, pulls: PullRecords) -> Floats:
         """What each pull counts with so far, or NaN. An expired one may hold a late main reward."""
         values = pulls[self.context.identity.columns[self.metric]]

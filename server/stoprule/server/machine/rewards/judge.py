@@ -63,6 +63,8 @@ class RewardJudge:
     def finish(self, fates: Ints) -> None:
         context, rewards, counts = self._context, self._context.progress.rewards, counted(fates)
         observed = 0 if context.is_closed else self._observed
+        if observed and not rewards.values_of(self._metric):
+            self._faulty.note_first_value()
         if self._metric is not None:
             rewards.count_values(self._metric, observed)
         main = observed if self._metric == self._settings.witness(None) else 0

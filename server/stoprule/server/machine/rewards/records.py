@@ -67,6 +67,9 @@ class RewardCounts(Struct, omit_defaults=True):
     """The rewards of units that a caller has enrolled, and whose exposures have not arrived."""
     early: Early | None = None
 
+    def values_of(self, metric: str | None) -> int:
+        return self.observations if metric is None else self.metric_observations.get(metric, 0)
+
     def count(self, *, observed: int = 0, late: int = 0, missed: int = 0, duplicates: int = 0) -> None:
         self.observations += observed
         self.late += late

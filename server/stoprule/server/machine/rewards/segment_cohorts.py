@@ -23,22 +23,23 @@ class SegmentCohorts:
     context: Context
     dates: CohortDates
 
-    def before(self, time: int | None, code: int, attributes: list[str], shares: Floats, now: int) -> None:
+    def before(self, time: int | None, code: int, attributes: list[str], shares: Floats, units: int, now: int) -> None:
         """As `CohortDates.before`, for a cohort with this code that names these attributes."""
         context, clock = self.context, self.context.progress.clock
         if context.progress.steering.rollout or not (attributes or clock.parts):
-            self.dates.before(time, shares, now)
+            self.dates.before(time, shares, units, now)
             return
         if time is None or not (context.timetable.period or context.may_get_weeks):
             problem = "a cohort of one segment needs a `time` and an experiment with whole periods, so not `steady`"
             raise InvalidArgumentError("segments", problem)
         if (parts := clock.parts) and time <= parts.time:
             self._check_further(parts, time)
+            self.dates.count_units(time, units)
         else:
             if parts and not parts.is_complete:
                 problem = f"the cohorts of {_date(parts.time)} lack that {self._lacking(parts)}"
                 raise InvalidArgumentError("time", f"{problem}; send it first, with counts of 0 if it had no traffic")
-            self.dates.before(time, shares, now)
+            self.dates.before(time, shares, units, now)
             parts = clock.begin_parts(time)
         parts.add(code, attributes)
 

@@ -109,7 +109,7 @@ class Forecaster:
             return pulls
         if calendar := clock.calendar:
             begun = self._reached(pace) - calendar.start
-            periods = np.ceil(np.maximum(begun + pulls / rate, timetable.stretch) / timetable.period)
+            periods = np.maximum(np.ceil((begun + pulls / rate) / timetable.period), calendar.periods_needed(timetable))
             return np.asarray(rate * (np.maximum(periods, calendar.counted + 1) * timetable.period - begun))
         earliest = clock.stretch.end if clock.stretch else timetable.earliest_answer
         return np.maximum(pulls, rate * (earliest - pace.latest))

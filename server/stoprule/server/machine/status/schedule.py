@@ -44,7 +44,7 @@ def _earliest(context: Context, now: int) -> datetime | None:
         end = max(clock.stretch.end if clock.stretch else timetable.earliest_answer, first)
         wait = timetable.patience if end and context.progress.pulls.pending else 0
         return moment_of(end + wait) if end + wait > now else None
-    periods = max(calendar.counted + 1, -(-timetable.stretch // timetable.period))
+    periods = max(calendar.counted + 1, calendar.periods_needed(timetable))
     if calendar.flaw and periods == calendar.ended + 1:
         periods += 1
     wait = 0 if calendar.cohorts is not None else timetable.patience + (timetable.stragglers if timetable.lease else 0)
