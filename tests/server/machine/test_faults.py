@@ -270,6 +270,25 @@ def test_pulls_from_before_a_metric_was_reported_do_not_make_a_worse_arm_look_no
     assert (driver.result and verify_record(driver.record()).arm) == arm
 
 
+@pytest.mark.parametrize(("faulty", "new", "arm"), [(range(28, 35), 0.3, None), (range(28), 0.4, "new")])
+def test_only_the_faults_since_the_weeks_started_again_are_weighed(faulty, new, arm):
+    driver, rng = people.experiment(goal=BeatsControl("old"), window=DAY, missing=0), np.random.default_rng(0)
+    for day in range(35):
+        if day == 28:
+            driver.update(caps={"new": 0.9})
+        batch, shown = driver.next_batch(600), driver.micros
+        old = np.array(batch.arms) == "old"
+        converts = rng.random(600) < np.where(old, 0.3, new if day >= 28 else 0.3 - 0.15 * (day in faulty))
+        late = old & (rng.random(600) < 0.5) & (day in faulty)
+        for ids in (np.compress(converts & ~late, batch.ids), np.compress(converts & late, batch.ids)):
+            if len(ids):
+                driver.report_batch(ids.tolist(), [1.0] * len(ids), [shown] * len(ids))
+            driver.jump(DAY if driver.micros == shown else 0 * DAY)
+        driver.restart()
+    assert driver.progress.standing.answered
+    assert (driver.result and verify_record(driver.record()).arm) == arm
+
+
 def test_rewards_that_are_only_slow_to_come_are_no_fault():
     driver, rng, batches = people.experiment(window=3 * DAY, missing=0), np.random.default_rng(0), []
     while not driver.result:

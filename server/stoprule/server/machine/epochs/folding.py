@@ -78,6 +78,8 @@ class Folding:
             progress.rewards.early.fold(epoch, context.baseline, others=len(progress.epochs.open) > 1)
         if calendar:
             calendar.note_folded(epoch.closes, restarts=epoch.restarts)
+        if epoch.restarts:
+            progress.faults.note_restart(oldest.number)
         if dates and oldest.first_id:
             dates.cover(*(min(context.identity.paced_time(pull), now) for pull in (oldest.first_id, oldest.last_id)))
         progress.epochs.fold_oldest(lacking=lacking, pulls=progress.pulls.issued)

@@ -28,15 +28,20 @@ def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int)
 
 
 def _summed(context: Context, monitor: Monitor, now: int) -> Iterator[Fault]:
-    """A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it."""
-    cells = context.progress.faults.before(context.progress.epochs.folded)
+    """A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it.
+
+    Pulls from before a restart are no part of the claim, and only stand in while no later one is old enough.
+    """
+    cells, since = context.progress.faults.before(context.progress.epochs.folded), context.progress.faults.since
     old_epochs = {cell: _epochs_older(context, sums, now) for cell, sums in cells.items()}
-    weights = _weights(context, monitor, old_epochs.values()) if cells else {}
+    cells = {cell: sums for cell, sums in cells.items() if not cell.past or old_epochs[cell] <= since + 1}
+    weights = _weights(context, monitor, [*old_epochs.values(), since]) if cells else {}
     pulls = monitor.totals.count + monitor.main.missing
     found: dict[tuple[str, str, int], Floats] = defaultdict(lambda: np.zeros(3))
     for cell, sums in cells.items():
-        kind, metric, arm, amount, _ = cell
-        scale = pulls[arm] / weight if (weight := weights[old_epochs[cell]][arm]) else 1.0
+        kind, metric, arm, amount, _, past = cell
+        weight = weights[old_epochs[cell]][arm] - (0 if past or not since else weights[since][arm])
+        scale = pulls[arm] / weight if weight else 1.0
         if amount == Amount.UNKNOWN:
             found[kind, metric, arm][2] += scale * sums.weight
         else:
@@ -64,7 +69,7 @@ def _epochs_older(context: Context, sums: FaultSums, now: int) -> int:
 def _weights(context: Context, monitor: Monitor, ends: Iterable[int]) -> dict[int, Floats]:
     """For each of these numbers of epochs, the weight of each arm's pulls in them. See `Context.note_faults`."""
     folded, wanted, by_share = context.progress.epochs.folded, set(ends), bool(context.progress.clock.calendar)
-    if wanted == {folded} and not by_share:
+    if wanted <= {0, folded} and not by_share:
         return {folded: 1.0 * (monitor.totals.count + monitor.main.missing)}
     total, weights = np.zeros(len(context.settings.arms)), {}
     for number in range(max(wanted)):

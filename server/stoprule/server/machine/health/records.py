@@ -30,6 +30,8 @@ class Cell(NamedTuple):
     amount: int
     band: int
     """Of the time from the pull's expiry until the fault showed. Each is twice as long as the one before."""
+    past: bool = False
+    """Whether its pulls came before the periods last started again."""
 
 
 class FaultSums(Struct, array_like=True):
@@ -76,6 +78,8 @@ class FirstValue(Struct, array_like=True):
 class Faults(Struct, omit_defaults=True):
     groups: dict[int, dict[Cell, FaultSums]] = {}
     """By the first epoch of a run of them. A group counts as soon as that is folded."""
+    since: int = 0
+    """The epoch with which the periods last started again."""
     only_counted: dict[str, int] = {}
     """By kind, those of which an earlier format kept only the number."""
     first_values: dict[str, FirstValue] = {}
@@ -92,7 +96,13 @@ class Faults(Struct, omit_defaults=True):
         stride = 1 << (unfolded // _MOST_GROUPS).bit_length()
         for cell, sums in faults:
             group = self.groups.setdefault(0 if sums.newest < folded else sums.newest - sums.newest % stride, {})
-            group[cell] = group[cell].plus(sums) if cell in group else sums
+            self._put(group, cell, sums)
+
+    def note_restart(self, epoch: int) -> None:
+        self.since = epoch
+        for group in self.groups.values():
+            for cell in [cell for cell in group if not cell.past]:
+                self._put(group, cell, group.pop(cell))
 
     def before(self, folded: int) -> dict[Cell, FaultSums]:
         """Those of the folded epochs."""
@@ -113,6 +123,10 @@ class Faults(Struct, omit_defaults=True):
 
     def withhold(self, why: Withheld | None) -> None:
         self.withheld, self.was_withheld = why, self.was_withheld or why is not None
+
+    def _put(self, group: dict[Cell, FaultSums], cell: Cell, sums: FaultSums) -> None:
+        cell = cell._replace(past=sums.newest < self.since)
+        group[cell] = group[cell].plus(sums) if cell in group else sums
 
 
 class Warnings(Struct, omit_defaults=True):
