@@ -631,7 +631,7 @@ class Fault(_message.Message):
     VARIANCE_FIELD_NUMBER: _builtins.int
     UNKNOWN_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent" or "faded"."""
+    """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent", "unreported" or "faded"."""
     metric: _builtins.str
     """The further metric. It is absent for the main reward."""
     arm: _builtins.str

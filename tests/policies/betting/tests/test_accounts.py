@@ -8,7 +8,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from stoprule.policies import BeatsControl, Binary
+from stoprule.policies import AboveThreshold, BeatsControl, Binary, SubGaussian
 from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
@@ -48,6 +48,36 @@ def expected_wealth(interruption, rates):
 @pytest.mark.parametrize("interruption", [RESTART, SKIPPED], ids=["restart", "skipped"])
 def test_the_wealth_stays_fair_when_every_bad_start_is_taken_back(interruption):
     assert 0.95 < expected_wealth(interruption, [(0.5, 0.5), (0.2, 0.2), (0.7, 0.7)]) <= 1 + 1e-12
+
+
+@pytest.mark.parametrize("small", [0.3, 0.01, 0.001], ids=["steered", "at the floor", "below the floor"])
+def test_it_is_fair_when_the_rewards_steer_the_shares_and_the_excess_is_0_only_on_average(small):
+    """A bad start sends the arm to a small share. Below the floor, the period does not count."""
+    rates = [(0.6, 0.2), (0.3, 0.7), (0.5, 0.5)] if small < 0.01 else [(0.2, 0.8), (0.5, 0.2), (0.7, 0.4)]
+    total = 0
+    for way in itertools.product(itertools.product((0, 1), (0, 1)), repeat=len(rates)):
+        policy, chance, shares = create_policy(DESIGN), 1, SHARES
+        for (arm, reward), rate in zip(way, rates, strict=True):
+            policy.fold(replace(pull(arm, reward), shares=shares))
+            chance *= shares[arm] * (rate[arm] if reward else 1 - rate[arm])
+            shares = np.array([1 - small, small]) if wealth(policy) < 1 else SHARES
+        policy.fold(CLOSING)
+        total += chance * wealth(policy)
+    assert 0.5 < total <= 1 + 1e-12
+
+
+@pytest.mark.parametrize("interruption", [RESTART, SKIPPED], ids=["restart", "skipped"])
+def test_so_is_that_of_sub_gaussian_rewards_when_every_bad_start_is_taken_back(interruption):
+    """Each arm's mean in an epoch is one standard error up or down, which is sub-Gaussian."""
+    design, count = replace(DESIGN, goal=AboveThreshold(0), reward=SubGaussian(1)), np.array([25, 25])
+    wealths = []
+    for way in itertools.product((-0.2, 0.2), repeat=5):
+        policy = create_policy(design)
+        for mean in way:
+            policy.fold(replace(Epoch.empty(np.full(2, 0.5)), tally=Tally(count, np.full(2, mean), np.full(2, 24.0))))
+            policy.fold(interruption if mean < 0 else CLOSING)
+        wealths.append(wealth(policy))
+    assert 0.8 < np.mean(wealths) <= 1 + 1e-12
 
 
 def test_a_period_that_does_not_count_cannot_raise_the_wealth():
