@@ -59,7 +59,7 @@ bench: .venv/with-bench ## Measure pulls against bounds, papers and peers; DATA 
 audit: .venv/with-bench ## Count wrong answers on the hardest instances
 	$(BIN)/python -m benchmarks.audit --jobs $(JOBS) $(ARGS)
 
-speed: .venv/with-test .venv/with-bench ## Measure the server against the release, Optuna and a no-op server, and at scale
+speed: .venv/with-test .venv/with-bench ## Measure the server against Optuna and a no-op server, and at scale
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 install-check: ## Install both distributions of the last commit from a wheel and from a git URL, and run them

@@ -5,18 +5,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import calls, embedded, gains, neighbours, scale, transports
+from benchmarks.speed import calls, embedded, neighbours, scale, transports
 from benchmarks.speed.rig import Rig
 from tests.support.postgres import PostgresProcess, find_programs
-from tests.support.release import Release
 
 WORK = {
-    "release": gains.beside_the_release,
-    "metrics": gains.further_metrics,
-    "segments": gains.three_attributes,
-    "crowd": calls.beside_a_no_op,
+    "calls": calls.beside_the_peers,
+    "metrics": calls.further_metrics,
+    "segments": calls.three_attributes,
     "neighbours": neighbours.beside_each_load,
-    "calls": calls.beside_optuna,
     "http": transports.measure,
     "embedded": embedded.beside_a_server,
     "history": scale.long_history,
@@ -35,7 +32,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=8, help="how many turns each side of a ratio takes")
     given = parser.parse_args()
     with ExitStack() as stack:
-        release = Release.install(Path(stack.enter_context(TemporaryDirectory(prefix="stoprule-release-"))))
         postgres = None
         if given.store != ["sqlite"]:
             if not (programs := find_programs()):
@@ -45,7 +41,7 @@ def main() -> None:
             for store in given.store:
                 with TemporaryDirectory(prefix="stoprule-speed-") as folder:
                     shared = None if store == "sqlite" else postgres
-                    rig = Rig(Path(folder), shared, STORES[store], given.scale, release, given.rounds)
+                    rig = Rig(Path(folder), shared, STORES[store], given.scale, given.rounds)
                     for line in WORK[work](rig):
                         print(f"{store:<11} {line}", flush=True)
 

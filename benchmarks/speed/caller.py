@@ -1,16 +1,20 @@
-"""One caller in a process of its own, so that it can be the release's SDK as well as today's.
+"""A caller in a process of its own, so that nothing else in the benchmark shares its interpreter.
 
-Its arguments are the server's address, the experiment's name, and the work. For each line that it reads, which holds
-a number of seconds, it works for that long and prints the time of each step.
+Its arguments are the work and the servers' addresses. For each line that it reads, which holds a number of seconds, it
+works for that long. It then prints the time of each step, the time of them all, and its CPU time.
 """
 
+import asyncio
 import hashlib
+import itertools
 import json
+import os
+import random
 import sys
 import time
-import uuid
 from bisect import bisect_right
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import grpc
@@ -29,30 +33,32 @@ _SEGMENTS = {"device": ["mobile", "desktop"], "country": [f"c{n}" for n in range
 _rng = np.random.default_rng(0)
 
 Step = Callable[[], object]
+Turn = tuple[list[float], float, float]
 
 
 class Caller:
     """Each kind of work is a method that makes up one step's units, which is not timed, and gives the step."""
 
-    def __init__(self, address: str, name: str, work: str) -> None:
+    def __init__(self, work: str, address: str) -> None:
         settings = {"exposures": _WINDOW | {"lease": timedelta(minutes=1)}}.get(work, {})
         if work.endswith("metrics"):
             settings = {"metrics": dict.fromkeys(_METRICS, sdk.Metric(sdk.Binary()))}
         if work.endswith("segments"):
             settings = {"segments": _SEGMENTS}
-        self._experiment = sdk.Client(address).create(name, **ENDLESS, **settings)
+        self._experiment = sdk.Client(address).create(work, **ENDLESS, **settings, exist_ok=True)
         self._stub = ExperimentServiceStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
         self._prepare = getattr(self, work)
         for _ in range(20):  # Epochs are tiny at first, so that an experiment starts with a burst of folds.
             (self.by_id if work.startswith("one") else self._prepare)()()
 
-    def turn(self, seconds: float) -> list[float]:
-        taken: list[float] = []
+    def turn(self, seconds: float) -> Turn:
+        taken, cpu = list[float](), 0.0
         while sum(taken) < seconds:
-            step, started = self._prepare(), time.perf_counter()
+            step, before, started = self._prepare(), time.process_time(), time.perf_counter()
             step()
             taken.append(time.perf_counter() - started)
-        return taken
+            cpu += time.process_time() - before
+        return taken, sum(taken), cpu
 
     def one(self) -> Step:
         return lambda: self._experiment.report(self._experiment.next().id, _rng.random() < 0.3)
@@ -74,7 +80,7 @@ class Caller:
         hashes = (hashlib.sha256(f"{lease.salt}:{unit}".encode()).digest() for unit in units)
         request = ExposeUnitsRequest(
             name=name,
-            request_id=uuid.uuid4().hex,
+            request_id=f"{time.time_ns():x}",
             units=units,
             versions=[lease.version] * BATCH,
             arm_indexes=[bisect_right(lease.bounds, int.from_bytes(digest[:4])) for digest in hashes],
@@ -98,12 +104,63 @@ class Caller:
         return lambda: self._experiment.report_batch(self._experiment.next_batch(BATCH, segments=given).ids, _rewards())
 
     def _report(self, units: list[str]) -> None:
-        if (fates := set(self._experiment.report_batch(units=units, rewards=_rewards()))) != {"accepted"}:
-            raise AssertionError(f"the rewards did not all count: {fates}")
+        _check(*set(self._experiment.report_batch(units=units, rewards=_rewards())))
+
+
+class Backend:
+    """Callers that each make pairs of single calls, for new units. They share one client for each server."""
+
+    def __init__(self, work: str, addresses: list[str]) -> None:
+        """The work is such as "256-tasks-1": how many callers, "tasks" or "threads", and how many experiments."""
+        callers, kind, experiments = work.split("-")
+        self._callers, names = int(callers), [f"{work}-{number}" for number in range(int(experiments))]
+        with sdk.Client(addresses[0]) as client:
+            for name in names:
+                experiment = client.create(name, **ENDLESS)
+                for _ in range(20 if len(names) == 1 else 3):
+                    experiment.report_batch(experiment.next_batch(units=new_units(BATCH)).ids, _rewards())
+        if kind == "tasks":
+            self._runner, self._run = asyncio.Runner(), lambda until: self._runner.run(self._tasks(until))
+            clients = map(sdk.AsyncClient, addresses)
+            self._handles = [[self._runner.run(client.experiment(name)) for name in names] for client in clients]
+        else:
+            self._pool, self._run = ThreadPoolExecutor(self._callers), self._threads
+            self._handles = [list(map(sdk.Client(address).experiment, names)) for address in addresses]
+
+    def turn(self, seconds: float) -> Turn:
+        self._taken, before, started = list[float](), time.process_time(), time.perf_counter()
+        self._run(started + seconds)
+        return self._taken, time.perf_counter() - started, time.process_time() - before
+
+    async def _tasks(self, until: float) -> None:
+        async def serve(experiments: list[sdk.AsyncExperiment]) -> None:
+            while (started := time.perf_counter()) < until:
+                experiment, [unit] = random.choice(experiments), new_units(1)
+                await experiment.next(unit)
+                _check(await experiment.report(unit=unit, reward=random.random() < 0.3))
+                self._taken.append(time.perf_counter() - started)
+
+        await asyncio.gather(*map(serve, itertools.islice(itertools.cycle(self._handles), self._callers)))
+
+    def _threads(self, until: float) -> None:
+        def serve(experiments: list[sdk.Experiment]) -> None:
+            while (started := time.perf_counter()) < until:
+                experiment, [unit] = random.choice(experiments), new_units(1)
+                experiment.next(unit)
+                _check(experiment.report(unit=unit, reward=random.random() < 0.3))
+                self._taken.append(time.perf_counter() - started)
+
+        list(self._pool.map(serve, itertools.islice(itertools.cycle(self._handles), self._callers)))
+
+
+def _check(*fates: str) -> None:
+    if fates != ("accepted",):
+        raise AssertionError(f"the rewards did not all count: {fates}")
 
 
 def new_units(count: int) -> list[str]:
-    return [str(uuid.uuid4()) for _ in range(count)]
+    """They are random, and as long as a UUID."""
+    return [os.urandom(18).hex() for _ in range(count)]
 
 
 def _rewards() -> np.ndarray:
@@ -111,6 +168,7 @@ def _rewards() -> np.ndarray:
 
 
 if __name__ == "__main__":
-    caller = Caller(*sys.argv[1:])
+    _, work, *addresses = sys.argv
+    caller = Backend(work, addresses) if work[0].isdigit() else Caller(work, addresses[0])
     for line in sys.stdin:
         print(json.dumps(caller.turn(float(line))), flush=True)

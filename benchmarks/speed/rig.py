@@ -2,24 +2,29 @@
 
 import asyncio
 import itertools
+import json
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import grpc
 import numpy as np
 
+from benchmarks.speed import caller
 from stoprule.client import Experiment
 from stoprule.v1.pulls_pb2 import NextRequest, ReportRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from stoprule.wire.transport.channel import CLIENT_OPTIONS
 from tests.support.postgres import PostgresProcess, sql
-from tests.support.release import Release
 from tests.support.servers import ServerProcess
 
+TURN_SECONDS = 0.4
 _request_ids = itertools.count(time.time_ns())
 
 
@@ -29,21 +34,16 @@ class Rig:
     postgres: PostgresProcess | None
     replicas: int
     scale: float
-    release: Release
     rounds: int
 
     @contextmanager
-    def servers(self, name: str = "store", *, released: bool = False) -> Iterator[list[ServerProcess]]:
-        """The replicas of a new, empty store: today's, or the release's."""
-        environment = self.release.environment if released else None
+    def servers(self, name: str = "store") -> Iterator[list[ServerProcess]]:
+        """The replicas of a new, empty store."""
         with ExitStack() as stack:
             db = self.postgres.new_database() if self.postgres else self.folder / f"{name}.db"
             if self.postgres:
                 stack.callback(sql, self.postgres.url(), f"DROP DATABASE {db.rpartition('/')[2]} WITH (FORCE)")
-            yield [
-                stack.enter_context(ServerProcess(self.folder, db=db, environment=environment))
-                for _ in range(self.replicas)
-            ]
+            yield [stack.enter_context(ServerProcess(self.folder, db=db)) for _ in range(self.replicas)]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Timings:
     """Of each step."""
     elapsed: float
     cpu: float = 0
-    """The seconds that the servers computed meanwhile. Other work on the machine changes it little."""
+    """The seconds of computing meanwhile. Other work on the machine changes it little."""
 
     @property
     def rate(self) -> float:
@@ -88,7 +88,22 @@ def metered(servers: Sequence[ServerProcess], measure: Callable[[], Timings]) ->
 
     before = cpu()
     timings = measure()
-    return replace(timings, cpu=cpu() - before)
+    return replace(timings, cpu=timings.cpu + cpu() - before)
+
+
+@contextmanager
+def calling(servers: Sequence[ServerProcess], work: str) -> Iterator[Callable[..., Timings]]:
+    """Start a `caller`, and give what has it work for a turn. The CPU time is that of it and the servers together."""
+
+    def turn(seconds: float = TURN_SECONDS) -> Timings:
+        print(seconds, file=process.stdin, flush=True)
+        return Timings(*json.loads(process.stdout.readline()))
+
+    command = [sys.executable, "-m", caller.__name__, work, *(server.address for server in servers)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=servers[0].environment, text=True, **pipes) as process:
+        turn()  # Until it has had a turn, it may still be starting.
+        yield lambda *seconds: metered(servers, partial(turn, *seconds))
 
 
 def alternately(*measures: Callable[[], Timings], rounds: int = 3) -> list[Timings]:

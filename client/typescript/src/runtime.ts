@@ -20,6 +20,16 @@ export function idle(milliseconds: number): Promise<void> {
   return new Promise((resolve) => (setTimeout(resolve, milliseconds) as { unref?: () => unknown }).unref?.());
 }
 
+/** Run it once the callers that have just been answered have gone on, and no later than need be. */
+export function afterCallers(work: () => void): void {
+  ((globalThis as { setImmediate?: (work: () => void) => unknown }).setImmediate ?? setTimeout)(work);
+}
+
+/** In Cloudflare's Workers, what one request has begun ends with it, so no other may wait for that. */
+export function sharesPromises(): boolean {
+  return (globalThis as { navigator?: { userAgent?: string } }).navigator?.userAgent !== "Cloudflare-Workers";
+}
+
 /** Close it when the process runs out of work. Call what this gives once it is closed. */
 export function closeAtExit(closable: Closable): () => void {
   open.add(closable);

@@ -18,12 +18,15 @@ import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
 import { hasCode, invalid, messageOf, StopruleError } from "./errors.js";
 import { failureOf } from "./failures.js";
 import { ExperimentService } from "./gen/stoprule/v1/service_pb.js";
+import { Joiner } from "./joining.js";
 import { jsonOf } from "./replies.js";
 import { sleep } from "./runtime.js";
 
 const BINARY = "application/proto";
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS, SHORTEST_ATTEMPT_MS, LONGEST_TIMER_MS] = [50, 1000, 1000, 2 ** 31 - 1];
 const QUIET_MS = 60_000;
+/** How a gateway turns a call away, whether by its rules or because it has no route. */
+const BLOCKED = /^the answer was HTTP (401|403|404|405|501),/;
 
 type Methods = typeof ExperimentService.method;
 /** A unary method of the service, such as "retireArm". */
@@ -60,6 +63,7 @@ export class Transport {
   readonly #headers: Record<string, string>;
   readonly #options: ClientOptions;
   readonly #warned = new Set<string>();
+  readonly #joiner: Joiner;
   #quietUntil = 0;
 
   constructor(options: ClientOptions) {
@@ -76,16 +80,40 @@ export class Transport {
     this.#options = options;
     this.#headers = { "Content-Type": BINARY };
     if (token) this.#headers.Authorization = `Bearer ${token}`;
+    this.#joiner = new Joiner(timeoutMs, async (body, milliseconds) => {
+      try {
+        return (await this.#attempt(ExperimentService.method.joinCalls, body, milliseconds)) as Reply<"joinCalls">;
+      } catch (error) {
+        if (hasCode(error, "unimplemented") || BLOCKED.test(messageOf(error))) return undefined;
+        throw error;
+      }
+    });
   }
 
   /** Every attempt has the same request id, so the call counts once. Once `signal` aborts, no other is made. */
   async call<M extends Method>(name: M, request: Request<M>, signal?: AbortSignal): Promise<Reply<M>> {
     if (this.isClosed) throw new StopruleError("failed_precondition", "this client is closed; make a new one");
+    const body = encode(ExperimentService.method[name].input, request);
+    const started = performance.now();
+    const alone = () => this.#callAlone(name, body, started + this.#timeoutMs, signal);
+    if ((name !== "next" && name !== "report") || signal) return alone();
+    const until = started + Math.min(this.#timeoutMs, this.#firstPatience);
+    return this.#joiner.run({ method: name, experiment: (request as Target).name, body, until, alone });
+  }
+
+  /** A lost reply must leave time to ask again. */
+  get #firstPatience(): number {
+    return Math.max(SHORTEST_ATTEMPT_MS, this.#timeoutMs / 4);
+  }
+
+  async #callAlone<M extends Method>(
+    name: M,
+    body: Uint8Array,
+    deadline: number,
+    signal?: AbortSignal,
+  ): Promise<Reply<M>> {
     const method: DescMethod = ExperimentService.method[name];
-    const body = encode(method.input, request);
-    const deadline = performance.now() + this.#timeoutMs;
-    // A lost reply must leave time to ask again.
-    let patience = Math.max(SHORTEST_ATTEMPT_MS, this.#timeoutMs / 4);
+    let patience = this.#firstPatience;
     let outage: string | undefined;
     for (let failures = 0; performance.now() < deadline && !signal?.aborted; failures++) {
       try {

@@ -6,7 +6,10 @@ import { finish, Line, range, SETTINGS, URL, WINDOW } from "./support.js";
 
 test("an experiment goes from its first pull to a result that is plain data", async () => {
   const line = new Line();
-  const experiment = await line.create({ metrics: { spend: { reward: { continuous: {} } } }, ...WINDOW });
+  const experiment = await line.create({
+    metrics: { spend: { reward: { continuous: {} }, missingValue: 0 } },
+    ...WINDOW,
+  });
   const pull = await experiment.next({ unit: 7, covariate: 0.5 });
   assert.deepEqual(await experiment.next({ unit: "7" }), { ...pull, isNew: false });
   assert.equal(await experiment.report({ unit: 7n, reward: 59.9, metric: "spend", eventTime: new Date() }), "accepted");

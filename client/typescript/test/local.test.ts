@@ -71,7 +71,7 @@ test("the server agrees with every arm, and racing processes expose a unit once"
   };
   const experiment = await line.create({
     ...LEASED,
-    metrics: { spend: { reward: { bounded: { high: 9, clip: true } } } },
+    metrics: { spend: { reward: { bounded: { high: 9, clip: true } }, missingValue: 0 } },
   });
   const [first, second, units] = [
     await experiment.local({ store }),

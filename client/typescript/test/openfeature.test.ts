@@ -19,7 +19,7 @@ async function flagsOf(line: Line, options?: ProviderOptions) {
 for (const [kind, settings] of Object.entries({ local: LEASED, remote: WINDOW })) {
   test(`a ${kind} flag is an experiment, and a priced event is one conversion and some revenue`, async () => {
     const line = new Line();
-    const metrics = { spend: { reward: { bounded: { high: 99 } } } };
+    const metrics = { spend: { reward: { bounded: { high: 99 } }, missingValue: 0 } };
     const name = randomUUID();
     const experiment = await line.client.create(
       name,

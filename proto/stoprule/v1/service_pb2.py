@@ -25,6 +25,7 @@ _sym_db = _symbol_database.Default()
 from stoprule.v1 import aggregates_pb2 as stoprule_dot_v1_dot_aggregates__pb2
 from stoprule.v1 import experiment_pb2 as stoprule_dot_v1_dot_experiment__pb2
 from stoprule.v1 import history_pb2 as stoprule_dot_v1_dot_history__pb2
+from stoprule.v1 import joining_pb2 as stoprule_dot_v1_dot_joining__pb2
 from stoprule.v1 import local_pb2 as stoprule_dot_v1_dot_local__pb2
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import record_pb2 as stoprule_dot_v1_dot_record__pb2
@@ -34,7 +35,7 @@ from stoprule.v1 import steering_pb2 as stoprule_dot_v1_dot_steering__pb2
 from stoprule.v1 import units_pb2 as stoprule_dot_v1_dot_units__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/service.proto\x12\x0bstoprule.v1\x1a\x1cstoprule/v1/aggregates.proto\x1a\x1cstoprule/v1/experiment.proto\x1a\x19stoprule/v1/history.proto\x1a\x17stoprule/v1/local.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/record.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\x1a\x1astoprule/v1/steering.proto\x1a\x17stoprule/v1/units.proto\"\xf0\x01\n\x17\x43reateExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x65xist_ok\x18\x32 \x01(\x08\x12\x46\n\toverrides\x18\x33 \x03(\x0b\x32\x33.stoprule.v1.CreateExperimentRequest.OverridesEntry\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"X\n\x18\x43reateExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"1\n\x14GetExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"D\n\x15GetExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"\xd2\x01\n\x16ListExperimentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.stoprule.v1.State\x12?\n\x06labels\x18\x04 \x03(\x0b\x32/.stoprule.v1.ListExperimentsRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x17ListExperimentsResponse\x12,\n\x0b\x65xperiments\x18\x01 \x03(\x0b\x32\x17.stoprule.v1.Experiment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x16PruneExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x19\n\x17PruneExperimentResponse\"4\n\x17\x44\x65leteExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x1a\n\x18\x44\x65leteExperimentResponse\"?\n\x0cWatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"e\n\rWatchResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12#\n\x06result\x18\x03 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x14\n\x0cresume_token\x18\x04 \x01(\t2\xa5\x11\n\x11\x45xperimentService\x12_\n\x10\x43reateExperiment\x12$.stoprule.v1.CreateExperimentRequest\x1a%.stoprule.v1.CreateExperimentResponse\x12V\n\rGetExperiment\x12!.stoprule.v1.GetExperimentRequest\x1a\".stoprule.v1.GetExperimentResponse\x12\\\n\x0fListExperiments\x12#.stoprule.v1.ListExperimentsRequest\x1a$.stoprule.v1.ListExperimentsResponse\x12_\n\x10UpdateExperiment\x12$.stoprule.v1.UpdateExperimentRequest\x1a%.stoprule.v1.UpdateExperimentResponse\x12\\\n\x0fPauseExperiment\x12#.stoprule.v1.PauseExperimentRequest\x1a$.stoprule.v1.PauseExperimentResponse\x12_\n\x10ResumeExperiment\x12$.stoprule.v1.ResumeExperimentRequest\x1a%.stoprule.v1.ResumeExperimentResponse\x12_\n\x10\x43\x61ncelExperiment\x12$.stoprule.v1.CancelExperimentRequest\x1a%.stoprule.v1.CancelExperimentResponse\x12J\n\tRetireArm\x12\x1d.stoprule.v1.RetireArmRequest\x1a\x1e.stoprule.v1.RetireArmResponse\x12\x41\n\x06\x41\x64\x64\x41rm\x12\x1a.stoprule.v1.AddArmRequest\x1a\x1b.stoprule.v1.AddArmResponse\x12M\n\nRollOutArm\x12\x1e.stoprule.v1.RollOutArmRequest\x1a\x1f.stoprule.v1.RollOutArmResponse\x12\\\n\x0fPruneExperiment\x12#.stoprule.v1.PruneExperimentRequest\x1a$.stoprule.v1.PruneExperimentResponse\x12_\n\x10\x44\x65leteExperiment\x12$.stoprule.v1.DeleteExperimentRequest\x1a%.stoprule.v1.DeleteExperimentResponse\x12;\n\x04Next\x12\x18.stoprule.v1.NextRequest\x1a\x19.stoprule.v1.NextResponse\x12J\n\tNextBatch\x12\x1d.stoprule.v1.NextBatchRequest\x1a\x1e.stoprule.v1.NextBatchResponse\x12\x41\n\x06Report\x12\x1a.stoprule.v1.ReportRequest\x1a\x1b.stoprule.v1.ReportResponse\x12P\n\x0bReportBatch\x12\x1f.stoprule.v1.ReportBatchRequest\x1a .stoprule.v1.ReportBatchResponse\x12S\n\x0cResolvePulls\x12 .stoprule.v1.ResolvePullsRequest\x1a!.stoprule.v1.ResolvePullsResponse\x12M\n\nAliasUnits\x12\x1e.stoprule.v1.AliasUnitsRequest\x1a\x1f.stoprule.v1.AliasUnitsResponse\x12S\n\x0cLeaseWeights\x12 .stoprule.v1.LeaseWeightsRequest\x1a!.stoprule.v1.LeaseWeightsResponse\x12P\n\x0b\x45xposeUnits\x12\x1f.stoprule.v1.ExposeUnitsRequest\x1a .stoprule.v1.ExposeUnitsResponse\x12\\\n\x0fReportAggregate\x12#.stoprule.v1.ReportAggregateRequest\x1a$.stoprule.v1.ReportAggregateResponse\x12P\n\x0bListChanges\x12\x1f.stoprule.v1.ListChangesRequest\x1a .stoprule.v1.ListChangesResponse\x12_\n\x10\x45xportExperiment\x12$.stoprule.v1.ExportExperimentRequest\x1a%.stoprule.v1.ExportExperimentResponse\x12P\n\x0b\x45xportPulls\x12\x1f.stoprule.v1.ExportPullsRequest\x1a .stoprule.v1.ExportPullsResponse\x12M\n\nForgetUnit\x12\x1e.stoprule.v1.ForgetUnitRequest\x1a\x1f.stoprule.v1.ForgetUnitResponse\x12@\n\x05Watch\x12\x19.stoprule.v1.WatchRequest\x1a\x1a.stoprule.v1.WatchResponse0\x01\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/service.proto\x12\x0bstoprule.v1\x1a\x1cstoprule/v1/aggregates.proto\x1a\x1cstoprule/v1/experiment.proto\x1a\x19stoprule/v1/history.proto\x1a\x19stoprule/v1/joining.proto\x1a\x17stoprule/v1/local.proto\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/record.proto\x1a\x18stoprule/v1/result.proto\x1a\x1astoprule/v1/settings.proto\x1a\x1astoprule/v1/steering.proto\x1a\x17stoprule/v1/units.proto\"\xf0\x01\n\x17\x43reateExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08settings\x18\x02 \x01(\x0b\x32\x15.stoprule.v1.Settings\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x65xist_ok\x18\x32 \x01(\x08\x12\x46\n\toverrides\x18\x33 \x03(\x0b\x32\x33.stoprule.v1.CreateExperimentRequest.OverridesEntry\x1a\x30\n\x0eOverridesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"X\n\x18\x43reateExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"1\n\x14GetExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"D\n\x15GetExperimentResponse\x12+\n\nexperiment\x18\x01 \x01(\x0b\x32\x17.stoprule.v1.Experiment\"\xd2\x01\n\x16ListExperimentsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.stoprule.v1.State\x12?\n\x06labels\x18\x04 \x03(\x0b\x32/.stoprule.v1.ListExperimentsRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x17ListExperimentsResponse\x12,\n\x0b\x65xperiments\x18\x01 \x03(\x0b\x32\x17.stoprule.v1.Experiment\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x16PruneExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x19\n\x17PruneExperimentResponse\"4\n\x17\x44\x65leteExperimentRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\x1a\n\x18\x44\x65leteExperimentResponse\"?\n\x0cWatchRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\"e\n\rWatchResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12#\n\x06result\x18\x03 \x01(\x0b\x32\x13.stoprule.v1.Result\x12\x14\n\x0cresume_token\x18\x04 \x01(\t2\xf1\x11\n\x11\x45xperimentService\x12_\n\x10\x43reateExperiment\x12$.stoprule.v1.CreateExperimentRequest\x1a%.stoprule.v1.CreateExperimentResponse\x12V\n\rGetExperiment\x12!.stoprule.v1.GetExperimentRequest\x1a\".stoprule.v1.GetExperimentResponse\x12\\\n\x0fListExperiments\x12#.stoprule.v1.ListExperimentsRequest\x1a$.stoprule.v1.ListExperimentsResponse\x12_\n\x10UpdateExperiment\x12$.stoprule.v1.UpdateExperimentRequest\x1a%.stoprule.v1.UpdateExperimentResponse\x12\\\n\x0fPauseExperiment\x12#.stoprule.v1.PauseExperimentRequest\x1a$.stoprule.v1.PauseExperimentResponse\x12_\n\x10ResumeExperiment\x12$.stoprule.v1.ResumeExperimentRequest\x1a%.stoprule.v1.ResumeExperimentResponse\x12_\n\x10\x43\x61ncelExperiment\x12$.stoprule.v1.CancelExperimentRequest\x1a%.stoprule.v1.CancelExperimentResponse\x12J\n\tRetireArm\x12\x1d.stoprule.v1.RetireArmRequest\x1a\x1e.stoprule.v1.RetireArmResponse\x12\x41\n\x06\x41\x64\x64\x41rm\x12\x1a.stoprule.v1.AddArmRequest\x1a\x1b.stoprule.v1.AddArmResponse\x12M\n\nRollOutArm\x12\x1e.stoprule.v1.RollOutArmRequest\x1a\x1f.stoprule.v1.RollOutArmResponse\x12\\\n\x0fPruneExperiment\x12#.stoprule.v1.PruneExperimentRequest\x1a$.stoprule.v1.PruneExperimentResponse\x12_\n\x10\x44\x65leteExperiment\x12$.stoprule.v1.DeleteExperimentRequest\x1a%.stoprule.v1.DeleteExperimentResponse\x12;\n\x04Next\x12\x18.stoprule.v1.NextRequest\x1a\x19.stoprule.v1.NextResponse\x12J\n\tNextBatch\x12\x1d.stoprule.v1.NextBatchRequest\x1a\x1e.stoprule.v1.NextBatchResponse\x12\x41\n\x06Report\x12\x1a.stoprule.v1.ReportRequest\x1a\x1b.stoprule.v1.ReportResponse\x12P\n\x0bReportBatch\x12\x1f.stoprule.v1.ReportBatchRequest\x1a .stoprule.v1.ReportBatchResponse\x12J\n\tJoinCalls\x12\x1d.stoprule.v1.JoinCallsRequest\x1a\x1e.stoprule.v1.JoinCallsResponse\x12S\n\x0cResolvePulls\x12 .stoprule.v1.ResolvePullsRequest\x1a!.stoprule.v1.ResolvePullsResponse\x12M\n\nAliasUnits\x12\x1e.stoprule.v1.AliasUnitsRequest\x1a\x1f.stoprule.v1.AliasUnitsResponse\x12S\n\x0cLeaseWeights\x12 .stoprule.v1.LeaseWeightsRequest\x1a!.stoprule.v1.LeaseWeightsResponse\x12P\n\x0b\x45xposeUnits\x12\x1f.stoprule.v1.ExposeUnitsRequest\x1a .stoprule.v1.ExposeUnitsResponse\x12\\\n\x0fReportAggregate\x12#.stoprule.v1.ReportAggregateRequest\x1a$.stoprule.v1.ReportAggregateResponse\x12P\n\x0bListChanges\x12\x1f.stoprule.v1.ListChangesRequest\x1a .stoprule.v1.ListChangesResponse\x12_\n\x10\x45xportExperiment\x12$.stoprule.v1.ExportExperimentRequest\x1a%.stoprule.v1.ExportExperimentResponse\x12P\n\x0b\x45xportPulls\x12\x1f.stoprule.v1.ExportPullsRequest\x1a .stoprule.v1.ExportPullsResponse\x12M\n\nForgetUnit\x12\x1e.stoprule.v1.ForgetUnitRequest\x1a\x1f.stoprule.v1.ForgetUnitResponse\x12@\n\x05Watch\x12\x19.stoprule.v1.WatchRequest\x1a\x1a.stoprule.v1.WatchResponse0\x01\x42\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,34 +47,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEEXPERIMENTREQUEST_OVERRIDESENTRY']._serialized_options = b'8\001'
   _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_CREATEEXPERIMENTREQUEST']._serialized_start=313
-  _globals['_CREATEEXPERIMENTREQUEST']._serialized_end=553
-  _globals['_CREATEEXPERIMENTREQUEST_OVERRIDESENTRY']._serialized_start=505
-  _globals['_CREATEEXPERIMENTREQUEST_OVERRIDESENTRY']._serialized_end=553
-  _globals['_CREATEEXPERIMENTRESPONSE']._serialized_start=555
-  _globals['_CREATEEXPERIMENTRESPONSE']._serialized_end=643
-  _globals['_GETEXPERIMENTREQUEST']._serialized_start=645
-  _globals['_GETEXPERIMENTREQUEST']._serialized_end=694
-  _globals['_GETEXPERIMENTRESPONSE']._serialized_start=696
-  _globals['_GETEXPERIMENTRESPONSE']._serialized_end=764
-  _globals['_LISTEXPERIMENTSREQUEST']._serialized_start=767
-  _globals['_LISTEXPERIMENTSREQUEST']._serialized_end=977
-  _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._serialized_start=932
-  _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._serialized_end=977
-  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_start=979
-  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_end=1075
-  _globals['_PRUNEEXPERIMENTREQUEST']._serialized_start=1077
-  _globals['_PRUNEEXPERIMENTREQUEST']._serialized_end=1128
-  _globals['_PRUNEEXPERIMENTRESPONSE']._serialized_start=1130
-  _globals['_PRUNEEXPERIMENTRESPONSE']._serialized_end=1155
-  _globals['_DELETEEXPERIMENTREQUEST']._serialized_start=1157
-  _globals['_DELETEEXPERIMENTREQUEST']._serialized_end=1209
-  _globals['_DELETEEXPERIMENTRESPONSE']._serialized_start=1211
-  _globals['_DELETEEXPERIMENTRESPONSE']._serialized_end=1237
-  _globals['_WATCHREQUEST']._serialized_start=1239
-  _globals['_WATCHREQUEST']._serialized_end=1302
-  _globals['_WATCHRESPONSE']._serialized_start=1304
-  _globals['_WATCHRESPONSE']._serialized_end=1405
-  _globals['_EXPERIMENTSERVICE']._serialized_start=1408
-  _globals['_EXPERIMENTSERVICE']._serialized_end=3621
+  _globals['_CREATEEXPERIMENTREQUEST']._serialized_start=340
+  _globals['_CREATEEXPERIMENTREQUEST']._serialized_end=580
+  _globals['_CREATEEXPERIMENTREQUEST_OVERRIDESENTRY']._serialized_start=532
+  _globals['_CREATEEXPERIMENTREQUEST_OVERRIDESENTRY']._serialized_end=580
+  _globals['_CREATEEXPERIMENTRESPONSE']._serialized_start=582
+  _globals['_CREATEEXPERIMENTRESPONSE']._serialized_end=670
+  _globals['_GETEXPERIMENTREQUEST']._serialized_start=672
+  _globals['_GETEXPERIMENTREQUEST']._serialized_end=721
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_start=723
+  _globals['_GETEXPERIMENTRESPONSE']._serialized_end=791
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_start=794
+  _globals['_LISTEXPERIMENTSREQUEST']._serialized_end=1004
+  _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._serialized_start=959
+  _globals['_LISTEXPERIMENTSREQUEST_LABELSENTRY']._serialized_end=1004
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_start=1006
+  _globals['_LISTEXPERIMENTSRESPONSE']._serialized_end=1102
+  _globals['_PRUNEEXPERIMENTREQUEST']._serialized_start=1104
+  _globals['_PRUNEEXPERIMENTREQUEST']._serialized_end=1155
+  _globals['_PRUNEEXPERIMENTRESPONSE']._serialized_start=1157
+  _globals['_PRUNEEXPERIMENTRESPONSE']._serialized_end=1182
+  _globals['_DELETEEXPERIMENTREQUEST']._serialized_start=1184
+  _globals['_DELETEEXPERIMENTREQUEST']._serialized_end=1236
+  _globals['_DELETEEXPERIMENTRESPONSE']._serialized_start=1238
+  _globals['_DELETEEXPERIMENTRESPONSE']._serialized_end=1264
+  _globals['_WATCHREQUEST']._serialized_start=1266
+  _globals['_WATCHREQUEST']._serialized_end=1329
+  _globals['_WATCHRESPONSE']._serialized_start=1331
+  _globals['_WATCHRESPONSE']._serialized_end=1432
+  _globals['_EXPERIMENTSERVICE']._serialized_start=1435
+  _globals['_EXPERIMENTSERVICE']._serialized_end=3724
 # @@protoc_insertion_point(module_scope)

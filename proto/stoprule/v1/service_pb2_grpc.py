@@ -5,6 +5,7 @@ import warnings
 
 from stoprule.v1 import aggregates_pb2 as stoprule_dot_v1_dot_aggregates__pb2
 from stoprule.v1 import history_pb2 as stoprule_dot_v1_dot_history__pb2
+from stoprule.v1 import joining_pb2 as stoprule_dot_v1_dot_joining__pb2
 from stoprule.v1 import local_pb2 as stoprule_dot_v1_dot_local__pb2
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
 from stoprule.v1 import record_pb2 as stoprule_dot_v1_dot_record__pb2
@@ -125,6 +126,11 @@ class ExperimentServiceStub(object):
                 '/stoprule.v1.ExperimentService/ReportBatch',
                 request_serializer=stoprule_dot_v1_dot_pulls__pb2.ReportBatchRequest.SerializeToString,
                 response_deserializer=stoprule_dot_v1_dot_pulls__pb2.ReportBatchResponse.FromString,
+                _registered_method=True)
+        self.JoinCalls = channel.unary_unary(
+                '/stoprule.v1.ExperimentService/JoinCalls',
+                request_serializer=stoprule_dot_v1_dot_joining__pb2.JoinCallsRequest.SerializeToString,
+                response_deserializer=stoprule_dot_v1_dot_joining__pb2.JoinCallsResponse.FromString,
                 _registered_method=True)
         self.ResolvePulls = channel.unary_unary(
                 '/stoprule.v1.ExperimentService/ResolvePulls',
@@ -299,6 +305,14 @@ class ExperimentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def JoinCalls(self, request, context):
+        """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
+        of them may have counted, so send each again with its own request_id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ResolvePulls(self, request, context):
         """Releases or expires pulls whose rewards will not come.
         """
@@ -451,6 +465,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ReportBatch,
                     request_deserializer=stoprule_dot_v1_dot_pulls__pb2.ReportBatchRequest.FromString,
                     response_serializer=stoprule_dot_v1_dot_pulls__pb2.ReportBatchResponse.SerializeToString,
+            ),
+            'JoinCalls': grpc.unary_unary_rpc_method_handler(
+                    servicer.JoinCalls,
+                    request_deserializer=stoprule_dot_v1_dot_joining__pb2.JoinCallsRequest.FromString,
+                    response_serializer=stoprule_dot_v1_dot_joining__pb2.JoinCallsResponse.SerializeToString,
             ),
             'ResolvePulls': grpc.unary_unary_rpc_method_handler(
                     servicer.ResolvePulls,
@@ -940,6 +959,33 @@ class ExperimentService(object):
             '/stoprule.v1.ExperimentService/ReportBatch',
             stoprule_dot_v1_dot_pulls__pb2.ReportBatchRequest.SerializeToString,
             stoprule_dot_v1_dot_pulls__pb2.ReportBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def JoinCalls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stoprule.v1.ExperimentService/JoinCalls',
+            stoprule_dot_v1_dot_joining__pb2.JoinCallsRequest.SerializeToString,
+            stoprule_dot_v1_dot_joining__pb2.JoinCallsResponse.FromString,
             options,
             channel_credentials,
             insecure,

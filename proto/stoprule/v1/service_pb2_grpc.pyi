@@ -7,6 +7,7 @@ from collections import abc as _abc
 from grpc import aio as _aio
 from stoprule.v1 import aggregates_pb2 as _aggregates_pb2
 from stoprule.v1 import history_pb2 as _history_pb2
+from stoprule.v1 import joining_pb2 as _joining_pb2
 from stoprule.v1 import local_pb2 as _local_pb2
 from stoprule.v1 import pulls_pb2 as _pulls_pb2
 from stoprule.v1 import record_pb2 as _record_pb2
@@ -79,6 +80,10 @@ class ExperimentServiceStub:
     """Takes the reward of one pull. Rewards may come in any order."""
     ReportBatch: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.ReportBatchRequest, _pulls_pb2.ReportBatchResponse]
     """Takes the rewards of several pulls."""
+    JoinCalls: _grpc.UnaryUnaryMultiCallable[_joining_pb2.JoinCallsRequest, _joining_pb2.JoinCallsResponse]
+    """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
+    of them may have counted, so send each again with its own request_id.
+    """
     ResolvePulls: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]
     """Releases or expires pulls whose rewards will not come."""
     AliasUnits: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.AliasUnitsRequest, _pulls_pb2.AliasUnitsResponse]
@@ -144,6 +149,10 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Takes the reward of one pull. Rewards may come in any order."""
     ReportBatch: _aio.UnaryUnaryMultiCallable[_pulls_pb2.ReportBatchRequest, _pulls_pb2.ReportBatchResponse]  # type: ignore[assignment]
     """Takes the rewards of several pulls."""
+    JoinCalls: _aio.UnaryUnaryMultiCallable[_joining_pb2.JoinCallsRequest, _joining_pb2.JoinCallsResponse]  # type: ignore[assignment]
+    """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
+    of them may have counted, so send each again with its own request_id.
+    """
     ResolvePulls: _aio.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]  # type: ignore[assignment]
     """Releases or expires pulls whose rewards will not come."""
     AliasUnits: _aio.UnaryUnaryMultiCallable[_pulls_pb2.AliasUnitsRequest, _pulls_pb2.AliasUnitsResponse]  # type: ignore[assignment]
@@ -302,6 +311,16 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pulls_pb2.ReportBatchResponse, _abc.Awaitable[_pulls_pb2.ReportBatchResponse]]:
         """Takes the rewards of several pulls."""
+
+    @_abc_1.abstractmethod
+    def JoinCalls(
+        self,
+        request: _joining_pb2.JoinCallsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_joining_pb2.JoinCallsResponse, _abc.Awaitable[_joining_pb2.JoinCallsResponse]]:
+        """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
+        of them may have counted, so send each again with its own request_id.
+        """
 
     @_abc_1.abstractmethod
     def ResolvePulls(

@@ -60,7 +60,7 @@ async def test_the_columns_of_further_metrics_are_cut_with_their_pulls(tmp_path,
 
 
 async def test_a_retry_goes_on_from_the_part_that_failed(tmp_path, monkeypatch):
-    kept, add = [], SqlLedger.add_receipt
+    kept, add = [], SqlLedger.add_receipts
 
     def failing(ledger, *receipt):
         kept.append(receipt)
@@ -72,7 +72,7 @@ async def test_a_retry_goes_on_from_the_part_that_failed(tmp_path, monkeypatch):
         summed = {"window": timedelta(hours=1), "missing": 0, "combine": "sum", "reward": Bounded(0, 1)}
         experiment = await server.client.create("x", **SETTINGS | summed)
         in_parts(monkeypatch)
-        monkeypatch.setattr(SqlLedger, "add_receipt", failing)
+        monkeypatch.setattr(SqlLedger, "add_receipts", failing)
         batch = await experiment.next_batch(300)
         assert await experiment.report_batch(batch.ids, [1] * 300) == ["accepted"] * 300
         status = await experiment.status()

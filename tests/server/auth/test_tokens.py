@@ -14,6 +14,8 @@ from stoprule.server.api.methods import METHODS
 from stoprule.server.app import SERVICE
 from stoprule.server.auth.access import Grant, Scope
 from stoprule.server.auth.tokens import Tokens
+from stoprule.v1.joining_pb2 import JoinCallsRequest
+from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.support.embedded import SETTINGS, fetch, finish, health_is, serving
 
 SECRET = "a-secret-of-some-length"
@@ -64,7 +66,7 @@ async def test_without_a_known_token_only_health_answers(server, headers):
 
 async def test_each_scope_allows_its_own_calls(server):
     reads = {"GetExperiment", "ListChanges", "ListExperiments", "Watch", "ExportExperiment"}
-    pulls = {"Next", "NextBatch", "Report", "ReportBatch", "ResolvePulls", "ReportAggregate"}
+    pulls = {"Next", "NextBatch", "Report", "ReportBatch", "JoinCalls", "ResolvePulls", "ReportAggregate"}
     reports = pulls | {"GetExperiment", "LeaseWeights", "ExposeUnits", "AliasUnits"}
     everything = set(SERVICE.methods_by_name)
     # These requests name no unit, so a visitor may make none of them.
@@ -89,6 +91,16 @@ async def test_a_prefix_shuts_out_every_call_on_another_experiment(server):
     named = {method.name for method in SERVICE.methods if has_name(method)}
     assert await refused_methods(server, header("shop"), "PERMISSION_DENIED", "blog/shop_é/") == named
     assert await refused_methods(server, header("shop"), "PERMISSION_DENIED", "shop_é/cart") == set()
+
+
+async def test_a_prefix_holds_for_each_of_the_joined_calls(server):
+    async def join(*names):
+        request = JoinCallsRequest(calls=[{"next": {"name": name}} for name in names])
+        return (await ExperimentServiceStub(channel).JoinCalls(request, metadata=[*header("shop").items()]).code()).name
+
+    async with grpc.aio.insecure_channel(server.address) as channel:
+        assert await join("shop_é/cart", "blog") == "PERMISSION_DENIED"
+        assert await join("shop_é/cart", "shop_é/menu") == "OK"
 
 
 async def test_lists_and_watches_show_only_the_prefix(db, tokens, monkeypatch):

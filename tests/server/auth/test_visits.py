@@ -26,7 +26,7 @@ async def test_a_visitor_is_enrolled_and_rewarded_by_unit_and_can_do_nothing_els
         await visit(api, "ReportBatch", pullIds=[other], rewards=[1]),
         await visit(api, "ResolvePulls", pullIds=[other], resolution="RESOLUTION_RELEASE"),
         await visit(api, "AliasUnits", units=["ann"], others=["other"]),
-        *[await visit(api, method) for method in METHODS.keys() - {"Plan", "Watch"}],
+        *[await visit(api, method) for method in METHODS.keys() - {"Plan", "Watch", "JoinCalls"}],
     ]
     assert {reply.status for reply in refused} == {403}
     assert (await visit(api, "Report", unit="ann", pullId=other, reward=1)).status == 400
@@ -49,3 +49,19 @@ async def test_a_visitor_sees_no_certificate_and_no_other_pull(api):  # noqa: F8
     reply = await visit(api, "Next", name="full", unit="ann")
     assert reply.body["wait"]["reason"] == "WAIT_REASON_BUDGET"
     assert str(pull.ids[0]) not in str(reply.body)
+
+
+async def test_each_of_a_visitors_joined_calls_is_held_to_the_scope(api):  # noqa: F811
+    async def join(*calls, token="visit"):
+        return await post(api, "JoinCalls", {"calls": calls}, token)
+
+    await finish(experiment := await api.admin.create("one", **SETTINGS, after_result="keep"))
+    other, ann = await experiment.next("other"), {"next": {"name": "one", "unit": "ann"}}
+    pulls = (await experiment.status()).pulls
+    for bad in ({"next": {"name": "one"}}, {"report": {"name": "one", "pullId": other.id, "reward": 1}}):
+        assert (await join(ann, bad)).status == 403
+    assert (await experiment.status()).pulls == pulls
+    replies = (await join(ann, ann, ann, {"report": {"name": "one", "unit": "ann", "reward": 1}})).body["replies"]
+    assert [reply["next"].keys() for reply in replies[:3]] == [{"arm", "assigned"}] * 3
+    assert replies[3] == {"report": {"fate": "FATE_ACCEPTED"}}
+    assert "standingResult" in (await join(ann, token="report")).body["replies"][0]["next"]

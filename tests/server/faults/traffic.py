@@ -13,6 +13,7 @@ from tests.support.embedded import SETTINGS, soon
 RATES = {"a": 0.35, "b": 0.65}
 WORKERS = 6
 KINDS = {
+    "joined": {},
     "plain": {},
     "units": {"metrics": {"extra": Metric(Binary())}},
     "window": {"window": timedelta(seconds=0.3), "grace": timedelta(0), "missing": 0},
@@ -27,7 +28,7 @@ class Traffic:
 
     def __init__(self, *addresses, prefix="traffic", varied=False):
         """If `varied`, its experiments are of each of the KINDS in turn."""
-        self._prefix, self._kinds = prefix, list(KINDS) if varied else ["plain"]
+        self._prefix, self._kinds = prefix, list(KINDS) if varied else ["joined", "plain"]
         # Each client prefers one server, and turns to the others as it would behind a load balancer.
         orders = [addresses[place:] + addresses[:place] for place in range(len(addresses))]
         self._clients = [AsyncClient(f"ipv4:{','.join(order)}", timeout=120) for order in orders]
@@ -83,6 +84,9 @@ class Traffic:
 
     async def _play(self, experiment, kind, rng):
         """One batch and its rewards. Gives the result once there are no more pulls."""
+        if kind == "joined":
+            results = await asyncio.gather(*(self._pair(experiment, rng) for _ in range(rng.choice([1, 4, 12]))))
+            return next(filter(None, results), None)
         name, size = experiment.name, LARGE_BATCH if kind == "large" else rng.choice([1, 1, 20])
         asked = {"units": [rng.randbytes(16).hex() for _ in range(size)]} if kind == "units" else {"n": size}
         if not (batch := await experiment.next_batch(**asked)).ids:
@@ -104,6 +108,22 @@ class Traffic:
             if fate == "accepted":
                 self.rewards[name][pull] = reward
         self.late[name] += fates.count("late")
+        self.acknowledged += 1
+        return None
+
+    async def _pair(self, experiment, rng):
+        """Single calls, which the client joins with those of other tasks."""
+        name, unit = experiment.name, rng.choice([None, rng.randbytes(16).hex()])
+        if (pull := await experiment.next(unit)).id is None:
+            return pull.result
+        assert pull.is_new, "a retry gets the first reply"
+        self.issued[name].append(pull.id)
+        reward = float(rng.random() < RATES[pull.arm])
+        fate = await experiment.report(None if unit else pull.id, reward, unit=unit)
+        assert fate in ("accepted", "late")
+        if fate == "accepted":
+            self.rewards[name][pull.id] = reward
+        self.late[name] += fate == "late"
         self.acknowledged += 1
         return None
 

@@ -64,8 +64,10 @@ class Connection:
             return api.secure_channel(self.address, grpc.ssl_channel_credentials(*self._pems), options)
         return api.insecure_channel(self.address, options)
 
-    def _attempts(self, call: Call[Any]) -> Attempts:
-        return Attempts(self.address, min(self.timeout, call.timeout), may_be_blocked=call.may_be_blocked)
+    def _attempts(self, call: Call[Any], started: float | None = None) -> Attempts:
+        return Attempts(
+            self.address, min(self.timeout, call.timeout), may_be_blocked=call.may_be_blocked, started=started
+        )
 
     def _method(self, name: str) -> Any:
         if Connection._asyncio_process not in (None, os.getpid()):
@@ -89,7 +91,7 @@ class Connection:
     def check_usable(self) -> None:
         if self._closed:
             raise UnusableClientError("this client is closed; make a new one") from None
-        if set(self.background.values()) - {os.getpid()}:
+        if self.background and set(self.background.values()) - {os.getpid()}:
             raise UnusableClientError(
                 "an assigner was open or a provider in use when the process forked, after which gRPC may crash in the "
                 "child; close it before the fork, or make the client and call `local()` only in each worker"

@@ -49,14 +49,21 @@ def backoff(failures: int) -> float:
     return _jitter.uniform(0.5, 1) * min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(failures - 1, 10))
 
 
+def first_patience(timeout: float) -> float:
+    """The seconds that a first attempt may take. A lost reply must leave time to ask again."""
+    return max(SHORTEST_ATTEMPT, timeout / 4)
+
+
 class Attempts:
     """The attempts at one call, which share one deadline."""
 
-    def __init__(self, address: str, timeout: float, *, may_be_blocked: bool = False) -> None:
+    def __init__(
+        self, address: str, timeout: float, *, may_be_blocked: bool = False, started: float | None = None
+    ) -> None:
         self._address, self._may_be_blocked = address, may_be_blocked
         self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
-        self._patience = max(SHORTEST_ATTEMPT, timeout / 4)  # A lost reply must leave time to ask again.
+        self._deadline = (started or time.monotonic()) + timeout
+        self._patience = first_patience(timeout)
         self._failures = 0
         self._outage: str | None = None
 

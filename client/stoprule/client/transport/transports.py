@@ -5,13 +5,16 @@ import os
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Generator
+from datetime import timedelta
 from typing import Any, ClassVar, TypeVar
 
 import grpc
 
 from stoprule.client.calls.call import Call
 from stoprule.client.transport.connection import Connection
+from stoprule.client.transport.joining import AsyncJoiner, BlockingJoiner
 from stoprule.client.transport.watch import Watch
+from stoprule.wire.transport.tls import Tls
 from stoprule.wire.types.failures import UnusableClientError
 from stoprule.wire.types.status import Announcement
 
@@ -22,10 +25,17 @@ class BlockingTransport(Connection):
     _anchor: ClassVar[grpc.Channel | None] = None
     """It never connects. Once its last channel closes gRPC shuts down in the background, and a fork then may hang."""
 
+    def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
+        super().__init__(address, timeout, token, tls)
+        self._joiner = BlockingJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
+
     def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([self.run(part) for part in parts])
-        attempts = self._attempts(call)
+        return self._joiner.run(call) if self._joiner.parties.takes(call) else self._run_alone(call)
+
+    def _run_alone(self, call: Call[T], started: float | None = None) -> T:
+        attempts = self._attempts(call, started)
         while True:
             try:
                 reply = self._method(call.method)(call.request, timeout=attempts.begin())
@@ -87,10 +97,17 @@ class BlockingTransport(Connection):
 class AsyncTransport(Connection):
     _loop: asyncio.AbstractEventLoop | None = None
 
+    def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
+        super().__init__(address, timeout, token, tls)
+        self._joiner = AsyncJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
+
     async def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([await self.run(part) for part in parts])
-        attempts = self._attempts(call)
+        return await (self._joiner.run(call) if self._joiner.parties.takes(call) else self._run_alone(call))
+
+    async def _run_alone(self, call: Call[T], started: float | None = None) -> T:
+        attempts = self._attempts(call, started)
         while True:
             try:
                 reply = await self._method(call.method)(call.request, timeout=attempts.begin())

@@ -3,6 +3,7 @@
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
+from stoprule.v1.joining_pb2 import Refusal
 from stoprule.wire.types import failures
 
 DOMAIN = "stoprule"
@@ -33,8 +34,7 @@ def own_status(reason: str, code: int, message: str) -> status_pb2.Status:
 
 
 def failure_to_proto(error: StopruleError) -> status_pb2.Status:
-    reason, code = next((reason, code) for reason, (kind, code) in _KINDS.items() if isinstance(error, kind))
-    status = own_status(reason, code, str(error))
+    status = own_status(*_reason_and_code(error), str(error))
     if isinstance(error, InvalidArgumentError):
         violation = {"field": _shorten(error.field), "description": _shorten(error.problem)}
         status.details.add().Pack(error_details_pb2.BadRequest(field_violations=[violation]))
@@ -54,6 +54,25 @@ def failure_from_proto(status: status_pb2.Status) -> StopruleError:
     if kind is InvalidArgumentError:
         return InvalidArgumentError("request", status.message)
     return kind(f"{code}: {status.message}" if kind is StopruleError else status.message)
+
+
+def refusal_to_proto(error: StopruleError) -> Refusal:
+    """The error of one among several joined calls."""
+    reason, code = _reason_and_code(error)
+    refusal = Refusal(code=code_pb2.Code.Name(code), reason=reason, message=_shorten(str(error)))
+    if isinstance(error, InvalidArgumentError):
+        refusal.field, refusal.problem = _shorten(error.field), _shorten(error.problem)
+    return refusal
+
+
+def refusal_from_proto(refusal: Refusal) -> StopruleError:
+    if refusal.field:
+        return InvalidArgumentError(refusal.field, refusal.problem)
+    return failure_from_proto(own_status(refusal.reason, code_pb2.Code.Value(refusal.code), refusal.message))
+
+
+def _reason_and_code(error: StopruleError) -> tuple[str, int]:
+    return next((reason, code) for reason, (kind, code) in _KINDS.items() if isinstance(error, kind))
 
 
 def _shorten(text: str) -> str:

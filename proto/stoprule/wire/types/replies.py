@@ -7,6 +7,8 @@ from enum import StrEnum
 from stoprule.policies.core.results import Result
 
 MAX_BATCH = 100_000
+MAX_JOINED = 256
+"""The most single calls that one request may carry."""
 
 
 class Fate(StrEnum):

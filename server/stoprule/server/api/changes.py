@@ -14,6 +14,7 @@ from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, cova
 from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto, pull_to_proto
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
+from stoprule.wire.types.replies import Pull
 
 _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
 """Each is encoded once, for as long as its experiment stays in memory."""
@@ -22,12 +23,18 @@ _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
 def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
     unit = request.unit if request.HasField("unit") else None
     covariate = request.covariate if request.HasField("covariate") else None
-    segments = dict(request.segments.items()) if request.segments else None
-    if segments and request.ignore_undeclared:
-        segments = {name: segments[name] for name in experiment.settings.segments if name in segments}
-    return pull_to_proto(
-        experiment.next(unit, now, covariate, segments), _encoder(experiment, has_result=request.has_result)
-    )
+    return pull_reply(experiment, experiment.next(unit, now, covariate, segments_in(experiment, request)), request)
+
+
+def segments_in(experiment: Experiment, request: pulls_pb2.NextRequest) -> dict[str, str] | None:
+    if not (given := request.segments):
+        return None
+    names = experiment.settings.segments if request.ignore_undeclared else given
+    return {name: given[name] for name in names if name in given}
+
+
+def pull_reply(experiment: Experiment, pull: Pull, request: pulls_pb2.NextRequest) -> pulls_pb2.NextResponse:
+    return pull_to_proto(pull, _encoder(experiment, has_result=request.has_result))
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:

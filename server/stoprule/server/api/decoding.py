@@ -12,6 +12,9 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from stoprule.policies.core.errors import InvalidArgumentError
 
+_QUICKLY_MEASURED = 2**15
+"""Up to this many bytes, it is quicker to see whether a request shrinks without unknown fields than to look for any."""
+
 
 def decode(kind: type[Message], body: bytes, *, json: bool, strict: bool) -> Message:
     """If `strict`, a field that this release does not know is refused, at any depth."""
@@ -19,7 +22,12 @@ def decode(kind: type[Message], body: bytes, *, json: bool, strict: bool) -> Mes
         request = _from_json(kind, body, strict) if json else kind.FromString(body)
     except (DecodeError, UnicodeError) as error:
         raise InvalidArgumentError("request", str(error)) from None
-    if strict:
+    if strict and len(body) <= _QUICKLY_MEASURED:
+        size = request.ByteSize()
+        request.DiscardUnknownFields()
+        if request.ByteSize() != size:
+            _refuse_unknown_fields(kind.FromString(body), "")
+    elif strict:
         _refuse_unknown_fields(request, "")
     return request
 

@@ -18,12 +18,14 @@ from google.rpc import code_pb2
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import visits
 from stoprule.server.api.decoding import decode
+from stoprule.server.api.joining import requests_in
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS, VISIT_BYTES
 from stoprule.server.api.oversize import LARGE_BYTES, check_items, check_size
 from stoprule.server.auth.access import EVERYTHING, Grant, Scope, caller
 from stoprule.server.auth.tokens import Tokens, bearer
 from stoprule.server.metrics.process_series import Metrics
+from stoprule.v1.joining_pb2 import JoinCallsRequest
 from stoprule.wire.codecs.failure_codec import failure_to_proto
 from stoprule.wire.types.failures import PermissionDeniedError, UnauthenticatedError
 
@@ -122,6 +124,9 @@ class Endpoint:
             request = decode(self._request_type, body, json=json, strict=method.strict)
             if (name := getattr(request, "name", "")) or not method.nameless:
                 grant.require_name(name)
+            if grant.prefix and isinstance(request, JoinCallsRequest):
+                for each in requests_in(request):
+                    grant.require_name(each.name)
             if visiting := self._is_visit(grant):
                 visits.check_by_unit(request)
             caller.set(grant)

@@ -47,6 +47,7 @@ METHODS = {
     "NextBatch": _LARGE_VISIT,
     "Report": _VISIT,
     "ReportBatch": _LARGE_VISIT,
+    "JoinCalls": Method(_VISIT.scopes, nameless=True),
     "ResolvePulls": _LARGE_REPORT,
     "AliasUnits": _LARGE_REPORT,
     "LeaseWeights": _REPORT,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_type_hints
 from google.protobuf.message import Message
 
 from stoprule.policies.core.errors import InvalidArgumentError
-from stoprule.server.api import changes, exports, forgetting, listings, pull_pages
+from stoprule.server.api import changes, exports, forgetting, joining, listings, pull_pages
 from stoprule.server.api.receipt_ids import with_ids
 from stoprule.server.api.statuses import status_if_narrow, with_status
 from stoprule.server.api.steps import Change
@@ -17,7 +17,7 @@ from stoprule.server.runtime.receipts import Receipt
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.watchers import Watchers
 from stoprule.server.runtime.writer import Writer
-from stoprule.v1 import history_pb2, record_pb2, service_pb2, units_pb2
+from stoprule.v1 import history_pb2, joining_pb2, pulls_pb2, record_pb2, service_pb2, units_pb2
 from stoprule.wire.codecs.settings_codec import settings_from_proto
 from stoprule.wire.types.failures import AlreadyExistsError
 
@@ -38,9 +38,7 @@ class ExperimentService:
         self._writer = writer
         self._watchers = watchers
 
-    Next = _method(changes.next_pull, always_keep=False)
     NextBatch = _method(changes.next_batch, always_keep=False)
-    Report = _method(changes.report)
     ReportBatch = _method(changes.report_batch)
     ResolvePulls = _method(changes.resolve)
     AliasUnits = _method(changes.alias)
@@ -55,6 +53,15 @@ class ExperimentService:
     AddArm = _method(changes.add_arm)
     RollOutArm = _method(changes.roll_out)
     PruneExperiment = _method(changes.prune)
+
+    def Next(self, request: pulls_pb2.NextRequest) -> Awaitable[pulls_pb2.NextResponse]:
+        return joining.answer_one(self._writer, request)
+
+    def Report(self, request: pulls_pb2.ReportRequest) -> Awaitable[pulls_pb2.ReportResponse]:
+        return joining.answer_one(self._writer, request)
+
+    def JoinCalls(self, request: joining_pb2.JoinCallsRequest) -> Awaitable[joining_pb2.JoinCallsResponse]:
+        return joining.answer_all(self._writer, request)
 
     async def CreateExperiment(
         self, request: service_pb2.CreateExperimentRequest

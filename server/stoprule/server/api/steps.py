@@ -51,7 +51,7 @@ class Change(Generic[M]):
 
     async def make(self, writer: Writer, request: Any) -> M:
         receipt, total = Receipt(request, getattr(request, "request_id", "")), batches.length(request)
-        place, whole = _Place(request.uid), None
+        place, whole = Place(request.uid), None
         while whole is None or place.start < total:
             own = receipt.of_part(place.start)
             step = partial(self._step, request, total, own, place)
@@ -61,14 +61,16 @@ class Change(Generic[M]):
             else:
                 batches.join(whole, reply)
         if place.opened:
-            with suppress(StopruleError):  # The call is durable, and the sweeper folds what is left.
-                while await writer.run(request.name, partial(_fold, request.name, place)):
-                    pass
+            await finish_folds(writer, request.name, place)
         return await with_status(whole, writer, request, place.uid)
 
+    def once(self, request: Any, repository: Repository, now: int) -> tuple[M, "Place"]:
+        """The one step of a call that is no batch."""
+        return self._step(request, 0, Receipt(request, request.request_id), Place(request.uid), repository, now)
+
     def _step(
-        self, request: Any, total: int, receipt: Receipt, place: "_Place", repository: Repository, now: int
-    ) -> tuple[M, "_Place"]:
+        self, request: Any, total: int, receipt: Receipt, place: "Place", repository: Repository, now: int
+    ) -> tuple[M, "Place"]:
         experiment = repository.open(request.name, place.uid)
         ledger, progress, start = repository.ledger(experiment), experiment.progress, place.start
         if first := receipt.first_reply(ledger, self.reply_type):
@@ -82,12 +84,11 @@ class Change(Generic[M]):
             matters = self.always_keep and not _is_ignored(reply)
             if (matters or is_part or ledger.writes != writes) and not progress.pulls.pruned:
                 receipt.keep(ledger, reply, progress.epochs.opened, place.start if is_part else 0)
-        opened = progress.epochs.opened if progress.epochs.can_fold else 0
-        return with_ids(reply, request, experiment, start), _Place(experiment.identity.uid, *place[1:-1], opened)
+        return with_ids(reply, request, experiment, start), place_after(experiment, place)
 
     def _apply_part(
-        self, experiment: Experiment, request: Any, total: int, place: "_Place", now: int
-    ) -> tuple[M, "_Place"]:
+        self, experiment: Experiment, request: Any, total: int, place: "Place", now: int
+    ) -> tuple[M, "Place"]:
         """The next part's size follows from this one's time, as the cost of an item varies a great deal."""
         serial, started = _is_serial(experiment, request), time.thread_time()
         size = max(place.size, SMALLEST_SERIAL_PART if serial else SMALLEST_PART)
@@ -101,10 +102,10 @@ class Change(Generic[M]):
             stop, reply.fallback_arm = total, experiment.fallback_arm
             reply.wait.CopyFrom(wait_to_proto(_CUT_SHORT))
         size = min(round(size * TURN_SECONDS / max(seconds, TURN_SECONDS / 4)), LARGEST_PART)
-        return reply, _Place(place.uid, stop, size, place.seconds + seconds)
+        return reply, Place(place.uid, stop, size, place.seconds + seconds)
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """How far a call has got."""
 
     uid: str
@@ -115,7 +116,18 @@ class _Place(NamedTuple):
     """If an epoch could fold and had no time to: how many epochs there are."""
 
 
-_DONE = _Place("", sys.maxsize)
+_DONE = Place("", sys.maxsize)
+
+
+def place_after(experiment: Experiment, place: Place = _DONE) -> Place:
+    epochs = experiment.progress.epochs
+    return Place(experiment.identity.uid, *place[1:-1], epochs.opened if epochs.can_fold else 0)
+
+
+async def finish_folds(writer: Writer, name: str, place: Place) -> None:
+    with suppress(StopruleError):  # The call is durable, and the sweeper folds what is left.
+        while await writer.run(name, partial(_fold, name, place)):
+            pass
 
 
 def _is_ignored(reply: Any) -> bool:
@@ -138,7 +150,7 @@ def _is_serial(experiment: Experiment, request: Any) -> bool:
     )
 
 
-def _fold(name: str, place: _Place, repository: Repository, now: int) -> bool:
+def _fold(name: str, place: Place, repository: Repository, now: int) -> bool:
     """Whether more is left of the folds that the call made possible. Its caller's next call must find them done."""
     experiment = repository.open(name, place.uid)
     experiment.advance(now)

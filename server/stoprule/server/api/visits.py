@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from stoprule.server.api.joining import requests_in
+from stoprule.v1.joining_pb2 import JoinCallsRequest, JoinCallsResponse
 from stoprule.v1.pulls_pb2 import NextBatchResponse, NextResponse
 from stoprule.v1.result_pb2 import Result
 from stoprule.wire.types.failures import PermissionDeniedError
@@ -9,12 +11,18 @@ from stoprule.wire.types.failures import PermissionDeniedError
 
 def check_by_unit(request: Any) -> None:
     """Pull ids can be guessed, so a visitor could report for other users by them."""
-    if not (getattr(request, "unit", "") or getattr(request, "units", ())):
+    if isinstance(request, JoinCallsRequest) and request.calls:
+        for each in requests_in(request):
+            check_by_unit(each)
+    elif not (getattr(request, "unit", "") or getattr(request, "units", ())):
         raise PermissionDeniedError("a token with the scope visit must name a unit; this needs the scope report")
 
 
 def redact(reply: object) -> None:
     """A visitor learns what to serve and whether the experiment has ended, but no count, claim or other user's pull."""
+    if isinstance(reply, JoinCallsResponse):
+        for each in reply.replies:
+            redact(each.next if each.HasField("next") else None)
     if not isinstance(reply, NextResponse | NextBatchResponse):
         return
     reply.ClearField("standing_result")

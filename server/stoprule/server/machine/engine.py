@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats, Ints
-from stoprule.policies.core.errors import InvalidArgumentError, check_number
+from stoprule.policies.core.errors import InvalidArgumentError, StopruleError, check_number
 from stoprule.policies.core.results import Result
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.announcing import Announcer
@@ -53,6 +53,7 @@ from stoprule.wire.types.status import ArmStatus, Rollout, State, Status
 __all__ = ["RETRY_AFTER", "Cohort", "Experiment", "Exposed", "Rewards", "Update"]
 Columns = Mapping[str, Sequence[str]]
 """Each attribute's value for every pull of a batch."""
+_REFUSED = frozenset({Fate.UNKNOWN, Fate.CONFLICT, Fate.INVALID})
 
 
 class Experiment:
@@ -223,6 +224,10 @@ class Experiment:
         self._lifecycle.advance(now)
         return self._issuer.reply(drawn, len(units), now)
 
+    def batches_like_singles(self, *, by_unit: bool) -> bool:
+        """Whether a batch gives its pulls, as quickly, to the very callers that would get them by `next` in turn."""
+        return (by_unit or self._context.traffic == 1) and not self.identity.policy_class.reads_tapes
+
     def alias(self, units: Sequence[str], others: Sequence[str], now: int) -> list[Fate]:
         fates, enrolled = self._aliases.join(units, others, now)
         if enrolled is not None:
@@ -265,15 +270,25 @@ class Experiment:
                 self._health.announce()
             raise
         self._lifecycle.advance(now)
-        if fate is Fate.UNKNOWN and unit:
-            raise NotFoundError(f"unit: experiment {self.identity.name!r} never enrolled {unit!r}")
-        if fate is Fate.UNKNOWN:
-            raise NotFoundError(f"pull_id: experiment {self.identity.name!r} never issued pull {pull_id}")
-        if fate is Fate.CONFLICT:
-            raise ConflictError(f"reward: pull {pull_id} already has another reward, which stands")
-        if fate is Fate.INVALID:
-            raise InvalidArgumentError("event_time", "is before the pull was issued, or out of range")
+        if fate in _REFUSED:
+            raise self._refusal(fate, pull_id, unit)
         return fate
+
+    def report_in_turn(self, rewards: Rewards, now: int) -> list[Fate | StopruleError]:
+        """What `report` would give or raise for each of the first rewards, if any. The rest are not taken."""
+        fates = self._intake.take_in_turn(rewards, now)
+        self._lifecycle.advance(now)
+        ids, units = rewards.ids or [0] * len(fates), rewards.units or [""] * len(fates)
+        return [self._refusal(fate, ids[at], units[at]) if fate in _REFUSED else fate for at, fate in enumerate(fates)]
+
+    def _refusal(self, fate: Fate, pull_id: int, unit: str | None) -> StopruleError:
+        if fate is Fate.UNKNOWN and unit:
+            return NotFoundError(f"unit: experiment {self.identity.name!r} never enrolled {unit!r}")
+        if fate is Fate.UNKNOWN:
+            return NotFoundError(f"pull_id: experiment {self.identity.name!r} never issued pull {pull_id}")
+        if fate is Fate.CONFLICT:
+            return ConflictError(f"reward: pull {pull_id} already has another reward, which stands")
+        return InvalidArgumentError("event_time", "is before the pull was issued, or out of range")
 
     def report_batch(self, rewards: Rewards, now: int) -> list[Fate]:
         fates = self._intake.take(rewards, now)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -11,7 +11,7 @@ from typing import Any
 
 from stoprule.policies.core.errors import StopruleError
 
-JOBS_A_TURN = 256
+CALLS_A_TURN = 256
 
 
 class Pace(IntEnum):
@@ -26,9 +26,13 @@ class Pace(IntEnum):
 @dataclass(eq=False, slots=True)
 class Job:
     name: str
-    work: Callable[[Any, int], Any]
-    request_id: str
+    work: Callable[..., Any]
+    request_ids: Sequence[str]
     future: asyncio.Future[Any]
+    calls: Sequence[Any] = ()
+    """If it has any, its work takes them first, and may be given those of the lane's next jobs too."""
+    alone: bool = False
+    """It was joined with others in a turn that hit a bug, which may not have been its own."""
     context: Context = field(default_factory=copy_context)
     queued: float = field(default_factory=time.monotonic)
     done: bool = False
@@ -77,11 +81,13 @@ class Lanes:
     def take(self, pace: Pace) -> Turn:
         """Quick lanes go together, a job from each in rotation. Any other lane goes alone."""
         ready, jobs = self.ready[pace], list[Job]()
-        count = min(len(ready), JOBS_A_TURN if pace is Pace.QUICK else 1)
+        count = min(len(ready), CALLS_A_TURN if pace is Pace.QUICK else 1)
         lanes = deque(self._jobs[ready.popitem(last=False)[0]] for _ in range(count))
-        while lanes and len(jobs) < JOBS_A_TURN:
+        calls = 0
+        while lanes and (calls < CALLS_A_TURN or len(jobs) < count):
             lane = lanes.popleft()
             jobs.append(lane.popleft())
+            calls += len(jobs[-1].calls) or 1
             if lane:
                 lanes.append(lane)
         self.waiting -= len(jobs)
@@ -100,3 +106,17 @@ class Lanes:
                 self.ready[pace].move_to_end(name, last=name in turn.paces)  # One that was not reached goes first.
             else:
                 del self._jobs[name]
+
+
+def joined(jobs: Sequence[Job]) -> list[list[Job]]:
+    """A turn's jobs, with those together that follow each other in a lane and can share their work."""
+    runs: list[list[Job]] = []
+    latest: dict[str, list[Job]] = {}
+    for job in jobs:
+        run = latest.get(job.name)
+        if run and job.calls and run[0].work is job.work and not (job.alone or run[0].alone):
+            run.append(job)
+        else:
+            latest[job.name] = run = [job]
+            runs.append(run)
+    return runs

@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
@@ -20,7 +21,7 @@ class Receipt:
         check_text("request_id", request_id, longest=MAX_NAME, empty=True)
         self.id = request_id
         content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
-        self._digest = hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
+        self.digest = hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
     def of_part(self, start: int) -> "Receipt":
         """That of a batch's items from `start`. A later part's id is longer than any that a caller may give."""
@@ -36,7 +37,7 @@ class Receipt:
         if stored is None:
             return None
         digest, reply = stored
-        if digest[:_DIGEST_BYTES] != self._digest:
+        if digest[:_DIGEST_BYTES] != self.digest:
             raise ConflictError(f"request_id: {self.id!r} was already used for another request")
         return kind.FromString(reply), int.from_bytes(digest[_DIGEST_BYTES:])
 
@@ -46,5 +47,10 @@ class Receipt:
         If the reply is to a part of a batch, `stop` is where the next part starts.
         """
         if self.id:
-            digest = self._digest + (stop.to_bytes(4) if stop else b"")
-            ledger.add_receipt(self.id, digest, reply.SerializeToString(), epochs)
+            digest = self.digest + (stop.to_bytes(4) if stop else b"")
+            ledger.add_receipts([(self.id, digest, reply.SerializeToString())], epochs)
+
+
+def keep_all(ledger: SqlLedger, replies: Sequence[tuple[Receipt, Any]], epochs: int) -> None:
+    """As `Receipt.keep`, for the replies of several calls."""
+    ledger.add_receipts([(own.id, own.digest, reply.SerializeToString()) for own, reply in replies if own.id], epochs)

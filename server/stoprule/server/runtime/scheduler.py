@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from stoprule.server.machine.events import Event
@@ -40,6 +40,7 @@ class Scheduler:
         self._gathered = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._alarm = 0.0
+        self._holding = False
 
     @property
     def stuck_since(self) -> float | None:
@@ -47,15 +48,27 @@ class Scheduler:
         return None if self._idle else max(turn.started for turn in self._busy.values())
 
     def submit(
-        self, name: str, work: Callable[[Repository, int], Any], request_id: str, *, slow: bool
+        self, name: str, work: Callable[..., Any], request_ids: Sequence[str], calls: Sequence[Any], *, slow: bool
     ) -> asyncio.Future[Any]:
-        job = Job(name, work, request_id, self._loop.create_future())
-        if self.lanes or slow or self._gathered > job.queued or not self._paces:
+        job = Job(name, work, request_ids, self._loop.create_future(), calls)
+        if self._holding:
+            self.lanes.add(job, slow=slow)
+        elif self.lanes or slow or self._gathered > job.queued or not self._paces:
             self.lanes.add(job, slow=slow)
             self._dispatch()
         else:
             self._start(self.lanes.take_only(job))
         return job.future
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """The jobs that are submitted within it can share a turn. They are gathered already, and wait for no more."""
+        self._holding = True
+        try:
+            yield
+        finally:
+            self._holding, self._gathered = False, 0
+            self._dispatch()
 
     def hang_up_on_silence(self) -> None:
         for worker in self._busy:

@@ -5,12 +5,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from itertools import islice
 
 import structlog
 
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.machine.events import Event
-from stoprule.server.runtime.lanes import Job, Pace, Turn
+from stoprule.server.runtime.lanes import Job, Pace, Turn, joined
 from stoprule.server.runtime.repository import TURN_SECONDS, Repository
 from stoprule.server.runtime.store_health import StoreHealth
 from stoprule.server.store.database import StoreError
@@ -61,14 +62,14 @@ class Worker:
         try:
             if turn.pace is Pace.BLOCKED:
                 database.end_frozen_peers()
-            taken = repository.begin([(job.name, job.request_id) for job in jobs], wait=turn.pace is Pace.BLOCKED)
+            calls = [(job.name, request_id) for job in jobs for request_id in job.request_ids]
+            taken = repository.begin(calls, wait=turn.pace is Pace.BLOCKED)
             turn.paces = dict.fromkeys(taken, Pace.BLOCKED)
             changes, until = database.changes, time.perf_counter() + TURN_SECONDS
-            for job in jobs:
-                if job.name not in taken:
-                    suspects, started = [job], time.perf_counter()
-                    self._perform(job)
-                    performed.append(job)
+            for run in joined(jobs):
+                if (job := run[0]).name not in taken:
+                    suspects, started = run, time.perf_counter()
+                    performed += self._perform(run)
                     ended = time.perf_counter()
                     turn.paces[job.name] = Pace.SLOW if ended - started > SLOW_SECONDS else Pace.QUICK
                     if ended > until:
@@ -84,14 +85,30 @@ class Worker:
             job.done = True
         return events
 
-    def _perform(self, job: Job) -> None:
+    def _perform(self, run: list[Job]) -> list[Job]:
+        """Gives the jobs that it got to."""
+        job = run[0]
         try:
             now = self._repository.now = self._clock() + self.database.skew
+            if job.calls:
+                return self._perform_calls(run, now)
             job.value, job.error = job.context.run(job.work, self._repository, now), None
         except (DataLossError, StoreError):
             raise  # It may come halfway through a change.
         except StopruleError as refusal:
-            job.error = copy.copy(refusal)  # The original's traceback would tie the request into a cycle.
+            for each in run:
+                each.error = copy.copy(refusal)  # The original's traceback would tie the request into a cycle.
+        return run
+
+    def _perform_calls(self, run: list[Job], now: int) -> list[Job]:
+        """The lock comes first, so that a caller who gave up during the wait for it leaves nothing behind."""
+        self._repository.find(run[0].name)
+        if wanted := [job for job in run if not job.future.cancelled()]:
+            calls = [call for job in wanted for call in job.calls]
+            outcomes = iter(wanted[0].context.run(wanted[0].work, calls, self._repository, now))
+            for job in wanted:
+                job.value = list(islice(outcomes, len(job.calls)))
+        return [job for job in run if job.future.cancelled() or any(job.value)]
 
     def _blame(self, turn: Turn, suspects: list[Job], error: Exception) -> None:
         """The other jobs of a turn that was rolled back are run again."""
@@ -112,6 +129,10 @@ class Worker:
         elif isinstance(error, DataLossError):
             log.error("unreadable state", error=str(error))
             failure = error
+        elif together := [job for job in suspects if job.calls and not job.alone and len(suspects) > 1]:
+            for job in together:
+                job.alone = True
+            return
         else:
             log.error("crash", exc_info=error)
             failure = StopruleError("the server hit a bug, and nothing was changed; its log has the details")

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 from stoprule.server.machine.events import Event
 from stoprule.server.runtime.cache import Cache
@@ -13,6 +14,7 @@ from stoprule.server.runtime.store_health import Meters, StoreHealth
 from stoprule.server.store.database import READERS, Database
 from stoprule.wire.types.failures import UnavailableError
 
+C = TypeVar("C")
 T = TypeVar("T")
 Work = Callable[[Repository, int], T]
 """Takes the repository and the time. It must be short, and may be run again after a rollback."""
@@ -62,7 +64,7 @@ class Writer:
             for repository in self._repositories:
                 repository.expiry_held_until = until
         if first:
-            await self._writes.submit("", first, "", slow=False)
+            await self._writes.submit("", first, [""], (), slow=False)
         self.is_open = True
 
     def run(self, name: str, work: Work[T], request_id: str = "", *, slow: bool = False) -> asyncio.Future[T]:
@@ -70,24 +72,48 @@ class Writer:
 
         Work that is known to be `slow` does not wait among the quick to be found out.
         """
-        return self._submit(self._writes, name, work, request_id, slow=slow)
+        return self._submit(self._writes, name, work, [request_id], slow=slow)
+
+    def join(
+        self,
+        name: str,
+        work: Callable[[Sequence[C], Repository, int], list[T | None]],
+        calls: Sequence[C],
+        request_ids: Sequence[str],
+    ) -> asyncio.Future[list[T | None]]:
+        """As `run`, for calls that the work may be given together with others that wait in their lane.
+
+        The work gives an outcome for each call, or None if it had no time for it. Calls that all got None wait again.
+        """
+        return self._submit(self._writes, name, work, request_ids, calls)
+
+    def together(self) -> AbstractContextManager[None]:
+        """No turn starts until all the work of this block is queued."""
+        return self._writes.together()
 
     def read(self, name: str, work: Work[T]) -> asyncio.Future[T]:
         """Queue work that writes nothing. It sees all that has been acknowledged, and waits for no write."""
-        return self._submit(self._reads, name, work, "", slow=False)
+        return self._submit(self._reads, name, work, [""])
 
     async def close(self) -> None:
         self._watchdog.cancel()
         await asyncio.gather(self._reads.close(), self._writes.close())
 
     def _submit(
-        self, scheduler: Scheduler, name: str, work: Work[T], request_id: str, *, slow: bool
+        self,
+        scheduler: Scheduler,
+        name: str,
+        work: Callable[..., T],
+        request_ids: Sequence[str],
+        calls: Sequence[Any] = (),
+        *,
+        slow: bool = False,
     ) -> asyncio.Future[T]:
         if not self.is_open:
             raise UnavailableError("the server is migrating its store, and the call may be retried")
         if scheduler.lanes and self._stalled(scheduler):
             raise UnavailableError(f"the store has not answered for {STALL_SECONDS} s, and the call may be retried")
-        return scheduler.submit(name, work, request_id, slow=slow)
+        return scheduler.submit(name, work, request_ids, calls, slow=slow)
 
     def _stalled(self, scheduler: Scheduler) -> bool:
         since = self._health.waiting_since or scheduler.stuck_since

@@ -135,8 +135,10 @@ class Database(ABC):
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         """As `find`, for pairs of an experiment and a value."""
-        sql = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key} = ?"
-        return [row for pair in pairs for row in self.run(sql, *pair)]
+        values: dict[int, list[str]] = {}
+        for experiment, value in pairs:
+            values.setdefault(experiment, []).append(value)
+        return [row for experiment, own in values.items() for row in self.find(table, columns, experiment, key, own)]
 
     def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
         """The rows may be sent later, with others: by the commit, or by the first statement that could read them."""

@@ -21,7 +21,8 @@ _ANSWER = ("digest", "reply")
 
 
 def find_receipts(database: Database, wanted: Sequence[tuple[int, str]]) -> Receipts:
-    rows = database.find_pairs("receipts", _RECEIPTS.key + _ANSWER, "request_id", wanted)
+    storable = [pair for pair in wanted if "\0" not in pair[1]]
+    rows = database.find_pairs("receipts", _RECEIPTS.key + _ANSWER, "request_id", storable) if storable else []
     return dict.fromkeys(wanted) | {row[:2]: row[2:] for row in rows}
 
 
@@ -36,7 +37,7 @@ class SqlLedger:
         self.units = UnitRows(database, key, self.recent)
         self.epochs = EpochRows(database, key, identity)
         self.foreseen: Receipts = {}
-        """What this transaction has looked up already. Each answer is used once."""
+        """What this transaction has looked up already. A receipt that it adds is no longer here."""
         self.may_name: Callable[[str], bool] = lambda _: False
         """Whether an error may tell the caller of the experiment with this name."""
 
@@ -75,9 +76,19 @@ class SqlLedger:
     def receipt(self, request_id: str) -> tuple[bytes, bytes] | None:
         """The digest of the request that first came with this id, and its reply."""
         if (self.key, request_id) in self.foreseen:
-            return self.foreseen.pop((self.key, request_id))
+            return self.foreseen[self.key, request_id]
         rows = self._database.find("receipts", _ANSWER, self.key, "request_id", [request_id])
         return next(iter(rows), None)
 
-    def add_receipt(self, request_id: str, digest: bytes, reply: bytes, epochs: int) -> None:
-        self._database.put(_RECEIPTS, [(self.key, request_id, digest, reply, epochs)])
+    def have_receipts(self, request_ids: Sequence[str]) -> list[int]:
+        """The places of the ids that have come before."""
+        key, foreseen = self.key, self.foreseen
+        if wanted := [(key, own) for own in request_ids if own and (key, own) not in foreseen]:
+            foreseen.update(find_receipts(self._database, wanted))
+        return [place for place, own in enumerate(request_ids) if own and foreseen.get((key, own))]
+
+    def add_receipts(self, receipts: Sequence[tuple[str, bytes, bytes]], epochs: int) -> None:
+        """Each is a request's id, its digest and its reply."""
+        for own, _, _ in receipts:
+            self.foreseen.pop((self.key, own), None)
+        self._database.put(_RECEIPTS, [(self.key, *receipt, epochs) for receipt in receipts])

@@ -77,6 +77,25 @@ class Intake:
         units = storable(units, are_units(units))
         return self._take(self.audience.counted_pull_ids(units), Rewards((), units, columns, times, exposed), now)
 
+    def take_in_turn(self, rewards: Rewards, now: int) -> list[Fate]:
+        """Take as many of one column's first rewards as get the fates that `take_one` would give them in turn.
+
+        It stops before one that is not valid. It also stops after one that may complete the oldest epoch, as the fold
+        could bring the result, and that would make the next reward late.
+        """
+        context, [(metric, values)], units = self.context, rewards.columns.items(), rewards.units
+        context.settings.check_reported(metric)
+        valid = context.settings.rules[metric].event_model.admits_each(np.array(values, dtype=float))
+        if units:
+            valid &= are_units(units)
+        if not (count := len(valid) if valid.all() else int(valid.argmin())):
+            return []
+        ids = self.audience.counted_pull_ids(units[:count]) if units else np.array(rewards.ids[:count], dtype=np.int64)
+        if (epochs := context.progress.epochs.open) and 0 < (oldest := epochs[0]).pending < count:
+            theirs = ((ids >= oldest.first_id) & (ids <= oldest.last_id)).cumsum()
+            count = min(count, int(theirs.searchsorted(oldest.pending)) + 1)
+        return self._take(ids[:count], Rewards((), units[:count], {metric: values[:count]}, rewards.times[:count]), now)
+
     def take_held(self, units: list[str], now: int) -> None:
         """Count the rewards that overtook these units' exposures, under any of their ids."""
         context = self.context

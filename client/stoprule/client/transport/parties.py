@@ -1,0 +1,189 @@
+"""Which concurrent `next` and `report` calls leave together. There is no I/O here.
+
+A call that finds its lane free leaves at once. Those that come meanwhile form a party, which its first caller sends
+when the lane is free again. Each call keeps its own request id, so it can always be sent again, in any company.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from google.protobuf.message import Message
+
+from stoprule.client.calls.call import Call
+from stoprule.policies.core.errors import StopruleError
+from stoprule.v1.joining_pb2 import JoinCallsRequest, JoinCallsResponse
+from stoprule.wire.codecs.failure_codec import refusal_from_proto
+
+FIELDS = {"Next": "next", "Report": "report"}
+"""The methods whose calls are joined, each with its field in a joined call."""
+FULL = 128
+"""A party of this many leaves at once, so that the client and the server can work at the same time."""
+LONGEST_WAIT = 0.05
+"""The most seconds that a party waits for the one ahead, whose experiments then count as slow."""
+REFUSED_SECONDS = 60
+"""After a gateway has turned a party away, calls go alone for this long."""
+_SHARED = ""
+
+
+class Redo(Enum):
+    """What a caller does if its party brought it no answer."""
+
+    ALONE = auto()
+    AGAIN = auto()
+    APART = auto()
+    """Again, but not with the calls of other experiments."""
+
+
+Outcome: TypeAlias = Message | StopruleError | Redo
+
+
+class Seat:
+    """One call's place in a party."""
+
+    __slots__ = ("call", "deadline", "gave_up", "outcome", "signal")
+
+    def __init__(self, call: Call[Any], deadline: float, signal: Any) -> None:
+        self.call, self.deadline = call, deadline
+        self.signal = signal
+        """What its caller waits on. The first caller waits for the lane, and the others for their outcomes."""
+        self.outcome: Outcome = Redo.AGAIN
+        self.gave_up = False
+
+
+class Party:
+    def __init__(self, lane: str, first: Seat) -> None:
+        self.lane, self.seats = lane, [first]
+        self.present = 1
+        """The callers that have not gone on yet. They hold the lane, so that their next calls can leave together."""
+        self.wait = 0.0
+        """The most seconds that the first caller waits before it sends."""
+        self.departed = 0.0
+        self.has_landed = False
+        self.slow = set[str]()
+        """The experiments that count as slow until it lands."""
+        self.abort: Callable[[], object] | None = None
+
+
+class Parties:
+    """All experiments share one lane, but a slow one has a lane of its own. Any thread may call."""
+
+    def __init__(self, timeout: float, wake: Callable[[Any], None]) -> None:
+        """`wake` ends the wait on a seat's signal. It is called at most once for each."""
+        self._longest_wait, self._wake = min(LONGEST_WAIT, timeout / 10), wake
+        self._lock = threading.Lock()
+        self._forming: dict[str, Party] = {}
+        self._ahead: dict[str, Party] = {}
+        """The party that left each lane last, while it holds the lane."""
+        self._slow = Counter[str]()
+        self._refused_until = 0.0
+
+    def takes(self, call: Call[Any]) -> bool:
+        return call.method in FIELDS and (not self._refused_until or time.monotonic() > self._refused_until)
+
+    def note_refused(self) -> None:
+        self._refused_until = time.monotonic() + REFUSED_SECONDS
+
+    def board(self, seat: Seat, *, apart: bool) -> Party:
+        """If the seat is the party's first, its caller must `depart` and `land`. Every caller must `leave`."""
+        name = _name(seat)
+        with self._lock:
+            if (ahead := self._ahead.get(_SHARED)) and _SHARED not in self._forming:
+                self._mark_if_overdue(ahead)
+            lane = name if apart or name in self._slow else _SHARED
+            if party := self._forming.get(lane):
+                party.seats.append(seat)
+                party.present += 1
+                if len(party.seats) == FULL:
+                    self._call_first(self._forming.pop(lane))
+            else:
+                party = Party(lane, seat)
+                if (ahead := self._ahead.get(lane)) and (wait := self._left_to_wait(ahead)) > 0:
+                    self._forming[lane], party.wait = party, wait
+                else:
+                    self._take_lane(party)
+            if apart:
+                self._mark(party, {name})
+        return party
+
+    def depart(self, party: Party) -> list[Seat]:
+        """Take no more calls, and give the seats to send."""
+        if party.departed:
+            return party.seats
+        with self._lock:
+            if self._forming.get(party.lane) is party:
+                del self._forming[party.lane]
+            if ahead := self._ahead.get(party.lane):
+                self._mark_if_overdue(ahead)
+            self._take_lane(party)
+        return [seat for seat in party.seats if not seat.gave_up]
+
+    def land(self, party: Party) -> None:
+        """Each seat has its outcome, or else is to try again."""
+        with self._lock:
+            if self._forming.get(party.lane) is party:
+                del self._forming[party.lane]
+            party.has_landed, party.abort = True, None
+            if party.slow:
+                self._slow -= Counter(party.slow)
+        for seat in party.seats[1:]:
+            self._wake(seat.signal)
+
+    def leave(self, party: Party) -> None:
+        with self._lock:
+            party.present -= 1
+            if not party.present and self._ahead.get(party.lane) is party:
+                del self._ahead[party.lane]
+                if waiting := self._forming.get(party.lane):
+                    self._call_first(waiting)
+
+    def _take_lane(self, party: Party) -> None:
+        self._ahead[party.lane], party.departed = party, time.monotonic()
+
+    def _call_first(self, party: Party) -> None:
+        if party.wait:
+            party.wait = 0
+            self._wake(party.seats[0].signal)
+
+    def _left_to_wait(self, ahead: Party) -> float:
+        return ahead.departed + self._longest_wait - time.monotonic()
+
+    def _mark_if_overdue(self, party: Party) -> None:
+        # A timer may end a little early.
+        if not party.has_landed and self._left_to_wait(party) < self._longest_wait / 10:
+            self._mark(party, set(map(_name, party.seats)))
+
+    def _mark(self, party: Party, names: set[str]) -> None:
+        self._slow.update(names - party.slow)
+        party.slow |= names
+
+
+def request_of(seats: list[Seat]) -> JoinCallsRequest:
+    request = JoinCallsRequest()
+    add = request.calls.add
+    for seat in seats:
+        getattr(add(), FIELDS[seat.call.method]).CopyFrom(seat.call.request)
+    return request
+
+
+def hand_out(seats: list[Seat], response: JoinCallsResponse | None) -> None:
+    """With no response, each call goes on alone, and so finds its own error, or its own reply after an outage."""
+    if response is None:
+        for seat in seats:
+            seat.outcome = Redo.ALONE
+        return
+    for seat, reply in zip(seats, response.replies, strict=True):
+        kind = reply.WhichOneof("reply")
+        if kind == "refusal":
+            seat.outcome = refusal_from_proto(reply.refusal)
+        else:
+            seat.outcome = getattr(reply, kind) if kind else Redo.APART
+
+
+def _name(seat: Seat) -> str:
+    request: Any = seat.call.request
+    name: str = request.name
+    return name

@@ -1,0 +1,223 @@
+"""Concurrent calls leave together, and each caller still gets its own reply, error and deadline."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+from openfeature.evaluation_context import EvaluationContext
+
+from stoprule.client import (
+    AsyncClient,
+    Bounded,
+    Client,
+    DeadlineExceededError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnavailableError,
+    UnusableClientError,
+)
+from stoprule.client.openfeature import StopruleProvider
+from stoprule.client.transport import parties
+from stoprule.client.transport.connection import Connection
+from stoprule.server.api import joining
+from stoprule.server.runtime.scheduler import Scheduler
+from tests.support.embedded import SETTINGS, serving, soon
+
+SUMMED = SETTINGS | {"reward": Bounded(0, 1), "combine": "sum", "window": timedelta(hours=1), "missing": 0}
+
+
+@pytest.fixture(params=["threads", "tasks"])
+def connect(request):
+    """Gives a client's experiments, whose `next` and `report` are awaited whichever kind it is."""
+
+    @asynccontextmanager
+    async def with_tasks(address, *names, **options):
+        async with AsyncClient(address, **options) as client:
+            yield [await client.experiment(name) for name in names]
+
+    @asynccontextmanager
+    async def with_threads(address, *names, **options):
+        with ThreadPoolExecutor(64) as pool, Client(address, **options) as client:
+
+            def run(method, *args, **kwargs):
+                return asyncio.wrap_future(pool.submit(method, *args, **kwargs))
+
+            experiments = [await run(client.experiment, name) for name in names]
+            yield [SimpleNamespace(next=partial(run, e.next), report=partial(run, e.report)) for e in experiments]
+
+    return with_tasks if request.param == "tasks" else with_threads
+
+
+@pytest.fixture
+def joined(monkeypatch):
+    """The names in each joined request that a server got. Its `failure` replaces the reply, once the work is done."""
+    seen, answer = SimpleNamespace(names=[], failure=None), joining.answer_all
+
+    async def noting(writer, request):
+        seen.names.append([each.name for each in joining.requests_in(request)])
+        reply = await answer(writer, request)
+        if seen.failure:
+            raise seen.failure
+        return reply
+
+    monkeypatch.setattr(joining, "answer_all", noting)
+    return seen
+
+
+@pytest.fixture
+def waiting(monkeypatch):
+    """Counts the single calls that a server has been given, and has neither done nor dropped."""
+    jobs, submit = [], Scheduler.submit
+
+    def noting(scheduler, name, work, request_ids, calls, **options):
+        jobs.append((submit(scheduler, name, work, request_ids, calls, **options), len(calls)))
+        return jobs[-1][0]
+
+    monkeypatch.setattr(Scheduler, "submit", noting)
+    return lambda: sum(calls for job, calls in jobs if not job.done())
+
+
+@contextmanager
+def locked(url, name):
+    with psycopg.connect(url) as connection:
+        connection.execute("SELECT 1 FROM experiments WHERE name = %s FOR UPDATE", [name])
+        yield
+
+
+async def test_a_lone_call_goes_as_it_is_and_concurrent_ones_get_their_own_replies(tmp_path, connect, joined):
+    async with serving(tmp_path / "store.db") as server:
+        made = [await server.client.create(name, **SETTINGS) for name in "xy"]
+        async with connect(server.address, "x", "y") as (x, y):
+            await x.report((await x.next()).id, 1)
+            assert joined.names == []
+            askers = [(experiment, f"u{number}") for number in range(20) for experiment in (x, y)]
+            pulls = await asyncio.gather(*(experiment.next(unit) for experiment, unit in askers))
+            reports = [x.report(unit=f"u{number}", reward=0) for number in range(10)]
+            reports[3:3] = x.report(unit="u15", reward=7), x.report(unit="nobody", reward=1)
+            fates = await asyncio.gather(*reports, return_exceptions=True)
+            for (experiment, unit), pull in zip(askers, pulls, strict=True):
+                assert (pull.is_new, (await experiment.next(unit)).id) == (True, pull.id)
+        assert fates[:3] + fates[5:] == ["accepted"] * 10
+        for error, kind, unit, reward in (
+            (fates[3], InvalidArgumentError, "u15", 7),
+            (fates[4], NotFoundError, "nobody", 1),
+        ):
+            with pytest.raises(kind) as alone:
+                await made[0].report(unit=unit, reward=reward)
+            assert (type(error), error.args) == (kind, alone.value.args)
+    assert any(set(names) == {"x", "y"} for names in joined.names)
+
+
+async def test_when_a_joined_reply_is_lost_each_call_counts_once(db, connect, joined):
+    joined.failure = UnavailableError("the reply was lost")
+    async with serving(db) as server:
+        made = await server.client.create("x", **SUMMED)
+        async with connect(server.address, "x") as [x]:
+            pulls = await asyncio.gather(*(x.next() for _ in range(20)))
+            assert await asyncio.gather(*(x.report(pull.id, 0.25) for pull in pulls)) == ["accepted"] * 20
+        assert {row.pull_id: row.reward async for row in made.export_pulls()} == {pull.id: 0.25 for pull in pulls}
+    assert joined.names
+
+
+async def test_behind_a_gateway_that_blocks_joined_calls_they_go_alone(tmp_path, connect, monkeypatch):
+    tried, method = [], Connection._method
+
+    def blocking(connection, name):
+        if name != "JoinCalls":
+            return method(connection, name)
+        tried.append(name)
+        return connection._channel.unary_unary("/no.Such/Method", lambda request: b"")
+
+    monkeypatch.setattr(Connection, "_method", blocking)
+    async with serving(tmp_path / "store.db") as server:
+        await server.client.create("x", **SETTINGS)
+        async with connect(server.address, "x") as [x]:
+            assert len({pull.id for pull in await asyncio.gather(*(x.next() for _ in range(20)))}) == 20
+            before = len(tried)
+            assert len({pull.id for pull in await asyncio.gather(*(x.next() for _ in range(20)))}) == 20
+    assert 0 < before == len(tried)
+
+
+async def test_a_locked_experiment_delays_no_other_on_the_same_client(postgres, connect, joined):
+    async with serving(url := postgres.new_store()) as server:
+        made = [await server.client.create(name, **SETTINGS) for name in ("slow", "quick")]
+        async with connect(server.address, "slow", "quick", timeout=120) as (slow, quick):
+            with locked(url, "slow"):
+                first = [asyncio.ensure_future(each.next()) for each in [quick, slow] * 8]
+                await asyncio.gather(*first[::2])
+                for _ in range(5):
+                    first.append(asyncio.ensure_future(slow.next()))
+                    await asyncio.gather(*(quick.next() for _ in range(8)))
+                stuck = first[1:16:2] + first[16:]
+                assert not any(call.done() for call in stuck)
+            assert len({pull.id for pull in await asyncio.gather(*stuck)}) == 13
+        assert [(await each.status()).pulls for each in made] == [13, 48]
+    assert any("quick" in names for names in joined.names)
+
+
+async def test_each_caller_has_its_own_deadline_and_one_that_passed_leaves_no_pull(postgres, connect, waiting):
+    async def timed(experiment, delay):
+        await asyncio.sleep(delay)
+        started = time.monotonic()
+        with pytest.raises(DeadlineExceededError, match="did not reply within 1 s"):
+            await experiment.next()
+        return time.monotonic() - started
+
+    async with serving(url := postgres.new_store()) as server:
+        made = await server.client.create("x", **SETTINGS)
+        async with connect(server.address, "x", timeout=1) as [x]:
+            with locked(url, "x"):
+                assert min(await asyncio.gather(*(timed(x, number / 100) for number in range(12)))) >= 1
+                await soon(lambda: waiting() == 0)
+        assert (await made.next()).is_new
+        assert (await made.status()).pulls == 1
+
+
+async def test_a_cancelled_caller_leaves_no_pull_and_touches_no_other(postgres, joined, waiting, monkeypatch):
+    monkeypatch.setattr(parties, "LONGEST_WAIT", 0.5)
+    async with serving(url := postgres.new_store()) as server:
+        x = await server.client.create("x", **SETTINGS)
+        with locked(url, "x"):
+            calls = {unit: asyncio.create_task(x.next(unit)) for unit in "abcdefgh"}
+            await asyncio.sleep(0)
+            for unit in "bd":  # They have not been sent, and "b" would have sent the others.
+                calls.pop(unit).cancel()
+            await soon(lambda: waiting() == 6)
+            calls.pop("f").cancel()
+            await soon(lambda: waiting() == 5)
+            calls.pop("e").cancel()
+            await soon(lambda: waiting() == 4)
+        assert all(pull.is_new for pull in await asyncio.gather(*calls.values()))
+        assert sorted([row.unit async for row in x.export_pulls()]) == list("acgh")
+    assert len(joined.names[0]) == 5
+
+
+async def test_closing_the_client_fails_those_who_wait(postgres, waiting):
+    async with serving(url := postgres.new_store()) as server:
+        await server.client.create("x", **SETTINGS)
+        client = AsyncClient(server.address)
+        x = await client.experiment("x")
+        with locked(url, "x"):
+            calls = [asyncio.create_task(x.next()) for _ in range(5)]
+            await soon(lambda: waiting() == 5)
+            await client.close()
+            assert {type(error) for error in await asyncio.gather(*calls, return_exceptions=True)} == {
+                UnusableClientError
+            }
+
+
+async def test_a_providers_concurrent_evaluations_leave_together(tmp_path, joined):
+    async with serving(tmp_path / "store.db") as server:
+        made, units = await server.client.create("x", **SETTINGS), [f"u{number}" for number in range(60)]
+        provider = StopruleProvider(client := Client(server.address))
+        evaluations = (provider.resolve_string_details_async("x", "", EvaluationContext(unit)) for unit in units)
+        served = await asyncio.gather(*evaluations)
+        await asyncio.to_thread(client.close)
+        assert [each.value for each in served] == (await made.next_batch(units=units)).arms
+    assert joined.names
