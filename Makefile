@@ -9,7 +9,7 @@ RELEASE = $(shell cat .ci/release)
 
 .PHONY: bench audit speed demo test test-faults test-error-rates test-long test-lowest test-typescript lint install-check proto lock
 
-demo: .venv/installed ## Drive four experiments through a real server
+demo: .venv/installed ## Run six experiments, from the question to the certificate
 	$(BIN)/stoprule demo
 
 test: .venv/with-test ## Run the quick tests

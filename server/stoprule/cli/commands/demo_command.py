@@ -14,7 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from typer import Option
 
-from stoprule.cli.commands.demo_shop import ship_decision
+from stoprule.cli.commands.demo_weeks import rehearse
 from stoprule.client import AboveThreshold, AsyncClient, BestArm, Binary, Result
 from stoprule.policies.design.goals import Goal
 from stoprule.server.app import Config, Server
@@ -24,8 +24,8 @@ from stoprule.views import answers
 CLICK_RATES = {"A": 100 / 4058, "B": 63 / 4040, "C": 97 / 4035, "D": 125 / 3961, "E": 164 / 4059}
 """Clicks over impressions, for each headline."""
 INTRODUCTION = (
-    "Five headlines for one story, and three questions about them. The readers are simulated: their clicks are a "
-    "resampling from the real rates of Upworthy test 5315e30081101ef0ea000009."
+    "Now three questions about five headlines for one story, through a real server. The readers are anonymous and "
+    "simulated: their clicks are a resampling from the real rates of Upworthy test 5315e30081101ef0ea000009."
 )
 CREDIT = "Rates: Matias, Munger, Aubin Le Quere and Ebersole, The Upworthy Research Archive, 2021. CC BY 4.0."
 SEED = 1
@@ -49,7 +49,7 @@ QUESTIONS = (
 def demo(
     keep: Annotated[bool, Option("--keep", help="Leave the server and its status page up until Ctrl-C.")] = False,
 ) -> None:
-    """Run four experiments on a temporary server: three on real headlines' click rates, and a ship decision.
+    """Run six experiments: three on made-up people over whole weeks, and three on real headlines' click rates.
 
     \b
     Examples:
@@ -58,19 +58,20 @@ def demo(
     """
     configure_logging("warning")
     with TemporaryDirectory(prefix="stoprule-demo-") as folder:
-        asyncio.run(_run(Path(folder), Console(markup=False, highlight=False), keep))
+        db, console = Path(folder, "demo.db"), Console(markup=False, highlight=False)
+        rehearse(db, console)
+        asyncio.run(_serve(db, console, keep))
 
 
-async def _run(folder: Path, console: Console, keep: bool) -> None:
-    config = Config(db=str(folder / "demo.db"), listen="127.0.0.1:0", http="127.0.0.1:0")
+async def _serve(db: Path, console: Console, keep: bool) -> None:
+    config = Config(db=str(db), listen="127.0.0.1:0", http="127.0.0.1:0")
     async with Server(config) as server, AsyncClient(server.address) as client:
-        console.print(INTRODUCTION)
+        console.print(f"\n{INTRODUCTION}")
         console.print(CREDIT, style="dim")
         console.print(f"A server is listening on {server.address}, with a temporary database.", style="dim")
         for question in QUESTIONS:
             console.print(f"\n{question.text}", style="bold")
             _show(await _answer(client, question, console), console)
-        await ship_decision(client, console)
         if keep:
             await _stay(server, console)
     if not keep:
