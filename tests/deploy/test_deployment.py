@@ -42,7 +42,8 @@ def test_every_flag_is_a_variable_and_is_in_the_manual():
 
 def test_every_variable_and_flag_that_is_named_exists():
     options = [option for command in ("serve", "backup", "transfer") for option in COMMANDS[command].params]
-    text = PAGE + "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
+    text = PAGE + (ROOT / "docs" / "security.md").read_text()
+    text += "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
     assert set(re.findall(r"STOPRULE_[A-Z_]+", text)) <= {option.envvar for option in options}
     commands = re.findall(r"`--.*?`|stoprule (?:serve|backup|transfer)(?:.*\\\n)*.*", text)
     assert set(re.findall(r"--[a-z-]+", " ".join(commands))) <= {option.opts[0] for option in options}

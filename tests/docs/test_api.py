@@ -15,7 +15,7 @@ PAGE = (ROOT / "docs" / "api.md").read_text()
 
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not on PATH")
 def test_the_grpcurl_example_drives_an_experiment_to_its_result(own_server):
-    [example] = code_blocks("docs/api.md", "bash")
+    [example] = (block for block in code_blocks("docs/api.md", "bash") if "grpcurl" in block)
     environment = os.environ | {"STOPRULE_LISTEN": own_server.address}
     run = subprocess.run(["bash", "-euc", example], env=environment, capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, "")

@@ -29,9 +29,6 @@ def test_every_command_key_variable_and_exit_code_is_listed():
     commands = typer.main.get_command(app).commands
     variables = [option.envvar for option in commands["show"].params if option.envvar]
     names = [*commands, *ExperimentFlags.__struct_fields__, *variables]
-    assert [name for name in names if not re.search(f"`{name}[ `]", PAGE)] == []
+    text = PAGE + (DOCS / "settings.md").read_text(encoding="utf-8")
+    assert [name for name in names if not re.search(f"`{name}[ `]", text)] == []
     assert all(f"\n| {code} |" in PAGE for code in (*EXIT_CODES.values(), TIMED_OUT))
-
-
-def test_its_links_lead_somewhere():
-    assert [link for link in re.findall(r"\]\(([^)#]+)", PAGE) if not (DOCS / link).exists()] == []

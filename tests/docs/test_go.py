@@ -1,4 +1,4 @@
-"""The guide's recipe for Go, built with Debian's packages."""
+"""The manual's recipe for Go, built with Debian's packages."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from stoprule.client.transport.connection import DEFAULT_ADDRESS
 from tests.support.docs import ROOT, code_blocks
 from tests.support.embedded import SETTINGS
 
-PAGE = "docs/integration.md"
+PAGE = "docs/api.md"
 LIBRARIES = Path("/usr/share/gocode")
 PARTS = "google.golang.org/grpc", "github.com/golang/protobuf/proto/registry.go"  # The second is new in 1.4.
 TOOLS = ("go", "protoc", "protoc-gen-go", "protoc-gen-go-grpc")

@@ -1,16 +1,13 @@
 """The page on history tells the truth."""
 
-import re
-
 from stoprule.client import Action
-from tests.support.docs import ROOT, code_blocks, run_page
+from tests.support.docs import ROOT, promised_lines, run_page
 
 PAGE = "docs/history.md"
 
 
 def test_it_prints_what_its_comments_say(server, client):
-    promised = re.findall(r"^ *print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
-    assert run_page(PAGE, server).splitlines() == promised
+    assert run_page(PAGE, server).splitlines() == promised_lines(PAGE)
     client.delete("banner")
 
 

@@ -4,14 +4,13 @@ import re
 
 from stoprule.client import Layer
 from stoprule.wire.types.lease import LayerBounds, bucket
-from tests.support.docs import ROOT, code_blocks, run_page
+from tests.support.docs import ROOT, promised_lines, run_page
 
 PAGE = "docs/layers.md"
 
 
 def test_it_prints_what_its_comments_say(server, client):
-    promised = re.findall(r"^ *print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
-    assert run_page(PAGE, server).splitlines() == promised
+    assert run_page(PAGE, server).splitlines() == promised_lines(PAGE)
     client.delete("pay-button")
     client.delete("address-form")
 

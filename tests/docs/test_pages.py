@@ -5,15 +5,16 @@ import pytest
 from tests.cli.running import Cli
 from tests.support.docs import ROOT, code_blocks, command_lines, run_python
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted(page for glob in ("*.md", "docs/**/*.md", "examples/*/*.md") for page in ROOT.glob(glob))
 
 
 def anchors(page):
-    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    titles = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())):
         target = page.parent / path if path else page

@@ -1,17 +1,14 @@
 """The page on ratios tells the truth."""
 
-import re
-
 from stoprule.client import Ratio
 from tests.cli.running import Cli
-from tests.support.docs import code_blocks, command_lines, run_page
+from tests.support.docs import command_lines, promised_lines, run_page
 
 PAGE = "docs/ratios.md"
 
 
 def test_it_prints_what_its_comments_say_and_its_command_runs(server, client):
-    promised = re.findall(r"^print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
-    assert run_page(PAGE, server).splitlines() == promised
+    assert run_page(PAGE, server).splitlines() == promised_lines(PAGE)
     stoprule, [create] = Cli(server.address), command_lines(PAGE)
     stoprule(create)
     assert client.experiment("clicks").status().settings.metrics["ad-load"].reward == Ratio("ads", "views")

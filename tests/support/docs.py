@@ -30,10 +30,15 @@ def command_lines(page):
     return re.findall(r"^stoprule (.*)", script, re.MULTILINE)
 
 
-def run_python(*arguments, **variables):
+def promised_lines(page):
+    """What the page's Python says that it prints, in the comment after each `print`."""
+    return re.findall(r"^ *print\(.*\)  # (.*)$", "\n".join(code_blocks(page)), re.MULTILINE)
+
+
+def run_python(*arguments, cwd=ROOT, **variables):
     """What it prints. It must succeed, with no warning."""
     command, environment = [sys.executable, *arguments], os.environ | variables
-    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120)
+    run = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, "")
     return run.stdout
 

@@ -21,7 +21,7 @@ async function counts(experiment: Experiment): Promise<number[]> {
 }
 
 test("the hash gives the published vectors", () => {
-  const guide = readFileSync("../../docs/integration.md", "utf8");
+  const guide = readFileSync("../../docs/local-assignment.md", "utf8");
   const [, salt = "", bounds = ""] = /the salt `(\w+)` and the bounds\s`([\d, ]+)`/.exec(guide) ?? [];
   const vectors = [...guide.matchAll(/^\| `(.+)` \| `\w{8}` \| (\d+) \| (\d) \|$/gm)];
   assert.equal(vectors.length, 5);

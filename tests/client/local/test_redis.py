@@ -129,7 +129,7 @@ def test_a_mistake_is_named_and_shows_no_password(client, url, name, leased):
 
 
 def test_the_guide_s_snippet_runs(client, url, name, leased):
-    [snippet] = [block for block in code_blocks("docs/integration.md", "py") if "RedisStore" in block]
+    [snippet] = [block for block in code_blocks("docs/local-assignment.md", "py") if "RedisStore" in block]
     experiment = client.create(name, **leased)
     exec(snippet.replace("redis://127.0.0.1:6379", url), {"experiment": experiment, "timedelta": timedelta})
     assert redis.Redis.from_url(url).ttl(f"stoprule:{experiment.uid}:ann") > 0

@@ -17,6 +17,7 @@ from stoprule.client import (
     Severity,
     Sums,
 )
+from stoprule.policies.segments.warnings import HARMED, RARE
 from stoprule.server.machine.events import Warned
 from tests.support.docs import ROOT
 from tests.support.driver import Driver
@@ -188,5 +189,5 @@ async def test_clipped_rewards_over_grpc(client):
 def test_the_manual_lists_every_code():
     source = "".join(path.read_text() for part in ("server", "policies") for path in (ROOT / part).rglob("*.py"))
     codes = set(re.findall(r'(?:WarningDetail|@[A-Z]+\.add)\(\s*(?:code=)?"(\w+)"', source))
-    table = (ROOT / "docs/monitoring.md").read_text().partition("\n## Warnings")[2].partition("\n## ")[0]
-    assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == codes
+    table = (ROOT / "docs/warnings.md").read_text().partition("\n## Codes")[2].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == codes | {HARMED, RARE}

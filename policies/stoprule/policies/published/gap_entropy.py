@@ -1,4 +1,4 @@
-"""A usable form of the gap-entropy idea of Chen, Li and Qiao 2017. docs/policies.md has its proof.
+"""A usable form of the gap-entropy idea of Chen, Li and Qiao 2017. docs/published-policies.md has its proof.
 
 Round r has the accuracy epsilon = 2^(1 - r), and its work is its number of arms over epsilon^2. The guess of H is the
 first K 16^t that covers the work so far, and the round's part of delta is in proportion to its part of that guess.

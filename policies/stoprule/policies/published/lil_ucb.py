@@ -1,7 +1,7 @@
 """lil'UCB (Jamieson, Malloy, Nowak and Bubeck 2014).
 
 It pulls the highest mean + (1 + beta) U, and answers an arm once it has lambda times as many pulls as all others
-together. docs/policies.md shows that these constants keep the error rate.
+together. docs/published-policies.md shows that these constants keep the error rate.
 """
 
 import heapq
