@@ -25,7 +25,13 @@ EVIDENCE_FADED = WarningDetail(
     "The evidence for this answer faded during the minimum duration. The effect may have worn off.",
     "Test it again with a `period` before you act on it.",
 )
-_NO_ARM_IS_SERVED = (Reason.CANCELLED, Reason.MISMATCH, Reason.NEGATIVE_MEAN, Reason.NEGATIVE_GUARDRAIL)
+_NO_ARM_IS_SERVED = (
+    Reason.CANCELLED,
+    Reason.MISMATCH,
+    Reason.LATER_FAULTS,
+    Reason.NEGATIVE_MEAN,
+    Reason.NEGATIVE_GUARDRAIL,
+)
 """After these endings the announced arms are still listed, but none becomes `Result.arm`, which traffic would get."""
 
 

@@ -199,6 +199,32 @@ def test_an_arm_that_late_rewards_could_reverse_is_not_announced(steady):
 
 
 @pytest.mark.parametrize("steady", [True, False])
+@pytest.mark.parametrize(("new", "stuck", "arm"), [(0.29, 0.5, None), (0.45, 0.02, "new")])
+def test_an_announced_arm_that_later_faults_undo_is_not_served(new, stuck, arm, steady, rng):
+    """Some of the control's conversions of the first week come only on the tenth day, and the weeks then restart."""
+    goal, rates = BeatsControl("old", count="all"), {"old": 0.3, "new": new}
+    driver = experiment(("old", "new", "tie"), goal, steady=steady, window=DAY, missing=0, deadline=30 * DAY)
+    late = {}
+    for day in range(30):
+        batch = driver.next_batch(400)
+        rates["tie"] = 0.3 * (1 - stuck * (day < 7))
+        converted = {pull: own for pull, own in zip(batch.ids, batch.arms, strict=True) if rng.random() < rates[own]}
+        late |= {
+            pull: driver.micros for pull, own in converted.items() if own == "old" and day < 7 and rng.random() < stuck
+        }
+        prompt = [pull for pull in converted if pull not in late]
+        driver.report_batch(prompt, [1.0] * len(prompt))
+        if day == 10:
+            driver.report_batch(list(late), [1.0] * len(late), list(late.values()))
+            driver.update(caps={"tie": 0.9})
+        driver.jump(DAY)
+        driver.restart()
+    driver.jump(2 * DAY)
+    assert (verified(driver).arm, driver.result.arms) == (arm, ("new",))
+    assert ("showed after 'new' was announced" in driver.result.certificate.claim) == (arm is None)
+
+
+@pytest.mark.parametrize("steady", [True, False])
 def test_the_top_arms(steady, rng):
     rates = {"a": 0.2, "b": 0.5, "c": 0.1, "d": 0.4, "e": 0.3}
     driver = experiment(tuple(rates), BestArm(0.02, count=2), steady=steady)

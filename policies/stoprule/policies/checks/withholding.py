@@ -7,6 +7,7 @@ implies. Mending faults moves the excess and adds to its variance. The test stan
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple, Protocol
 
@@ -24,6 +25,8 @@ REGRET = 4.0
 """The nats by which a log-wealth is taken to fall short of half its squared z-score. More is stricter."""
 REACH = 10.0
 """An unbounded reward of unknown value is taken to lie this many standard deviations from the mean."""
+STILL_STANDS = 2.0
+"""The z-score that an announced arm must keep. With the whole of its threshold, any further fault would undo it."""
 _MOST_CROSSED = 0.99
 _ROUNDING = 1e-9
 _ANY_SIZE = (Kind.SILENT, Kind.FADED)
@@ -75,6 +78,20 @@ def doubts(measured: Measured, verdict: Verdict, faults: Sequence[Fault]) -> Dou
     return Doubts(tuple(sorted(blamed)), tuple(sorted(arms)))
 
 
+def with_excesses(measured: Measured, verdict: Verdict) -> Verdict:
+    """Its tests keep their excesses as they are now, since an announced arm's estimate may later cover other pulls."""
+    review = _Review(measured, ())
+    return replace(verdict, evidence=tuple(replace(test, excess=review.excess(test)) for test in verdict.evidence))
+
+
+def is_undone(measured: Measured, announced: Verdict, faults: Sequence[Fault]) -> bool:
+    """Whether the faults of its pulls, as they are known by now, leave an announced arm with no clear excess."""
+    if not faults:
+        return False
+    review = _Review(measured, faults)
+    return any(review.reversing(test, STILL_STANDS) for test in _tests(measured, announced) if test.side is Side.ABOVE)
+
+
 def _tests(measured: Measured, verdict: Verdict) -> Iterator[Rejection]:
     """A published policy's statistics are no wealths, so only what its answer asserts is kept."""
     design = measured.design
@@ -100,11 +117,15 @@ class _Review:
         for fault in faults:
             self._faults[fault.kind, fault.arm].append(fault)
 
-    def reversing(self, test: Rejection) -> tuple[str, ...]:
-        """The fewest kinds of fault whose mending would leave the test short of its threshold."""
+    def excess(self, test: Rejection) -> float:
         track, own = self._design.questions[test.question]
-        null, means = _null_of(own, test), self._means[track]
-        excess = float(null.weights @ means[list(null.legs)]) - null.bound
+        null = _null_of(own, test)
+        return float(null.weights @ self._means[track][list(null.legs)]) - null.bound
+
+    def reversing(self, test: Rejection, enough: float | None = None) -> tuple[str, ...]:
+        """The fewest kinds of fault whose mending would leave the test short of its threshold, or of this z-score."""
+        track, own = self._design.questions[test.question]
+        null, excess = _null_of(own, test), self.excess(test) if test.excess is None else test.excess
         if self._uneven or math.isnan(test.statistic):
             z, needed = self._plain_test(track, null, excess)
             if self._uneven and z < needed:
@@ -121,7 +142,7 @@ class _Review:
                 shift, variance = (sum(moves[kind][part] for kind in mended if kind in moves) for part in (0, 1))
                 if Kind.CROSSED in mended:
                     shift -= crossed * self._crossed_excess(track, null)
-                if excess + shift < needed * math.sqrt((excess / z) ** 2 + variance) * (1 - _ROUNDING):
+                if excess + shift < (enough or needed) * math.sqrt((excess / z) ** 2 + variance) * (1 - _ROUNDING):
                     return mended
         return ()
 

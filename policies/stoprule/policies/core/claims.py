@@ -20,6 +20,7 @@ class Reason(StrEnum):
     ANSWER_WITHDRAWN = "answer_withdrawn"
     MISMATCH = "sample_ratio_mismatch"
     FAULTS = "faults"
+    LATER_FAULTS = "later_faults"
     NEGATIVE_MEAN = "negative_mean"
     NEGATIVE_GUARDRAIL = "negative_guardrail"
     LOG_ENDED = "log_ended"

@@ -34,6 +34,8 @@ class Rejection:
     """A stored verdict may have the null's words in place of the three fields before."""
     rival: int | None = None
     """The arm that held this one off. If it is absent, that is the verdict's arm."""
+    excess: float | None = None
+    """For an arm that was announced: by how much the estimates then broke the null."""
 
 
 @dataclass(frozen=True)

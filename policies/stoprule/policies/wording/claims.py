@@ -23,6 +23,7 @@ _REASONS: dict[str, str] = {
         "the arms' counts do not fit their weights (a sample-ratio mismatch), so the evidence may be biased"
     ),
     Reason.FAULTS: "the pulls ended while known faults in the data could reverse the answer",
+    Reason.LATER_FAULTS: "faults in the data that showed after {subject} was announced could reverse its claim",
     Reason.NEGATIVE_MEAN: "a relative goal needs positive means, and that of {subject} is negative",
     Reason.NEGATIVE_GUARDRAIL: "a relative guardrail needs positive means, and the control's is negative on {subject}",
     Reason.LOG_ENDED: _LOG_ENDED,

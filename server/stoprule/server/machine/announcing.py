@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from stoprule.policies.certificate import announcement
-from stoprule.policies.checks.withholding import doubts
+from stoprule.policies.checks.withholding import doubts, is_undone, with_excesses
 from stoprule.policies.core.faults import Fault
 from stoprule.policies.core.verdicts import Announced, Verdict
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.evidence import Evidence
 from stoprule.server.machine.events import Certified
 from stoprule.server.machine.health.health import Health
-from stoprule.server.machine.health.known_faults import known_faults
+from stoprule.server.machine.health.known_faults import faults_within, known_faults
 from stoprule.server.machine.identity import moment_of
 
 
@@ -34,17 +34,26 @@ class Announcer:
             known = known_faults(context, self.evidence.monitor, finding, now) if known is None else known
             faults = self._bearing_on(finding, known)
             if finding.arm not in progress.steering.withdrawn and self._stands(finding, faults):
-                announced = Announced(self.as_served(finding), progress.epochs.folded, progress.pulls.issued, faults)
+                verdict = with_excesses(self.evidence.monitor, self.as_served(finding))
+                announced = Announced(verdict, progress.epochs.folded, progress.pulls.issued, faults)
                 policy.announce(announced)
                 standing.note_certified(announced.arm)
                 context.announce(Certified(context.identity.name, announcement(policy.design, announced)))
         if len(standing.certified) > before:
             standing.note_verdict(standing.outlook, answered=policy.verdict() is not None)
+            progress.faults.note_announcement(progress.epochs.folded, steady=not progress.clock.calendar)
             self.evidence.save()
 
-    def all_stand(self, faults: tuple[Fault, ...]) -> bool:
-        """Whether the faults that have come to light since leave every announced arm standing."""
-        return all(self._stands(each.verdict, faults) for each in self.evidence.policy.announced)
+    def undone(self) -> tuple[str, tuple[Fault, ...]] | None:
+        """The first announced arm that has been undone by faults which showed later, and those faults."""
+        context, monitor, known = self.context, self.evidence.monitor, dict[range, tuple[Fault, ...]]()
+        for each in monitor.policy.announced if context.settings.heeds_faults else ():
+            span = context.progress.faults.span_of(each.epochs, context.progress.epochs.folded)
+            if span not in known:
+                known[span] = tuple(faults_within(context, monitor, span, context.progress.activity.latest))
+            if is_undone(monitor, each.verdict, faults := self._bearing_on(each.verdict, known[span])):
+                return context.settings.arms[each.arm], faults
+        return None
 
     def as_served(self, verdict: Verdict) -> Verdict:
         """Its claim gains what the policy could not know: which rewards count, and the dates of steady traffic."""

@@ -145,8 +145,10 @@ class Lifecycle:
         self, result: Result, faults: tuple[Fault, ...] = (), *, faded: bool = False, keep: bool = False
     ) -> None:
         """The certificate gains what the policy could not know: how the service was used."""
+        if result.arm is not None and (undone := self.announcer.undone()):
+            result, faults = self._grounds().abandon(Reason.LATER_FAULTS, undone[0]), undone[1]
         self.folding.measure_lagging(everything=not keep)
-        stands = result.complete and self.context.settings.heeds_faults and self.announcer.all_stand(faults)
+        stands = result.complete and self.context.settings.heeds_faults
         warnings = self.health.for_certificate(faded=faded, stands=stands)
         self.context.progress.faults.withhold(None)
         completed = replace(

@@ -18,7 +18,8 @@ from stoprule.server.machine.health.unreported import unreported
 
 
 def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int) -> tuple[Fault, ...]:
-    faults = [*_summed(context, monitor, now), *_only_counted(context), *unreported(context, monitor)]
+    span = range(context.progress.faults.since, context.progress.epochs.folded)
+    faults = [*faults_within(context, monitor, span, now), *_only_counted(context), *unreported(context, monitor)]
     faults += [Fault(Kind.SILENT.value, metric) for metric in silent_metrics(context.settings, context.progress)]
     if any(use.uneven for track, use in monitor.covariate_uses().items() if track.metric in context.settings.deciding):
         faults.append(Fault(Kind.COVARIATE.value))
@@ -27,20 +28,25 @@ def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int)
     return tuple(faults)
 
 
-def _summed(context: Context, monitor: Monitor, now: int) -> Iterator[Fault]:
-    """A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it.
+def faults_within(context: Context, monitor: Monitor, span: range, now: int) -> Iterator[Fault]:
+    """Those that are kept as sums, as if all the folded pulls were as faulty as those of these epochs.
 
-    Pulls from before a restart are no part of the claim, and only stand in while no later one is old enough.
+    A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it. Pulls from
+    before a restart are no part of the claim, and only stand in while no later one is old enough.
     """
-    cells, since = context.progress.faults.before(context.progress.epochs.folded), context.progress.faults.since
-    old_epochs = {cell: _epochs_older(context, sums, now) for cell, sums in cells.items()}
-    cells = {cell: sums for cell, sums in cells.items() if not cell.past or old_epochs[cell] <= since + 1}
-    weights = _weights(context, monitor, [*old_epochs.values(), since]) if cells else {}
+    folded, cells, old_epochs = context.progress.epochs.folded, {}, {}
+    for cell, sums in context.progress.faults.before(folded).items():
+        end, old = cell.until or folded, _epochs_older(context, sums, now)
+        if span.start < end <= span.stop or (end <= span.start and old <= span.start + 1):
+            cells[cell], old_epochs[cell] = sums, min(old, span.stop)
+    weights = _weights(context, monitor, [*old_epochs.values(), span.start]) if cells else {}
     pulls = monitor.totals.count + monitor.main.missing
     found: dict[tuple[str, str, int], Floats] = defaultdict(lambda: np.zeros(3))
     for cell, sums in cells.items():
-        kind, metric, arm, amount, _, past = cell
-        weight = weights[old_epochs[cell]][arm] - (0 if past or not since else weights[since][arm])
+        kind, metric, arm, amount, _, until = cell
+        weight = weights[old_epochs[cell]][arm] - (
+            weights[span.start][arm] if 0 < span.start < (until or folded) else 0
+        )
         scale = pulls[arm] / weight if weight else 1.0
         if amount == Amount.UNKNOWN:
             found[kind, metric, arm][2] += scale * sums.weight

@@ -10,6 +10,8 @@ from stoprule.policies.core.warning_details import WarningDetail
 
 _MOST_GROUPS = 16
 """The open epochs' faults are kept in about this many groups, since every call writes them."""
+_SPAN_GROWTH = 1.25
+"""With steady means thousands of arms may be announced, so each span is this many times longer than the one before."""
 
 
 class Amount(IntEnum):
@@ -30,8 +32,8 @@ class Cell(NamedTuple):
     amount: int
     band: int
     """Of the time from the pull's expiry until the fault showed. Each is twice as long as the one before."""
-    past: bool = False
-    """Whether its pulls came before the periods last started again."""
+    until: int = 0
+    """The first end of a span, or restart of the periods, that came after its pulls. It is 0 while none has."""
 
 
 class FaultSums(Struct, array_like=True):
@@ -80,6 +82,8 @@ class Faults(Struct, omit_defaults=True):
     """By the first epoch of a run of them. A group counts as soon as that is folded."""
     since: int = 0
     """The epoch with which the periods last started again."""
+    spans: dict[int, int] = {}
+    """The epochs that announced arms rest on, as the start of each span by its end."""
     only_counted: dict[str, int] = {}
     """By kind, those of which an earlier format kept only the number."""
     first_values: dict[str, FirstValue] = {}
@@ -100,9 +104,17 @@ class Faults(Struct, omit_defaults=True):
 
     def note_restart(self, epoch: int) -> None:
         self.since = epoch
-        for group in self.groups.values():
-            for cell in [cell for cell in group if not cell.past]:
-                self._put(group, cell, group.pop(cell))
+        self._sort_again()
+
+    def note_announcement(self, folded: int, *, steady: bool) -> None:
+        if not steady or folded > _SPAN_GROWTH * max(self.spans, default=0):
+            self.spans[folded] = self.since
+            self._sort_again()
+
+    def span_of(self, announced: int, folded: int) -> range:
+        """The epochs behind an arm that was announced after so many, and with steady means perhaps a few more."""
+        end = min((end for end in self.spans if end >= announced), default=folded)
+        return range(self.spans.get(end, self.since), end)
 
     def before(self, folded: int) -> dict[Cell, FaultSums]:
         """Those of the folded epochs."""
@@ -124,8 +136,16 @@ class Faults(Struct, omit_defaults=True):
     def withhold(self, why: Withheld | None) -> None:
         self.withheld, self.was_withheld = why, self.was_withheld or why is not None
 
+    def _sort_again(self) -> None:
+        for group in self.groups.values():
+            cells = list(group.items())
+            group.clear()
+            for cell, sums in cells:
+                self._put(group, cell, sums)
+
     def _put(self, group: dict[Cell, FaultSums], cell: Cell, sums: FaultSums) -> None:
-        cell = cell._replace(past=sums.newest < self.since)
+        ends = (end for end in (self.since, *self.spans, *self.spans.values()) if end > sums.newest)
+        cell = cell._replace(until=min(ends, default=0))
         group[cell] = group[cell].plus(sums) if cell in group else sums
 
 
