@@ -7,9 +7,22 @@ from functools import partial
 import numpy as np
 from scipy.stats import binomtest
 
-from benchmarks import awkward_users, canary, defaults, guarded, rare_rewards, report, segments, untidy, waste, windows
+from benchmarks import (
+    awkward_users,
+    canary,
+    defaults,
+    guarded,
+    rare_rewards,
+    report,
+    segments,
+    several,
+    untidy,
+    waste,
+    windows,
+)
+from benchmarks.cases import Case
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
-from benchmarks.running import Runner, Sample, simulated
+from benchmarks.running import Method, Runner, Sample, simulated
 
 RUNS, LIMIT_RUNS = 2_000, 300
 MODELS = ("Binary", "Bounded", "SubGaussian", "Continuous")
@@ -171,6 +184,20 @@ def by_segment(runner: Runner, failures: list[str]) -> None:
     )
 
 
+def several_arms(runner: Runner, failures: list[str]) -> None:
+    def cell(case: Case, method: Method, runs: int = RUNS) -> str:
+        sample = runner.measure(case, method, runs)
+        failures.extend([f"{case.name}, of {len(case.means)} arms"] * exceeds(sample, DELTA))
+        return error_rate(sample)
+
+    pairs = zip(several.trials(3), several.trials(50), strict=True)
+    rows = ([pair[0].condition, *(cell(trial.case, trial.method) for trial in pair)] for pair in pairs)
+    report.table("Several arms", ["Case", "3 arms", "50 arms"], rows)
+    further = (*several.with_a_period(50), *several.of_very_many())
+    rows = ([case.name, cell(case, simulated("auto"), LIMIT_RUNS)] for case in further)
+    report.table("Several arms, with a period or of very many", ["Case", "Wrong"], rows)
+
+
 PARTS = {
     "defaults": with_defaults,
     "untidy": untidy_traffic,
@@ -181,6 +208,7 @@ PARTS = {
     "cohorts": cohorts,
     "tails": tails,
     "canary": canaries,
+    "several": several_arms,
 }
 
 

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, waste, windows
+from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, several, waste, windows
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -102,6 +102,25 @@ class Bench:
                 ratio = f"{'< ' * bool(other.unanswered)}{sample.mean / other.mean:.3f}"
                 own = [_pulls(sample), f"{seconds:.1f}", _wrong([sample]), f"{case.bound():,.0f}"]
                 yield [str(contest), question, *own, f"`{baseline}`", _pulls(other), ratio]
+
+    def several_arms(self) -> None:
+        def row(measured: several.Measured) -> list[str]:
+            case, policy = measured.case, measured.published
+            sample, theirs = self.runner.measure(case, AUTO, measured.runs), ["-"] * 3
+            if policy:  # LUCB takes up to millions of pulls, one at a time.
+                other = self.runner.measure(case, simulated(policy), 2 if policy == "lucb" else 30)
+                theirs = [f"`{policy}`", _pulls(other), f"{sample.mean / other.mean:.3f}"]
+            return [
+                case.name,
+                str(len(sample.pulls)),
+                _pulls(sample),
+                _wrong([sample]),
+                f"{case.bound():,.0f}",
+                *theirs,
+            ]
+
+        headers = ["Question", "Runs", "`auto`", "Wrong", "Bound", "Published", "Its pulls", "Ratio"]
+        report.table("Several arms", headers, map(row, several.measured(self.data)))
 
     def peers(self) -> None:
         results: dict[str, dict[str, Sample]] = {}
@@ -221,6 +240,7 @@ PARTS = {
     "cells": (Bench.cells, datasets.STOPPING_TIMES),
     "upworthy": (Bench.upworthy, datasets.UPWORTHY),
     "captions": (Bench.captions, datasets.CAPTIONS),
+    "several": (Bench.several_arms, None),
     "peers": (Bench.peers, None),
     "covariates": (Bench.covariates, None),
     "periods": (Bench.periods, None),

@@ -11,7 +11,8 @@ import numpy as np
 from gbstats.frequentist.tests import SequentialConfig, SequentialTwoSidedTTest
 from gbstats.models.statistics import RegressionAdjustedStatistic, SampleMeanStatistic
 
-from benchmarks import report
+from benchmarks import datasets, report
+from benchmarks.datasets import MMLU_PRO
 from benchmarks.peers import FIRST_LOOK, GIVE_UP, GROWTH
 from benchmarks.running import Ending, Runner
 from benchmarks.users import Arrivals, Population, Users, run_design
@@ -19,7 +20,6 @@ from stoprule.policies import BeatsControl, Binary, Bounded, RewardModel
 from stoprule.policies.core.arrays import Floats, Ints
 from stoprule.policies.design.design import Design
 
-MMLU_PRO = "mmlu_pro.csv"
 RUNS, PAIRS, PAIR_RUNS = 200, 40, 5
 _EVEN = np.full(2, 0.5)
 
@@ -65,7 +65,7 @@ def made_up(correlation: float) -> Iterator[Comparison]:
 
 def model_pairs(path: Path, seed: int) -> Iterator[Comparison]:
     """Some of the pairs that are 2 to 10 points apart. The covariate is the other models' score on the question."""
-    scores = np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:].T
+    scores = datasets.scores(path)
     scores = scores[scores.mean(axis=1).argsort()]
     pairs = [
         pair for pair in combinations(range(len(scores)), 2) if 0.02 <= np.ptp(scores[[*pair]].mean(axis=1)) <= 0.1

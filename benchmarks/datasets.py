@@ -10,10 +10,10 @@ import numpy as np
 
 from benchmarks.cases import UNIT, Case
 from stoprule.policies import AboveThreshold, BestArm, Resample
-from stoprule.policies.core.arrays import Ints
+from stoprule.policies.core.arrays import Floats, Ints
 
 STOPPING_TIMES, UPWORTHY, CAPTIONS = "li_cheung_2025_stopping_times.csv", "upworthy.csv", "caption_contest"
-FAULTY = "upworthy_faulty.csv"
+FAULTY, MMLU_PRO = "upworthy_faulty.csv", "mmlu_pro.csv"
 RATINGS = {"unfunny": 0.0, "somewhat_funny": 0.5, "funny": 1.0}
 
 
@@ -67,6 +67,11 @@ def impressions(path: Path) -> list[Ints]:
 def captions(data: Path, contest: int) -> tuple[Resample, ...]:
     rows = _rows(data / CAPTIONS / f"{contest}.csv")
     return tuple(Resample(list(RATINGS.values()), [int(row[rating]) for rating in RATINGS]) for row in rows)
+
+
+def scores(path: Path) -> Floats:
+    """By model and question: 1 for a right answer, and 0 for a wrong one."""
+    return np.loadtxt(path, delimiter=",", skiprows=1)[:, 1:].T
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

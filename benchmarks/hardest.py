@@ -87,7 +87,8 @@ def trials(delta: float = DELTA) -> Iterator[Trial]:
             yield Trial("At the boundary", case(on_bar), auto)
             yield Trial("Just good, with delay", replace(case(just_good), delay=DELAY), auto)
             yield Trial("Near ties, with drift", case(drifting), partial(_drift, case(drifting, fall=0.1)))
-            yield Trial("Near ties, in large batches", edge_case(goal, _narrow(rewards), delta, crowd), _in_batches)
+            narrow = edge_case(goal, _narrow(rewards), delta, crowd)
+            yield Trial("Near ties, in large batches", narrow, partial(in_batches, BATCH))
         # Until its rare large rewards turn up, an arm looks both worse and steadier than it is.
         for condition, kinds in {"Rate of 0.1%": RARE, "Skewed revenue": SKEWED}.items():
             for rewards in kinds:
@@ -139,6 +140,6 @@ def _drift(fallen: Case, case: Case, runs: int, seed: int) -> Iterator[Ending]:
     return (drive("auto", case, _Drifting(worlds), rng) for rng in np.random.default_rng(seed).spawn(runs))
 
 
-def _in_batches(case: Case, runs: int, seed: int) -> Iterator[Ending]:
+def in_batches(length: int, case: Case, runs: int, seed: int) -> Iterator[Ending]:
     world = World(case.design(), numbered(case.means))
-    return (drive("auto", case, world, rng, BATCH) for rng in np.random.default_rng(seed).spawn(runs))
+    return (drive("auto", case, world, rng, length) for rng in np.random.default_rng(seed).spawn(runs))

@@ -11,8 +11,10 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from benchmarks.cases import Case, numbered
-from stoprule.policies import Outcome, Result
+from stoprule.policies import Result
 from stoprule.policies.core.arrays import Floats
+from stoprule.policies.core.tracks import MAIN
+from stoprule.policies.design.truth import names_wrongly
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.simulation.simulator import results
 
@@ -25,7 +27,10 @@ CHUNK = 50
 class Ending:
     pulls: int
     answered: bool
+    """Whether the answer is complete."""
     arm: str | None = None
+    arms: tuple[str, ...] = ()
+    """All that it names, if it may name several."""
 
 
 @dataclass(frozen=True)
@@ -93,12 +98,15 @@ def _ends(method: Method, case: Case, runs: int, seed: int) -> list[Ending]:
 def judge(case: Case, ends: list[Ending]) -> Sample:
     design = case.design()
     means = World(design, numbered(case.means)).means
-    wrong = sum(end.answered and design.is_wrong(means, end.arm) for end in ends)
+    if design.wants_several:
+        wrong = sum(names_wrongly(design, {MAIN: means}, end.arms, complete=end.answered) for end in ends)
+    else:
+        wrong = sum(end.answered and design.is_wrong(means, end.arm) for end in ends)
     return Sample(np.array([end.pulls for end in ends], dtype=float), wrong, sum(not end.answered for end in ends))
 
 
 def ending(result: Result) -> Ending:
-    return Ending(result.pulls, result.outcome is not Outcome.INCONCLUSIVE, result.arm)
+    return Ending(result.pulls, result.complete, result.arm, result.arms)
 
 
 def simulated(policy: str) -> Method:

@@ -71,11 +71,13 @@ def draws(case: Case, runs: int, seed: int) -> Iterator[tuple[Tapes, np.random.G
 def drive(name: str, case: Case, world: Any, rng: np.random.Generator, length: int | None = None) -> Ending:
     """Run a policy on a `World` or on `Tapes`. With `length`, every epoch is that long, whatever it planned."""
     policy, pulls, budget = create_policy(case.design(name)), 0, case.max_pulls or GIVE_UP
-    nothing = np.zeros(len(case.means))
+    nothing, epochs = np.zeros(len(case.means)), 0
     while not (verdict := policy.verdict()) and pulls < budget:
         plan = policy.plan(Situation(rng, nothing, budget - pulls, nothing > 0))
         assert plan, "no arm is retired"
         plan = replace(plan, length=length) if length else plan
         policy.fold(play(plan, world, rng))
-        pulls += plan.length
-    return Ending(pulls, bool(verdict), None if not verdict or verdict.arm is None else str(verdict.arm))
+        pulls, epochs = pulls + plan.length, epochs + 1
+        policy.announce_all(epochs, pulls)
+    arms = tuple(map(str, verdict.arms if verdict else (each.arm for each in policy.announced)))
+    return Ending(pulls, bool(verdict), arms[0] if arms else None, arms)

@@ -147,25 +147,6 @@ class Settings(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    class _CountRule:
-        ValueType = _typing.NewType("ValueType", _builtins.int)
-        V: _TypeAlias = ValueType  # noqa: Y015
-
-    class _CountRuleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Settings._CountRule.ValueType], _builtins.type):
-        DESCRIPTOR: _descriptor.EnumDescriptor
-        COUNT_RULE_UNSPECIFIED: Settings._CountRule.ValueType  # 0
-        """Not allowed."""
-        COUNT_RULE_ALL: Settings._CountRule.ValueType  # 1
-        """Every arm that qualifies."""
-
-    class CountRule(_CountRule, metaclass=_CountRuleEnumTypeWrapper):
-        """A count that is not a number."""
-
-    COUNT_RULE_UNSPECIFIED: Settings.CountRule.ValueType  # 0
-    """Not allowed."""
-    COUNT_RULE_ALL: Settings.CountRule.ValueType  # 1
-    """Every arm that qualifies."""
-
     @_typing.final
     class WeightsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor

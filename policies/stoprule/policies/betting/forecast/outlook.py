@@ -56,7 +56,8 @@ def _several(evidence: JointEvidence, split: Floats | None) -> Outlook:
     """It ends when enough arms have passed, or when all are settled."""
     design, announced = evidence.design, [each.arm for each in evidence.announced]
     bars = [part.tests for part in evidence.parts if isinstance(part.tests, BarTests)]
-    costs, (towards, out) = np.array([_alone(tests, split) for tests in bars]), _fractions(evidence.table)
+    costs = np.array([_alone(tests, split) / size for tests, size in zip(bars, evidence.sizes, strict=True)])
+    towards, out = _fractions(evidence.table)
     to_pass, to_fail = costs[:, ABOVE].max(axis=0), costs[:, BELOW].min(axis=0)
     towards[announced], out[announced], to_pass[announced] = 1, 0, 0
     towards, out, to_pass, to_fail = (values[design.candidates] for values in (towards, out, to_pass, to_fail))

@@ -12,6 +12,7 @@ from stoprule.policies.betting.bets.average import Average
 from stoprule.policies.betting.bets.base import Bets
 from stoprule.policies.betting.bets.nulls import nulls_of
 from stoprule.policies.betting.bets.stakes import EFFECTS
+from stoprule.policies.betting.tests import reserve
 from stoprule.policies.betting.tests.accounts import Accounts, Terms
 from stoprule.policies.betting.tests.lapses import remember
 from stoprule.policies.betting.tests.levels import Levels
@@ -45,7 +46,7 @@ class BarTests:
         self.control, self.candidates = self.design.control, self.design.candidates
         self._places = np.flatnonzero(self.candidates | self.design.vacant)
         self.levels: Floats = np.broadcast_to(levels.above, len(self._places))
-        self.below_threshold = -math.log(levels.below)
+        self.below_threshold, self._reserve = -math.log(levels.below), levels.reserve
         self.wealths = BarWealths(
             np.zeros((2, arms, len(EFFECTS))), np.zeros((2, arms)), np.zeros((2, arms)), np.full(arms, np.inf)
         )
@@ -108,10 +109,10 @@ class BarTests:
         elif len(arms := self.tested(epoch)):
             wealths = self.wealths
             self._open(arms[~self.opened[arms]])
-            wealths.parts[:, arms] = parts = wealths.parts[:, arms] + self.bets.gains(
-                self.nulls, self.legs(arms), epoch
-            )
-            wealths.now[:, arms] = self.bets.grid.mix(parts)
+            wealths.parts[:, arms] += self.bets.gains(self.nulls, self.legs(arms), epoch)
+            if self._reserve:
+                self._draw_on_the_reserve(arms, epoch)
+            wealths.now[:, arms] = self.bets.grid.mix(wealths.parts[:, arms])
             remember(wealths.peak[ABOVE], wealths.now[ABOVE], math.inf, self._leeway, 1)
             remember(wealths.peak[BELOW], wealths.now[BELOW], self.below_threshold, self._leeway, len(self.levels))
 
@@ -147,6 +148,16 @@ class BarTests:
         to_arm = (self.wealths.above_threshold - now[ABOVE]).min()
         to_none = np.where(self.opened, self.below_threshold - now[BELOW], np.inf)[live].max(initial=0)
         return float(min(to_arm, to_none))
+
+    def _draw_on_the_reserve(self, arms: Ints, epoch: Epoch) -> None:
+        """For those that this epoch has brought to many rewards. A wealth is counted in units of its own level."""
+        before = self.bets.known.past.totals.count
+        had_many, has_many = before >= reserve.MANY_REWARDS, before + epoch.tally.count >= reserve.MANY_REWARDS
+        if len(arms := arms[(has_many & ~had_many)[arms]]):
+            amounts = (
+                math.log(self._reserve * reserve.shares(int(had_many.sum()), len(arms))) + self.thresholds[:, arms]
+            )
+            self.wealths.parts[:, arms] = reserve.added(self.wealths.parts[:, arms], amounts, self.bets.grid.weights)
 
     def _open(self, arms: Ints) -> None:
         """An arm's level is fixed before any of its pulls is looked at. Arms that open together get the average."""

@@ -21,6 +21,9 @@ More, or a higher power, is quicker when good arms are plentiful, and slower whe
 """
 EARLY_OF_SEVERAL = 0.1
 """The same for a few arms out of many. It is less, because every "below" test runs at the ladder's lowest level."""
+RESERVE, MOST_WITHOUT_RESERVE = 0.15, 500
+"""For several of more than so many arms, this part of delta is kept for those near the bar. More slows all the others.
+The intervals of fewer arms invert their wealths, and could not follow a wealth that is added to."""
 MOST_PAIRED = 50
 """For the top k of at most so many arms, each ordered pair has a test. With more, the strongest arms hold seats."""
 SPARE_SEATS = 3
@@ -35,6 +38,8 @@ class Levels:
     """Of each test that it does not."""
     beaten: float = 0
     """Of each test that the answer holds off another arm."""
+    reserve: float = 0
+    """What the arms that take many pulls against a bar will share, beyond their own levels."""
 
 
 def needs_pairs(design: Design) -> bool:
@@ -65,11 +70,12 @@ def several_levels(design: Design, delta: float) -> Levels:
     match design.goal.contest:
         case Contest.BAR if design.guardrails:
             return Levels(delta / arms, delta / arms / len(design.questions))
-        case Contest.BAR if design.period or 2 * count > arms:
+        case Contest.BAR if design.period:
             return Levels(delta / arms, delta / arms)
         case Contest.BAR:
-            above = delta * _ladder(arms, count, EARLY_OF_SEVERAL)
-            return Levels(above, float(above.min()))
+            reserve = RESERVE * delta if arms > MOST_WITHOUT_RESERVE else 0
+            above = (delta - reserve) * _ladder(arms, count, 0 if 2 * count > arms else EARLY_OF_SEVERAL)
+            return Levels(above, float(above.min()), reserve=reserve)
         case Contest.FIELD:
             seats = seats_for_the_top(design)
             return Levels(beaten=delta / count / (arms - count if seats == arms else seats))
