@@ -76,10 +76,12 @@ def trials(arms: int, delta: float = DELTA) -> Iterator[Trial]:
         yield Trial(case.name, case, partial(in_batches, 4 * arms) if is_slow else simulated("auto"))
 
 
-def with_a_period(arms: int, delta: float = DELTA) -> Iterator[Case]:
+def with_a_period(arms: int, delta: float = DELTA) -> list[Case]:
     at_the_bar, just_good, *_, top = _at_the_edges(arms, delta)
-    for case in (at_the_bar, just_good, top):
-        yield replace(case, name=f"{case.name}; {arms} arms and a period", period=PULLS_A_PERIOD * arms)
+    return [
+        replace(case, name=f"{case.name}; {arms} arms and a period", period=PULLS_A_PERIOD * arms)
+        for case in (at_the_bar, just_good, top)
+    ]
 
 
 def of_very_many(delta: float = DELTA) -> Iterator[Case]:

@@ -25,6 +25,23 @@ test("an experiment goes from its first pull to a result that is plain data", as
   assert.equal((await line.client.create(quick.name, SETTINGS, { existOk: true })).uid, quick.uid);
 });
 
+test("an answer can be several arms, which the status names as they are certified", async () => {
+  const line = new Line();
+  const arms = ["a", "b", "c"];
+  const experiment = await line.create({ arms, goal: { aboveThreshold: { threshold: 0.5, countValue: 2 } } });
+  while (!(await experiment.status()).certified?.length) {
+    const pulls = await experiment.nextBatch(12);
+    await experiment.reportBatch(pulls.map(({ id = "", arm }, place) => ({ id, reward: arm === "b" || place % 2 })));
+  }
+  const { certified, announcements = [], result } = await experiment.status();
+  assert.deepEqual([certified, announcements.map(({ arm }) => arm), result], [["b"], ["b"], undefined]);
+
+  const all = await line.create({ arms, goal: { aboveThreshold: { threshold: 0.5, countRule: "COUNT_RULE_ALL" } } });
+  await finish(all);
+  assert.deepEqual((await all.wait()).arms, ["b"]);
+  await assert.rejects(line.create({ goal: { bestArm: { countValue: 0 } } }), { field: "goal.count" });
+});
+
 test("a new experiment's ids survive being numbers, and an old one's stay exact", async () => {
   async function play(experiment: Experiment, asSent: (id: string) => string | number) {
     const ids = (await experiment.nextBatch(1000)).map(({ id }) => id ?? assert.fail());

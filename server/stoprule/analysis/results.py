@@ -66,11 +66,11 @@ class Analysis(Displayed):
     ) -> Self:
         def further(metric: str | None) -> MetricStatus:
             measures = finding.further[Track(metric)]
-            arms = _arms(design, measures, finding.result.arm)
+            arms = _arms(design, measures)
             arms = joint_standings(finding.monitor, metric, arms) if finding.monitor else arms
             return MetricStatus(int(measures.totals.count.sum()), arms, measures.variance_removed)
 
-        arms = _arms(design, finding.main, finding.result.arm)
+        arms = _arms(design, finding.main)
         places = {arm: place for place, arm in enumerate(design.arms)}
         in_order = sorted(arms, key=lambda own: places[own.arm])
         fetched = f"{fetched_for} needs a row for each unit, so {finding.whole.size:,} rows were fetched."
@@ -119,9 +119,9 @@ class Analysis(Displayed):
         return scores.columns(self)
 
     def __repr__(self) -> str:
-        """The certified arm's lift stands for the tables."""
+        """The certified arms' lifts stand for the tables."""
         sheet, units = self._sheet(), scores.measured(self)[0].lifts
-        certified = [(arm.arm, units.figure(arm.lift)) for arm in self.arms if arm.arm == self.arm and arm.lift]
+        certified = [(arm.arm, units.figure(arm.lift)) for arm in self.arms if arm.arm in self.certified and arm.lift]
         unit = f" {units.word}" if units.word else ""
         lifts = [f"Lift of {quoted(arm)}: {lift.value}{unit} ({lift.interval})." for arm, lift in certified]
         return Sheet([*sheet.summary, *lifts], [], sheet.notes).text()
@@ -132,7 +132,7 @@ class Analysis(Displayed):
         return Sheet(summary, scores.tables(self), notes)
 
 
-def _arms(design: Design, measures: Measures, certified: str | None) -> tuple[ArmStatus, ...]:
+def _arms(design: Design, measures: Measures) -> tuple[ArmStatus, ...]:
     count, raw, control = measures.totals.count.tolist(), measures.totals.mean.tolist(), design.shared_control
     is_compared = measures.lifts is not None and count[control or 0] > 0
     return tuple(
@@ -145,7 +145,7 @@ def _arms(design: Design, measures: Measures, certified: str | None) -> tuple[Ar
             mean=estimate_in(measures.means, arm) if count[arm] else None,
             lift=estimate_in(measures.lifts, arm) if is_compared and count[arm] and arm != control else None,
             standing=measures.standings[arm] if measures.standings and (arm != control or not is_compared) else None,
-            expected_lift=measures.expected_lift if design.arms[arm] == certified and arm != control else None,
+            expected_lift=measures.expected_lifts.get(design.arms[arm]) if arm != control else None,
             raw_mean=raw[arm] if count[arm] else None,
         )
         for arm in sorted(range(len(count)), key=lambda arm: arm != control)

@@ -118,7 +118,7 @@ def expected_lift(status: Scored) -> str | None:
     settings, guarded = status.settings, status.guardrail.arms if status.guardrail else ()
     for goal, arms in ((settings.goal, status.arms), (settings.guardrail, guarded)):
         for arm in arms:
-            if goal and arm.expected_lift is not None:
+            if goal and status.result and arm.arm == status.result.arm and arm.expected_lift is not None:
                 return Units.of_lifts(settings.reward, relative=goal.relative).amount(arm.expected_lift, 2)
     return None
 

@@ -74,7 +74,8 @@ def test_the_frames_hold_the_figures(status, forecast, simulation):
     assert frame["mean"] == pytest.approx([0.1, 0.18, 0.01, 0.01])
     assert (frame["lift_low"][:2], frame["standing"][:2]) == ([None, status.arms[1].lift.low], [None, "passed"])
     assert forecast.to_frame("pyarrow").to_pylist() == [vars(cost) for cost in forecast.costs]
-    runs = [{"pulls": each.pulls, "outcome": each.outcome, "arm": each.arm} for each in simulation.answers]
+    whole = {"certified": 1, "complete": True}
+    runs = [{"pulls": each.pulls, "outcome": each.outcome, "arm": each.arm} | whole for each in simulation.answers]
     assert simulation.to_frame("pyarrow").to_pylist() == runs
 
 

@@ -1,12 +1,13 @@
 """The fast forms pull exactly as the plain rules do, and the constants are what their proofs need."""
 
+from functools import partial
 from math import e, log, sqrt
 
 import numpy as np
 import pytest
 from scipy.special import lambertw, logsumexp
 
-from stoprule.policies import BestArm, Binary, simulate
+from stoprule.policies import AboveThreshold, BestArm, Binary, simulate
 from stoprule.policies.published import lil_ucb
 from stoprule.policies.published.parts.radii import doubling_radius, lil_factor
 from stoprule.policies.published.sticky_tas import _shares, log_constant
@@ -24,10 +25,10 @@ def plainly(script, choose):
     return script.order
 
 
-def hdoc(n, means):
+def hdoc(n, means, count=1):
     radius = np.sqrt(2 * np.log(4 * len(n) * n**2 / 0.05) / n)
-    index = np.where(means + radius < 0, -np.inf, means + np.sqrt(2 * log(n.sum()) / n))
-    return [] if (means >= radius).any() or index.max() == -np.inf else [index.argmax()]
+    index = np.where((means + radius < 0) | (means >= radius), -np.inf, means + np.sqrt(2 * log(n.sum()) / n))
+    return [] if (means >= radius).sum() >= count or index.max() == -np.inf else [index.argmax()]
 
 
 def apgai(n, means):
@@ -42,10 +43,10 @@ def lil(n, means):
     return [] if n.max() >= 1 + 10 * (n.sum() - n.max()) else [index.argmax()]
 
 
-def lucb(n, means):
+def lucb(n, means, count=1):
     radius = np.sqrt(2 * log(5 * len(n) * (1 + (n.sum() - len(n)) / 2) ** 4 / (4 * 0.05)) / n)
-    leader = means.argmax()
-    rival = np.where(np.arange(len(n)) == leader, -np.inf, means + radius).argmax()
+    leaders, others = np.split(np.argsort(-means), [count])
+    leader, rival = leaders[(means - radius)[leaders].argmin()], others[(means + radius)[others].argmax()]
     return [] if (means + radius)[rival] < (means - radius)[leader] else [leader, rival]
 
 
@@ -66,6 +67,42 @@ def test_it_pulls_and_stops_by_the_plain_rule(name, rule, means):
     policy.advance(script)
     assert policy.verdict()
     assert script.order == plainly(Script(means, limit=len(script.order) + 2), rule)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "goal", "arms"),
+    [
+        ("hdoc", partial(hdoc, count=5), AboveThreshold(0, count="all"), {1, 2, 4}),
+        ("hdoc", partial(hdoc, count=2), AboveThreshold(0, count=2), {2, 4}),
+        ("lucb", partial(lucb, count=2), BestArm(count=2), {2, 4}),
+        ("lucb", partial(lucb, count=3), BestArm(count=3), {1, 2, 4}),
+    ],
+)
+def test_for_several_arms_it_goes_on_by_the_plain_rule(name, rule, goal, arms):
+    means = [-0.6, 0.5, 1.5, -2, 2.5]
+    policy, script = standard_policy(name, 5, goal=goal), Script(means)
+    policy.advance(script)
+    assert set(policy.verdict().arms) == arms
+    assert script.order == plainly(Script(means, limit=len(script.order) + 2), rule)
+
+
+@pytest.mark.parametrize(("name", "count"), [("lil-hdoc", "all"), ("lil-hdoc", 3), ("bracket-ucb", 3)])
+def test_an_arm_that_is_found_is_not_pulled_again(name, count):
+    policy, means = standard_policy(name, 6, goal=AboveThreshold(0, count=count)), [-1, 0.5, 1, -2, 2, -1]
+    script, found = Script(means, limit=30), {}
+    while not policy.verdict():
+        policy.advance(script)
+        found |= {finding.arm: len(script.order) for finding in policy.findings() if finding.arm not in found}
+        script.limit += 30
+    assert set(policy.verdict().arms) == found.keys() == {1, 2, 4}
+    assert found[4] < found[1]
+    assert not [arm for arm, since in found.items() if arm in script.order[since:]]
+
+
+def test_bracket_ucb_cannot_say_that_no_more_are_left():
+    settings = {"goal": AboveThreshold(0.5, count="all"), "policy": "bracket-ucb", "max_pulls": 3_000}
+    [result] = simulate(named([0.9, 0.1, 0.8]), reward=Binary(), runs=1, seed=0, **settings).answers
+    assert (result.arms, result.complete, result.pulls) == (("a", "c"), False, 3_000)
 
 
 def test_lil_ucb_has_the_margins_that_its_proof_uses():

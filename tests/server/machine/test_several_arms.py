@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 
 from benchmarks.faulty_data import Shop, late_conversions
-from stoprule.client import AboveThreshold, BeatsControl, BestArm, Binary, Continuous, Metric, NoWorseThan
+from stoprule.client import (
+    AboveThreshold,
+    BeatsControl,
+    BestArm,
+    Binary,
+    Bounded,
+    Continuous,
+    Metric,
+    NoWorseThan,
+    SubGaussian,
+)
 from stoprule.policies.core.faults import Fault
 from stoprule.server.machine.events import Certified
 from stoprule.views import answers
@@ -69,8 +79,9 @@ def test_all_good_arms_are_announced_in_turn_and_the_best_comes_first(policy, rn
     assert recommend(driver.status()).headline == "Ship 'best', which looks the best of the 2 that are certified."
 
 
-def test_an_announced_arm_gets_no_more_traffic_and_stays_though_it_breaks(rng):
-    driver = driver_of(TIED, AboveThreshold(0.5, count="all"), max_pulls=1_500)
+@pytest.mark.parametrize("policy", ["auto", "fixed"])
+def test_an_announced_arm_gets_no_more_traffic_and_stays_though_it_breaks(policy, rng):
+    driver = driver_of(TIED, AboveThreshold(0.5, count="all"), max_pulls=1_500, policy=policy)
     play(driver, TIED, rng, until=lambda status: status.pulls > 300)
     assert driver.status().certified == ("best",)
     before = driver.status().arms[0].count
@@ -83,6 +94,12 @@ def test_an_announced_arm_gets_no_more_traffic_and_stays_though_it_breaks(rng):
         "The answer is incomplete: the budget of 1,500 pulls ran out. Nothing is certified of 'tied' or 'bad'."
     )
     assert str(answers.headline(driver.status())) == "At least 'best'"
+
+
+def test_the_users_weights_go_on_among_the_arms_that_are_not_announced(rng):
+    driver = driver_of(TIED, AboveThreshold(0.5, count="all"), policy="fixed", weights={"best": 4, "tied": 3, "bad": 1})
+    play(driver, TIED, rng, until=lambda status: status.pulls > 300)
+    assert [arm.share for arm in driver.status().arms] == pytest.approx([0, 0.75, 0.25])
 
 
 def test_cancelling_keeps_the_announced_arms_and_switches_nobody(rng):
@@ -154,6 +171,43 @@ def test_an_arm_that_fails_a_guardrail_is_not_named(rng):
         driver.report_columns(batch.ids, {None: bought.tolist(), "kept": kept.tolist()})
     assert verified(driver).arms == ("safe", "fine")
     assert "Put out: 'unsafe' by 'kept'." in driver.result.certificate.claim
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_an_arm_that_harms_a_segment_is_not_named(steady, rng):
+    rates = {"old": (0.2, 0.2), "fine": (0.3, 0.3), "unfair": (0.05, 0.5), "better": (0.4, 0.4)}
+    devices, each = ["mobile", "desktop"], NoWorseThan("old", by=0.05, tolerance=0.02, each="device")
+    goal = BeatsControl("old", tolerance=0.02, count="all")
+    driver = driver_of(rates, goal, segments={"device": devices}, guardrail=each, steady=steady)
+    while not driver.result:
+        kinds, units = rng.integers(2, size=600).tolist(), [f"{driver.now}-{user}" for user in range(600)]
+        batch = driver.next_for_units(units, segments={"device": [devices[kind] for kind in kinds]})
+        chances = [rates[arm][kind] for arm, kind in zip(batch.arms, kinds, strict=True)]
+        driver.jump(HOUR)
+        driver.report_batch(batch.ids, (1.0 * (rng.random(600) < chances)).tolist())
+        driver.jump(DAY - HOUR)
+    result = verified(driver)
+    assert (result.arms, set(announced(driver)), result.complete) == (("better", "fine"), {"better", "fine"}, True)
+    [failure] = result.certificate.claim_parts.failures
+    assert (failure.arm, failure.segment.value) == ("unfair", "mobile")
+    assert "within each of these values of 'device'" in result.certificate.announcements[0].claim
+
+
+@pytest.mark.parametrize("goal", [BeatsControl("old", tolerance=0.1, count="all"), BestArm(0.1, count=2)], ids=str)
+@pytest.mark.parametrize("reward", [Binary(), Bounded(0, 1), SubGaussian(0.5), Continuous()], ids=str)
+@pytest.mark.parametrize("steady", [True, False])
+def test_every_reward_model_with_units_a_window_and_a_covariate(goal, reward, steady, rng):
+    rates = {"old": 0.3, "good": 0.55, "bad": 0.2, "best": 0.7}
+    driver = driver_of(rates, goal, reward=reward, steady=steady, window=HOUR, missing=0)
+    while not driver.result:
+        keen, units = rng.random(2_000), [f"{driver.now}-{user}" for user in range(2_000)]
+        batch = driver.next_for_units(units, covariates=keen.tolist())
+        bought = np.flatnonzero(rng.random(2_000) < [rates[arm] for arm in batch.arms] + 0.4 * (keen - 0.5))
+        driver.report_batch([batch.ids[user] for user in bought], [1.0] * len(bought))
+        driver.jump(DAY)
+    assert (verified(driver).arms, driver.result.complete) == (("best", "good"), True)
+    expected = {arm.arm for arm in driver.status().arms if arm.expected_lift}
+    assert expected == ({"best", "good"} if goal.control else set())
 
 
 @pytest.mark.parametrize("by_cohorts", [False, True])

@@ -32,7 +32,7 @@ class Displayed(ABC):
             raise
         columns = self._columns().items()
         if library == "pyarrow":
-            types = {str: module.string(), int: module.int64(), float: module.float64()}
+            types = {str: module.string(), int: module.int64(), float: module.float64(), bool: module.bool_()}
             return module.table({name: module.array(values, types[kind]) for name, (kind, values) in columns})
         return module.DataFrame({name: module.Series(values, dtype=kind) for name, (kind, values) in columns})
 

@@ -1,7 +1,7 @@
 """What is found in a log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Tally
@@ -31,8 +31,8 @@ class Measures:
     """Like the means, they have the rows low, estimate and high."""
     standings: Sequence[Standing] | None = None
     variance_removed: float | None = None
-    expected_lift: float | None = None
-    """That of the certified arm."""
+    expected_lifts: Mapping[str, float | None] = field(default_factory=dict)
+    """Those of the certified arms."""
 
 
 @dataclass(frozen=True)

@@ -77,10 +77,8 @@ class Replay:
         def of(estimator: Estimator, *, tested: bool) -> Measures:
             standings = estimator.standings(joint=bool(self.design.guardrails)) if tested else None
             use, means = estimator.covariate_use(), monitor.means(estimator)
-            is_certified = result.arm is not None and estimator in (monitor.main, monitor.guardrails.get(MAIN))
-            expected = (
-                estimator.expected_lift(means, self.design.arms.index(result.arm or "")) if is_certified else None
-            )
+            certified = result.arms if estimator in (monitor.main, monitor.guardrails.get(MAIN)) else ()
+            expected = {arm: estimator.expected_lift(means, self.design.arms.index(arm)) for arm in certified}
             return Measures(
                 estimator.covered,
                 *estimator.estimates(means),

@@ -105,6 +105,10 @@ def _drift(design: Design, *, has_periods: bool) -> str:
             " from one period's end to the next."
         )
     match design.goal.contest:
+        case Contest.BAR if design.wants_several:
+            covered = f"{_AT_SOME_TIME}, because of one and the same arm."
+        case Contest.FIELD if design.wants_several:
+            covered = "The same arms are at the top throughout. If arms change places, delta does not hold."
         case Contest.BAR:
             covered = f'{_AT_SOME_TIME}; for "none", because of one and the same arm.'
         case Contest.FIELD if has_periods:

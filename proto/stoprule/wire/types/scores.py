@@ -105,7 +105,7 @@ def measured(scored: Scored) -> list[Measured]:
 
 def tables(scored: Scored) -> list[Table]:
     """Of many arms only the first are shown, so the answer and the control lead, and then those with most rewards."""
-    leading = scored.result and scored.result.arm, scored.settings.goal.control
+    leading = {*scored.certified, scored.settings.goal.control}
     ranked = sorted(scored.arms, key=lambda arm: (arm.arm not in leading, -arm.count))
     places = {arm.arm: place for place, arm in enumerate(ranked if len(ranked) > MOST_PRINTED else scored.arms)}
     return [

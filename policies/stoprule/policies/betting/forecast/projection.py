@@ -66,7 +66,7 @@ def _project(evidence: JointEvidence, situation: Situation, *, even: bool) -> Pr
     pulls, answers = np.full(runs, np.inf), np.full(runs, NO_ARM)
     done, step = 0.0, max(2.0, FIRST_STEP * main.bets.known.seen)
     for _ in range(MOST_STEPS):
-        shares = split * (np.ones(live.shape) if even else _shares(scores, live, counted))
+        shares = split * (1.0 * (~named | (arms == design.shared_control)) if even else _shares(scores, live, counted))
         shares *= step / np.maximum(shares @ counted, 1e-300)[:, None]
         everyone += shares @ copies
         rejected = [each.step(shares * size) for each, size in zip(scores, sizes, strict=True)]

@@ -141,6 +141,6 @@ class Planner:
         if not self._evidence.policy.follows_weights:
             doubted = withheld.arms if (withheld := self._context.progress.faults.withheld) else ()
             shares[[arm for arm in self._evidence.unsafe_arms() if arm not in doubted]] = 0
-            certified = () if self._context.result else self._context.progress.standing.certified
-            shares[[arm for arm in certified if arm != self._context.settings.shared_control]] = 0
+        certified = () if self._context.result else self._context.progress.standing.certified
+        shares[[arm for arm in certified if arm != self._context.settings.shared_control]] = 0
         return Plan(shares / shares.sum(), min(situation.limit, self.usual_length())) if shares.any() else None

@@ -104,13 +104,13 @@ class Figures:
         }
 
     def _certified(self, arms: tuple[ArmStatus, ...], estimator: Estimator) -> tuple[ArmStatus, ...]:
-        """With the expected lift of the arm that is certified."""
-        if not (result := self.context.result) or result.arm is None:
+        """With the expected lift of each arm that the result certifies."""
+        if not (result := self.context.result) or not result.arms:
             return arms
         means = self.evidence.estimates(self.evidence.monitor, estimator)[0][1]
         return tuple(
             replace(arm, expected_lift=estimator.expected_lift(means, place))
-            if arm.arm == result.arm and arm.lift
+            if arm.arm in result.arms and arm.lift
             else arm
             for place, arm in enumerate(arms)
         )
