@@ -65,5 +65,6 @@ def test_each_certified_arm_has_an_expected_lift(users):
 def test_the_command_takes_a_count(users, analyze):
     log, asked = users.to_csv(index=False), "--weights even --control old"
     assert "Answer: arms 'best' and 'good' (incomplete)." in analyze.run(log, f"{asked} --count all").stdout
-    assert analyze(log, f"{asked} --count 2")["result"]["arms"] == ["best", "good"]
+    found = analyze(log, f"{asked} --count 2")
+    assert (found["certified"], found["complete"]) == (["best", "good"], True)
     assert "goal.count: is 5, and these arms allow at most 4" in analyze.error(log, f"{asked} --count 5")

@@ -36,6 +36,7 @@ RUN_BY = {
     "docs/ratios.md": {"python bash": "docs/test_ratios_page.py"},
     "docs/security.md": {"toml python": "server/auth/test_manual.py"},
     "docs/segments.md": {"python bash": "docs/test_segments_page.py"},
+    "docs/several-arms.md": {"python bash": "docs/test_several_arms_page.py"},
     "docs/steering.md": {"python": "docs/test_guides.py"},
     "docs/targeting.md": {"python": "docs/test_guides.py"},
     "docs/tutorial.md": {"python bash": "docs/test_tutorial.py"},

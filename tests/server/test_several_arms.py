@@ -9,7 +9,7 @@ from tests.support.embedded import fetch, serving, soon
 from tests.support.receivers import receiving
 from tests.support.scraping import scrape
 
-ASKED = {"arms": ["sure", "late", "bad"], "goal": AboveThreshold(0.5, count="all"), "reward": Binary(), "seed": 1}
+ASKED = {"arms": ["sure", "late", "bad"], "goal": AboveThreshold(0.5, 0.01, count="all"), "reward": Binary(), "seed": 1}
 
 
 async def play(experiment, until, *, late):

@@ -15,7 +15,6 @@ from stoprule.server.machine.engine import Cohort, Experiment, Exposed, Rewards,
 from stoprule.server.machine.identity import Identity
 from stoprule.server.machine.progress import Progress
 from stoprule.v1.record_pb2 import Record
-from stoprule.wire.codecs.record_codec import epoch_to_proto
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.codecs.time_codec import nanoseconds
@@ -78,7 +77,7 @@ class Driver:
             policy_version=identity.policy_version,
             weeks_by_default=self.progress.standing.weekly,
             added_arms=self.progress.steering.added,
-            epochs=[epoch_to_proto(epochs.summary(number)) for number in range(self.progress.epochs.in_evidence)],
+            epochs=epochs.folded(0, self.progress.epochs.in_evidence),
             result=result_to_proto(self.result),
         )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from stoprule.server.machine.pull_records import PullState, join, layout_of, locate, new_pulls
+from stoprule.wire.codecs.record_codec import epoch_to_proto
 
 
 class MemoryPulls:
@@ -122,6 +123,9 @@ class MemoryEpochs:
 
     def summary(self, number):
         return replace(self._summaries[number], pulled=None, rewards=None)
+
+    def folded(self, start, stop):
+        return [epoch_to_proto(self._summaries[number]) for number in range(start, stop)]
 
     def learned(self, design):
         return self._identity.new_monitor(design).restore(self._learned)

@@ -1,5 +1,7 @@
 """The levels and the decision for an answer of several arms."""
 
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
@@ -21,10 +23,10 @@ from stoprule.policies.betting.decision import decide
 from stoprule.policies.betting.tests import reserve
 from stoprule.policies.betting.tests.levels import seats_for_the_top, several_levels
 from stoprule.policies.betting.tests.table import FieldRows, Table
-from stoprule.policies.core.epochs import Epoch, Tally
+from stoprule.policies.core.epochs import Epoch, Periods, Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
-from tests.support.statistics import drive, named, within
+from tests.support.statistics import drive, named, situation, within
 
 DELTA = 0.1
 GUARDED = {"metrics": {"kept": Metric(Binary(), AboveThreshold(0.5))}}
@@ -34,11 +36,11 @@ def design_of(arms, goal, **settings):
     return Design(arms=tuple(map(str, range(arms))), goal=goal, **{"reward": Binary()} | settings)
 
 
-def fold(policy, count, means):
+def fold(policy, count, means, closes=None):
     """Normal rewards with exactly these counts and means."""
     count = np.broadcast_to(count, len(policy.design.arms))
     tally = Tally(count, means * (count > 0), 1.0 * np.maximum(count - 1, 0))
-    policy.fold(Epoch(count / count.sum(), tally, np.zeros_like(count)))
+    policy.fold(Epoch(count / count.sum(), tally, np.zeros_like(count), closes=closes))
 
 
 @pytest.mark.parametrize("settings", [{}, GUARDED], ids=["plain", "guarded"])
@@ -104,6 +106,18 @@ def test_a_policy_that_is_restored_goes_on_alike_among_very_many_arms():
     for each in (policy, restored):
         drive(each, means, np.random.default_rng(0), epochs=2)
     assert restored.save() == policy.save()
+
+
+def test_for_the_top_a_running_period_takes_no_arm_out_and_brings_none_back():
+    policy = create_policy(design_of(5, BestArm(count=2), reward=SubGaussian(1), period=timedelta(days=7)))
+
+    def served():
+        return (policy.plan(situation(policy, np.random.default_rng(0))).shares > 0).tolist()
+
+    fold(policy, 2_000, np.array([1, 0.5, 0.5, 0.02, -0.1]), closes=Periods())
+    assert served() == [True, True, True, False, False]
+    fold(policy, np.array([20_000, 20_000, 20_000, 0, 0]), np.array([1, -3, -3, 0, 0]))
+    assert served() == [True, True, True, False, False]
 
 
 TRIALS = [
@@ -181,5 +195,5 @@ def test_the_bound_of_a_plan_is_for_the_whole_answer():
 
 def test_a_plan_counts_only_whole_answers_as_finished():
     asked = {"goal": AboveThreshold(0.5, count="all"), "reward": Binary(), "runs": 3, "max_pulls": 500}
-    finished = [plan(named([0.9, other]), **asked).costs[0].finished for other in (0.1, 0.501)]
+    finished = [plan(named([0.9, other]), **asked).costs[0].finish_chance for other in (0.1, 0.501)]
     assert finished == [1, 0]

@@ -193,17 +193,18 @@ def test_an_arm_that_harms_a_segment_is_not_named(steady, rng):
     assert "within each of these values of 'device'" in result.certificate.announcements[0].claim
 
 
+@pytest.mark.faults  # Sixteen experiments of up to two weeks.
 @pytest.mark.parametrize("goal", [BeatsControl("old", tolerance=0.1, count="all"), BestArm(0.1, count=2)], ids=str)
 @pytest.mark.parametrize("reward", [Binary(), Bounded(0, 1), SubGaussian(0.5), Continuous()], ids=str)
 @pytest.mark.parametrize("steady", [True, False])
 def test_every_reward_model_with_units_a_window_and_a_covariate(goal, reward, steady, rng):
     rates = {"old": 0.3, "good": 0.55, "bad": 0.2, "best": 0.7}
-    driver = driver_of(rates, goal, reward=reward, steady=steady, window=HOUR, missing=0)
+    driver = driver_of(rates, goal, reward=reward, steady=steady, window=HOUR, missing="discard")
     while not driver.result:
         keen, units = rng.random(2_000), [f"{driver.now}-{user}" for user in range(2_000)]
         batch = driver.next_for_units(units, covariates=keen.tolist())
-        bought = np.flatnonzero(rng.random(2_000) < [rates[arm] for arm in batch.arms] + 0.4 * (keen - 0.5))
-        driver.report_batch([batch.ids[user] for user in bought], [1.0] * len(bought))
+        bought = rng.random(2_000) < [rates[arm] for arm in batch.arms] + 0.4 * (keen - 0.5)
+        driver.report_batch(batch.ids, (1.0 * bought).tolist())
         driver.jump(DAY)
     assert (verified(driver).arms, driver.result.complete) == (("best", "good"), True)
     expected = {arm.arm for arm in driver.status().arms if arm.expected_lift}

@@ -24,6 +24,7 @@ def as_json(analyses: Sequence["Analysis"]) -> dict[str, Any]:
     items = [
         dict(analysis.group)
         | {field: getattr(analysis, field) for field in (*_FIELDS, "totals", "arms", "guardrail")}
+        | {"certified": analysis.certified, "complete": analysis.result.complete}
         | {"metrics": {name: _flat(analysis, own.arms) for name, own in analysis.metrics.items()}}
         | ({"segments": analysis.segments} if analysis.segments else {})
         | {"certificate": analysis.certificate}

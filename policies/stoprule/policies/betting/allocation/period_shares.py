@@ -53,8 +53,11 @@ def fitted(evidence: JointEvidence, plan: Plan, situation: Situation) -> Plan:
 
 def _for_the_top(evidence: JointEvidence, field: FieldTests, situation: Situation) -> Floats:
     """A leader may yet be overtaken, so an arm leaves only once a runner-up has held it off as well."""
-    held, count = field.wealths.peak[:-1] >= field.threshold, evidence.design.count
-    active, leaders = ~situation.retired, field.leaders(~situation.retired)
+    closed, count, active = field.wealths.peak[:-1], evidence.design.count, ~situation.retired
+    held, arms = closed >= field.threshold, np.flatnonzero(active)
+    # The ranking has the running period's rewards in it, and those may not decide which tests that period counts for.
+    wins = np.tanh((closed - closed.T)[np.ix_(arms, arms)] / field.threshold).sum(axis=1)
+    leaders = arms[np.argsort(-wins, kind="stable")[:count]]
     needed = field.open_pairs(leaders, active).any(axis=0) | (held.sum(axis=0) <= count)
     needed[leaders] = True
     even = _even_shares(active & needed)
