@@ -135,6 +135,14 @@ def test_the_command_reads_standard_input():
     assert [total["mean"] for total in json.loads(run.stdout)["analyses"][0]["totals"]] == [0, 1]
 
 
+def test_the_command_names_the_reward():
+    line, content = (
+        "analyze - --weights even --threshold 0.5 --reward-name purchase",
+        "arm,reward\n" + "a,1\nb,0\n" * 50,
+    )
+    assert "On 'purchase', the mean of 'a'" in CliRunner().invoke(app, line, input=content).stdout
+
+
 def test_a_failed_formula_is_not_an_empty_cell(tmp_path):
     pd.DataFrame({"arm": [*"aba"], "reward": [1, "#DIV/0!", 0], "x": 1}).to_excel(tmp_path / "a.xlsx", index=False)
     with pytest.raises(InvalidArgumentError, match="row 3: 'reward' is '#ERROR': that is not a number"):

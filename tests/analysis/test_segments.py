@@ -77,6 +77,14 @@ def test_a_column_that_the_arm_has_changed_gets_no_lifts(users):
     assert [arm.lift for arm in found.segments["saw"]['it\'s "none"'].arms] == [None, None]
 
 
+def test_a_segments_arms_are_in_the_order_of_the_wholes(users):
+    asked = EACH | {"segments": {"device": users.device.unique()}}
+    found = analyze(users, **ASKED | {"weights": {"new": 1, "old": 1}}, **asked)
+    mobile = found.segments["device"]["mobile"]
+    for arms in (found.arms, mobile.arms, mobile.guardrail.arms):
+        assert [arm.arm for arm in arms] == ["old", "new"]
+
+
 def test_an_attribute_needs_its_column(users):
     with pytest.raises(InvalidArgumentError, match="the attribute 'os' needs one column"):
         analyze(users, **ASKED, by=["os"])

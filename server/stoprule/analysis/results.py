@@ -43,7 +43,7 @@ class Analysis(Displayed):
     guardrail: MetricStatus | None
     """That on the main reward."""
     segments: Mapping[str, Mapping[str, SegmentStatus]]
-    """By attribute and value. Their arms are in the order of the settings."""
+    """By attribute and value."""
     variance_removed: float | None
     """The part of the main reward's variance, if a covariate was used."""
     totals: tuple[ArmCount, ...]
@@ -73,6 +73,7 @@ class Analysis(Displayed):
         arms = _arms(design, finding.main)
         places = {arm: place for place, arm in enumerate(design.arms)}
         in_order = sorted(arms, key=lambda own: places[own.arm])
+        segments = segment_figures(finding.monitor, in_order) if finding.monitor else {}
         fetched = f"{fetched_for} needs a row for each unit, so {finding.whole.size:,} rows were fetched."
         return cls(
             settings=design,
@@ -80,7 +81,7 @@ class Analysis(Displayed):
             arms=arms,
             metrics={name: further(name) for name in design.metrics},
             guardrail=further(None) if design.guardrail else None,
-            segments=segment_figures(finding.monitor, in_order) if finding.monitor else {},
+            segments={name: {value: _as_ordered(arms, own[value]) for value in own} for name, own in segments.items()},
             variance_removed=finding.main.variance_removed,
             totals=arm_counts(design, finding.whole.tally),
             stop=finding.stop,
@@ -130,6 +131,18 @@ class Analysis(Displayed):
         summary = [f"Answer: {answers.ending(self.result)}", *answers.grounds(self.result)]
         notes = [*(f"Warning: {text}" for text in self.warnings), *([self.fetched] if self.fetched else [])]
         return Sheet(summary, scores.tables(self), notes)
+
+
+def _as_ordered(whole: tuple[ArmStatus, ...], segment: SegmentStatus) -> SegmentStatus:
+    """So that a place means the same arm as in the whole."""
+    places = {own.arm: place for place, own in enumerate(whole)}
+
+    def ordered(arms: tuple[ArmStatus, ...]) -> tuple[ArmStatus, ...]:
+        return tuple(sorted(arms, key=lambda own: places[own.arm]))
+
+    metrics = {name: replace(own, arms=ordered(own.arms)) for name, own in segment.metrics.items()}
+    guardrail = segment.guardrail and replace(segment.guardrail, arms=ordered(segment.guardrail.arms))
+    return replace(segment, arms=ordered(segment.arms), metrics=metrics, guardrail=guardrail)
 
 
 def _arms(design: Design, measures: Measures) -> tuple[ArmStatus, ...]:

@@ -104,6 +104,10 @@ def test_only_flags_that_are_typed_override_the_file(cli, client, name, file):
     assert (settings.deadline, settings.options) == (timedelta(days=14), {"h": 9})
 
 
+def test_the_kind_of_answer_has_a_line_of_its_own(cli, name):
+    assert cli(f"create {name} --arms a,b --steady").stdout.splitlines()[1].startswith("The answer may come")
+
+
 def test_the_servers_warnings_are_printed_once(cli, name, recwarn):
     assert cli(f"create {name} --arms a,b").output.count("may never end") == 1
     assert not recwarn.list

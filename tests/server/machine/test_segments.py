@@ -181,6 +181,12 @@ def test_settings_that_cannot_work_are_refused(settings, field):
         shop(**settings)
 
 
+@pytest.mark.parametrize("values", [{"b", "a"}, np.array(["a", "b"]), iter("ab")], ids=["set", "array", "iterator"])
+def test_the_values_may_come_in_any_collection(values):
+    declared = shop(segments={"device": values}).experiment.settings.segments["device"]
+    assert (declared, set(map(type, declared))) == (("a", "b"), {str})
+
+
 def test_a_guarded_value_with_no_traffic_is_named_early_and_holds_up_the_answer():
     driver = shop(guardrail=EACH)
     status = serve(driver, GAIN, days=1, mobile=0)

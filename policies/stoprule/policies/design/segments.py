@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Set as AbstractSet
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -94,13 +95,16 @@ def checked_segments(declared: Any) -> dict[str, tuple[str, ...]]:
     """In one form, so that equal settings compare equal."""
     if not isinstance(declared, Mapping) or len(declared) > MAX_ATTRIBUTES:
         raise InvalidArgumentError("segments", f"must map at most {MAX_ATTRIBUTES} attributes to a list of values each")
-    for name, values in declared.items():
+    checked = {}
+    for name, given in declared.items():
         check_text("segments", name, longest=_LONGEST)
-        field = f"segments[{name!r}]"
-        if not isinstance(values, list | tuple) or not 1 <= len(values) <= MAX_VALUES:
+        field, is_column = f"segments[{name!r}]", isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        values = list(islice(given, MAX_VALUES + 1)) if is_column else []
+        if not 1 <= len(values) <= MAX_VALUES:
             raise InvalidArgumentError(field, f"must be a list of 1 to {MAX_VALUES} values")
         for place, value in enumerate(values):
             check_text(field, value, longest=_LONGEST)
             if value in values[:place]:
                 raise InvalidArgumentError(field, f"has {value!r} twice")
-    return {name: tuple(declared[name]) for name in sorted(declared)}
+        checked[name] = tuple(map(str.__str__, sorted(values) if isinstance(given, AbstractSet) else values))
+    return dict(sorted(checked.items()))

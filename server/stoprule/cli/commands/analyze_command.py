@@ -41,6 +41,9 @@ def analyze(
     ] = None,
     *,
     design: flags.DesignFlags,
+    reward_name: Annotated[
+        str | None, Option(help="What to call the main reward, such as purchase.", metavar="NAME")
+    ] = None,
     column: Annotated[
         list[str] | None,
         _flag(_FILE, f"Name a column; repeat for more. Roles: {_ROLES}.", metavar="ROLE=NAME"),
@@ -87,6 +90,7 @@ def analyze(
         analyses = analyze_each(
             files,
             **design.settings(),
+            reward_name=reward_name,
             weights=_weights(weights),
             columns=_columns(column or []),
             by=by or (),

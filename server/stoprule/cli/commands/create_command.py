@@ -45,8 +45,8 @@ def create(
     written = structs.replace(read_experiment(file) if file else ExperimentFlags(), **typed)
     with warnings.catch_warnings(action="ignore", category=ExperimentWarning):  # The status repeats them.
         status = client.create(**written.arguments()).status()
-    coming = f"\n{status.schedule.description}" if status.schedule else ""
-    acknowledge(status, f"{status.name} is {status.state}. {answers.question(status.settings)}{coming}", json)
+    coming = [status.schedule.description] if status.schedule else []
+    acknowledge(status, f"{status.name} is {status.state}. {answers.question(status.settings)}", json, *coming)
 
 
 def _was_typed(context: Context, key: str) -> bool:

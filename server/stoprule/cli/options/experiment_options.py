@@ -65,7 +65,7 @@ class ExperimentFlags(DesignFlags, frozen=True, kw_only=True):
     min_duration: Annotated[str | None, _ending("Give no answer sooner.", "DURATION")] = None
     deadline: Annotated[str | None, _ending("Issue no pull after this.", "DURATION|TIME")] = None
     on_mismatch: Annotated[
-        str | None, _ending("If counts do not fit the weights: inconclusive (the default), or warn.", "RULE")
+        str | None, _ending("If faults could reverse the answer: inconclusive (the default), or warn.", "RULE")
     ] = None
     window: Annotated[str | None, _late("How long after its pull a reward may happen.", "DURATION")] = None
     missing: Annotated[

@@ -18,13 +18,14 @@ from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
 
-def acknowledge(status: Status, text: str, json: bool) -> None:
+def acknowledge(status: Status, text: str, json: bool, *further: str) -> None:
     """Say what a command changed."""
     if json:
         print_message(status_to_proto(status))
         return
     out = Printer()
-    out.line(text)
+    for line in (text, *further):
+        out.line(line)
     _show_details(health.warnings(status), out)
 
 
