@@ -125,7 +125,7 @@ def _ends(stated: Result, monitor: Monitor, closed: Periods, settings: Settings)
     verdict = policy.verdict() if covers_min_duration(closed, settings) else None
     was_withheld = stated.certificate.was_withheld and settings.heeds_faults
     # No epoch shows a fault, and withholding an answer is safe.
-    if given.reason == Reason.LATER_FAULTS and given.subject in (settings.arms[each.arm] for each in policy.announced):
+    if given.reason == Reason.LATER_FAULTS and given.subject in {settings.arms[each.arm] for each in policy.announced}:
         ends = [grounds.abandon(Reason.LATER_FAULTS, given.subject)]
     # An answer that is withheld, or waits for the minimum duration, can still be cancelled.
     elif verdict and not (stated.outcome is Outcome.CANCELLED and (settings.min_duration or was_withheld)):
