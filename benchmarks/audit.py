@@ -166,18 +166,23 @@ def canaries(runner: Runner, failures: list[str]) -> None:
 
 
 def by_segment(runner: Runner, failures: list[str]) -> None:
-    def rate(name: str, run: Callable[[np.random.Generator], bool]) -> Sample:
-        ends = runner.repeat(name, run, RUNS)
+    def rate(ends: Sequence[bool]) -> Sample:
         return Sample(np.zeros(len(ends)), sum(ends), 0)
 
     def rows(cells: Sequence[tuple[str, Callable[[np.random.Generator], bool]]]) -> Iterator[list[str]]:
         for place, (name, run) in enumerate(cells):
-            if exceeds(sample := rate(f"{place} {name}", run), DELTA):
+            if exceeds(sample := rate(runner.repeat(f"{place} {name}", run, RUNS)), DELTA):
                 failures.append(f"Segments, {name}")
             yield [name, error_rate(sample)]
 
-    found = error_rate(rate("harm", segments.warns_in_a_week))
-    report.table("Harm to a segment", ["Case", "Warned"], [["A quarter of the users fall from 10% to 7%", found]])
+    def mobile_rows() -> Iterator[list[str]]:
+        plain = runner.repeat("mobile", partial(segments.mobile_case, None), RUNS // 10)
+        yield ["`segment_harmed` by the end of the first week", error_rate(rate([end.warned for end in plain]))]
+        each = runner.repeat("mobile", partial(segments.mobile_case, segments.EACH), RUNS // 20)
+        yield ['With `each`, "none" by then', error_rate(rate([end.answered and not end.arm for end in each]))]
+        yield ['With `each`, "none" in the end', error_rate(rate([not end.arm for end in each]))]
+
+    report.table("Harm to a segment", ["What came", "Runs"], mobile_rows())
     report.table("No harm", ["Case", "Warned"], rows([(own.name, own.warns) for own in segments.HARMLESS]))
     report.table(
         "A guardrail with `each`", ["Segment", "Wrong"], rows([(own.name, own.is_wrong) for own in segments.GUARDED])

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +15,13 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.weeks import by_weeks
 from stoprule.policies.registry import create_policy
 from stoprule.policies.segments.monitor import SegmentMonitor
+from stoprule.policies.segments.warnings import HARMED
 from stoprule.policies.simulation.distributions import World
 from stoprule.policies.summaries import with_segment_sums
+from tests.support.driver import Driver
 
 BY, TOLERANCE, DAYS, USERS = 0.01, 0.005, 14, 50_000
+EACH = NoWorseThan("old", BY, TOLERANCE, each="device")
 MOBILE = Track(None, Segment("device", "mobile"))
 
 
@@ -33,8 +39,7 @@ class Guarded:
     """Whether the limit is the tolerance, so that "none" is the wrong answer. Otherwise "new" is."""
 
     def is_wrong(self, rng: np.random.Generator) -> bool:
-        guardrail = NoWorseThan("old", BY, TOLERANCE, each="device")
-        asked = {"goal": BeatsControl("old"), "guardrail": guardrail, "segments": {"device": ["mobile"]}}
+        asked = {"goal": BeatsControl("old"), "guardrail": EACH, "segments": {"device": ["mobile"]}}
         design = Design(arms=("old", "new"), reward=self.reward, steady=self.steady, **asked)
         policy, even = create_policy(design if self.steady else by_weeks(design)), np.full(2, 0.5)
         limit = -BY + (TOLERANCE + 1e-9 if self.clears else -1e-9) - np.average(self.swings, weights=self.shares)
@@ -99,14 +104,34 @@ HARMLESS = (
 )
 
 
-def warns_in_a_week(rng: np.random.Generator) -> bool:
-    """Of 5,000 users a day, a quarter are mobile and fall from 10% to 7%. The others rise to 12.5%."""
-    design = Design(arms=("old", "new"), goal=BeatsControl("old"), reward=Binary(), segments={"device": ["m", "d"]})
-    monitor, rates = SegmentMonitor(by_weeks(design)), np.array([[0.1, 0.07], [0.1, 0.125]])
-    for users in (20, 100, 880, *[2_000] * 17):
-        places, pulled = 1 * (rng.random((1, users)) >= 0.25), rng.integers(2, size=users)
-        rewards = 1.0 * (rng.random(users) < rates[places[0], pulled])
-        monitor.fold(
-            with_segment_sums(design, Epoch.empty(np.full(2, 0.5)), None, places, pulled, rewards, None), [None]
-        )
-    return bool(monitor.harmed[0, 1])
+class Week(NamedTuple):
+    """How the experiment stood after its first week. One with a guardrail then runs on, for its `arm`."""
+
+    warned: bool
+    answered: bool
+    arm: str | None
+
+
+def mobile_case(guardrail: NoWorseThan | None, rng: np.random.Generator) -> Week:
+    """Of 5,000 users a day, a quarter are mobile and fall from 10% to 7%. The others rise to 12.5%.
+
+    It runs through the state machine, with the default settings, in a batch every six hours.
+    """
+    asked = {"goal": BeatsControl("old"), "guardrail": guardrail, "segments": {"device": ["mobile", "desktop"]}}
+    driver = Driver(arms=("old", "new"), reward=Binary(), seed=int(rng.integers(2**31)), **asked)
+
+    def serve_a_week() -> None:
+        for _ in takewhile(lambda _: not driver.result, range(7 * 4)):
+            mobile = rng.random(1_250) < 0.25
+            units = [f"{driver.now}-{user}" for user in range(1_250)]
+            batch = driver.next_for_units(units, segments={"device": np.where(mobile, "mobile", "desktop").tolist()})
+            rates = np.where(np.array(batch.arms) == "new", np.where(mobile, 0.07, 0.125), 0.1)
+            driver.report_batch(batch.ids, (1.0 * (rng.random(1_250) < rates)).tolist())
+            driver.wait(timedelta(hours=6))
+
+    serve_a_week()
+    status = driver.status()
+    while guardrail and not driver.result:
+        serve_a_week()
+    warned = HARMED in {warning.code for warning in status.warning_details}
+    return Week(warned, bool(status.result), driver.result and driver.result.arm)

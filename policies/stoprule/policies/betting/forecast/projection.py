@@ -67,7 +67,7 @@ def _project(evidence: JointEvidence, situation: Situation, *, even: bool) -> Pr
     done, step = 0.0, max(2.0, FIRST_STEP * main.bets.known.seen)
     for _ in range(MOST_STEPS):
         shares = split * (1.0 * (~named | (arms == design.shared_control)) if even else _shares(scores, live, counted))
-        shares *= step / np.maximum(shares @ counted, 1e-300)[:, None]
+        shares = step * (shares / np.maximum(shares @ counted, 1e-300)[:, None])
         everyone += shares @ copies
         rejected = [each.step(shares * size) for each, size in zip(scores, sizes, strict=True)]
         passed = _passed(scores, rejected, arms) & ~situation.retired[arms]
