@@ -37,13 +37,14 @@ class Guarded:
     steady: bool = False
     clears: bool = False
     """Whether the limit is the tolerance, so that "none" is the wrong answer. Otherwise "new" is."""
+    days: int = DAYS
 
     def is_wrong(self, rng: np.random.Generator) -> bool:
         asked = {"goal": BeatsControl("old"), "guardrail": EACH, "segments": {"device": ["mobile"]}}
         design = Design(arms=("old", "new"), reward=self.reward, steady=self.steady, **asked)
         policy, even = create_policy(design if self.steady else by_weeks(design)), np.full(2, 0.5)
         limit = -BY + (TOLERANCE + 1e-9 if self.clears else -1e-9) - np.average(self.swings, weights=self.shares)
-        for day in range(DAYS):
+        for day in range(self.days):
             share, swing = (own[day % len(own)] for own in (self.shares, self.swings))
             counts = rng.multinomial(USERS, np.outer([share, 1 - share], even).ravel()).reshape(2, 2)
             mobile = self._world(design, 0.1 + share / 5, limit + swing).tally(counts[0], rng)
@@ -59,15 +60,15 @@ class Guarded:
         return World(design, means if self.reward.is_binary else {arm: Spread(own, 0.3) for arm, own in means.items()})
 
 
-_WEEKEND = {"shares": (0.1,) * 5 + (0.6,) * 2, "swings": (0.06,) * 5 + (0,) * 2}
+WEEKEND = {"shares": (0.1,) * 5 + (0.6,) * 2, "swings": (0.06,) * 5 + (0,) * 2}
 GUARDED = (
     Guarded("A quarter of the traffic, at the limit"),
     Guarded("The same, with steady means", steady=True),
     Guarded("The same, at the tolerance", clears=True),
     Guarded("2% of the traffic, at the limit", (0.02,)),
     Guarded("The same, for `Continuous`", (0.02,), reward=Continuous()),
-    Guarded("10% on weekdays, when it does well, and 60% at weekends", **_WEEKEND),
-    Guarded("The same, for `Continuous`", **_WEEKEND, reward=Continuous()),
+    Guarded("10% on weekdays, when it does well, and 60% at weekends", **WEEKEND),
+    Guarded("The same, for `Continuous`", **WEEKEND, reward=Continuous()),
 )
 
 
@@ -79,12 +80,13 @@ class Harmless:
     splits: Sequence[Sequence[float]] = ((0.5, 0.5),)
     """For each day of a cycle."""
     reward: RewardModel = Binary()  # noqa: RUF009
+    days: int = DAYS
 
     def warns(self, rng: np.random.Generator) -> bool:
         arms, values = tuple(map(str, range(len(self.splits[0])))), list(map(str, range(20)))
         design = Design(arms=arms, goal=BeatsControl("0"), reward=self.reward, segments=dict.fromkeys("abcde", values))
         monitor, users = SegmentMonitor(by_weeks(design)), USERS // 10
-        for day in range(DAYS):
+        for day in range(self.days):
             shares = np.array(self.splits[day % len(self.splits)])
             indexes = (20 * rng.random((5, users)) ** 2).astype(np.int64)
             rewards = 1.0 * (rng.random(users) < 0.05 + indexes[0] / 200 + 0.05 * (day % 7 > 4))

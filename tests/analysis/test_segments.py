@@ -5,6 +5,7 @@ import pytest
 
 from stoprule.analysis import analyze
 from stoprule.policies import BeatsControl, Binary, Continuous, InvalidArgumentError, Metric, NoWorseThan, Ratio
+from tests.cli.running import Cli
 
 ASKED = {"weights": "even", "goal": BeatsControl("old"), "reward": Binary()}
 EACH = {"segments": {"device": ["mobile", "desktop"]}, "guardrail": NoWorseThan("old", by=0.01, each="device")}
@@ -88,3 +89,23 @@ def test_a_segments_arms_are_in_the_order_of_the_wholes(users):
 def test_an_attribute_needs_its_column(users):
     with pytest.raises(InvalidArgumentError, match="the attribute 'os' needs one column"):
         analyze(users, **ASKED, by=["os"])
+
+
+def test_an_answer_of_several_arms_leaves_out_the_one_that_harms(users):
+    good = users[users.arm == "old"].assign(arm="good", user=lambda rows: -1 - rows.user)
+    good["reward"] = 1 * (np.random.default_rng(0).random(len(good)) < 0.14)
+    asked = ASKED | {"goal": BeatsControl("old", count="all")}
+    found = analyze(pd.concat([users, good]), **asked, **EACH)
+    [failure] = found.certificate.claim_parts.failures
+    assert (found.result.arms, failure.arm, failure.segment.value) == (("good",), "new", "mobile")
+
+
+def test_the_command_and_its_report_show_each_value_as_text(users, tmp_path):
+    log, report = tmp_path / "log.csv", tmp_path / "report.html"
+    daily(users.replace({"device": {"mobile": "<b>[red]"}})).to_csv(log, index=False)
+    printed = Cli("")("analyze --weights even --control old --no-cumulative --html", report, log).stdout
+    assert "<b>[red] (25%)" in printed
+    assert "harmed" in printed
+    page = report.read_text()
+    assert '<bdi class="name">&lt;b&gt;[red]</bdi>' in page
+    assert ">harmed<" in page

@@ -15,7 +15,7 @@ from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.details import NO_DETAIL, Observed
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.readings import CovariateUse, Curves
+from stoprule.policies.core.readings import CovariateUse, Curves, Standing
 from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
@@ -100,6 +100,12 @@ class Measurement:
         if self.segments and track.segment and track not in self.guardrails:
             return self.segments.of(track.metric).totals.row(self.design.segmentation.places[track.segment])
         return self.on(track).totals
+
+    def standings(self, estimator: Estimator) -> list[Standing] | None:
+        """An arm that was announced has passed every bar for good, though a later look may show less."""
+        standings = estimator.standings(joint=bool(self.guardrails))
+        announced = {each.arm for each in self._learner.announced} if isinstance(self._learner, Policy) else ()
+        return standings and [Standing.PASSED if arm in announced else own for arm, own in enumerate(standings)]
 
     def means(self, estimator: Estimator) -> Floats:
         """Two estimators of the main reward show the same means: those of the first that has a control."""

@@ -630,6 +630,7 @@ class Fault(_message.Message):
     CHANGE_FIELD_NUMBER: _builtins.int
     VARIANCE_FIELD_NUMBER: _builtins.int
     UNKNOWN_FIELD_NUMBER: _builtins.int
+    SEGMENT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent", "unreported" or "faded"."""
     metric: _builtins.str
@@ -642,6 +643,10 @@ class Fault(_message.Message):
     """The variance of that change."""
     unknown: _builtins.float
     """The number of further ones, whose change is not known."""
+    @_builtins.property
+    def segment(self) -> Global___Segment:
+        """If given, these are the faults within a segment that has a guardrail, and they bear only on its tests."""
+
     def __init__(
         self,
         *,
@@ -651,10 +656,11 @@ class Fault(_message.Message):
         change: _builtins.float = ...,
         variance: _builtins.float = ...,
         unknown: _builtins.float = ...,
+        segment: Global___Segment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "metric", b"metric"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "metric", b"metric", "segment", b"segment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "change", b"change", "kind", b"kind", "metric", b"metric", "unknown", b"unknown", "variance", b"variance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arm", b"_arm", "_metric", b"_metric", "arm", b"arm", "change", b"change", "kind", b"kind", "metric", b"metric", "segment", b"segment", "unknown", b"unknown", "variance", b"variance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__arm: _TypeAlias = _typing.Literal["arm"]  # noqa: Y015
     _WhichOneofArgType__arm: _TypeAlias = _typing.Literal["_arm", b"_arm"]  # noqa: Y015

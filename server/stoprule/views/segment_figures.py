@@ -39,7 +39,7 @@ def joint_standings(monitor: Measurement, metric: str | None, arms: Sequence[Arm
     parts = [own for track, own in monitor.guardrails.items() if track.metric == metric]
     if len(parts) < 2:
         return tuple(arms)
-    by_arm = zip(*(part.standings(joint=True) or () for part in parts), strict=True)
+    by_arm = zip(*(monitor.standings(part) or () for part in parts), strict=True)
     worst = (next(each for each in (Standing.FAILED, Standing.OPEN, Standing.PASSED) if each in own) for own in by_arm)
     named = dict(zip(monitor.design.arms, worst, strict=True))
     return tuple(replace(arm, standing=arm.standing and named[arm.arm]) for arm in arms)
@@ -78,7 +78,7 @@ def _tested(monitor: Measurement, track: Track, arms: tuple[ArmStatus, ...]) -> 
     if part := monitor.guardrails.get(track):
         means = part.means()
         means[: len(arms)] = [arm.mean.value if arm.mean else 0 for arm in arms]
-        (bounds, lifts), standings = part.estimates(means), part.standings(joint=True) or []
+        (bounds, lifts), standings = part.estimates(means), monitor.standings(part) or []
         arms = tuple(
             replace(
                 arm,

@@ -195,19 +195,6 @@ def test_a_guarded_value_with_no_traffic_is_named_early_and_holds_up_the_answer(
     assert serve(driver, GAIN, mobile=0).result is None
 
 
-@pytest.mark.parametrize(("guardrail", "arm"), [(NoWorseThan("old", by=0.01), "new"), (EACH, None)])
-def test_faults_that_could_all_lie_in_one_segment_withhold_its_guardrail(guardrail, arm):
-    driver = shop(guardrail=guardrail, policy="fixed", window=DAY / 4, missing=0)
-    ids = driver.next_for_units([str(unit) for unit in range(400)], segments={"device": ["mobile"] * 400}).ids
-    driver.report_batch(ids, [7.0] * len(ids))  # They are refused, and count as 0.
-    status = serve(driver, GAIN)
-    assert (status.result and status.result.arm) == arm
-    assert (
-        arm
-        or [own.guardrail.arms[1].standing for own in (status, status.segments["device"]["mobile"])] == ["passed"] * 2
-    )
-
-
 def test_a_threshold_can_be_asked_of_each_segment():
     status = serve(shop(goal=AboveThreshold(0.11), guardrail=AboveThreshold(0.085, each="device")), HARM)
     assert status.segments["device"]["mobile"].guardrail.arms[1].standing == "failed"

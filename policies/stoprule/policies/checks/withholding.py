@@ -16,7 +16,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.epochs import Tally
 from stoprule.policies.core.faults import Fault, Kind
-from stoprule.policies.core.tracks import Track
+from stoprule.policies.core.tracks import Segment, Track
 from stoprule.policies.core.verdicts import Rejection, Side, Verdict
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
@@ -69,7 +69,7 @@ def doubts(measured: Measured, verdict: Verdict, faults: Sequence[Fault]) -> Dou
     if not faults:
         return Doubts((), ())
     review = _Review(measured, faults)
-    blamed = {fault.kind for fault in faults if fault.kind in _ANY_SIZE}
+    blamed = {fault.kind for fault in faults if fault.kind in _ANY_SIZE and not fault.segment}
     arms = set()
     for test in _tests(measured, verdict):
         if kinds := review.reversing(test):
@@ -113,9 +113,9 @@ class _Review:
         self._kinds = sorted({fault.kind for fault in faults} - {*_ANY_SIZE, Kind.COVARIATE})
         self._uneven = any(fault.kind == Kind.COVARIATE for fault in faults)
         self._means = {track: measured.on(track).means() for track, _ in self._design.questions}
-        self._faults: dict[tuple[str, str | None], list[Fault]] = defaultdict(list)
+        self._faults: dict[tuple[str, str | None, Segment | None], list[Fault]] = defaultdict(list)
         for fault in faults:
-            self._faults[fault.kind, fault.arm].append(fault)
+            self._faults[fault.kind, fault.arm, fault.segment].append(fault)
 
     def excess(self, test: Rejection) -> float:
         track, own = self._design.questions[test.question]
@@ -125,6 +125,9 @@ class _Review:
     def reversing(self, test: Rejection, enough: float | None = None) -> tuple[str, ...]:
         """The fewest kinds of fault whose mending would leave the test short of its threshold, or of this z-score."""
         track, own = self._design.questions[test.question]
+        silent = {fault.metric for fault in self._faults.get((Kind.SILENT, None, track.segment), ()) if fault.segment}
+        if silent & {track.metric, *own.reward.terms}:
+            return (Kind.SILENT,)
         null, excess = _null_of(own, test), self.excess(test) if test.excess is None else test.excess
         if self._uneven or math.isnan(test.statistic):
             z, needed = self._plain_test(track, null, excess)
@@ -162,13 +165,11 @@ class _Review:
         for leg, weight in zip(null.legs, null.weights.tolist(), strict=True):
             for metric, slope in self._slopes(track, leg):
                 rate = weight * slope / max(int(self._measured.on(track).totals.count[leg]), 1)
-                for fault in self._faults.get((kind, self._design.arms[leg]), ()):
+                for fault in self._faults.get((kind, self._design.arms[leg], track.segment), ()):
                     if fault.metric == metric:
-                        # No fault says which segment it is in. So each may be in this one, unless it would help.
-                        change = min(rate * fault.change, 0) if track.segment else rate * fault.change
-                        shift += change + fault.unknown * self._worst(track, metric, rate)
+                        shift += rate * fault.change + fault.unknown * self._worst(track, metric, rate)
                         variance += rate**2 * fault.variance
-                for fault in self._faults.get((kind, None), ()):
+                for fault in self._faults.get((kind, None, None), ()):
                     unplaced = min(unplaced, fault.unknown * self._worst(track, metric, rate))
         return shift + unplaced, variance
 
@@ -196,7 +197,8 @@ class _Review:
         """The greatest part of a leg's pulls that tell nothing of its own arm."""
         counts, parts = self._measured.on(track if track.segment else Track()).totals.count, []
         for leg in null.legs:
-            faults = [self._faults.get((Kind.CROSSED, arm), []) for arm in (self._design.arms[leg], None)]
+            wheres = (self._design.arms[leg], track.segment), (None, None)
+            faults = [self._faults.get((Kind.CROSSED, *where), []) for where in wheres]
             parts.append(sum(fault.unknown for own in faults for fault in own) / max(int(counts[leg]), 1))
         return min(max(parts), _MOST_CROSSED)
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from stoprule.policies.core.tracks import Segment
+
 
 class Kind(StrEnum):
     LATE = "late"
@@ -42,3 +44,5 @@ class Fault:
     """That of the change."""
     unknown: float = 0.0
     """The number of further ones, whose change is not known."""
+    segment: Segment | None = None
+    """If given, these are the faults within a segment that has a guardrail, and they bear only on its tests."""

@@ -66,9 +66,12 @@ class Segmentation:
         indexes = self.indexes(codes)
         return np.array([self.places[Segment(name, own[0])] + indexes[name] for name, own in self.values.items()])
 
+    def places_of(self, codes: Ints) -> set[int]:
+        """Those of the segments that any of these codes is in."""
+        return set(self.locate(np.unique(codes)).ravel().tolist())
+
     def segments_of(self, codes: Sequence[int]) -> list[Segment]:
-        """Those that any of these codes is in."""
-        return [self.segments[place] for place in np.unique(self.locate(np.array(codes))).tolist()]
+        return [self.segments[place] for place in sorted(self.places_of(np.array(codes)))]
 
     def of(self, attribute: str) -> Bools:
         """The segments of one attribute."""

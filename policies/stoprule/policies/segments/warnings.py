@@ -59,7 +59,7 @@ def _harms(segments: SegmentMonitor) -> Iterator[WarningDetail]:
     means = design.goal.sign * (totals.count * totals.mean).sum(axis=0) / np.maximum(totals.count.sum(axis=0), 1)
     for arm in arms[np.argsort(-means[arms], kind="stable")][:_MOST_ARMS].tolist():
         places = [where(design.segmentation.segments[place]) for place in np.flatnonzero(harmed[:, arm]).tolist()]
-        message = f"{_worse(design.arms[arm])}{control} on {reward} {listed(places)}."
+        message = f"{_worse(design.arms[arm])}{control} on {reward} {listed(places)}, on average so far."
         remedy = "Keep those users on the control, or accept the loss. A guardrail with `each` rules such an arm out."
         yield WarningDetail(HARMED, Severity.WARNING, message, remedy)
 

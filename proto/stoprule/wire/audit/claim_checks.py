@@ -29,6 +29,7 @@ def check_faults(faults: Sequence[Fault], monitor: Monitor, verdict: Verdict) ->
     """Raises ValueError, with words that follow the name of the field, unless the verdict stands in spite of them."""
     for number, fault in enumerate(faults):
         is_named = fault.arm in (None, *monitor.design.arms) and fault.metric in (None, *monitor.design.metrics)
+        is_named &= fault.segment is None or fault.segment in monitor.design.segmentation.places
         is_finite = math.isfinite(fault.change + fault.variance + fault.unknown)
         if not (fault.kind in list(Kind) and is_named and is_finite and min(fault.variance, fault.unknown) >= 0):
             raise ValueError(f".faults[{number}] is impossible")

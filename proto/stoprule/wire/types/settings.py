@@ -124,6 +124,16 @@ class Settings(Design):
         tested = (None, *(name for name, metric in self.metrics.items() if metric.guardrail))
         return tuple(dict.fromkeys((*tested, *(term for name in tested for term in self.rules[name].reward.terms))))
 
+    @cached_property
+    def guarded_places(self) -> dict[str | None, set[int]]:
+        """For each metric that callers send and that a guardrail with `each` rests on, the places of those segments."""
+        places: dict[str | None, set[int]] = {}
+        for metric, segment in self.guardrails:
+            if segment:
+                for name in self.rules[metric].reward.terms or (metric,):
+                    places.setdefault(name, set()).add(self.segmentation.places[segment])
+        return places
+
     def reported(self, metrics: Iterable[str | None]) -> list[str | None]:
         """Those of them that callers send, which are all but the ratios."""
         return [name for name in metrics if not self.rules[name].reward.terms]

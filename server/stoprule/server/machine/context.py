@@ -107,14 +107,23 @@ class Context:
         patience, epochs, faults = self.timetable.patience, self.progress.epochs, []
         served = pulls["state"] != PullState.RELEASED
         columns = (pulls[name][served].tolist() for name in ("arm", "epoch", "issued", "share"))
-        for arm, epoch, issued, share, value in zip(*columns, values[served].tolist(), strict=True):
+        within = self._guarded_places(pulls.compress(served), kind, metric)
+        for arm, epoch, issued, share, value, places in zip(*columns, values[served].tolist(), within, strict=True):
             weight = 1 / share if self.progress.clock.calendar and share > 0 else 1.0
             delay = max(0, now - issued - patience) if patience else 0
             band = (delay * _FINEST_DELAY // patience + 1).bit_length() if delay else 0
             squared = weight**2, weight**2 * value, (weight * value) ** 2
-            cell = Cell(kind.value, metric or "", arm, amount.value, band)
-            faults.append((cell, FaultSums(weight, weight * value, squared, delay, epoch)))
+            sums = FaultSums(weight, weight * value, squared, delay, epoch)
+            for place in (None, *places):
+                faults.append((Cell(kind.value, metric or "", arm, amount.value, band, segment=place), sums))
         self.progress.faults.add(faults, folded=epochs.folded, unfolded=len(epochs.open))
+
+    def _guarded_places(self, pulls: PullRecords, kind: Kind, metric: str | None) -> list[set[int]]:
+        """For each pull, those of its segments whose guardrails the fault bears on. A crossed pull bears on all."""
+        guarded = self.settings.guarded_places
+        if not (wanted := set[int]().union(*guarded.values()) if kind == Kind.CROSSED else guarded.get(metric)):
+            return [set()] * len(pulls)
+        return [wanted.intersection(own) for own in self.settings.segmentation.locate(pulls["segments"]).T.tolist()]
 
     def note_crossed(self, ids: Ints, now: int) -> None:
         """Each of these pulls tells nothing of its arm. One that is named twice may tell of another arm instead."""

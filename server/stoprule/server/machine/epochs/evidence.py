@@ -49,7 +49,7 @@ class Evidence:
         return Harm(proved(main_bar(design), MAIN), past)
 
     def standings(self, estimator: Estimator) -> list[Standing] | None:
-        return estimator.standings(joint=bool(self.monitor.guardrails))
+        return self.monitor.standings(estimator)
 
     def failed_guardrails(self) -> dict[Track, list[int]]:
         """For each guardrail, the arms that are certified to fail it."""

@@ -100,6 +100,8 @@ class Timekeeper:
             return
         if calendar.flaw is Flaw.STRAY:  # Some of them lie outside the dates that the claim would name.
             return
+        if clock.parts and not clock.parts.is_complete:  # Some segments alone would pass for everyone.
+            return
         end = min(now, context.timetable.deadline)
         if calendar.cohorts is not None and clock.cohorts:
             end = clock.cohorts.latest + clock.cohorts.length

@@ -5,7 +5,9 @@ They run after every call, so each starts with one comparison.
 
 from stoprule.policies.core.faults import Kind
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.tracks import Segment
 from stoprule.policies.design.metrics import Combine
+from stoprule.policies.wording.claims import listed, where
 from stoprule.server.machine.enrolment.records import MOST_ALIASES
 from stoprule.server.machine.health.checks import CRITICAL, WARNING, Checks, Found, critical_if
 from stoprule.server.machine.identity import Identity
@@ -79,6 +81,16 @@ def _no_rewards(identity: Identity, progress: Progress) -> Found:
                     f"No value of {quoted(metric)} has arrived for any of the {pulls.issued:,} pulls.",
                     "Check that its values are sent, with the metric's name.",
                 )
+    if (withheld := progress.faults.withheld) and Kind.SILENT in withheld.kinds:
+        for metric in filter(rewards.values_of, settings.guarded_places):
+            if segments := silent_segments(settings, progress, metric):
+                what = "reward" if metric is None else f"value of {quoted(metric)}"
+                remedy = "Check that it is sent for those users too. One 0 shows that it is."
+                yield CRITICAL, f"No {what} has arrived {listed([where(own) for own in segments])}.", remedy
+
+
+def silent_segments(settings: Settings, progress: Progress, metric: str | None) -> list[Segment]:
+    return [settings.segmentation.segments[own] for own in sorted(progress.faults.silent_places(settings, metric))]
 
 
 def silent_metrics(settings: Settings, progress: Progress) -> list[str | None]:

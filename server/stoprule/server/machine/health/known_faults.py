@@ -12,7 +12,7 @@ from stoprule.policies.core.verdicts import Verdict
 from stoprule.policies.design.metrics import Combine
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.health.faults import silent_metrics
+from stoprule.server.machine.health.faults import silent_metrics, silent_segments
 from stoprule.server.machine.health.records import Amount, FaultSums
 from stoprule.server.machine.health.unreported import unreported
 
@@ -21,6 +21,9 @@ def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int)
     span = range(context.progress.faults.since, context.progress.epochs.folded)
     faults = [*faults_within(context, monitor, span, now), *_only_counted(context), *unreported(context, monitor)]
     faults += [Fault(Kind.SILENT.value, metric) for metric in silent_metrics(context.settings, context.progress)]
+    for metric in context.settings.guarded_places:
+        silent = silent_segments(context.settings, context.progress, metric)
+        faults += [Fault(Kind.SILENT.value, metric, segment=segment) for segment in silent]
     if any(use.uneven for track, use in monitor.covariate_uses().items() if track.metric in context.settings.deciding):
         faults.append(Fault(Kind.COVARIATE.value))
     if context.settings.min_duration and verdict.faded:
@@ -41,21 +44,24 @@ def faults_within(context: Context, monitor: Monitor, span: range, now: int) -> 
             cells[cell], old_epochs[cell] = sums, min(old, span.stop)
     weights = _weights(context, monitor, [*old_epochs.values(), span.start]) if cells else {}
     pulls = monitor.totals.count + monitor.main.missing
-    found: dict[tuple[str, str, int], Floats] = defaultdict(lambda: np.zeros(3))
+    segments = {None: None} | dict(enumerate(context.settings.segmentation.segments))
+    found: dict[tuple[str, str, int, int | None], Floats] = defaultdict(lambda: np.zeros(3))
     for cell, sums in cells.items():
-        kind, metric, arm, amount, _, until = cell
+        kind, metric, arm, amount, _, until, place = cell
         weight = weights[old_epochs[cell]][arm] - (
             weights[span.start][arm] if 0 < span.start < (until or folded) else 0
         )
         scale = pulls[arm] / weight if weight else 1.0
         if amount == Amount.UNKNOWN:
-            found[kind, metric, arm][2] += scale * sums.weight
+            found[kind, metric, arm, place][2] += scale * sums.weight
         else:
-            centre = monitor.on(Track(metric or None)).totals.mean[arm] if amount == Amount.REWARD else 0.0
+            track = Track(metric or None, segments[place])
+            centre = monitor.totals_of(track).mean[arm] if amount == Amount.REWARD else 0.0
             change, squares = sums.about(float(centre))
-            found[kind, metric, arm][:2] += scale * change, scale**2 * squares
-    for (kind, metric, arm), figures in sorted(found.items(), key=lambda item: item[0]):
-        yield Fault(kind, metric or None, context.settings.arms[arm], *figures.tolist())
+            found[kind, metric, arm, place][:2] += scale * change, scale**2 * squares
+    for kind, metric, arm, place in sorted(found, key=lambda key: (-1 if key[3] is None else key[3], *key[:3])):
+        change, variance, unknown = found[kind, metric, arm, place].tolist()
+        yield Fault(kind, metric or None, context.settings.arms[arm], change, variance, unknown, segments[place])
 
 
 def _epochs_older(context: Context, sums: FaultSums, now: int) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.wire.types.settings import Settings
 
 _MOST_GROUPS = 16
 """The open epochs' faults are kept in about this many groups, since every call writes them."""
@@ -34,6 +35,8 @@ class Cell(NamedTuple):
     """Of the time from the pull's expiry until the fault showed. Each is twice as long as the one before."""
     until: int = 0
     """The first end of a span, or restart of the periods, that came after its pulls. It is 0 while none has."""
+    segment: int | None = None
+    """A fault counts for all the pulls, and again at the place of each guarded segment that its pull is in."""
 
 
 class FaultSums(Struct, array_like=True):
@@ -88,6 +91,8 @@ class Faults(Struct, omit_defaults=True):
     """By kind, those of which an earlier format kept only the number."""
     first_values: dict[str, FirstValue] = {}
     """By metric, for those that count a number in place of a missing value. The main reward has the empty name."""
+    first_in_segments: dict[str, dict[int, FirstValue]] = {}
+    """The same, and then by the place of a guarded segment."""
     untimed: bool = False
     """Whether a reward has come with no event time."""
     withheld: Withheld | None = None
@@ -129,6 +134,15 @@ class Faults(Struct, omit_defaults=True):
 
     def note_first_value(self, metric: str | None, *, folded: int, opened: int) -> None:
         self.first_values[metric or ""] = FirstValue(folded, opened)
+
+    def note_first_in_segments(self, metric: str | None, places: Iterable[int], first: FirstValue) -> None:
+        self.first_in_segments.setdefault(metric or "", {}).update(dict.fromkeys(places, first))
+
+    def silent_places(self, settings: Settings, metric: str | None) -> set[int]:
+        """Those of the guarded segments that have never had a value of the metric, and count a number in its place."""
+        if metric not in settings.guarded_places or isinstance(settings.rules[metric].missing, str | None):
+            return set()
+        return settings.guarded_places[metric] - self.first_in_segments.get(metric or "", {}).keys()
 
     def note_untimed(self) -> None:
         self.untimed = True

@@ -5,7 +5,7 @@ are rare or slow, so the pulls before it are a fault only if the later ones show
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from stoprule.policies.core.faults import Fault, Kind
 from stoprule.policies.core.tracks import Track
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
+from stoprule.server.machine.health.records import FirstValue
 
 FEWEST_LATER = 0.1
 """If some pulls folded with no value at all, the answer waits for this part as many from after the first one."""
@@ -24,17 +25,38 @@ errors less than all of it."""
 
 
 def unreported(context: Context, monitor: Monitor) -> Iterator[Fault]:
-    for name, first in sorted(context.progress.faults.first_values.items()):
-        track, missing = Track(name or None), context.settings.rules[name or None].missing
+    """Of all the pulls, and then of each guarded segment. What all the pulls lacked, each segment lacked too."""
+    faults, segments = context.progress.faults, context.settings.segmentation.segments
+    firsts = {Track(name or None): first for name, first in sorted(faults.first_values.items())}
+    for name, own in sorted(faults.first_in_segments.items()):
+        firsts |= {Track(name or None, segments[place]): first for place, first in sorted(own.items())}
+    before, lacking = _before_first_values(context, monitor, firsts), set()
+    for track, first in firsts.items():
+        missing = context.settings.rules[track.metric].missing
         assert not isinstance(missing, str | None)
-        numbers = range(min(first.opened, context.progress.epochs.folded))
-        tallies = (context.ledger.epochs.summary(number).of(track).tally for number in numbers)
-        earlier = _sums(sum(tallies, Tally.empty(len(context.settings.arms))), missing)
-        later = _sums(monitor.on(track).totals, missing) - earlier
-        if first.folded and later[0].sum() < FEWEST_LATER * earlier[0].sum():
-            yield Fault(Kind.SILENT.value, track.metric)
-        elif _lack_values(earlier.sum(axis=1), later.sum(axis=1)):
+        earlier = _sums(before[track], missing)
+        later = _sums(monitor.totals_of(track), missing) - earlier
+        all_lack = Track(track.metric) in lacking
+        if (first.folded or all_lack) and later[0].sum() < FEWEST_LATER * earlier[0].sum():
+            yield Fault(Kind.SILENT.value, track.metric, segment=track.segment)
+        elif (all_lack and later[0].any()) or _lack_values(earlier.sum(axis=1), later.sum(axis=1)):
+            lacking.add(track)
             yield from _mended(context, track, earlier, later)
+
+
+def _before_first_values(context: Context, monitor: Monitor, firsts: Mapping[Track, FirstValue]) -> dict[Track, Tally]:
+    """The part of each track's totals that is from the epochs which had opened by its first value."""
+    progress, places = context.progress, context.settings.segmentation.places
+    tallies = {track: Tally.empty(len(context.settings.arms)) for track in firsts}
+    for number in range(min(max((first.opened for first in firsts.values()), default=0), progress.epochs.folded)):
+        epoch = context.ledger.epochs.summary(number)
+        for track in (track for track, first in firsts.items() if number < first.opened):
+            if not track.segment or track in monitor.guardrails:
+                tallies[track] += epoch.of(track).tally
+            elif number >= progress.faults.since and (sums := epoch.segments.get(track.metric)):
+                # A ratio's term has only the figures of its segment, which start again with the periods.
+                tallies[track] += sums.tally.row(places[track.segment])
+    return tallies
 
 
 def _sums(tally: Tally, missing: float) -> Floats:
@@ -58,8 +80,8 @@ def _mended(context: Context, track: Track, earlier: Floats, later: Floats) -> I
     for arm in np.flatnonzero(earlier[0]).tolist():
         name, pulls = context.settings.arms[arm], earlier[0, arm] + later[0, arm]
         if not (since := later[0, arm]):
-            yield Fault(Kind.UNREPORTED.value, track.metric, name, unknown=float(pulls))
+            yield Fault(Kind.UNREPORTED.value, track.metric, name, unknown=float(pulls), segment=track.segment)
             continue
         change = part * pulls * (later[1, arm] / since - earlier[1, arm] / earlier[0, arm])
         added = pulls**2 * (1 - (1 - part) ** 2) * variance / since
-        yield Fault(Kind.UNREPORTED.value, track.metric, name, float(change), float(added))
+        yield Fault(Kind.UNREPORTED.value, track.metric, name, float(change), float(added), segment=track.segment)

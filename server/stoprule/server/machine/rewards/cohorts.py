@@ -20,6 +20,7 @@ from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
 from stoprule.server.machine.events import Issued, Reported
+from stoprule.server.machine.health.records import FirstValue
 from stoprule.server.machine.rewards.segment_cohorts import SegmentCohorts
 from stoprule.wire.types.failures import ConflictError, FailedPreconditionError
 from stoprule.wire.types.replies import Fate
@@ -89,6 +90,10 @@ class Cohorts:
         progress.rewards.count(observed=units)
         for name in cohort.metrics:
             progress.rewards.count_values(name, int(epoch.of(Track(name)).tally.count.sum()))
+        for metric in context.settings.guarded_places if units else ():
+            places = context.settings.segmentation.places_of(np.array([code]))
+            silent = progress.faults.silent_places(context.settings, metric)
+            progress.faults.note_first_in_segments(metric, silent & places, FirstValue(0, 0))
         self.dates.after(now)
         context.announce(Issued(units))
         context.announce(Reported(Counter({Fate.ACCEPTED: units})))

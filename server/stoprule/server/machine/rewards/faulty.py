@@ -12,7 +12,7 @@ from stoprule.policies.core.errors import LARGEST
 from stoprule.policies.core.faults import Kind
 from stoprule.policies.design.metrics import Combine, MetricRules
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.health.records import Amount
+from stoprule.server.machine.health.records import Amount, FirstValue
 from stoprule.server.machine.pull_records import PullRecords, PullState
 
 _PRINT_BITS, _PRINTS = 17, 3
@@ -80,6 +80,14 @@ class FaultyRewards:
         if self.matter and not isinstance(self.rules.missing, str | None):
             epochs = self.context.progress.epochs
             self.context.progress.faults.note_first_value(self.metric, folded=epochs.folded, opened=epochs.opened)
+
+    def note_first_in_segments(self, pulls: PullRecords) -> None:
+        """The same for each guarded segment, as one platform may never report what the others do."""
+        settings, progress = self.context.settings, self.context.progress
+        if (silent := progress.faults.silent_places(settings, self.metric)) and self.matter:
+            heard = settings.segmentation.places_of(pulls["segments"][~np.isnan(self._values(pulls))])
+            first = FirstValue(progress.epochs.folded, progress.epochs.opened)
+            progress.faults.note_first_in_segments(self.metric, silent & heard, first)
 
     def _values(self, pulls: PullRecords) -> Floats:
         """What each pull counts with so far, or NaN. An expired one may hold a late main reward."""

@@ -150,6 +150,8 @@ class Intake:
             return False
         if context.is_closed or progress.steering.rollout or record["state"] != PullState.PENDING:
             return False
+        if not progress.rewards.observations or progress.faults.silent_places(context.settings, None):
+            return False  # A first value is noted.
         reward = float(rewards.columns[None][0])
         if record["issued"] <= context.overdue(now) or not rules.reward.admits(reward):
             return False

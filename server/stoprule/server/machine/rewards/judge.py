@@ -51,6 +51,7 @@ class RewardJudge:
                 self.refuse(pulls.take(places[refused]), rewards[refused], times[refused])
             fates[chosen] = self._judge(pulls, places[chosen], rewards[chosen], times[chosen] * 1_000)
         self._clipped += self._outside(pulls)
+        self._faulty.note_first_in_segments(pulls)
         return fates
 
     def refuse(self, pulls: PullRecords, rewards: Floats, times: Ints) -> None:
