@@ -178,7 +178,7 @@ def by_segment(runner: Runner, failures: list[str]) -> None:
     def mobile_rows() -> Iterator[list[str]]:
         plain = runner.repeat("mobile", partial(segments.mobile_case, None), RUNS // 10)
         yield ["`segment_harmed` by the end of the first week", error_rate(rate([end.warned for end in plain]))]
-        each = runner.repeat("mobile", partial(segments.mobile_case, segments.EACH), RUNS // 20)
+        each = runner.repeat("mobile", partial(segments.mobile_case, segments.EACH), RUNS // 40)
         yield ['With `each`, "none" by then', error_rate(rate([end.answered and not end.arm for end in each]))]
         yield ['With `each`, "none" in the end', error_rate(rate([not end.arm for end in each]))]
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from itertools import takewhile
+from functools import cached_property
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from stoprule.policies.simulation.distributions import World
 from stoprule.policies.summaries import with_segment_sums
 from tests.support.driver import Driver
 
-BY, TOLERANCE, DAYS, USERS = 0.01, 0.005, 14, 50_000
+BY, TOLERANCE, USERS = 0.01, 0.005, 50_000
 EACH = NoWorseThan("old", BY, TOLERANCE, each="device")
 MOBILE = Track(None, Segment("device", "mobile"))
 
@@ -37,19 +38,20 @@ class Guarded:
     steady: bool = False
     clears: bool = False
     """Whether the limit is the tolerance, so that "none" is the wrong answer. Otherwise "new" is."""
-    days: int = DAYS
+    lengths: Sequence[int] = (1, 4, 2, 5, 2)
+    """The days in each epoch, from a Monday. Those of one epoch are alike."""
 
     def is_wrong(self, rng: np.random.Generator) -> bool:
         asked = {"goal": BeatsControl("old"), "guardrail": EACH, "segments": {"device": ["mobile"]}}
         design = Design(arms=("old", "new"), reward=self.reward, steady=self.steady, **asked)
         policy, even = create_policy(design if self.steady else by_weeks(design)), np.full(2, 0.5)
         limit = -BY + (TOLERANCE + 1e-9 if self.clears else -1e-9) - np.average(self.swings, weights=self.shares)
-        for day in range(self.days):
-            share, swing = (own[day % len(own)] for own in (self.shares, self.swings))
-            counts = rng.multinomial(USERS, np.outer([share, 1 - share], even).ravel()).reshape(2, 2)
+        for length, end in zip(self.lengths, accumulate(self.lengths), strict=True):
+            share, swing = (own[(end - 1) % len(own)] for own in (self.shares, self.swings))
+            counts = rng.multinomial(length * USERS, np.outer([share, 1 - share], even).ravel()).reshape(2, 2)
             mobile = self._world(design, 0.1 + share / 5, limit + swing).tally(counts[0], rng)
             rest = self._world(design, 0.1, 0.05).tally(counts[1], rng)
-            epoch = replace(Epoch.empty(even), closes=None if self.steady or day % 7 < 6 else Periods())
+            epoch = replace(Epoch.empty(even), closes=None if self.steady or end % 7 else Periods())
             policy.fold(epoch.with_sums(MAIN, mobile + rest, epoch.missing).with_sums(MOBILE, mobile, epoch.missing))
             if verdict := policy.verdict():
                 return (verdict.arm is None) == self.clears
@@ -80,19 +82,24 @@ class Harmless:
     splits: Sequence[Sequence[float]] = ((0.5, 0.5),)
     """For each day of a cycle."""
     reward: RewardModel = Binary()  # noqa: RUF009
-    days: int = DAYS
+    days: int = 7
+
+    @cached_property
+    def design(self) -> Design:
+        arms, values = tuple(map(str, range(len(self.splits[0])))), list(map(str, range(20)))
+        segments = dict.fromkeys("abcde", values)
+        return by_weeks(Design(arms=arms, goal=BeatsControl("0"), reward=self.reward, segments=segments))
 
     def warns(self, rng: np.random.Generator) -> bool:
-        arms, values = tuple(map(str, range(len(self.splits[0])))), list(map(str, range(20)))
-        design = Design(arms=arms, goal=BeatsControl("0"), reward=self.reward, segments=dict.fromkeys("abcde", values))
-        monitor, users = SegmentMonitor(by_weeks(design)), USERS // 10
+        design, users = self.design, USERS // 10
+        monitor = SegmentMonitor(design)
         for day in range(self.days):
             shares = np.array(self.splits[day % len(self.splits)])
             indexes = (20 * rng.random((5, users)) ** 2).astype(np.int64)
             rewards = 1.0 * (rng.random(users) < 0.05 + indexes[0] / 200 + 0.05 * (day % 7 > 4))
             if not self.reward.is_binary:
                 rewards *= rng.lognormal(3, 1, users)
-            places, pulled = indexes + 21 * np.arange(5)[:, None], rng.choice(len(arms), users, p=shares)
+            places, pulled = indexes + 21 * np.arange(5)[:, None], rng.choice(len(shares), users, p=shares)
             monitor.fold(with_segment_sums(design, Epoch.empty(shares), None, places, pulled, rewards, None), [None])
             if monitor.harmed.any():
                 return True

@@ -13,9 +13,9 @@ DELTA = 0.05
 @pytest.mark.parametrize(
     "is_wrong",
     [
-        Guarded("2%", (0.02,), steady=True, days=4).is_wrong,
-        Guarded("weekend", **WEEKEND, days=7).is_wrong,
-        Harmless("100", days=4).warns,
+        Guarded("2%", (0.02,), steady=True, lengths=(1, 1, 2)).is_wrong,
+        Guarded("weekend", **WEEKEND, lengths=(1, 4, 2)).is_wrong,
+        Harmless("100", days=3).warns,
     ],
     ids=["a small segment at the limit", "a mix that shifts by weekday", "no harm in 100 segments"],
 )

@@ -72,7 +72,7 @@ def test_harm_to_a_segment_is_said_before_the_advice_to_ship():
     advice = recommend(status)
     assert advice.headline == "'new' harms some users. Ship it only if you accept that."
     assert advice.reason.startswith(
-        "'new' is certainly worse than 'old' on the main reward where 'device' is 'mobile'."
+        "'new' is certainly worse than 'old' on the main reward where 'device' is 'mobile', on average so far."
     )
     assert status_from_proto(status_to_proto(status)).segments == status.segments
     assert verify_record(driver.record()) == status.result
