@@ -198,7 +198,7 @@ class _Review:
         counts, parts = self._measured.on(track if track.segment else Track()).totals.count, []
         for leg in null.legs:
             wheres = (self._design.arms[leg], track.segment), (None, None)
-            faults = [self._faults.get((Kind.CROSSED, *where), []) for where in wheres]
+            faults = [self._faults.get((Kind.CROSSED, arm, segment), []) for arm, segment in wheres]
             parts.append(sum(fault.unknown for own in faults for fault in own) / max(int(counts[leg]), 1))
         return min(max(parts), _MOST_CROSSED)
 
