@@ -3,11 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from stoprule.client import BeatsControl, BestArm, Binary, Sums
+from stoprule.client import AboveThreshold, BeatsControl, BestArm, Binary, Metric, NoWorseThan, Sums
 from stoprule.embedded import EmbeddedClient, ManualClock
-from stoprule.views import timing
+from stoprule.views import answers, health, scorecard, timing
 from stoprule.views.attention import concerns
-from stoprule.views.recommendation import recommend
+from stoprule.views.recommendation import Advice, recommend
 from tests.cli.running import Cli
 from tests.server.machine.shop import RATES, SHOP, Visitors
 from tests.support.driver import Driver
@@ -30,10 +30,14 @@ def said(driver):
 
 def test_each_result_has_its_next_step():
     winner = after((5_000, 500), (5_000, 900))
-    assert said(winner) == ("Ship 'new'.", "rollout x new --holdout 0.1", False)
+    assert said(winner) == ("Ship 'new', if other days are alike.", "rollout x new --holdout 0.1", False)
     winner.rollout("new", holdout=0.1)
     assert said(winner) == ("'new' is shipped.", "cancel x", False)
-    assert said(after((5_000, 500), (5_000, 900), goal=BestArm())) == ("Ship 'new'.", "rollout x new", False)
+    assert said(after((5_000, 500), (5_000, 900), goal=BestArm(), steady=True)) == (
+        "Ship 'new'.",
+        "rollout x new",
+        False,
+    )
     assert said(after((5_000, 900), (5_000, 500))) == ("Ship nothing.", "prune x", False)
     assert said(after((50, 5), (50, 5), max_pulls=100)) == ("Ship nothing on this evidence.", "plan --help", False)
 
@@ -63,7 +67,7 @@ def test_a_running_experiment_says_what_it_waits_for():
         "89 pulls",
         "11 rewards",
         "ends at 22 Jan",
-        "end at 29 Jan",
+        "ends at 29 Jan",
         "after 14 Feb",
         "800 pulls left",
         "was at 15 Jan",
@@ -105,12 +109,140 @@ def test_the_command_can_be_pasted_whatever_the_names(server, client, name, arm)
     assert experiment.status().rollout.arm == arm
 
 
-def test_an_answer_from_less_than_a_week_says_so():
-    assert "less than a week" in recommend(after((5_000, 500), (5_000, 900)).status()).reason
+def test_an_answer_that_assumes_steady_means_says_so_until_it_has_seen_a_week():
+    hasty = after((5_000, 500), (5_000, 900))
+    assert "other days may differ" in answers.scope(hasty.status())[0]
     slow = after((50, 5), (50, 9))
     slow.jump(7 * DAY)
     slow.report_cohort("more", EVEN, {"old": Sums(5_000, 500), "new": Sums(5_000, 900)})
-    assert recommend(slow.status()).reason.endswith("(exact).")
+    assert said(slow)[0] == "Ship 'new'."
+    assert answers.scope(slow.status()) == [
+        "The answer assumes that the means are steady.",
+        "The risk of a wrong answer is at most 5%.",
+    ]
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_twelve_daily_cohorts_are_not_called_less_than_a_week(dated):
+    driver = Driver(**USUAL, steady=dated)
+    for day in range(12):
+        time = driver.micros - (12 - day) * 86_400 * 10**6 if dated else None
+        size = 200 if day == 11 else 1
+        sums = {"old": Sums(90 * size, 9 * size), "new": Sums(90 * size, 12 * size)}
+        driver.report_cohort(str(day), EVEN, sums, time)
+    advice = recommend(status := driver.status())
+    assert advice.advice is Advice.SHIP
+    assert "less than a week" not in " ".join([advice.headline, advice.reason, *answers.scope(status)])
+
+
+def judged(hits, refunds=None, **settings):
+    """The recommendation after one cohort of 10,000 pulls for each arm."""
+    driver = Driver(**USUAL | {"arms": list(hits), "steady": True, "reward_name": "sale"} | settings)
+    sums = [{arm: Sums(10_000, count) for arm, count in own.items()} for own in (hits, refunds or {})]
+    driver.report_cohort("all", dict.fromkeys(hits, 1), sums[0], metrics={"refund": sums[1]} if refunds else {})
+    advice = recommend(driver.status())
+    return f"{advice.headline} {advice.reason}"
+
+
+@pytest.mark.parametrize(
+    ("hits", "settings", "text"),
+    [
+        (
+            {"old": 1_000, "new": 1_500, "dull": 700},
+            {},
+            "Ship 'new'. Expect a lift of about +4.9 points over 'old' on 'sale'."
+            " 'dull' falls short, with a lift of -3.0 points.",
+        ),
+        (
+            {"old": 1_000, "new": 800},
+            {},
+            "Ship nothing. On 'sale', no arm's lift over 'old' is above +1 point."
+            " 'new' falls short, with a lift of -2.0 points.",
+        ),
+        (
+            {"a": 1_000, "b": 1_500, "c": 1_200},
+            {"goal": BestArm(0.01)},
+            "Ship 'b'. 'b' has a mean of 15.0% on 'sale'. The best of the rest is 'c', with a mean of 12.0%.",
+        ),
+        (
+            {"a": 1_000, "b": 500},
+            {"goal": AboveThreshold(0.07, 0.01, minimize=True)},
+            "Ship 'b'. 'b' has a mean of 5.0% on 'sale', where lower is better, and is shown to be below 7%."
+            " 'a' falls short, with a mean of 10.0%.",
+        ),
+        (
+            {"old": 1_000, "new": 950},
+            {"goal": NoWorseThan("old", 0.03, 0.01)},
+            "Ship 'new'. Expect a lift of about -0.64 points over 'old' on 'sale';"
+            " the lift is shown to be above -3 points.",
+        ),
+        (
+            {"old": 1_000, "new": 1_500},
+            {
+                "refunds": {"old": 200, "new": 800},
+                "metrics": {"refund": Metric(Binary(), NoWorseThan("old", 0.02, 0.01, minimize=True))},
+            },
+            "Ship nothing. No arm clearly passes the goal and every guardrail."
+            " 'new' failed the guardrail on 'refund', with a lift of +6.0 points against a limit of +2 points.",
+        ),
+    ],
+)
+def test_the_reason_is_in_the_scorecards_units(hits, settings, text):
+    assert judged(hits, **settings) == text
+
+
+def test_an_arm_that_beats_the_control_is_not_passed_off_as_the_best():
+    text = judged({"old": 1_000, "new": 1_450, "bold": 1_770})
+    assert "It is not shown to be the best" in text
+    assert "the goal `BestArm`" in text
+    driver = Driver(**USUAL | {"arms": ["old", "new", "bold"]})
+    sums = {"old": Sums(5_000, 500), "new": Sums(5_000, 725), "bold": Sums(50, 9)}
+    driver.report_cohort("all", {"old": 100, "new": 100, "bold": 1}, sums)
+    advice = recommend(driver.status())
+    assert (advice.advice, advice.headline) == (Advice.WEIGH, "'new' qualifies, but 'bold' may be better.")
+
+
+def test_a_paused_experiment_is_not_told_to_pause():
+    driver = Driver(**USUAL, window=4 * DAY, missing=0)
+    driver.next_batch(3_000)
+    driver.wait(DAY)
+    driver.pause()
+    assert said(driver) == ("Fix the data first.", "resume x", True)
+
+
+def test_one_stuck_pull_is_to_be_expired_by_its_id():
+    driver = Driver(**USUAL)
+    stuck = driver.next().id
+    while not health.find(driver.status(), "stuck_pull"):
+        ids = driver.next_batch(200).ids
+        driver.report_batch(ids, [0.0] * len(ids))
+    assert said(driver) == ("Fix the data first.", f"expire x {stuck}", True)
+    driver.expire([stuck])
+    assert said(driver)[0] != "Fix the data first."
+
+
+def test_no_test_reads_as_passed_under_a_sample_ratio_alarm():
+    status = after((5_000, 500), (4_000, 900), on_mismatch="warn").status()
+    assert scorecard.cards(status)[0].scores["new"].standing == "in doubt"
+    assert not any("risk" in sentence for sentence in answers.scope(status))
+    assert after((5_000, 500), (4_000, 420)).status().progress is None
+
+
+def test_a_rollout_is_green_only_on_the_holdouts_word():
+    def serve(rates):
+        batch = driver.next_batch(300)
+        driver.report_batch(batch.ids, [float(place % 10 < rates[arm]) for place, arm in enumerate(batch.arms)])
+        return recommend(driver.status())
+
+    driver = after((5_000, 500), (5_000, 900))
+    driver.rollout("new", holdout=0.5)
+    assert recommend(driver.status()).reason.startswith("The holdout has not measured its lift yet.")
+    level = serve({"old": 3, "new": 3})
+    assert (level.advice, "does not yet show whether it helps" in level.reason) == (Advice.WAIT, True)
+    assert [serve({"old": 1, "new": 9}).advice for _ in range(2)][-1] is Advice.SHIP
+    driver.rollout("old")
+    back = recommend(driver.status())
+    assert (back.headline, back.reason[:26]) == ("Everyone gets the control, 'old'.", "Against the holdout, 'new'")
 
 
 def test_no_pulls_are_promised_where_the_answer_is_withheld():

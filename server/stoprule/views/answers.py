@@ -1,15 +1,19 @@
 """The question, the answer and its grounds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
 
+from stoprule.policies.core.claims import Claim
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.results import Outcome, Result
+from stoprule.policies.core.results import Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
+from stoprule.policies.display.units import Units
 from stoprule.policies.wording import claims
 from stoprule.policies.wording.grounds import grounds as grounds
-from stoprule.views import timing
-from stoprule.views.figures import some
+from stoprule.views import health, timing
+from stoprule.views.figures import day, moment, some
 from stoprule.wire.types.status import Status
 
 MOST_ANNOUNCED = 10
@@ -29,9 +33,14 @@ class Headline:
 
 def question(design: Design) -> str:
     guardrails = sum(bool(own.guardrail) for own in design.metrics.values()) + bool(design.guardrail)
-    asked = claims.question(design)
-    lead = f"Of the arms that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}, "
-    return lead + asked[0].lower() + asked[1:] if guardrails else asked
+    asked = claims.question(design, Units.of_means(design.reward).amount, partial(size, design))
+    among = f", among those that pass {'the guardrail' if guardrails == 1 else 'every guardrail'}?"
+    return asked.removesuffix("?") + among if guardrails else asked
+
+
+def size(design: Design, difference: float) -> str:
+    """A margin or a tolerance of the goal, in the units of its lifts."""
+    return replace(Units.of_lifts(design.reward, relative=design.goal.relative), sign="").amount(difference)
 
 
 def control_of(design: Design) -> str | None:
@@ -63,9 +72,39 @@ def ending(result: Result) -> str:
     return f"{outcome(result)}, after {some(result.pulls, 'pull')}."
 
 
+def scope(status: Status) -> list[str]:
+    """Which traffic an answer is about, and how far it can be trusted."""
+    if not (result := status.result) or result.outcome not in (Outcome.ARM, Outcome.NONE):
+        return []
+    certificate, said = result.certificate, []
+    parts, noun = certificate.claim_parts or Claim(), timing.period_noun(status)
+    if parts.periods and parts.start_time and parts.end_time:
+        periods, dates = some(parts.periods - parts.skipped, f"whole {noun}"), (parts.start_time, parts.end_time)
+        start, end = map(day if parts.end_time - parts.start_time > timedelta(days=2) else moment, dates)
+        said.append(f"The answer is about the average over {periods}, from {start} to {end}.")
+    elif is_hasty(result):
+        said.append("The answer assumes that the means are steady, and weekends or other days may differ.")
+    elif parts.steady:
+        said.append("The answer assumes that the means are steady.")
+    if parts.reaches:
+        said.append("It leaves out values too rare to have been seen.")
+    proviso = ", as far as a normal approximation holds" if certificate.guarantee is Guarantee.ASYMPTOTIC else ""
+    if not health.is_in_doubt(status):
+        said.append(f"The risk of a wrong answer is at most {100 * certificate.delta:g}%{proviso}.")
+    return said
+
+
+def is_hasty(result: Result) -> bool:
+    """Whether it assumes steady means, with no sign of a week of traffic. An undated cohort has the day it was sent."""
+    parts = result.certificate.claim_parts
+    if not (parts and parts.steady and parts.start_time and parts.end_time):
+        return False
+    return parts.end_time - parts.start_time < timedelta(days=7)
+
+
 def evidence_gathered(status: Status) -> str | None:
-    """It is rounded down, so that it reads 100% only with an answer."""
-    return None if status.progress is None else f"{int(100 * status.progress)}%"
+    """It is rounded down, so that it reads 100% only with an answer. Under 1% it says nothing."""
+    return f"{percent}%" if (percent := int(100 * (status.progress or 0))) else None
 
 
 def progress(status: Status) -> str:

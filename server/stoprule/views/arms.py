@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.readings import Standing
 from stoprule.policies.display.units import Figure, Units
+from stoprule.views import health
 from stoprule.views.answers import control_of
 from stoprule.views.figures import share
 from stoprule.views.search import is_exactly, matches
-from stoprule.wire.types.scores import Scored
+from stoprule.wire.types.scores import Scored, measured
 from stoprule.wire.types.status import ArmStatus, Estimate
 
 MOST_ROWS = 20
@@ -19,6 +21,7 @@ WINNERS_BIAS = (
 )
 EXPECTED_LIFT = "Its expected lift has that bias taken off. A rollout with a holdout measures the lift afresh."
 RANKING = "The arms with the best worst case come first."
+UNSAFE = "failed guardrail"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Column:
 class Row:
     arm: ArmStatus
     roles: list[str]
-    rewards: str
+    counted: str
     share: str
     figures: list[Figure | None]
     """One for each column."""
@@ -86,17 +89,18 @@ def matching(status: Scored, search: str) -> list[ArmStatus]:
 
 
 def rows(status: Scored, arms: Iterable[ArmStatus]) -> list[Row]:
-    shown = columns(status)
+    shown, guardrails = columns(status), [] if health.is_in_doubt(status) else measured(status)[1:]
+    unsafe = {arm.arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED}
     return [
-        Row(arm, _roles(status, arm), f"{arm.count:,}", share(arm.share), [column.figure(arm) for column in shown])
+        Row(arm, _roles(status, arm, unsafe), f"{arm.count:,}", share(arm.share), [each.figure(arm) for each in shown])
         for arm in arms
     ]
 
 
 def interval_note(status: Scored) -> str:
     return (
-        f"Each end of an interval is wrong with probability at most {status.settings.delta:g}, however often you look."
-        " Only the certificate allows for the number of arms."
+        f"The risk that an end of an interval is wrong is at most {100 * status.settings.delta:g}%, however often you"
+        " check. Only the certificate allows for the number of arms."
     )
 
 
@@ -130,10 +134,11 @@ def _is_far_from_raw(arm: ArmStatus) -> bool:
     return abs(arm.mean.value - arm.raw_mean) > (arm.mean.high - arm.mean.low) / 8
 
 
-def _roles(status: Scored, arm: ArmStatus) -> list[str]:
+def _roles(status: Scored, arm: ArmStatus, unsafe: set[str]) -> list[str]:
     roles = {
         "certified": arm.arm in status.certified,
         "control": arm.arm == control_of(status.settings),
+        UNSAFE: arm.arm in unsafe,
         "retired": arm.retired,
     }
     return [role for role, held in roles.items() if held]

@@ -19,9 +19,13 @@ def rounded(count: float) -> str:
     return number(float(f"{count:.2g}"))
 
 
-def moment(time: datetime) -> str:
+def day(time: datetime) -> str:
     time = time.astimezone(UTC)
-    return f"{time.day} {time:%b %Y, %H:%M} UTC"
+    return f"{time.day} {time:%b %Y}"
+
+
+def moment(time: datetime) -> str:
+    return f"{day(time)}, {time.astimezone(UTC):%H:%M} UTC"
 
 
 def span(length: timedelta) -> str:

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from enum import StrEnum
 
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Outcome, Result
 from stoprule.policies.core.warning_details import Severity, WarningDetail
-from stoprule.policies.segments.warnings import is_harm_of
-from stoprule.policies.wording.claims import metric_name
-from stoprule.views import answers, arms, commands, health, rollouts, timing
+from stoprule.views import answers, commands, health, reasons, rollouts, timing
+from stoprule.views.standings import Standings
 from stoprule.wire.types.status import State, Status
 
+_HOLDOUT = ("--holdout", "0.1")
 _STALLING = {"no_rewards", "stuck_pull", "backlog_full", "many_expired", "constant_arm"}
 """Warnings that are not critical, and yet mean that waiting will not help."""
 
 
 class Advice(StrEnum):
     SHIP = "ship"
+    WEIGH = "weigh"
+    """An arm is certified or shipped, and something that the claim does not cover speaks against it."""
     SHIP_NOTHING = "ship-nothing"
     RUN_LONGER = "run-longer"
     WAIT = "wait"
@@ -38,7 +38,7 @@ class Recommendation:
 
 
 def recommend(status: Status) -> Recommendation:
-    if harm := _harm(status):
+    if harm := health.find(status, "rollout_harms"):
         return _roll_back(status, harm)
     if status.result and status.rollout and not (status.measuring and _fault(status)):
         return _after_rollout(status)
@@ -49,115 +49,140 @@ def recommend(status: Status) -> Recommendation:
 
 def other_warnings(status: Status, advice: Recommendation) -> list[WarningDetail]:
     """Those that are not its reason."""
-    return [
-        warning
-        for warning in health.warnings(status)
-        if advice.reason not in (health.sentence(warning), warning.message)
-    ]
-
-
-def _harm(status: Status) -> WarningDetail | None:
-    return next((each for each in status.warning_details if each.code == "rollout_harms"), None)
+    return [warning for warning in health.warnings(status) if warning.message not in advice.reason]
 
 
 def _roll_back(status: Status, harm: WarningDetail) -> Recommendation:
     control = answers.control_of(status.settings) or ""
     step = "To give everyone the control again", _command("rollout", status, control)
-    return Recommendation(Advice.ROLL_BACK, f"Roll back to {quoted(control)}.", harm.message, *step)
+    metrics = [name for name in status.settings.metrics if quoted(name) in harm.message]
+    reason = _joined(harm.message, rollouts.finding(status, metrics))
+    return Recommendation(Advice.ROLL_BACK, f"Roll back to {quoted(control)}.", reason, *step)
 
 
 def _fault(status: Status) -> WarningDetail | None:
     critical = [each for each in status.warning_details if each.severity is Severity.CRITICAL]
     stalling = [each for each in status.warning_details if each.code in _STALLING and not status.result]
-    return next(iter(critical + stalling), None)
+    withheld = None if status.sample_ratio_alarm else health.find(status, "answer_withheld")
+    return withheld or next(iter(critical + stalling), None)
 
 
 def _fix(status: Status, fault: WarningDetail) -> Recommendation:
+    headline, reason = "Fix the data first.", health.sentence(fault)
+    if fault.code == "answer_withheld":
+        headline, reason = "The answer is withheld. Fix the data first.", fault.text
     if status.result:
         step = "To keep the record before you run it again", _command("export", status)
-    elif timing.is_withheld(status):
+    elif status.sample_ratio_alarm and timing.is_withheld(status):
         step = "It can give no answer now. To end it", _command("cancel", status)
-    elif status.wait and status.wait.blocking_pull_id:
-        step = "If that reward will never come", _command("expire", status, str(status.wait.blocking_pull_id))
+    elif pull_id := health.blocking_pull(status):
+        step = "If that reward will never come", _command("expire", status, str(pull_id))
+    elif status.state is State.PAUSED:
+        step = "It is paused. Once the data is fixed, to go on", _command("resume", status)
+    elif timing.is_withheld(status):
+        step = "Once the data is fixed, to wait for the result", _command("watch", status)
     else:
         step = "To take in no more users meanwhile", _command("pause", status)
-    return Recommendation(Advice.FIX, "Fix the data first.", health.sentence(fault), *step)
+    return Recommendation(Advice.FIX, headline, reason, *step)
 
 
 def _after_result(status: Status, result: Result) -> Recommendation:
-    reason, control = " ".join(answers.grounds(result) + _haste(status, result)), answers.control_of(status.settings)
-    if _is_about_less_than_a_week(result):
-        found = "No arm qualifies" if result.arm is None else f"{quoted(result.arm)} qualifies"
-        found = f"{len(result.arms):,} arms qualify" if len(result.arms) > 1 else found
-        step = "To keep the record before you run it for a whole week", _command("export", status)
-        return Recommendation(Advice.RUN_LONGER, f"{found} so far, in less than a week.", reason, *step)
-    if result.arm is not None and result.arm != control:
-        holdout = ["--holdout", "0.1"] * (
-            control is not None and not any(a.retired and a.arm == control for a in status.arms)
-        )
-        purpose = "To roll it out" + ", and measure its lift afresh" * bool(holdout)
-        command = _command("rollout", status, result.arm, flags=holdout)
-        if lift := arms.expected_lift(status):
-            reason = f"Expect a lift of about {lift} on {metric_name(status.settings, None)}. {reason}"
-        among = f", which looks the best of the {len(result.arms):,} that are certified" if result.arms[1:] else ""
-        headline = f"Ship {quoted(result.arm)}{among}."
-        if harm := next((each for each in status.warning_details if is_harm_of(each, result.arm)), None):
-            headline = f"{quoted(result.arm)} harms some users. Ship it only if you accept that."
-            reason = f"{harm.message} {reason}"
-        return Recommendation(Advice.SHIP, headline, reason, purpose, command)
+    standings, parts = Standings(status), result.certificate.claim_parts
     if result.outcome not in (Outcome.ARM, Outcome.NONE):
-        purpose = "To see how much traffic an answer would take"
-        return Recommendation(
-            Advice.SHIP_NOTHING, "Ship nothing on this evidence.", reason, purpose, "stoprule plan --help"
-        )
+        stood = standings.so_far()
+        reason = _joined(result.certificate.claim, stood and f"For what it is worth, {stood}.")
+        step = "To see how much traffic an answer would take", "stoprule plan --help"
+        return Recommendation(Advice.SHIP_NOTHING, "Ship nothing on this evidence.", reason, *step)
+    if parts and parts.start_time and not parts.periods and not parts.steady:
+        return _too_short(standings, result)
+    if result.arm is not None and result.arm != answers.control_of(status.settings):
+        return _ship(standings, result, result.arm)
+    if result.arm is None:
+        lead = reasons.nothing_qualifies(standings)
+    else:
+        lead = f"The answer is the control, {quoted(result.arm)}, so keep it."
     if status.measuring:
         step = "To end the split", _command("cancel", status)
     else:
         step = "To free its space, and keep the certificate", _command("prune", status)
+    reason = _joined(lead, *reasons.losers(standings, result.arms))
     return Recommendation(Advice.SHIP_NOTHING, "Ship nothing.", reason, *step)
 
 
-def _is_about_less_than_a_week(result: Result) -> bool:
-    """An experiment on people may be read in its first minutes, or when its deadline or budget cuts a week short."""
-    parts = result.certificate.claim_parts
-    return bool(parts and parts.start_time and not parts.periods and not parts.steady)
+def _too_short(standings: Standings, result: Result) -> Recommendation:
+    """An experiment on people may be read in its first minutes, or when its deadline or budget cuts a period short."""
+    noun, stood = timing.period_noun(standings.status), standings.so_far(result.arm)
+    found = "No arm qualifies" if result.arm is None else f"{quoted(result.arm)} qualifies"
+    found = f"{len(result.arms):,} arms qualify" if len(result.arms) > 1 else found
+    reason = _joined(stood and f"{stood}.", f"The traffic makes no whole {noun}, so other days may differ.")
+    step = f"To keep the record before you run it for a whole {noun}", _command("export", standings.status)
+    return Recommendation(Advice.RUN_LONGER, f"{found} so far, in less than a {noun}.", reason, *step)
 
 
-def _haste(status: Status, result: Result) -> list[str]:
-    """A quick answer is true of its own days, and no check can see the days that it missed."""
-    parts, ran = result.certificate.claim_parts, (status.last_activity_time or status.create_time) - status.create_time
-    if parts and parts.start_time and parts.end_time:
-        ran = parts.end_time - parts.start_time
-    is_steady = parts.steady if parts and parts.start_time else not status.settings.period
-    if result.outcome not in (Outcome.ARM, Outcome.NONE) or not is_steady or ran >= timedelta(days=7):
-        return []
-    return ["It ran for less than a week, and other days may differ. For an answer about whole weeks, set a period."]
+def _ship(standings: Standings, result: Result, arm: str) -> Recommendation:
+    status, name = standings.status, quoted(arm)
+    harm, rival = reasons.harm(status, arm), reasons.rival(standings, arm)
+    if harm:
+        advice, headline = Advice.WEIGH, f"{name} harms some users. Ship it only if you accept that."
+    elif rival is not None and standings.looks_better(rival, arm):
+        advice, headline = Advice.WEIGH, f"{name} qualifies, but {quoted(rival)} may be better."
+    else:
+        among = f", which looks the best of the {len(result.arms):,} that are certified" if result.arms[1:] else ""
+        proviso = ", if other days are alike" if answers.is_hasty(result) and not status.settings.steady else ""
+        advice, headline = Advice.SHIP, f"Ship {name}{proviso or among}."
+    doubt = None if rival is None else reasons.not_the_best(standings, rival)
+    reason = _joined(harm, reasons.gain(standings, arm), doubt, *reasons.losers(standings, result.arms))
+    control = answers.control_of(status.settings)
+    holdout = _HOLDOUT if any(own.arm == control and not own.retired for own in status.arms) else ()
+    purpose = "To roll it out with a holdout, which measures its lift afresh" if holdout else "To roll it out"
+    if any(own.arm == arm and own.share == 1 for own in status.arms):
+        purpose = f"Whoever asks stoprule for an arm gets this one already. {purpose}"
+    return Recommendation(advice, headline, reason, purpose, _command("rollout", status, arm, flags=holdout))
 
 
 def _after_rollout(status: Status) -> Recommendation:
     assert status.rollout
+    arm, found = status.rollout.arm, rollouts.finding(status)
     if status.measuring:
         step = "To end the holdout", _command("cancel", status)
     else:
         step = "To keep the record", _command("export", status)
-    return Recommendation(Advice.SHIP, f"{quoted(status.rollout.arm)} is shipped.", rollouts.sentence(status), *step)
+    if arm == answers.control_of(status.settings):
+        reason = found or rollouts.sentence(status)
+        return Recommendation(Advice.SHIP_NOTHING, f"Everyone gets the control, {quoted(arm)}.", reason, *step)
+    harm, is_certified, helps = reasons.harm(status, arm), arm in status.certified, rollouts.helps(status)
+    if found:
+        advice = Advice.SHIP if helps else Advice.WAIT if status.measuring else Advice.WEIGH
+    elif is_certified:
+        advice, found = Advice.SHIP, reasons.gain(Standings(status), arm)
+    else:
+        advice, found = Advice.WEIGH, "The experiment did not certify it, and no holdout has measured it."
+    reason = _joined(found, harm, rollouts.sentence(status))
+    return Recommendation(Advice.WEIGH if harm else advice, f"{quoted(arm)} is shipped.", reason, *step)
 
 
 def _while_running(status: Status) -> Recommendation:
     if status.state is State.PAUSED:
         reason = "No new users enter while it is paused."
         return Recommendation(Advice.WAIT, "Resume it, or cancel it.", reason, "To go on", _command("resume", status))
-    step = "To wait for the result", _command("watch", status)
+    step, standings = ("To wait for the result", _command("watch", status)), Standings(status)
     if status.traffic_stopped:
         return Recommendation(Advice.FIX, "Check why the traffic has stopped.", timing.last_activity(status), *step)
-    guardrails = [*status.metrics.values(), *filter(None, [status.guardrail])]
-    unsafe = (arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED)
-    if served := next((arm.arm for arm in unsafe if arm.share and not arm.retired), None):
+    served = (arm.arm for arm in status.arms if arm.share and not arm.retired)
+    if unsafe := next(filter(standings.is_unsafe, served), None):
         step = (
-            f"{quoted(served)} has failed a guardrail. To take its users off it",
-            _command("retire", status, served, flags=["--now"]),
+            f"{quoted(unsafe)} has failed a guardrail. To take its users off it",
+            _command("retire", status, unsafe, flags=["--now"]),
         )
-    return Recommendation(Advice.WAIT, timing.headline(status), timing.leaning(status), *step)
+    chances = status.forecast.arm_chances if status.forecast else {}
+    stood = standings.so_far(max(chances, key=chances.__getitem__, default=None))
+    said = [stood and f"So far {stood}.", timing.leaning(status), timing.likely_end(status)]
+    reason = _joined(*(said if status.forecast else reversed(said)))  # With no forecast, the caution comes first.
+    return Recommendation(Advice.WAIT, timing.headline(status), reason, *step)
+
+
+def _joined(*sentences: str | None) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _command(verb: str, status: Status, *more: str, flags: Sequence[str] = ()) -> str:

@@ -1,14 +1,21 @@
 """What is rolled out, and what each holdout has measured."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from stoprule.policies.core.names import quoted
-from stoprule.views import scorecard
-from stoprule.views.figures import moment, share
+from stoprule.policies.display.units import Units, number
+from stoprule.policies.wording.claims import metric_name
+from stoprule.views import health, scorecard
+from stoprule.views.answers import control_of
+from stoprule.views.figures import moment
 from stoprule.wire.types.scores import main_title
-from stoprule.wire.types.status import Rollout, Status
+from stoprule.wire.types.status import ArmStatus, Estimate, Rollout, Status
 
-NOTE = "Each holdout's lifts come only from the units that it enrolled, so they are free of the winner's bias."
+NOTE = "Each holdout's lifts come only from the users that it enrolled, so they are free of the winner's bias."
+BEFORE = "The experiment, before the rollout"
+SUPERSEDED = "These figures chose the arm, and so tend to flatter it. Quote the holdout's lifts instead."
 
 
 @dataclass(frozen=True)
@@ -19,12 +26,70 @@ class Holdout:
     cards: list[scorecard.Card]
 
 
+def without_expectation(status: Status) -> Status:
+    """Once a holdout has measured the lift, the experiment's guess at it would only be a second figure."""
+    if not has_measured(status):
+        return status
+
+    def plain(arms: Sequence[ArmStatus]) -> tuple[ArmStatus, ...]:
+        return tuple(arm if arm.expected_lift is None else replace(arm, expected_lift=None) for arm in arms)
+
+    guardrail = status.guardrail and replace(status.guardrail, arms=plain(status.guardrail.arms))
+    return replace(status, arms=plain(status.arms), guardrail=guardrail)
+
+
 def sentence(status: Status) -> str:
     if not (rollout := status.rollout):
         return ""
     if not (rollout.holdout and status.measuring):
         return f"{quoted(rollout.arm)} is rolled out to everyone."
-    return f"{quoted(rollout.arm)} is rolled out to everyone but a holdout of {share(rollout.holdout)} of new units."
+    holdout = f"a holdout of {number(100 * rollout.holdout)}% of new users"
+    return f"{quoted(rollout.arm)} is rolled out to everyone but {holdout}."
+
+
+def finding(status: Status, metrics: Sequence[str] = ()) -> str | None:
+    """What the latest holdout shows of the arm that is served, on the main reward and on these metrics."""
+    if not (rollout := _latest(status)):
+        return "The holdout has not measured its lift yet." if status.measuring else None
+    settings, lift = status.settings, rollout.lift
+    assert lift
+    units = Units.of_lifts(settings.reward, relative=settings.goal.relative)
+    lifts = [f"{units.phrase(lift, ranged=True)} on {metric_name(settings, None)}"]
+    for name in metrics:
+        units = Units.of_lifts(settings.metrics[name].reward, relative=False)
+        own = (arm.lift for arm in rollout.metrics[name].arms if arm.lift)
+        lifts += [f"{units.phrase(each, ranged=True)} on {quoted(name)}" for each in own]
+    said = f"Against the holdout, {quoted(rollout.arm)} has a lift of {', and '.join(lifts)}"
+    if health.find(status, "rollout_harms"):
+        return f"{said}."
+    worst, best = _ends(status, lift)
+    if worst > 0 or best < 0:
+        return f"{said}, so it {'helps' if worst > 0 else 'seems to do harm'}."
+    return f"{said}, which does not {'yet ' if status.measuring else ''}show whether it helps."
+
+
+def helps(status: Status) -> bool:
+    """Whether the holdout's whole interval is on the good side."""
+    return bool((rollout := _latest(status)) and rollout.lift and _ends(status, rollout.lift)[0] > 0)
+
+
+def has_measured(status: Status) -> bool:
+    return _latest(status) is not None
+
+
+def _latest(status: Status) -> Rollout | None:
+    """The last to measure a lift of the arm that is served, or after a roll back of any arm."""
+    if not status.rollout:
+        return None
+    served, control = status.rollout.arm, control_of(status.settings)
+    every = (status.rollout, *reversed(status.earlier_rollouts))
+    return next((each for each in every if each.lift and served in (each.arm, control)), None)
+
+
+def _ends(status: Status, lift: Estimate) -> list[float]:
+    """The worst and the best case, where more is better."""
+    ends = -math.inf if lift.low is None else lift.low, math.inf if lift.high is None else lift.high
+    return sorted(status.settings.goal.sign * end for end in ends)
 
 
 def holdouts(status: Status) -> list[Holdout]:
@@ -43,4 +108,5 @@ def _holdout(status: Status, rollout: Rollout) -> Holdout:
         scorecard.card(name, settings.metrics[name].reward, None, own.arms) for name, own in rollout.metrics.items()
     )
     title = f"{quoted(rollout.arm)} against the holdout {when}"
-    return Holdout(title, [arm.arm for arm in rollout.arms], [main, *further])
+    cards = [replace(card, bar="against the holdout") for card in (main, *further)]
+    return Holdout(title, [arm.arm for arm in rollout.arms], cards)

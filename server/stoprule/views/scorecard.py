@@ -1,13 +1,15 @@
 """Arms by metrics: each arm's own figure, its lift, and how its test stands."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stoprule.policies.core.names import quoted
+from stoprule.policies.core.readings import Standing
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.display.units import Figure, Units
 from stoprule.policies.wording.claims import metric_name
+from stoprule.views import health
 from stoprule.views.figures import rough_span
 from stoprule.wire.types.scores import Measured, Scored, measured
 from stoprule.wire.types.status import ArmStatus, Status
@@ -18,7 +20,7 @@ class Score:
     mean: Figure | None
     lift: Figure | None
     standing: str
-    """Whether its test has passed, has failed or is open. It is empty where there is no test."""
+    """Whether its test has passed, has failed, is open or is in doubt. It is empty where there is no test."""
     provisional: str
     """Its mean and lift with the rewards of open windows, if there are any."""
     expected: str
@@ -40,7 +42,20 @@ class Card:
 
 def cards(status: Scored) -> list[Card]:
     """The goal's comes first. An experiment with one question needs no others."""
-    return [card(*own) for own in measured(status)]
+    found = [card(*own) for own in measured(status)]
+    if status.guardrail:  # Its tests bound the same means a little differently, and one figure is enough.
+        scores = {name: replace(own, mean=found[0].scores[name].mean) for name, own in found[1].scores.items()}
+        found[1] = replace(found[1], scores=scores)
+    return doubted(found) if health.is_in_doubt(status) else found
+
+
+def doubted(found: Iterable[Card]) -> list[Card]:
+    """For data that may have biased the tests."""
+
+    def doubt(score: Score) -> Score:
+        return replace(score, standing="in doubt") if score.standing in (Standing.PASSED, Standing.FAILED) else score
+
+    return [replace(own, scores={name: doubt(score) for name, score in own.scores.items()}) for own in found]
 
 
 def notes(status: Status) -> list[str]:
@@ -48,8 +63,8 @@ def notes(status: Status) -> list[str]:
     said = []
     if status.provisional_age is not None:
         said.append(
-            "A provisional mean includes the rewards of windows that are still open, with all arms compared at the same"
-            f" age of {rough_span(status.provisional_age)}. It is an early look, and no answer rests on it."
+            "A provisional mean includes the rewards of windows that have not closed, with all arms compared at the"
+            f" same age of {rough_span(status.provisional_age)}. It is an early sign, and no answer rests on it."
         )
     removed = {metric_name(status.settings, None): status.variance_removed}
     removed |= {quoted(name): metric.variance_removed for name, metric in status.metrics.items()}

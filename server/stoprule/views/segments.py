@@ -8,18 +8,16 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
-from stoprule.views import scorecard
-from stoprule.wire.types.scores import main_title
+from stoprule.views import health, scorecard
+from stoprule.wire.types.scores import Scored, main_title
 from stoprule.wire.types.status import ArmStatus, SegmentStatus
 
 NOTE = "The intervals allow for the number of segments, and hold however often anyone looks."
 
 
-class Segmented(Protocol):
+class Segmented(Scored, Protocol):
     """A status, or an analysis of a log."""
 
-    @property
-    def settings(self) -> Design: ...
     @property
     def segments(self) -> Mapping[str, Mapping[str, SegmentStatus]]: ...
 
@@ -44,9 +42,10 @@ def slices(status: Segmented, attribute: str) -> list[Slice]:
         raise InvalidArgumentError("--by", f"{quoted(attribute)} is not an attribute; the experiment declares {known}")
     figures = status.segments[attribute]
     counts = {value: {arm.arm: arm.count for arm in own.arms} for value, own in figures.items()}
+    shown = scorecard.doubted if health.is_in_doubt(status) else list
     everyone = max(sum(sum(own.values()) for own in counts.values()), 1)
     return [
-        Slice(value, pulls / everyone, counts[value], _cards(settings, figures[value]), figures[value].harmed)
+        Slice(value, pulls / everyone, counts[value], shown(_cards(settings, figures[value])), figures[value].harmed)
         for value in settings.segmentation.values[attribute]
         if (pulls := sum(counts[value].values())) or value in settings.segments[attribute]
     ]

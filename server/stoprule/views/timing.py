@@ -3,76 +3,110 @@
 from datetime import datetime, timedelta
 
 from stoprule.policies.core.names import quoted
-from stoprule.views.figures import moment, rounded, some, span
-from stoprule.wire.types.status import Status
+from stoprule.policies.wording.counting import duration
+from stoprule.views import health
+from stoprule.views.figures import day, moment, rounded, some
+from stoprule.wire.types.status import AnswerKind, Status
 
 _LEANS = 0.6
 
 
 def is_withheld(status: Status) -> bool:
-    return any(warning.code == "answer_withheld" for warning in status.warning_details)
+    return bool(health.find(status, "answer_withheld"))
+
+
+def period_noun(status: Status) -> str:
+    """A status has the settings as they were given, so the default week is no period there."""
+    return "week" if status.settings.period in (None, timedelta(days=7)) else "period"
+
+
+def _has_periods(status: Status) -> bool:
+    return bool(status.schedule and status.schedule.kind is AnswerKind.PERIODS)
+
+
+def next_look(status: Status) -> str | None:
+    """When an experiment that answers only at the end of a period next can."""
+    earliest = status.schedule.earliest_time if status.schedule else None
+    return _date(earliest, status) if earliest and _has_periods(status) else None
 
 
 def headline(status: Status) -> str:
-    forecast = status.forecast
-    if not forecast or not forecast.early_time:
-        return "Wait."
-    early, late = forecast.early_time, forecast.late_time
-    if late is None:
-        return f"Wait until {_date(early, status)} at least."
-    first, last = _date(early, status), _date(late, status)
-    return f"Wait until about {first}." if first == last else f"Wait until some time from {first} to {last}."
+    if look := next_look(status):
+        return f"Wait for the next look, on {look}."
+    return f"Wait until {dates}." if (dates := _dates(status)) else "Wait."
+
+
+def likely_end(status: Status) -> str | None:
+    """Beside the date of the next look, which need not bring an answer."""
+    if not (look := next_look(status)) or not (dates := _dates(status)):
+        return None
+    return "That look will probably bring the answer." if dates == f"about {look}" else f"Expect to wait until {dates}."
+
+
+def _dates(status: Status) -> str | None:
+    if not (forecast := status.forecast) or not forecast.early_time:
+        return None
+    first = _date(forecast.early_time, status)
+    if forecast.late_time is None:
+        return f"{first} at least"
+    last = _date(forecast.late_time, status)
+    return f"about {first}" if first == last else f"some time from {first} to {last}"
 
 
 def leaning(status: Status) -> str:
+    """A word stands between each name and the next figure, so that a name in Hebrew or Arabic cannot draw it in."""
     if not (forecast := status.forecast):
         return "It is too early to say when an answer will come, or which."
     chances = {quoted(arm): chance for arm, chance in forecast.arm_chances.items()}
-    chances |= {"“none”": forecast.none_chance, "no answer": forecast.inconclusive_chance}
+    chances |= {"“none qualifies”": forecast.none_chance, "no answer": forecast.inconclusive_chance}
     likely = sorted((pair for pair in chances.items() if pair[1] >= 0.05), key=lambda pair: -pair[1])[:3]
-    odds = ", ".join(f"{name} {_chance(chance)}" for name, chance in likely)
     if not likely:
         return "It leans towards no one answer yet."
     lean = f"It leans towards {likely[0][0]}" if likely[0][1] >= _LEANS else "It could go either way"
     if status.settings.wants_several:
         lean = f"As to the best of the arms that it will name, {lean[0].lower()}{lean[1:]}"
-    return f"{lean}. If the arms and the traffic stay as they are, the chances are: {odds}."
+    odds = " and ".join(f"{_chance(chance)} for {name}" for name, chance in likely)
+    chance = f"the chances are {odds}" if likely[1:] else f"the chance of that answer is {_chance(likely[0][1])}"
+    return f"{lean}: if nothing changes, {chance}."
 
 
 def pulls_to_come(status: Status) -> str | None:
+    """With a period, the answer waits for a date and not for a number of pulls."""
     low, high = status.pulls_left_low, status.pulls_left_high
-    if low is None or is_withheld(status):
+    if low is None or is_withheld(status) or _has_periods(status):
         return None
     if high is None:
-        return f"at least {rounded(low)} more to come"
+        return f"at least {rounded(low)} more to come" if low else None
+    if high and not low:
+        return f"probably at most {rounded(high)} more to come"
     return f"probably {' to '.join(dict.fromkeys(map(rounded, (low, high))))} more to come" if high else None
 
 
 def waits(status: Status) -> list[str]:
     """Whatever holds the answer back or may end the experiment, and its last activity."""
     settings, said = status.settings, list[str]()
-    if status.result and not status.measuring:
+    if status.rollout or (status.result and not status.measuring):
         return said
     if settings.window and status.pending:
-        length = span(settings.window + settings.grace)
         said.append(
-            f"Waiting for the windows of {some(status.pending, 'pull')}, which last {length}."
-            f" In all, {some(status.observations, 'reward')} came so far. One counts once its whole epoch has closed."
+            f"Waiting for the windows of {some(status.pending, 'pull')}, which last"
+            f" {duration(settings.window + settings.grace)}. In all, {some(status.observations, 'reward')} came so far."
+            " They are counted in batches, as the windows close."
         )
     if not status.result:
+        if status.period_end:
+            then = ", and is judged once its windows have closed" if settings.window and status.pending else ""
+            said.append(f"The running {period_noun(status)} ends at {moment(status.period_end)}{then}.")
         if status.schedule:
             said.append(status.schedule.description)
         if settings.min_duration:
-            until = f", which end at {moment(status.min_duration_end)}," if status.min_duration_end else ""
-            said.append(
-                f"No answer comes before the first {span(settings.min_duration)} of traffic{until} have counted."
-            )
-    if not status.rollout:
-        if deadline := settings.deadline:
-            end_time = status.create_time + deadline if isinstance(deadline, timedelta) else deadline
-            said.append(f"It issues no pull after {moment(end_time)}.")
-        if settings.max_pulls:
-            said.append(f"Its budget has {some(max(0, settings.max_pulls - status.pulls), 'pull')} left.")
+            until = f", which ends at {moment(status.min_duration_end)}" if status.min_duration_end else ""
+            said.append(f"No answer comes before the minimum duration of {duration(settings.min_duration)}{until}.")
+    if deadline := settings.deadline:
+        end_time = status.create_time + deadline if isinstance(deadline, timedelta) else deadline
+        said.append(f"It issues no pull after {moment(end_time)}.")
+    if settings.max_pulls:
+        said.append(f"Its budget has {some(max(0, settings.max_pulls - status.pulls), 'pull')} left.")
     return [*said, last_activity(status)]
 
 
@@ -84,7 +118,7 @@ def last_activity(status: Status) -> str:
 def _date(time: datetime, status: Status) -> str:
     """With the time of day only if it is soon."""
     soon = time - (status.last_activity_time or status.create_time) < timedelta(days=2)
-    return moment(time) if soon else f"{time.day} {time:%b %Y}"
+    return moment(time) if soon else day(time)
 
 
 def _chance(chance: float) -> str:

@@ -14,7 +14,7 @@ def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, c
     assert "Is any arm's mean above that of 'old'?" in shown
     assert re.search(r"4,000 pulls so far, \d+% of the evidence needed, probably [\d,]+ to [\d,]+ more to come", shown)
     assert re.search(r"new +2,000 +50.0% +12.0% \([\d.]+ to [\d.]+\) +\+2.0 \(-[\d.]+ to \+[\d.]+\)", shown)
-    assert "4,000 rewards, 0 pending, 0 expired" in shown
+    assert "4,000 with a reward, 0 expired, 0 pending" in shown
     assert "no mismatch" in shown
 
     experiment.report_aggregate("skewed", weights=even, sums={"old": (7000, 700), "new": (9000, 2000)})
@@ -31,7 +31,7 @@ def test_it_leads_with_the_expected_lift_and_keeps_a_holdouts_figures(cli, clien
     refunds, weights = {"refund": same | {"bold": (5_000, 3_000)}}, dict.fromkeys(same, 1)
     experiment.report_aggregate("day", weights=weights, sums=same | {"new": (5_000, 700)}, metrics=refunds)
     shown = cli(f"show {name}").stdout
-    assert "Ship 'new'.\nExpect a lift of about +3.8 points on 'purchase'." in shown
+    assert "\nExpect a lift of about +3.8 points over 'old' on 'purchase', with 'refund' within its guardrail." in shown
     assert re.search(r"purchase: the lift must be above 0 points.\s+Arm .* Mean +Expected lift +Lift", shown)
 
     cli(f"rollout {name} new --holdout 0.5")

@@ -119,7 +119,7 @@ def test_the_expected_lift_comes_first():
     old, new = status.arms
     variance = (0.1 * 0.9 + 0.14 * 0.86) / 5_000
     assert (old.expected_lift, new.expected_lift) == (None, pytest.approx(0.04 - 2 * variance / 0.04, rel=1e-3))
-    assert recommend(status).reason.startswith("Expect a lift of about +3.8 points on the main reward.")
+    assert recommend(status).reason.startswith("Expect a lift of about +3.8 points over 'old' on the main reward.")
 
 
 def test_the_bias_comes_off_the_excess_over_the_bar():

@@ -8,7 +8,7 @@ import pytest
 from stoprule.client import AboveThreshold, BeatsControl, Binary, FailedPreconditionError, Metric, NoWorseThan
 from stoprule.server.machine.events import Warned
 from stoprule.views.attention import concerns
-from stoprule.views.recommendation import Advice, recommend
+from stoprule.views.recommendation import recommend
 from tests.release.checks import verified
 from tests.server.machine.shop import HOUR, LEASED, RATES, SHOP, WINDOWED, Visitors, shop_with
 from tests.support.driver import Driver
@@ -93,7 +93,7 @@ def guarded(goal):
 )
 def test_a_holdout_raises_the_alarm_only_for_harm_that_it_has_proved(settings, metric, harmless, harmful, words):
     driver, _ = rolled_out({metric: harmless}, **settings)
-    assert (alarms(driver), recommend(driver.status()).advice) == ([], Advice.SHIP)
+    assert (alarms(driver), recommend(driver.status()).headline) == ([], "'new' is shipped.")
     driver, _ = rolled_out({metric: harmful}, **settings)
     [alarm] = alarms(driver)
     assert (alarm.code, alarm.severity, words in alarm.message) == ("rollout_harms", "critical", True)

@@ -71,9 +71,7 @@ def test_harm_to_a_segment_is_said_before_the_advice_to_ship():
     assert codes(status) == ["segment_harmed"]
     advice = recommend(status)
     assert advice.headline == "'new' harms some users. Ship it only if you accept that."
-    assert advice.reason.startswith(
-        "'new' is certainly worse than 'old' on the main reward where 'device' is 'mobile', on average so far."
-    )
+    assert advice.reason.startswith("'new' does harm where 'device' is 'mobile' (a lift of -4.")
     assert status_from_proto(status_to_proto(status)).segments == status.segments
     assert verify_record(driver.record()) == status.result
 

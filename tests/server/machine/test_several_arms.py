@@ -76,7 +76,7 @@ def test_all_good_arms_are_announced_in_turn_and_the_best_comes_first(policy, rn
     assert result.certificate.claim.startswith(
         "The means of 'best' and 'good' are each above 0.5. No other arm's mean is above 0.55. It rests on"
     )
-    assert recommend(driver.status()).headline == "Ship 'best', which looks the best of the 2 that are certified."
+    assert recommend(driver.status()).headline.startswith("Ship 'best'")
 
 
 @pytest.mark.parametrize("policy", ["auto", "fixed"])

@@ -13,8 +13,10 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from stoprule.client import AsyncClient, BeatsControl, Binary, InvalidArgumentError, Metric, NoWorseThan, StopruleError
 from stoprule.server.app import Config, Server
+from stoprule.server.runtime import notices
 from stoprule.server.webhooks import sender
 from stoprule.server.webhooks.answers import Answer
+from stoprule.views.recommendation import recommend
 from tests.support.docs import code_blocks
 from tests.support.embedded import SETTINGS, Clock, fetch, finish, serving, soon
 from tests.support.receivers import HANG, SECRET, receiving
@@ -56,7 +58,7 @@ async def test_a_result_is_posted_as_the_manual_says_and_both_secrets_sign_it(db
         experiment = await server.client.create("a&b/é", **AB)
         result = await finish(experiment)
         [post], lift = await soon(lambda: receiver.posts), (await experiment.status()).arms[1].lift
-        data = post.body["data"]
+        data, advice = post.body["data"], recommend(await experiment.status())
         assert "a&amp;b/é" in (await fetch(server, data["url"].removeprefix(f"http://{server.http_address}")))[1]
         await until(server, "attempts_total", 1, outcome="delivered")
         await until(server, "pending", 0)
@@ -64,7 +66,8 @@ async def test_a_result_is_posted_as_the_manual_says_and_both_secrets_sign_it(db
     figures = dict(data["lift"])
     assert 0 < figures.pop("expected") < lift.value
     assert (data["claim"], figures) == (result.certificate.claim, vars(lift) | {"arm": "b", "relative": False})
-    assert all(part in post.body["text"] for part in (data["claim"], data["url"], "Lift, in points, of 'b': +"))
+    assert all(part in post.body["text"] for part in (advice.headline, advice.reason, data["url"]))
+    assert advice.reason.startswith("Expect a lift of about +")
 
     shown, names = json.loads(*code_blocks("docs/webhooks.md", "json")), {}
     assert [part.keys() for part in (shown, shown["data"])] == [post.body.keys(), data.keys()]
@@ -73,6 +76,18 @@ async def test_a_result_is_posted_as_the_manual_says_and_both_secrets_sign_it(db
     assert names["receive"](post.raw, post.headers) == Webhook(other).verify(post.raw, post.headers) == post.body
     with pytest.raises(WebhookVerificationError):
         names["receive"](post.raw.replace(b"shop", b"shoq"), post.headers)
+
+
+@pytest.mark.parametrize(("most_scores", "words"), [(2, "Expect a lift"), (1, "is above that of")])
+async def test_a_name_in_hebrew_is_isolated_in_a_recommendation_or_a_claim(file, monkeypatch, most_scores, words):
+    monkeypatch.setattr(notices, "_MOST_SCORES", most_scores)
+    async with receiving() as receiver, serving(file, **receiver.config) as server:
+        experiment = await server.client.create("x", **AB | {"arms": ["a", "חדש"]})
+        sums = {"a": (5_000, 500), "חדש": (5_000, 900)}
+        await experiment.report_aggregate("1", weights=dict.fromkeys(sums, 1), sums=sums)
+        [post] = await soon(lambda: receiver.posts)
+    assert words in post.body["text"]
+    assert post.body["text"].count("חדש") == post.body["text"].count("\u2068'חדש'\u2069") > 0
 
 
 async def test_names_stay_text_in_slack(file):

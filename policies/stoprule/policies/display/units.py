@@ -58,19 +58,28 @@ class Units:
 
     def amount(self, value: float, digits: int = 12) -> str:
         """One value, with its unit."""
-        text = self.text(value, digits)
+        return self.with_word(self.text(value, digits))
+
+    def phrase(self, estimate: Interval, *, ranged: bool = False) -> str:
+        """An estimate within a sentence, in the digits of its figure."""
+        figure = self.figure(estimate)
+        return self.with_word(figure.value) + (f" ({figure.interval})" if ranged else "")
+
+    def with_word(self, text: str) -> str:
         return f"{text} {self.word.removesuffix('s') if text.lstrip('+-') == '1' else self.word}".rstrip()
 
     def figure(self, estimate: Interval) -> Figure:
-        """With two digits of the interval's width."""
+        """With two digits of the interval's width. With no width, it has only enough to tell arms apart."""
         low, high = estimate.low, estimate.high
         width = 0 if low is None or high is None else self.scale * (high - low)
 
         def written(value: float) -> str:
             value *= self.scale
             if _SMALLEST < width < _LARGEST and abs(value) < _LARGEST:
-                return f"{value + 0.0:{self.sign},.{max(0, 1 - math.floor(math.log10(width)))}f}"
-            return number(value, sign=self.sign)
+                decimals = max(0, 1 - math.floor(math.log10(width)))
+                return f"{value:{self.sign if round(value, decimals) else ''}z,.{decimals}f}"
+            digits = 4 if low is not None and high is not None else 2 if self.sign else 3
+            return number(value, digits, self.sign if value else "")
 
         if low is None:
             interval = "no bounds" if high is None else f"at most {written(high)}"

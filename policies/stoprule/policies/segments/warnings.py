@@ -35,19 +35,11 @@ def segment_alarms(segments: SegmentMonitor) -> tuple[WarningDetail, ...]:
     )
 
 
-def is_harm_of(warning: WarningDetail, arm: str) -> bool:
-    return warning.code == HARMED and warning.message.startswith(_worse(arm))
-
-
 _RECORD_FIRST = "Record the attribute before the arm is shown, so that the arm cannot change it."
 _HELD_UP = "No arm can be certified until it does."
 RARE_REMEDY = (
     "Check that callers send these values, spelled as declared. If they are that rare, start again without them."
 )
-
-
-def _worse(arm: str) -> str:
-    return f"{quoted(arm)} is certainly worse than "
 
 
 def _harms(segments: SegmentMonitor) -> Iterator[WarningDetail]:
@@ -59,7 +51,8 @@ def _harms(segments: SegmentMonitor) -> Iterator[WarningDetail]:
     means = design.goal.sign * (totals.count * totals.mean).sum(axis=0) / np.maximum(totals.count.sum(axis=0), 1)
     for arm in arms[np.argsort(-means[arms], kind="stable")][:_MOST_ARMS].tolist():
         places = [where(design.segmentation.segments[place]) for place in np.flatnonzero(harmed[:, arm]).tolist()]
-        message = f"{_worse(design.arms[arm])}{control} on {reward} {listed(places)}, on average so far."
+        worse = f"{quoted(design.arms[arm])} is certainly worse than {control}"
+        message = f"{worse} on {reward} {listed(places)}, on average so far."
         remedy = "Keep those users on the control, or accept the loss. A guardrail with `each` rules such an arm out."
         yield WarningDetail(HARMED, Severity.WARNING, message, remedy)
 

@@ -1,6 +1,7 @@
 """Questions, claims and nulls in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from stoprule.policies.core.claims import Claim, Failure, Reason
 from stoprule.policies.core.names import quoted
@@ -10,6 +11,8 @@ from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.wording.dates import about_the_dates, average_over
 from stoprule.policies.wording.reach import left_out
+
+Writer: TypeAlias = Callable[[float], str]
 
 _MOST_NAMED = 10
 _LOG_ENDED = "the log ends before the evidence is enough"
@@ -39,16 +42,17 @@ _REASONS: dict[str, str] = {
 }
 
 
-def question(design: Design) -> str:
-    goal, (above, _, highest) = design.goal, _directions(design)
+def question(design: Design, level: Writer | None = None, size: Writer | None = None) -> str:
+    """`level` writes a mean and `size` a difference of two. By default both are as the settings give them."""
+    goal, (above, _, highest) = design.goal, directions(design)
     match goal.contest:
         case Contest.BAR if design.wants_several:
             which = "Which arms" if goal.count == "all" else f"Which {goal.count:,} arms, if there are so many,"
-            return _on_reward(design, f"{which} have a mean {above} {_bar(design, goal.margin)}?")
+            return _on_reward(design, f"{which} have a mean {above} {_bar(design, goal.margin, level, size)}?")
         case Contest.BAR:
-            return _on_reward(design, f"Is any arm's mean {above} {_bar(design, goal.margin)}?")
+            return _on_reward(design, f"Is any arm's mean {above} {_bar(design, goal.margin, level, size)}?")
         case Contest.FIELD:
-            within = f", within {_amount(design, goal.tolerance)}" if goal.tolerance else ""
+            within = f", within {_amount(design, goal.tolerance, size)}" if goal.tolerance else ""
             if design.wants_several:
                 return _on_reward(design, f"Which {goal.count:,} arms have the {highest} means{within}?")
             return _on_reward(design, f"Which arm has the {highest} mean{within}?")
@@ -86,7 +90,7 @@ def no_claim(design: Design, parts: Claim, pulls: int, *, after_some: bool = Fal
 def null(design: Design, test: Rejection, answer: int | None) -> str:
     """The hypothesis that the test has rejected."""
     track, own = design.questions[test.question]
-    goal, (above, below, highest) = own.goal, _directions(own)
+    goal, (above, below, highest) = own.goal, directions(own)
     mean = _mean(own, test.arm)
     match test.side:
         case Side.ABOVE:
@@ -159,7 +163,7 @@ def _statement(design: Design, arms: Sequence[int], parts: Claim, *, beside_othe
 
 
 def _plain_claim(design: Design, arms: Sequence[int], *, beside_others: bool = False) -> str:
-    goal, (above, below, highest) = design.goal, _directions(design)
+    goal, (above, below, highest) = design.goal, directions(design)
     if not arms:
         other = "" if goal.threshold is not None and not beside_others else "other "
         return f"No {other}arm's mean is {above} {_bar(design, goal.margin + goal.tolerance)}."
@@ -192,7 +196,7 @@ def _joint_claim(design: Design, arms: Sequence[int], parts: Claim, *, beside_ot
         return
     if goal.contest is Contest.FIELD:
         by = f" by more than {_amount(design, goal.tolerance)}" if goal.tolerance else ""
-        beyond = f"{_directions(design)[0]} that of {quoted(design.arms[arms[0]])}{by}"
+        beyond = f"{directions(design)[0]} that of {quoted(design.arms[arms[0]])}{by}"
         yield f"No arm that clears every guardrail by its tolerance has a mean {beyond}."
     else:
         yield _plain_claim(design, arms)
@@ -206,25 +210,27 @@ def _joint_claim(design: Design, arms: Sequence[int], parts: Claim, *, beside_ot
             yield f"That also holds within each of these values of {quoted(within[0].attribute)}: {values}."
 
 
-def _directions(design: Design) -> tuple[str, str, str]:
+def directions(design: Design) -> tuple[str, str, str]:
     """The words for better, for worse and for the best."""
     return ("below", "above", "lowest") if design.goal.minimize else ("above", "below", "highest")
 
 
-def _bar(design: Design, margin: float) -> str:
+def _bar(design: Design, margin: float, level: Writer | None = None, size: Writer | None = None) -> str:
     goal = design.goal
     shift = -margin if goal.minimize else margin
     if goal.threshold is not None:
-        return number(goal.threshold + shift)
+        return (level or number)(goal.threshold + shift)
     control = f"that of {quoted(design.arms[design.control or 0])}"
-    return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift))}" if shift else control
+    return f"{control} {'plus' if shift > 0 else 'minus'} {_amount(design, abs(shift), size)}" if shift else control
 
 
 def _mean(design: Design, arm: int) -> str:
     return f"The mean of {quoted(design.arms[arm])}"
 
 
-def _amount(design: Design, amount: float) -> str:
+def _amount(design: Design, amount: float, size: Writer | None = None) -> str:
+    if size:
+        return size(amount)
     return f"{number(100 * amount)}%" if design.goal.relative else number(amount)
 
 

@@ -38,11 +38,11 @@ def counting(parts: Counting) -> str:
     """The last sentence of a claim."""
     within = ""
     if parts.window:
-        within = f" within {_span(parts.window)}"
+        within = f" within {duration(parts.window)}"
     if parts.reported_within == parts.window and parts.window:
         within = f" reported{within}"
     elif parts.reported_within:
-        within = f"{within} (or, with no event time, reported within {_span(parts.reported_within)})"
+        within = f"{within} (or, with no event time, reported within {duration(parts.reported_within)})"
     return f"This counts {', and '.join(_counted(own, within) for own in parts.metrics)}."
 
 
@@ -65,6 +65,7 @@ def _counted(own: Counted, within: str) -> str:
     return words
 
 
-def _span(span: timedelta) -> str:
+def duration(span: timedelta) -> str:
+    """Such as "one day" or "36 hours"."""
     unit, size = next((item for item in _SPANS.items() if not span % item[1]), ("second", timedelta(seconds=1)))
     return f"one {unit}" if span == size else f"{span / size:,.10g} {unit}s"

@@ -6,11 +6,12 @@ from stoprule.wire.types.status import Status
 
 
 def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
+    status = rollouts.without_expectation(status)
     rows = arms.rows(status, arms.in_order(status)[: None if everything else arms.MOST_ROWS])
     main, *further = scorecard.cards(status)
     scores = [main.scores[row.arm.arm] for row in rows]
-    table = {"Arm": list(map(_title, rows)), "Rewards": [row.rewards for row in rows]}
-    table["Share"] = [row.share for row in rows]
+    table = {"Arm": list(map(_title, rows)), "Counted": [row.counted for row in rows]}
+    table["Share now"] = [row.share for row in rows]
     for place, column in enumerate(arms.columns(status)):
         if column.field == "lift":
             table |= _if_any("Expected lift", [score.expected for score in scores])
@@ -24,15 +25,21 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     _show_cards(further, [row.arm.arm for row in rows], out)
     for note in scorecard.notes(status) + arms.notes(status) * any(row.arm.mean for row in rows):
         out.line(note, "dim")
-    if status.rollout:
-        out.line()
-        out.line(rollouts.sentence(status), "bold")
+
+
+def show_rollout(status: Status, out: Printer) -> None:
+    """It ends with the heading of what follows."""
+    out.line(f"The rollout: {rollouts.sentence(status)}", "bold")
     for holdout in (holdouts := rollouts.holdouts(status)):
         out.line()
         out.line(f"{holdout.title}:")
         _show_cards(holdout.cards, holdout.names, out)
     if holdouts:
         out.line(rollouts.NOTE, "dim")
+    out.line()
+    out.line(f"{rollouts.BEFORE}.", "bold")
+    if rollouts.has_measured(status):
+        out.line(rollouts.SUPERSEDED)
 
 
 def _show_cards(cards: list[scorecard.Card], names: list[str], out: Printer) -> None:

@@ -15,7 +15,7 @@ def show_segments(slices: Sequence[segments.Slice], attribute: str, names: Seque
         columns = [
             ("Segment", [f"{own.value} ({own.share:.0%})" if name == names[0] else "" for own, name, _, _ in rows]),
             ("Arm", [name for _, name, _, _ in rows]),
-            ("Rewards", [f"{own.counts[name]:,}" for own, name, _, _ in rows]),
+            ("Counted", [f"{own.counts[name]:,}" for own, name, _, _ in rows]),
             (first.means.title, [str(score.mean or "-") for _, _, score, _ in rows]),
         ]
         if lifts:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from stoprule.cli.output.arms_table import show_arms
+from stoprule.cli.output.arms_table import show_arms, show_rollout
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Printer
 from stoprule.cli.output.segments_table import show_segments
@@ -13,7 +13,7 @@ from stoprule.policies.display.units import number
 from stoprule.views import answers, health, segments, timing
 from stoprule.views.arms import MOST_ROWS, in_order
 from stoprule.views.figures import moment, span
-from stoprule.views.recommendation import Recommendation, other_warnings, recommend
+from stoprule.views.recommendation import other_warnings, recommend
 from stoprule.wire.codecs.status_codec import status_to_proto
 from stoprule.wire.types.status import Status
 
@@ -36,12 +36,14 @@ def show_status(status: Status, out: Printer, *, everything: bool, by: Sequence[
     out.line(advice.headline, "bold")
     out.line(advice.reason)
     out.line(f"{advice.purpose}: {advice.command}")
+    _show_details(other_warnings(status, advice), out)
     out.line()
+    if status.rollout:
+        show_rollout(status, out)
     out.line(f"{answers.question(status.settings)} {answers.headline(status)}.", "bold")
     out.line(f"Result: {answers.ending(status.result)}" if status.result else answers.progress(status))
-    for sentence in (*answers.announced(status), *timing.waits(status)):
+    for sentence in (*answers.scope(status), *answers.announced(status), *timing.waits(status)):
         out.line(sentence)
-    _show_details(other_warnings(status, advice), out)
     out.line()
     show_arms(status, out, everything=everything)
     names = [arm.arm for arm in in_order(status)[: None if everything else MOST_ROWS]]
@@ -54,7 +56,7 @@ def show_status(status: Status, out: Printer, *, everything: bool, by: Sequence[
     out.line(f"Sample ratio: {health.sample_ratio(status)}.")
     out.line(f"Settings: {_settings(status)}.", "dim")
     if status.result:
-        _show_certificate(status.result, out, everything, advice)
+        _show_certificate(status.result, out, everything)
 
 
 def show_result(result: Result, out: Printer) -> None:
@@ -75,13 +77,12 @@ def _show_warnings(warnings: tuple[str, ...], out: Printer) -> None:
         out.line(f"Warning: {warning}", "yellow")
 
 
-def _show_certificate(result: Result, out: Printer, everything: bool, advice: Recommendation) -> None:
+def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
     certificate = result.certificate
     out.line()
     out.line(f"Certificate, by version {certificate.policy_version} of the policy {certificate.policy}", "bold")
     for sentence in answers.grounds(result):
-        if sentence not in advice.reason:
-            out.line(sentence)
+        out.line(sentence)
     if tests := certificate.evidence[: None if everything else MOST_ROWS]:
         rows = [(test.null, number(test.statistic), number(test.threshold)) for test in tests]
         out.table(["Tested", "Statistic", "Threshold"], rows, numbers=[1, 2])

@@ -10,52 +10,59 @@ import msgspec
 from stoprule.policies.core.names import quoted, visible
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
-from stoprule.policies.display.units import Units
 from stoprule.server.machine.engine import Experiment
 from stoprule.server.machine.events import Certified, Finished, Warned
 from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.database import Database
-from stoprule.views import answers
+from stoprule.views import answers, health, prose
+from stoprule.views.figures import some
+from stoprule.views.recommendation import other_warnings, recommend
 from stoprule.wire.types.status import ArmStatus, Status
 
 PATIENCE = 7 * DAY
 """How long a delivery is tried, and how long deliveries are queued for a receiver that no replica names any more."""
+_MOST_SCORES = 20_000
+"""A recommendation reads the whole scorecard. One with more cells would hold up the calls that wait their turn."""
 
 
 def post(database: Database, experiment: Experiment, event: Certified | Finished | Warned) -> None:
     now, identity = time.time_ns() + database.skew, experiment.identity
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
+    settings = experiment.settings
     if isinstance(event, Finished):
-        status = replace(experiment.status(now, brief=True), arms=experiment.arms())
-        kind, (data, lines) = "experiment.finished", _of_result(status, event.result)
+        kind, (data, lines) = "experiment.finished", _of_result(experiment, event.result, now)
     elif isinstance(event, Certified):
         kind, (data, lines) = "experiment.arm_certified", _of_arm(event, identity.settings.delta)
     else:
         kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
+    names = prose.names_in(settings, (identity.name, *settings.named_arms))
     body = {
         "type": kind,
         "timestamp": moment_of(now),
         "data": {"name": identity.name, "uid": identity.uid, "labels": identity.settings.labels} | data,
-        "text": "\n".join(map(_for_slack, lines)),
+        "text": "\n".join(_for_slack(line, names) for line in lines),
         "mrkdwn": False,
     }
     message, encoded = f"msg_{uuid.uuid4().hex}", msgspec.json.encode(body)
     outbox_rows.add(database, [outbox_rows.Delivery(receiver, message, now, 0, encoded) for receiver in receivers])
 
 
-def _of_result(status: Status, result: Result) -> tuple[dict[str, Any], list[str]]:
-    certificate, settings = result.certificate, status.settings
-    lines = [f"{quoted(status.name)} has finished: {answers.ending(result)}", *answers.grounds(result)]
+def _of_result(experiment: Experiment, result: Result, now: int) -> tuple[dict[str, Any], list[str]]:
+    certificate, settings = result.certificate, experiment.settings
+    segments = sum(len(values) + 1 for values in settings.segments.values())
+    if len(settings.arms) * (1 + len(settings.metrics)) * (1 + segments) <= _MOST_SCORES:
+        advice = recommend(status := experiment.status(now))
+        lead, said, warnings = advice.headline, [advice.reason], other_warnings(status, advice)
+    else:
+        status = replace(experiment.status(now, brief=True), arms=experiment.arms())
+        lead, said, warnings = f"{answers.headline(status)}.", [certificate.claim], health.warnings(status)
+    lines = [f"{quoted(status.name)} has finished, after {some(result.pulls, 'pull')}. {lead}", *said]
+    lines += [*answers.scope(status), *(f"{health.label(each.severity)}: {each.message}" for each in warnings)]
     lift = None
     if (arm := _featured(status, result)) and arm.lift:
         lift = vars(arm.lift) | {"arm": arm.arm, "expected": arm.expected_lift, "relative": settings.goal.relative}
-        units = Units.of_lifts(settings.reward, relative=settings.goal.relative)
-        if arm.expected_lift is not None:
-            lines.append(f"Expect a lift of about {units.amount(arm.expected_lift, 2)}.")
-        lines.append(f"{units.title}, of {quoted(arm.arm)}: {units.figure(arm.lift)}.")
-    lines += [f"Warning: {warning.message}" for warning in certificate.warning_details]
     data: dict[str, Any] = {"outcome": result.outcome, "arm": result.arm, "pulls": result.pulls, "lift": lift}
     data |= {"arms": result.arms, "complete": result.complete}
     data |= {name: getattr(certificate, name) for name in ("claim", "delta", "guarantee")}
@@ -81,6 +88,6 @@ def _of_warning(name: str, warning: WarningDetail) -> tuple[dict[str, Any], list
     return {"warning": warning}, [f"{quoted(name)} needs attention. {warning.message}", warning.remedy]
 
 
-def _for_slack(line: str) -> str:
+def _for_slack(line: str, names: list[str]) -> str:
     """Slack reads mentions and links between angle brackets, even with its markup turned off."""
-    return visible(line).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return prose.isolated(visible(line), names).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -48,7 +48,7 @@ def test_a_certified_arm_is_drawn_past_the_bar_and_its_evidence_past_the_line(pa
     [
         (Binary(), False, [(1000, 100), (1000, 123)], ["10.0%", "12.3%", "+2.3", "Lift, in points"]),
         (Binary(), True, [(9000, 900), (9000, 1107)], ["10.0%", "12.3%", "+23%"]),
-        (Continuous(), False, [(2, 2_532_468, 3.3e12), (2, 2e-7, 3e-14)], ["1,266,234", "0.0000001"]),
+        (Continuous(), False, [(2, 2_532_468, 3.3e12), (2, 2e-5, 3e-10)], ["1,266,234", "0.00001"]),
     ],
 )
 def test_the_page_and_the_command_line_say_the_same(page, server, client, name, reward, relative, sums, figures):
@@ -56,7 +56,7 @@ def test_the_page_and_the_command_line_say_the_same(page, server, client, name, 
     experiment = client.create(name, arms, BeatsControl(arms[0], relative=relative), reward, max_pulls=10**9)
     experiment.report_aggregate("day", weights=dict.fromkeys(arms, 1), sums=dict(zip(arms, sums, strict=True)))
     page.open(address(name), PHONE)
-    shown = " ".join(re.sub("[()]", "", Cli(server.address)("show", name).stdout).split())
+    shown = " ".join(re.sub("[()`]", "", Cli(server.address)("show", name).stdout).split())
     parts = page.each("#advice h2, #advice code, #answer p:not(.answer), .arms .number, #arms .note")
     assert all(" ".join(re.sub("[()]|It took.*", "", part).split()) in shown for part in parts)
     assert all(figure in page.text("#arms") for figure in figures)
@@ -95,8 +95,10 @@ def test_5000_arms_are_ranked_paged_and_searched_on_a_phone(page, server, name):
     page.follow("a[rel=next]")
     assert "40 of 5,000" in page.text(".pager")
     assert set(first).isdisjoint(page.each(".arms .name"))
-    page.browser.find_element("name", "arm").send_keys("ARM-2 \n")
-    eventually(lambda: page.each(".arms .name")[:1] == ["arm-2"])
+    page.open(address(name), PHONE)
+    assert page.each("[type=search]", "node.getBoundingClientRect().bottom < innerHeight") == [True]
+    page.submit("arm", "ARM-2 ")
+    assert page.each("#scorecard .name")[0] == page.each(".arms .name")[0] == "arm-2"
     experiment.delete()
 
 

@@ -56,7 +56,7 @@ def test_rewards_that_wait_for_their_epoch_are_not_called_absent(page, client, n
     experiment = client.create(name, **USUAL, window=timedelta(days=7), missing=0)
     experiment.report_batch(experiment.next_batch(1_022).ids[::2], [1] * 511)
     page.open(address(name))
-    assert "which last 7d. In all, 511 rewards came so far" in page.text("#answer")
+    assert "which last 7 days. In all, 511 rewards came so far" in page.text("#answer")
     assert "no rewards yet" not in page.text("main")
 
 
@@ -86,7 +86,7 @@ def test_the_scorecard_and_the_rollout_fit_a_phone(page, client, name):
     page.open(address(name), PHONE)
     assert page.each("#scorecard .test") == ["passed", "passed", "passed", "failed"]
     assert page.each("#rollout tbody th") == ["old", "new"]
-    assert page.text("#scorecard b").startswith("expect +")
+    assert not page.each("#scorecard b")
     assert page.fits()
     experiment.rollout("bold", holdout=0.5, force=True)
     serve()

@@ -56,7 +56,7 @@ async def test_each_way_to_stand_is_put_in_words(embedded):
     await finish(await create("none", **SETTINGS | {"goal": BeatsControl("b")}))
     await finish(await create("published", **SETTINGS | {"policy": "lucb"}))
     for name, words in {
-        "new": "No epoch is complete",
+        "new": "No reward has been counted",
         "cancelled": "Nothing is certified",
         "none": "None qualifies",
         "published": "gives no measure of its evidence",
@@ -89,4 +89,4 @@ async def test_a_long_history_is_sampled_and_ends_with_the_latest_epoch(embedded
     text = await read(embedded, "/experiment?name=long")
     [points] = re.findall(r'<polyline class="towards_arm" points="(.*?)"', text)
     assert MOST_EPOCHS / 2 < len(points.split()) <= MOST_EPOCHS
-    assert "<b>75.0%</b>" in text
+    assert "100.00,75.00" in re.findall(r'<polygon class="colour-0" points="(.*?)"', text)[0]

@@ -1,5 +1,6 @@
 """Filling in the templates. Everything that goes into one is escaped."""
 
+from collections.abc import Iterable
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
@@ -18,6 +19,7 @@ from stoprule.views import (
     figures,
     health,
     history,
+    prose,
     recommendation,
     rollouts,
     scorecard,
@@ -32,6 +34,11 @@ _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+_TAGS = {
+    prose.Part.WORDS: Markup("{}"),
+    prose.Part.NAME: Markup("<bdi>{}</bdi>"),
+    prose.Part.CODE: Markup("<code>{}</code>"),
+}
 HEADERS = {
     "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
@@ -54,6 +61,11 @@ def _link(path: str, **query: object) -> str:
     """Links are relative, for a proxy that adds a prefix. A name goes in the query, where "/" and ".." mean nothing."""
     given = {key: value for key, value in query.items() if value}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def _prose(text: str, names: Iterable[str]) -> Markup:
+    """Each name is isolated, so that one in Hebrew or Arabic cannot reorder the sentence around it."""
+    return Markup().join(_TAGS[part].format(piece) for part, piece in prose.parts(text, names))
 
 
 def _static(name: str) -> Markup:
@@ -83,7 +95,10 @@ def _templates(*, is_file: bool) -> Environment:
         segments=segments,
         timing=timing,
         recommendation=recommendation,
+        names_in=prose.names_in,
         some=figures.some,
     )
-    templates.filters.update(whole="{:,}".format, figure=number, moment=figures.moment, percent=figures.share)
+    templates.filters.update(
+        whole="{:,}".format, prose=_prose, figure=number, moment=figures.moment, percent=figures.share
+    )
     return templates

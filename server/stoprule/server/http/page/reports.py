@@ -8,6 +8,7 @@ from stoprule.server.http.page.renderer import as_file
 from stoprule.server.http.page.timelines import timelines
 from stoprule.server.http.page.trends import trends
 from stoprule.v1.record_pb2 import Epoch
+from stoprule.views.rollouts import without_expectation
 from stoprule.wire.types.history import Change
 from stoprule.wire.types.scores import Scored
 from stoprule.wire.types.status import Status
@@ -17,6 +18,7 @@ def experiment_values(
     status: Status, epochs: Sequence[Epoch], recent: Recent, search: str = "", page: int = 1
 ) -> dict[str, object]:
     """What experiment.html needs."""
+    status = without_expectation(status)
     charts, table = timelines(status, epochs, recent.changes) if epochs else None, arm_chart(status, search, page)
     trend = trends(status, epochs, [row.arm.arm for row in table.rows], recent.changes)
     return {"status": status, "table": table, "charts": charts, "trends": trend, "search": search, "recent": recent}

@@ -25,7 +25,6 @@ class Shape:
     label: str
     style: str
     points: str
-    latest: float
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,10 @@ def _across(seconds: Floats) -> Floats:
 
 def _evidence(epochs: Sequence[Epoch], across: Floats) -> list[Shape]:
     lines = []
-    for field, label in (("towards_arm", "For an arm"), ("towards_none", "For “none”")):
+    for field, label in (("towards_arm", "For an arm"), ("towards_none", "For “none qualifies”")):
         if epochs[-1].HasField(field):  # type: ignore[arg-type]
             values = np.clip(np.nan_to_num([0, *(getattr(epoch, field) for epoch in epochs)]), 0, _MOST_EVIDENCE)
-            lines.append(Shape(label, field, _points(across, _height(values)), min(1, values[-1])))
+            lines.append(Shape(label, field, _points(across, _height(values))))
     return lines
 
 
@@ -89,7 +88,7 @@ def _shares(arms: Sequence[str], epochs: Sequence[Epoch], across: Floats) -> tup
     steps, upper, bands = np.repeat(across, 2)[1:-1], np.zeros(2 * len(epochs)), []
     for label, style, row in layers:
         lower = upper + 100 * np.repeat(row, 2)
-        bands.append(Shape(label, style, f"{_points(steps, upper)} {_points(steps[::-1], lower[::-1])}", row[-1]))
+        bands.append(Shape(label, style, f"{_points(steps, upper)} {_points(steps[::-1], lower[::-1])}"))
         upper = lower
     return bands, colours
 

@@ -11,7 +11,6 @@ from stoprule.policies.display.units import Units
 from stoprule.server.http.page.history import Mark, marks
 from stoprule.server.http.page.scale import Scale
 from stoprule.v1.record_pb2 import Epoch
-from stoprule.views import arms
 from stoprule.views.answers import control_of
 from stoprule.wire.types.history import Change
 from stoprule.wire.types.status import Estimate, Status
@@ -59,7 +58,9 @@ def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str], change
     scale = Scale.around([each for found in estimates.values() for each in found if each], [] if base is None else [0])
     ends = [epochs[part[-1]].fold_time.ToDatetime(UTC) for part in stretches]
     marked = marks(changes, [time.timestamp() for time in (status.create_time, *ends)])
-    return Trends(arms.columns(status)[-1].units, base is not None, scale, ends, estimates, marked)
+    reward = status.settings.reward
+    units = Units.of_means(reward) if base is None else Units.of_lifts(reward, relative=relative)
+    return Trends(units, base is not None, scale, ends, estimates, marked)
 
 
 def _sums(epochs: Sequence[Epoch], arm: int) -> Floats:

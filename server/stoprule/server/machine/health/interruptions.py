@@ -8,6 +8,7 @@ from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.calendar import Flaw
 from stoprule.server.machine.health.checks import INFO, WARNING, Checks, Found
 from stoprule.server.machine.identity import moment_of
+from stoprule.views.figures import moment
 
 INTERRUPTIONS = Checks[[Context, int]]()
 _FLAWS = {
@@ -52,6 +53,6 @@ def _share_too_small(context: Context, _: int) -> Found:
 @INTERRUPTIONS.add("periods_restarted")
 def _periods_restarted(context: Context, _: int) -> Found:
     if (calendar := context.progress.clock.calendar) and calendar.restarts and not calendar.counted:
-        since = f"{moment_of(calendar.start):%Y-%m-%d %H:%M} UTC"
+        since = moment(moment_of(calendar.start))
         message = f"The {_noun(context)}s started again at {since}, when the traffic or the split changed."
         yield INFO, message, f"Leave both as they are for a whole {_noun(context)}."

@@ -5,6 +5,7 @@ from datetime import datetime
 from stoprule.policies.design.design import WEEK_BY_DEFAULT
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.identity import moment_of
+from stoprule.views.figures import moment
 from stoprule.wire.types.status import AnswerKind, Schedule
 
 _TO_GET_STEADY = "For an answer at any moment, which assumes steady means, create it with `steady=True`."
@@ -30,7 +31,7 @@ def schedule(context: Context, now: int) -> Schedule | None:
         kind = f"The experiment is on people, so its answer {_WEEKS}."
     else:
         kind = "The answer comes at the end of a whole period, and is about the average over its periods."
-    when = f" The earliest is at {earliest:%Y-%m-%d %H:%M} UTC." if earliest else ""
+    when = f" The next look is at {moment(earliest)}." if earliest else ""
     if (calendar := context.progress.clock.calendar) and now < calendar.reads_until:
         when += " Only in its first ten minutes may it end sooner, with an answer about those minutes."
     return Schedule(AnswerKind.PERIODS, f"{kind}{when} {_TO_GET_STEADY}", settings.period, earliest)

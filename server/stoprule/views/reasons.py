@@ -1,0 +1,116 @@
+"""Why a result is what it is, in the scorecard's units. The exact claim is the certificate's."""
+
+from collections.abc import Iterator, Sequence
+
+from stoprule.policies.core.names import quoted
+from stoprule.policies.core.tracks import Segment
+from stoprule.policies.design.goals import Contest
+from stoprule.policies.wording.claims import directions, listed, names, where
+from stoprule.views import answers, arms, segments
+from stoprule.views.figures import some
+from stoprule.views.standings import Standings
+from stoprule.wire.types.status import Status
+
+
+def gain(standings: Standings, arm: str) -> str:
+    """By how much a certified arm helps."""
+    status, reward = standings.status, standings.reward
+    goal = status.settings.goal
+    if arm == (status.result and status.result.arm) and (lift := arms.expected_lift(status)):
+        said = f"Expect a lift of about {lift} over {quoted(standings.control or '')} on {reward}"
+    else:
+        said = f"{quoted(arm)} has {standings.figure(arm) or 'no estimate'} on {reward}"
+    if goal.minimize:
+        said += ", where lower is better"
+    if goal.threshold is not None:
+        said += f", and is shown to be {directions(status.settings)[0]} {_bar(standings, goal.margin)}"
+    elif goal.control is not None and goal.margin:
+        said += f"; the lift is shown to be {directions(status.settings)[0]} {_bar(standings, goal.margin)}"
+    guarded = [name for name, metric in status.settings.metrics.items() if metric.guardrail]
+    if guarded and arm != standings.control:
+        said += f", with {names(guarded, 'and')} within {'their guardrails' if guarded[1:] else 'its guardrail'}"
+    return f"{said}."
+
+
+def nothing_qualifies(standings: Standings) -> str:
+    settings = standings.status.settings
+    goal = settings.goal
+    if settings.guardrails:
+        tests = "the goal and every guardrail" if goal.contest is Contest.BAR else "every guardrail"
+        return f"No arm clearly passes {tests}."
+    subject = "mean" if goal.control is None else f"lift over {quoted(goal.control)}"
+    bar = _bar(standings, goal.margin + goal.tolerance)
+    return f"On {standings.reward}, no arm's {subject} is {directions(settings)[0]} {bar}."
+
+
+def losers(standings: Standings, winners: Sequence[str]) -> Iterator[str]:
+    """Of the arms that lost in each way, the one that looks best stands for the rest."""
+    others = [name for name in standings.ranked if name not in winners]
+    if unsafe := [name for name in others if standings.is_unsafe(name)]:
+        first, looks = unsafe[0], ""
+        if winners and standings.looks_better(first, winners[0]):
+            looks = f"looks better on {standings.reward}, but "
+        more = f"; {some(len(unsafe) - 1, 'more arm')} failed a guardrail too" if unsafe[1:] else ""
+        yield f"{quoted(first)} {looks}{standings.failure(first)}{more}."
+    rest = [name for name in others if not standings.is_unsafe(name)]
+    if standings.status.settings.goal.contest is Contest.FIELD:
+        if rest and winners:
+            yield _runner_up(standings, rest[0], winners)
+    elif short := [name for name in rest if standings.falls_short(name)]:
+        more = f", as {'do' if short[2:] else 'does'} {some(len(short) - 1, 'more arm')}" if short[1:] else ""
+        yield f"{quoted(short[0])} falls short{_with(standings, short[0])}{more}."
+
+
+def rival(standings: Standings, arm: str) -> str | None:
+    """The arm that is likeliest to be better than this certified one, if the goal did not ask for the best."""
+    goal = standings.status.settings.goal
+    if goal.contest is Contest.FIELD and goal.count == 1:
+        return None
+    in_reach = standings.status.certified if goal.contest is Contest.FIELD else None
+    others = (name for name in standings.ranked if name != arm and (in_reach is None or name in in_reach))
+    return next((name for name in others if not standings.is_unsafe(name) and not standings.falls_short(name)), None)
+
+
+def not_the_best(standings: Standings, other: str) -> str:
+    goal = standings.status.settings.goal
+    state = "is certified too" if other in standings.status.certified else "is still in the running"
+    ask = (
+        "the goal `BestArm`, and this goal's bar as its `guardrail`"
+        if goal.contest is Contest.BAR
+        else "a `count` of 1"
+    )
+    return (
+        f"It is not shown to be the best, as {quoted(other)} {state}{_with(standings, other)}."
+        f" To find the best, run an experiment with {ask}."
+    )
+
+
+def harm(status: Status, arm: str) -> str | None:
+    """The segments in which the arm is certainly worse than the control."""
+    places = []
+    for attribute, values in status.segments.items():
+        if any(arm in own.harmed for own in values.values()):
+            for own in (own for own in segments.slices(status, attribute) if arm in own.harmed):
+                lifts, lift = own.cards[0].lifts, own.cards[0].scores[arm].lift
+                size = f" (a lift of {lifts.with_word(lift.value)})" if lifts and lift else ""
+                places.append(where(Segment(attribute, own.value)) + size)
+    return f"{quoted(arm)} does harm {listed(places)}." if places else None
+
+
+def _runner_up(standings: Standings, name: str, winners: Sequence[str]) -> str:
+    settings = standings.status.settings
+    if settings.wants_several or not standings.looks_better(name, winners[0]):
+        return f"The best of the rest is {quoted(name)}{_with(standings, name)}."
+    lead = answers.size(settings, settings.goal.tolerance)
+    return f"{quoted(name)} looks as good{_with(standings, name)}, but is shown to be at most {lead} ahead."
+
+
+def _with(standings: Standings, name: str) -> str:
+    return f", with {figure}" if (figure := standings.figure(name)) else ""
+
+
+def _bar(standings: Standings, margin: float) -> str:
+    goal = standings.status.settings.goal
+    if goal.threshold is None:
+        return standings.main.lifts.amount(goal.sign * margin)
+    return standings.main.means.amount(goal.threshold + goal.sign * margin)
