@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number, check_text
-from stoprule.policies.core.names import check_not_placeholder, is_placeholder
+from stoprule.policies.core.names import check_not_placeholder, has_placeholder
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.segments import segment_value
 
@@ -146,7 +146,7 @@ def units(values: object) -> list[str]:
     if (kinds := set(map(type, items))) <= {str, int, UUID}:  # The usual ids are checked all at once, and far faster.
         texts = items if kinds == {str} else list(map(str, items))
         are_texts = all(texts) and max(map(len, texts), default=0) <= MAX_NAME and "".join(texts).isprintable()
-        if are_texts and not any(map(is_placeholder, texts)):
+        if are_texts and not has_placeholder(texts):
             return texts
     return [unit(item, f"units[{place}]") for place, item in enumerate(items)]
 

@@ -1,6 +1,7 @@
 """Users' names within sentences: as they were typed, but for what could break a line or pass for other text."""
 
 import re
+from collections.abc import Iterable
 
 from stoprule.policies.core.errors import InvalidArgumentError
 
@@ -24,6 +25,10 @@ def quoted(name: str) -> str:
 def is_placeholder(unit: str) -> bool:
     """Whether an id is what a program prints for a missing one. Everyone who has no id would share it."""
     return unit.strip().lower() in PLACEHOLDERS
+
+
+def has_placeholder(units: Iterable[str]) -> bool:
+    return not PLACEHOLDERS.isdisjoint(map(str.lower, map(str.strip, units)))
 
 
 def check_not_placeholder(field: str, unit: str) -> None:

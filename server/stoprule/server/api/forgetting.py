@@ -41,12 +41,10 @@ def _erase(key: int, name: str, unit: str, repository: Repository, _: int) -> No
     database, exists = repository.database, False
     with suppress(NotFoundError):
         exists = name != _LANE and repository.key_of(name, lock=True) == key
-    units = erasure.all_ids(database, key, unit)
-    pulls = erasure.pulls_of(database, key, units)
-    overridden = erasure.erase(database, key, units)
+    pulls, overridden = erasure.erase(database, key, erasure.all_ids(database, key, unit))
     with suppress(DataLossError):
         if exists and (experiment := repository.find(name)):
-            experiment.forget_segments(pulls)
             repository.ledger(experiment).recent.drop(everywhere=True)
+            experiment.forget_segments(pulls)
             if overridden:
                 experiment.recount_overrides()

@@ -6,7 +6,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Bools, Floats, Ints
 from stoprule.policies.core.errors import InvalidArgumentError, check_text
-from stoprule.policies.core.names import check_not_placeholder, is_placeholder
+from stoprule.policies.core.names import check_not_placeholder, has_placeholder, is_placeholder
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.server.machine.identity import DAY, NEVER
 from stoprule.server.machine.pull_records import Given
@@ -31,7 +31,7 @@ def are_in_lifetime(micros: Ints, created: int, now: int) -> Bools:
 
 def are_units(units: Sequence[str]) -> Bools:
     are_texts = all(units) and max(map(len, units), default=0) <= MAX_NAME and "\0" not in "".join(units)
-    if are_texts and not any(map(is_placeholder, units)):
+    if are_texts and not has_placeholder(units):
         return np.ones(len(units), dtype=bool)
     return np.array([0 < len(unit) <= MAX_NAME and "\0" not in unit and not is_placeholder(unit) for unit in units])
 

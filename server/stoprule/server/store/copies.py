@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from stoprule.server.store import migrator
+from stoprule.server.store import fresh_units, migrator
 from stoprule.server.store.addresses import open_postgres
 from stoprule.server.store.database import Database, StoreError
 from stoprule.server.store.sqlite import Sqlite, list_tables
@@ -57,6 +57,8 @@ def transfer(source: Path, url: str) -> dict[str, int]:
                 for table in tables:
                     for columns, rows in old.scan(table, _ROWS_AT_ONCE):
                         new.insert(table, columns, rows)
+                if "fresh_units" in tables:
+                    fresh_units.index_all(new)
                 # The rows of deleted experiments may still be there, so their keys must not be used again.
                 new.continue_keys(dict(old.run("SELECT name, seq FROM sqlite_sequence")))
                 return {table: new.run(f"SELECT count(*) FROM {table}")[0][0] for table in tables}

@@ -65,6 +65,9 @@ class Database(ABC):
     one_of: ClassVar[str]
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
+    appends_units: ClassVar[bool] = False
+    """Whether new units are appended first. It helps where a changed row costs a page, and needs a lone server."""
+
     is_current = False
     """Whether the store is known to have this release's format, with no data step left to do."""
     alone = False
@@ -131,7 +134,7 @@ class Database(ABC):
 
     @abstractmethod
     def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
-        """Add a row for each text, with its number."""
+        """Add a row for each text, with its number. Only a store that `appends_units` passes over one that it has."""
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         """As `find`, for pairs of an experiment and a value."""

@@ -1,8 +1,11 @@
-"""Finding and erasing a unit's id. Only the tables named here ever hold one."""
+"""Finding and erasing a unit's id. Only the tables named here, and `fresh_units`, ever hold one."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from stoprule.policies.core.arrays import Ints
+from stoprule.server.store import fresh_units
 from stoprule.server.store.database import Database
 from stoprule.server.store.recent_rows import RecentRows
 from stoprule.server.store.unit_rows import UnitRows
@@ -13,14 +16,17 @@ _EXPERIMENTS_AT_ONCE = 500
 
 def holders(database: Database, unit: str, prefix: str, after: int) -> tuple[dict[int, str], int | None]:
     """Of some experiments with keys above `after`, those that hold the id; and where to go on, if any are left."""
+    tests: dict[tuple[str, str], object] = {(table, f"t.{column} = ?"): unit for table, column in _PLACES}
+    if database.appends_units:
+        tests["fresh_units", fresh_units.HOLDS] = fresh_units.packed([unit])
     held = " OR ".join(
-        f"EXISTS (SELECT 1 FROM {table} t WHERE t.experiment = e.experiment AND t.{column} = ? LIMIT 1 OFFSET 0)"
-        for table, column in _PLACES
+        f"EXISTS (SELECT 1 FROM {table} t WHERE t.experiment = e.experiment AND {test} LIMIT 1 OFFSET 0)"
+        for table, test in tests
     )
     rows = database.run(
         f"SELECT experiment, name, {held} FROM experiments e WHERE experiment > ?"
         f" AND substr(name, 1, {len(prefix)}) = ? ORDER BY experiment LIMIT ?",
-        *(*[unit] * len(_PLACES), after, prefix, _EXPERIMENTS_AT_ONCE),
+        *(*tests.values(), after, prefix, _EXPERIMENTS_AT_ONCE),
     )
     found = {key: name for key, name, holds in rows if holds}
     return found, rows[-1][0] if len(rows) == _EXPERIMENTS_AT_ONCE else None
@@ -38,14 +44,12 @@ def all_ids(database: Database, key: int, unit: str) -> list[str]:
     return roots + rows.aliases(roots)
 
 
-def pulls_of(database: Database, key: int, units: Sequence[str]) -> Ints:
-    ids = UnitRows(database, key, RecentRows()).ids(units)
-    return ids[ids > 0]
-
-
-def erase(database: Database, key: int, units: Sequence[str]) -> bool:
-    """Gives whether any had an override."""
+def erase(database: Database, key: int, units: Sequence[str]) -> tuple[Ints, bool]:
+    """Gives the pulls that they had, and whether any had an override."""
+    pulls = {pull for (pull,) in database.find("units", ("pull",), key, "unit", units)}
     overridden = bool(database.find("overrides", ("unit",), key, "unit", units))
     for table, column in _PLACES:
         database.run_many(f"DELETE FROM {table} WHERE experiment = ? AND {column} = ?", [(key, unit) for unit in units])
-    return overridden
+    if database.appends_units:
+        pulls |= fresh_units.erase(database, key, units)
+    return np.array(sorted(pulls), dtype=np.int64), overridden

@@ -4,8 +4,11 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from stoprule.server.store.database import Row
+from stoprule.server.store.fresh_units import Fresh
 
 _MOST_BLOCKS, _MOST_UNITS = 64, 2_000
+_UNITS_IN_FLIGHT = 256
+"""Up to this many are kept from earlier calls too, as concurrent callers' pulls and rewards interleave."""
 _BYTES_A_BLOCK, _BYTES_A_UNIT = 300, 200
 
 
@@ -17,13 +20,16 @@ class RecentRows:
         """By the id of the first pull. Each ends with its packed pulls."""
         self.units: dict[str, int] = {}
         """Those that were enrolled last, with their pulls' ids."""
+        self.fresh: Fresh | None = None
+        """All the units that are not yet in their index, once they have been read."""
         self.changed = False
         """Whether the revision must rise, so that other replicas drop theirs."""
 
     @property
     def size(self) -> int:
         """An estimate, in bytes."""
-        return sum([_BYTES_A_BLOCK + len(row[-1]) for row in self.blocks.values()]) + _BYTES_A_UNIT * len(self.units)
+        blocks = sum([_BYTES_A_BLOCK + len(row[-1]) for row in self.blocks.values()])
+        return blocks + _BYTES_A_UNIT * len(self.units) + (self.fresh.size if self.fresh else 0)
 
     def note_blocks(self, written: Iterable[tuple[Row, int]], *, new: bool) -> None:
         """Each row comes with the number of its pulls that are pending. With none, it is seldom needed again.
@@ -42,8 +48,11 @@ class RecentRows:
             self.units = {}
 
     def note_units(self, ids: dict[str, int]) -> None:
-        self.units = ids if len(ids) <= _MOST_UNITS else {}
+        if len(self.units) + len(ids) <= _UNITS_IN_FLIGHT:
+            self.units |= ids
+        else:
+            self.units = ids if len(ids) <= _MOST_UNITS else {}
 
     def drop(self, *, everywhere: bool) -> None:
         self.blocks.clear()
-        self.units, self.changed = {}, everywhere
+        self.units, self.fresh, self.changed = {}, None, everywhere

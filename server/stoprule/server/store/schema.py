@@ -107,7 +107,11 @@ MIGRATIONS = (
             experiment BIGINT PRIMARY KEY, layer TEXT NOT NULL, low BIGINT NOT NULL, high BIGINT NOT NULL,
             free_at BIGINT NOT NULL
         );
-        CREATE INDEX layers_held ON layers (layer, free_at)
+        CREATE INDEX layers_held ON layers (layer, free_at);
+        CREATE TABLE fresh_units (
+            experiment BIGINT, number BIGINT, units {bytes} NOT NULL, pulls {bytes} NOT NULL,
+            PRIMARY KEY (experiment, number)
+        )
         """,
         steps=(
             old_pulls.pack,  # It reads format 2's progress, so it comes before any step that rewrites that.
@@ -122,6 +126,7 @@ MIGRATIONS = (
 
 SMALL_TABLES = ("experiments", "identities", "labels", "learned", "results", "layers")
 PULL_TABLES = {
+    "fresh_units": "number",
     "units": "unit",
     "aliases": "unit",
     "overrides": "unit",

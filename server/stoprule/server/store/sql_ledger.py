@@ -34,7 +34,8 @@ class SqlLedger:
         self.key = key
         self._name, self._settings = identity.name, identity.settings
         self.recent = recent or RecentRows()
-        self.units = UnitRows(database, key, self.recent)
+        # A layer's other experiments look for this one's units in the index.
+        self.units = UnitRows(database, key, self.recent, appends=not identity.settings.layer)
         self.epochs = EpochRows(database, key, identity)
         self.foreseen: Receipts = {}
         """What this transaction has looked up already. A receipt that it adds is no longer here."""
@@ -60,6 +61,7 @@ class SqlLedger:
 
     def prune(self) -> None:
         self.recent.drop(everywhere=True)
+        self._database.run("DELETE FROM fresh_units WHERE experiment = ?", self.key)  # Or they would be read again.
         catalog.add_to_trash(self._database, self.key, deleted=False)
 
     def trim(self, epochs: int) -> None:

@@ -20,7 +20,7 @@ OLDEST_SQLITE = (3, 35)
 _WRITERS_CACHE_KIB = 16_384
 _READERS_GRACE_MS = 250
 _CHECKPOINT_PAGES = 10_000
-"""A batch of new units changes about a page for each. By default all would be written twice at every commit."""
+"""New units change pages all over their index. By default all those would be written twice at nearly every commit."""
 log = structlog.get_logger()
 
 
@@ -30,6 +30,7 @@ class Sqlite(Database):
     failures = (sqlite3.OperationalError, StoreError)
     errors = (sqlite3.Error,)
     writers = 1
+    appends_units = True
     dialect: ClassVar = {
         "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
         "bytes": "BLOB",
@@ -171,8 +172,8 @@ class Sqlite(Database):
         return places or "", numbers or ""
 
     def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
-        # Without OR FAIL, SQLite would copy every page that it changes, so as to undo this one statement.
-        sql = f"INSERT OR FAIL INTO {table} (experiment, {key}, {column}) SELECT ?, key, value FROM json_each(?)"
+        # Without OR IGNORE, SQLite would copy every page that it changes, so as to undo this one statement.
+        sql = f"INSERT OR IGNORE INTO {table} (experiment, {key}, {column}) SELECT ?, key, value FROM json_each(?)"
         self.run(sql, experiment, msgspec.json.encode(numbers, order="sorted").decode())
 
     def scan(self, table: str, rows_at_once: int) -> Iterator[tuple[list[str], list[Row]]]:

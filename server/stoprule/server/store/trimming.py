@@ -5,7 +5,9 @@ from stoprule.server.store.database import Database
 
 def start(database: Database, key: int, epochs: int) -> None:
     """A unit's arm is stored with its pull, so an experiment that has units keeps its pulls."""
-    has_units = database.run("SELECT 1 FROM units WHERE experiment = ? LIMIT 1", key)
+    has_units = any(
+        database.run(f"SELECT 1 FROM {table} WHERE experiment = ? LIMIT 1", key) for table in ("units", "fresh_units")
+    )
     database.run(
         "INSERT INTO trimming (experiment, epochs, block, receipt) VALUES (?, ?, ?, '') ON CONFLICT (experiment)"
         " DO UPDATE SET epochs = excluded.epochs, block = excluded.block, receipt = excluded.receipt",

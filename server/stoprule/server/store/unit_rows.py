@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
+from stoprule.server.store import fresh_units
 from stoprule.server.store.database import Database, Row, Upsert
 from stoprule.server.store.recent_rows import RecentRows
 
@@ -15,7 +17,9 @@ _UNITS = Upsert("units", ("experiment", "unit"), ("pull",))
 
 
 class UnitRows:
-    def __init__(self, database: Database, key: int, recent: RecentRows) -> None:
+    def __init__(self, database: Database, key: int, recent: RecentRows, *, appends: bool = False) -> None:
+        """Unless it `appends`, it knows only the index, and no `fresh_units`."""
+        self._appends = appends and database.appends_units
         self._database = database
         self._key = key
         self._recent = recent
@@ -24,6 +28,8 @@ class UnitRows:
         if not units:
             return
         self._recent.note_units(added := dict(zip(units, ids, strict=True)))
+        if self._appends and fresh_units.add(self._database, self._key, self._fresh, added):
+            return
         if len(units) == 1:
             self._database.put(_UNITS, [(self._key, units[0], ids[0])])
         else:
@@ -32,7 +38,12 @@ class UnitRows:
     def ids(self, units: Sequence[str]) -> Ints:
         with suppress(KeyError):
             return np.fromiter(map(self._recent.units.__getitem__, units), np.int64, len(units))
-        ids = np.zeros(len(units), dtype=np.int64)
+        if self._appends and (fresh := self._fresh.ids):
+            ids = np.fromiter(map(fresh.get, units, repeat(0)), np.int64, len(units))
+            if ids.all():
+                return ids
+        else:
+            ids = np.zeros(len(units), dtype=np.int64)
         if len(units) == 1:
             [ids[0]] = next(iter(self._database.find("units", ("pull",), self._key, "unit", units)), (0,))
         else:
@@ -43,7 +54,17 @@ class UnitRows:
     def page(self, after: str, limit: int) -> list[Row]:
         """Units and their pulls' ids, in the store's order of text."""
         sql = "SELECT unit, pull FROM units WHERE experiment = ? AND unit > ? ORDER BY unit LIMIT ?"
-        return self._database.run(sql, self._key, after, limit)
+        rows = self._database.run(sql, self._key, after, limit)
+        if not self._appends:
+            return rows
+        fresh = fresh_units.between(self._database, self._key, after, rows[-1][0] if len(rows) == limit else None)
+        return sorted((dict(rows) | fresh).items())[:limit]
+
+    @property
+    def _fresh(self) -> fresh_units.Fresh:
+        if self._recent.fresh is None:
+            self._recent.fresh = fresh_units.read(self._database, self._key)
+        return self._recent.fresh
 
     def roots(self, units: Sequence[str]) -> list[str]:
         found = dict[str, str](self._find_aliases("unit", units))
