@@ -12,6 +12,8 @@ import { afterCallers, sharesPromises } from "./runtime.js";
 const FULL = 128;
 /** The longest that a party waits for the one ahead, whose experiments then count as slow. */
 const LONGEST_WAIT_MS = 50;
+/** If the server is far or busy, no experiment is to blame. The wait is then so many usual flights, within a limit. */
+const [USUAL_FLIGHTS, MOST_STRETCH] = [3, 10];
 /** After a gateway has turned a party away, calls go alone for this long. */
 const REFUSED_MS = 60_000;
 const SHARED = "";
@@ -51,7 +53,8 @@ type Send = (body: Uint8Array, milliseconds: number) => Promise<JoinCallsRespons
 /** All experiments share one lane, but a slow one has a lane of its own. */
 export class Joiner {
   readonly #send: Send;
-  readonly #longestWait: number;
+  readonly #mostWait: number;
+  #usualFlight = 0;
   readonly #forming = new Map<string, Party>();
   /** The party that left each lane last, while it holds the lane. */
   readonly #ahead = new Map<string, Party>();
@@ -60,7 +63,11 @@ export class Joiner {
 
   constructor(timeoutMs: number, send: Send) {
     this.#send = send;
-    this.#longestWait = Math.min(LONGEST_WAIT_MS, timeoutMs / 10);
+    this.#mostWait = Math.min(MOST_STRETCH * LONGEST_WAIT_MS, timeoutMs / 10);
+  }
+
+  get #longestWait(): number {
+    return Math.min(Math.max(LONGEST_WAIT_MS, USUAL_FLIGHTS * this.#usualFlight), this.#mostWait);
   }
 
   async run<R>(call: JoinableCall<R>): Promise<R> {
@@ -106,6 +113,10 @@ export class Joiner {
     const lone = seats.length === 1 ? seats[0]?.call.alone() : undefined;
     const replies = lone ? await lone.then(noReplies, noReplies) : await this.#fly(seats);
     party.hasLanded = true;
+    if (seats[0]?.call.experiment !== seats.at(-1)?.call.experiment) {
+      // The server puts off a slow experiment's calls among others, so this time is not one experiment's.
+      this.#usualFlight += (Math.min(performance.now() - party.since, this.#mostWait) - this.#usualFlight) / 4;
+    }
     this.#overdue.delete(party);
     // The lane is held until the callers have gone on, so that their next calls can leave together.
     if (lone && !this.#forming.has(lane)) this.#release(party);

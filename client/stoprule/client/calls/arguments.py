@@ -136,7 +136,7 @@ def unit(value: object, field: str = "unit") -> str:
 
 def any_id(value: object, field: str = "unit") -> str:
     """A whole number or a UUID stands for its text, so 7 and "7" are one unit."""
-    text = str(value) if isinstance(value, Integral | UUID) and not isinstance(value, bool) else value
+    text = str(value) if not isinstance(value, (str, bool)) and isinstance(value, Integral | UUID) else value
     check_text(field, text, longest=MAX_NAME)
     return str(text)
 

@@ -24,6 +24,8 @@ FULL = 128
 """A party of this many leaves at once, so that the client and the server can work at the same time."""
 LONGEST_WAIT = 0.05
 """The most seconds that a party waits for the one ahead, whose experiments then count as slow."""
+USUAL_FLIGHTS, MOST_STRETCH = 3, 10
+"""If the server is far or busy, no experiment is to blame. The wait is then so many usual flights, within a limit."""
 REFUSED_SECONDS = 60
 """After a gateway has turned a party away, calls go alone for this long."""
 _SHARED = ""
@@ -62,7 +64,7 @@ class Party:
         self.wait = 0.0
         """The most seconds that the first caller waits before it sends."""
         self.departed = 0.0
-        self.has_landed = False
+        self.has_landed = self.is_overdue = False
         self.slow = set[str]()
         """The experiments that count as slow until it lands."""
         self.abort: Callable[[], object] | None = None
@@ -73,7 +75,9 @@ class Parties:
 
     def __init__(self, timeout: float, wake: Callable[[Any], None]) -> None:
         """`wake` ends the wait on a seat's signal. It is called at most once for each."""
-        self._longest_wait, self._wake = min(LONGEST_WAIT, timeout / 10), wake
+        self._timeout, self._wake = timeout, wake
+        self._usual_flight = 0.0
+        self._note_flight(0)
         self._lock = threading.Lock()
         self._forming: dict[str, Party] = {}
         self._ahead: dict[str, Party] = {}
@@ -127,6 +131,9 @@ class Parties:
             if self._forming.get(party.lane) is party:
                 del self._forming[party.lane]
             party.has_landed, party.abort = True, None
+            if party.departed and _name(party.seats[0]) != _name(party.seats[-1]):
+                # The server puts off a slow experiment's calls among others, so this time is not one experiment's.
+                self._note_flight(time.monotonic() - party.departed)
             if party.slow:
                 self._slow -= Counter(party.slow)
         for seat in party.seats[1:]:
@@ -139,6 +146,11 @@ class Parties:
                 del self._ahead[party.lane]
                 if waiting := self._forming.get(party.lane):
                     self._call_first(waiting)
+
+    def _note_flight(self, seconds: float) -> None:
+        most = min(MOST_STRETCH * LONGEST_WAIT, self._timeout / 10)
+        self._usual_flight += (min(seconds, most) - self._usual_flight) / 4
+        self._longest_wait = min(max(LONGEST_WAIT, USUAL_FLIGHTS * self._usual_flight), most)
 
     def _take_lane(self, party: Party) -> None:
         self._ahead[party.lane], party.departed = party, time.monotonic()
@@ -153,7 +165,8 @@ class Parties:
 
     def _mark_if_overdue(self, party: Party) -> None:
         # A timer may end a little early.
-        if not party.has_landed and self._left_to_wait(party) < self._longest_wait / 10:
+        if not (party.has_landed or party.is_overdue) and self._left_to_wait(party) < self._longest_wait / 10:
+            party.is_overdue = True
             self._mark(party, set(map(_name, party.seats)))
 
     def _mark(self, party: Party, names: set[str]) -> None:

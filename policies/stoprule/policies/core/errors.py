@@ -25,6 +25,8 @@ class InvalidArgumentError(StopruleError, ValueError):
 
 def check_number(field: str, value: object, *, at_least: float = -math.inf) -> None:
     """Refuse anything but a finite number."""
+    if type(value) is float and abs(value) <= LARGEST and value >= at_least:  # Abstract classes are slow to test.
+        return
     if not isinstance(value, Real) or not abs(int(value) if isinstance(value, Integral) else float(value)) <= LARGEST:
         raise InvalidArgumentError(field, f"must be a finite number of size at most {LARGEST:g}, not {value!r}")
     if value < at_least:

@@ -29,9 +29,18 @@ _LEASES = Converter(
 def pull_to_proto(pull: Pull, encode: Encode = result_to_proto) -> pulls_pb2.NextResponse:
     if pull.id is None:
         return pulls_pb2.NextResponse(arm=pull.arm, **_shortfall_to_proto(pull, encode))
-    assigned = pulls_pb2.Assignment(pull_id=pull.id, is_new=pull.is_new)
-    standing = encode(pull.result) if pull.result else None
-    return pulls_pb2.NextResponse(arm=pull.arm, assigned=assigned, standing_result=standing)
+    reply = assigned_to_proto(pull.arm, pull.id, is_new=pull.is_new)
+    if pull.result:
+        reply.standing_result.CopyFrom(encode(pull.result))
+    return reply
+
+
+def assigned_to_proto(arm: str, pull_id: int, *, is_new: bool) -> pulls_pb2.NextResponse:
+    """Setting the fields is several times faster than the constructors."""
+    reply = pulls_pb2.NextResponse()
+    reply.arm, assigned = arm, reply.assigned
+    assigned.pull_id, assigned.is_new = pull_id, is_new
+    return reply
 
 
 def pull_from_proto(message: pulls_pb2.NextResponse, decode: Decode = result_from_proto) -> Pull:

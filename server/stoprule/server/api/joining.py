@@ -1,10 +1,11 @@
 """Handing `Next` and `Report` to the writer, whether they come one by one or several in one request."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.api.single_calls import Outcome, Request, perform
@@ -17,7 +18,9 @@ from stoprule.wire.codecs.failure_codec import refusal_to_proto
 from stoprule.wire.types.replies import MAX_JOINED
 
 LINGER_SECONDS = 2 * TURN_SECONDS
-"""Once one experiment of a request has answered, the others have this long. Their calls are then put off."""
+"""Once one experiment of a request has answered, the next has this long, or as long as the first took."""
+_MOST_LINGERS = 8
+_Job: TypeAlias = asyncio.Future[list[Outcome | None]]
 
 
 def requests_in(joined: JoinCallsRequest) -> list[Request]:
@@ -44,18 +47,13 @@ async def answer_all(writer: Writer, joined: JoinCallsRequest) -> JoinCallsRespo
     requests, places = requests_in(joined), defaultdict[str, list[int]](list)
     for place, request in enumerate(requests):
         places[request.name].append(place)
-    jobs: dict[str, asyncio.Future[list[Outcome | None]]] = {}
+    jobs: dict[str, _Job] = {}
     try:
         with writer.together():
             for name, own in places.items():
                 jobs[name] = _submit(writer, [requests[place] for place in own])
         if len(jobs) > 1:
-            await asyncio.wait(jobs.values(), return_when=asyncio.FIRST_COMPLETED)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(LINGER_SECONDS):
-                    for name, job in jobs.items():
-                        with suppress(StopruleError):  # Its calls are put off, and meet the failure on their own.
-                            await _finish(writer, name, job)
+            await _finish_the_quick(writer, jobs)
         elif jobs:
             await _finish(writer, *next(iter(jobs.items())))
     finally:
@@ -77,11 +75,28 @@ async def answer_all(writer: Writer, joined: JoinCallsRequest) -> JoinCallsRespo
     return response
 
 
-def _submit(writer: Writer, requests: Sequence[Request]) -> asyncio.Future[list[Outcome | None]]:
+def _submit(writer: Writer, requests: Sequence[Request]) -> _Job:
     return writer.join(requests[0].name, perform, requests, [request.request_id for request in requests])
 
 
-async def _finish(writer: Writer, name: str, job: asyncio.Future[list[Outcome | None]]) -> None:
-    for place in {outcome[1] for outcome in await job if outcome}:
-        if place and place.opened:
-            await finish_folds(writer, name, place)
+async def _finish_the_quick(writer: Writer, jobs: Mapping[str, _Job]) -> None:
+    """It waits for as long as answers keep coming. The calls that have none by then, or that failed, are put off."""
+    started = time.monotonic()
+    _, waiting = await asyncio.wait(jobs.values(), return_when=asyncio.FIRST_COMPLETED)
+    linger = max(LINGER_SECONDS, time.monotonic() - started)
+    for _ in range(_MOST_LINGERS if waiting else 0):
+        done, waiting = await asyncio.wait(waiting, timeout=linger)
+        if not (done and waiting):
+            break
+    for job in waiting:
+        job.cancel()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_SECONDS):
+            for name, job in jobs.items():
+                if not (job.cancelled() or job.exception()):
+                    await _finish(writer, name, job)
+
+
+async def _finish(writer: Writer, name: str, job: _Job) -> None:
+    for place in {outcome[1] for outcome in await job if outcome and outcome[1] and outcome[1].opened}:
+        await finish_folds(writer, name, place)

@@ -5,7 +5,7 @@ No receipt may store units' ids, and only some callers may see them. A run of pu
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -40,8 +40,10 @@ def with_ids(reply: M, request: Any, experiment: Experiment, start: int = 0) -> 
     """A batch's part from `start` gets its ids back. If the reply has a status, an admin gets the overrides."""
     if isinstance(reply, NextBatchResponse):
         _restore(reply, request.units, start)
-    elif (status := getattr(reply, "experiment", None)) is not None and status.uid and caller.get().allows(Scope.ADMIN):
-        status.overrides.update(experiment.overrides)
+    elif "experiment" in reply.DESCRIPTOR.fields_by_name:
+        status = cast(Any, reply).experiment
+        if status.uid and caller.get().allows(Scope.ADMIN):
+            status.overrides.update(experiment.overrides)
     return reply
 
 

@@ -19,7 +19,7 @@ from stoprule.server.runtime.receipts import Receipt, keep_all
 from stoprule.server.runtime.repository import TURN_SECONDS, Repository
 from stoprule.server.store.database import StoreError
 from stoprule.v1.pulls_pb2 import NextRequest, NextResponse, ReportRequest, ReportResponse
-from stoprule.wire.codecs.pulls_codec import FATES
+from stoprule.wire.codecs.pulls_codec import FATES, assigned_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
 from stoprule.wire.types.failures import DataLossError
 from stoprule.wire.types.replies import Fate, Pull, WaitReason
@@ -65,16 +65,16 @@ def perform(requests: Sequence[Request], repository: Repository, now: int) -> li
 
 def _groups(requests: Sequence[Request]) -> Iterator[list[int]]:
     """The places of calls that are alike. Calls may pass each other, unless they share a unit, a pull or an id."""
+    keys = list(map(_key, requests))
+    if len(set(keys)) == 1 and len({request.request_id for request in requests}) == len(keys) <= _LARGEST_BATCH:
+        yield list(range(len(keys)))
+        return
     groups: dict[object, list[int]] = {}
     subjects: dict[object, object] = {}
     ids = set[str]()
-    for place, request in enumerate(requests):
-        subject: object
-        if isinstance(request, NextRequest):
-            subject, kind = request.unit, object if request.has_result else None
-        else:
-            subject, kind = request.unit or request.pull_id, (request.HasField("metric"), request.metric)
-        key, own = (request.uid, request.HasField("unit"), kind), request.request_id
+    for place, (request, key) in enumerate(zip(requests, keys, strict=True)):
+        own = request.request_id
+        subject = request.unit or (isinstance(request, ReportRequest) and request.pull_id)
         if own in ids or (subject and subjects.get(subject, key) != key) or len(groups.get(key, ())) == _LARGEST_BATCH:
             yield from groups.values()
             groups, subjects, ids = {}, {}, set()
@@ -83,6 +83,12 @@ def _groups(requests: Sequence[Request]) -> Iterator[list[int]]:
         if own:
             ids.add(own)
     yield from groups.values()
+
+
+def _key(request: Request) -> object:
+    if isinstance(request, NextRequest):
+        return request.uid, request.HasField("unit"), request.has_result
+    return request.uid, request.HasField("unit"), request.HasField("metric"), request.metric
 
 
 def _perform_group(
@@ -171,10 +177,8 @@ def _pulls(experiment: Experiment, requests: list[NextRequest], now: int) -> _Ba
         arm, pull_id, is_new = next(pulls)
         if batch.result:
             reply = changes.pull_reply(experiment, Pull(arm, pull_id, is_new, result=batch.result), first)
-        else:  # This is several times faster than the constructors.
-            reply = NextResponse()
-            reply.arm, assigned = arm, reply.assigned
-            assigned.pull_id, assigned.is_new = pull_id, is_new
+        else:
+            reply = assigned_to_proto(arm, pull_id, is_new=is_new)
         batched.append((reply, is_new))
     return batched
 

@@ -30,10 +30,20 @@ def are_in_lifetime(micros: Ints, created: int, now: int) -> Bools:
 
 
 def are_units(units: Sequence[str]) -> Bools:
-    are_texts = all(units) and max(map(len, units), default=0) <= MAX_NAME and "\0" not in "".join(units)
-    if are_texts and not has_placeholder(units):
+    if _are_all_units(units):
         return np.ones(len(units), dtype=bool)
     return np.array([0 < len(unit) <= MAX_NAME and "\0" not in unit and not is_placeholder(unit) for unit in units])
+
+
+def _are_all_units(units: Sequence[str]) -> bool:
+    are_texts = all(units) and max(map(len, units), default=0) <= MAX_NAME and "\0" not in "".join(units)
+    return are_texts and not has_placeholder(units)
+
+
+def check_units(field: str, units: Sequence[str]) -> None:
+    if not _are_all_units(units):
+        for unit in units:
+            check_unit(field, unit)
 
 
 def check_unit(field: str, unit: str) -> None:

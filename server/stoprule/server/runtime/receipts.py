@@ -18,9 +18,10 @@ _DIGEST_BYTES = 8
 
 class Receipt:
     def __init__(self, request: Message, request_id: str) -> None:
-        check_text("request_id", request_id, longest=MAX_NAME, empty=True)
+        if len(request_id) > MAX_NAME or "\0" in request_id:
+            check_text("request_id", request_id, longest=MAX_NAME)
         self.id = request_id
-        content = request.DESCRIPTOR.name.encode() + request.SerializeToString(deterministic=True)
+        content = type(request).__name__.encode() + request.SerializeToString(deterministic=True)
         self.digest = hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
     def of_part(self, start: int) -> "Receipt":

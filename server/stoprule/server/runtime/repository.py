@@ -83,7 +83,8 @@ class Repository:
     def find(self, name: str) -> Experiment | None:
         """The experiment, locked for the rest of the transaction."""
         if name not in self._held:
-            check_name(name)
+            if name not in self._heads:
+                check_name(name)
             if head := self._heads.pop(name, None) or self._rows.lock(name):
                 self._held[name] = self._load(head)
         return self._held[name].experiment if name in self._held else None

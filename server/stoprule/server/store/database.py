@@ -136,16 +136,13 @@ class Database(ABC):
     def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
         """Add a row for each text, with its number. Only a store that `appends_units` passes over one that it has."""
 
+    @abstractmethod
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         """As `find`, for pairs of an experiment and a value."""
-        values: dict[int, list[str]] = {}
-        for experiment, value in pairs:
-            values.setdefault(experiment, []).append(value)
-        return [row for experiment, own in values.items() for row in self.find(table, columns, experiment, key, own)]
 
+    @abstractmethod
     def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
         """The rows may be sent later, with others: by the commit, or by the first statement that could read them."""
-        self.run_many(upsert.of_one, rows)
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self.run_many(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)

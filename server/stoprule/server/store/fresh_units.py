@@ -21,6 +21,7 @@ _MOVED_FOR_EACH_NEW, _FEWEST_MOVED = 4, 64
 _BYTES_A_UNIT = 130
 """Beside its text."""
 _SELECT = "SELECT number, units, pulls FROM fresh_units WHERE experiment = ?"
+_REPLACING = Upsert("units", ("experiment", "unit"), (), ("pull",))
 HOLDS = "instr(units, ?) > 0"
 """Whether a row has the unit that `packed` made into this parameter. Only SQLite knows this function."""
 
@@ -101,9 +102,8 @@ def erase(database: Database, key: int, units: Sequence[str]) -> set[int]:
 
 def index_all(database: Database) -> None:
     """Move every experiment's at once, in a store of a kind that never looks for them."""
-    replacing = Upsert("units", ("experiment", "unit"), (), ("pull",))
     for (key,) in database.run("SELECT DISTINCT experiment FROM fresh_units"):
-        database.put(replacing, [(key, *pair) for pair in read(database, key).ids.items()])
+        database.put(_REPLACING, [(key, *pair) for pair in read(database, key).ids.items()])
         database.run("DELETE FROM fresh_units WHERE experiment = ?", key)
 
 

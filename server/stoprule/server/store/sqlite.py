@@ -4,6 +4,8 @@ import copy
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,13 +14,15 @@ import structlog
 from filelock import FileLock, Timeout
 
 from stoprule.server.store import migrator
-from stoprule.server.store.database import DamagedStoreError, Database, Row, StoreError
+from stoprule.server.store.database import DamagedStoreError, Database, Row, StoreError, Upsert
 from stoprule.wire.files import PRIVATE
 
 OLDEST_SQLITE = (3, 35)
 """It has RETURNING."""
 _WRITERS_CACHE_KIB = 16_384
 _READERS_GRACE_MS = 250
+_ROWS_A_STATEMENT = (64, 16, 4, 1)
+"""With so few sizes, the statements stay prepared."""
 _CHECKPOINT_PAGES = 10_000
 """New units change pages all over their index. By default all those would be written twice at nearly every commit."""
 log = structlog.get_logger()
@@ -154,6 +158,28 @@ class Sqlite(Database):
             raise
         self.changes = self._connection.total_changes
 
+    def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
+        """A statement for each row would cost twice as much, and let go of Python's lock each time."""
+        if len(rows) == 1:
+            self.run(upsert.of_one, *rows[0])
+            return
+        start = 0
+        for size in _ROWS_A_STATEMENT:
+            while len(rows) - start >= size:
+                self.run(_putting(upsert, size), *chain.from_iterable(rows[start : start + size]))
+                start += size
+
+    def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
+        values: dict[int, list[str]] = {}
+        for experiment, value in pairs:
+            values.setdefault(experiment, []).append(value)
+        return self.run(
+            f"SELECT {', '.join(f'found.{column}' for column in columns)} FROM json_each(?) owner"
+            f" CROSS JOIN json_each(owner.value) given CROSS JOIN {table} found"
+            f" WHERE experiment = CAST(owner.key AS INTEGER) AND found.{key} = given.value",
+            msgspec.json.encode(values).decode(),
+        )
+
     def find_spans(
         self, table: str, columns: Sequence[str], experiment: int, key: str, starts: Sequence[int], width: int
     ) -> list[Row]:
@@ -184,6 +210,12 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._held.close()
+
+
+@cache
+def _putting(upsert: Upsert, rows: int) -> str:
+    row = f"({', '.join('?' * len(upsert.columns))})"
+    return upsert.of(f"VALUES {', '.join([row] * rows)}").replace("INSERT", "INSERT OR FAIL", 1)
 
 
 def _check_damage(error: sqlite3.DatabaseError) -> None:

@@ -13,7 +13,7 @@ from stoprule.server.machine.enrolment.register import RETRY_AFTER, Register
 from stoprule.server.machine.enrolment.units import Audience
 from stoprule.server.machine.epochs.periods import Timekeeper
 from stoprule.server.machine.epochs.planning import Planner
-from stoprule.server.machine.inputs import are_units, check_columns, check_unit
+from stoprule.server.machine.inputs import check_columns, check_units
 from stoprule.server.machine.pull_records import Given, PullState, locate
 from stoprule.wire.types.failures import FailedPreconditionError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Wait, WaitReason
@@ -48,8 +48,7 @@ class Issuer:
     def for_units(self, units: Sequence[str], now: int, given: Given) -> Drawn:
         """Each unit's one pull. An enrolled unit keeps its arm until the result, even when no new pull is issued."""
         check_columns("units", units, covariates=given.get("covariate"))
-        for place in (~are_units(units)).nonzero()[0].tolist():
-            check_unit("units", units[place])
+        check_units("units", units)
         if not (overrides := self.audience.overridden_arms(units)):
             return self._for_counted(units, now, given)
         counted = [unit not in overrides for unit in units]
@@ -101,7 +100,7 @@ class Issuer:
         withdrawn arm's pulls are left out, so its units leave at once.
         """
         context, steering = self.context, self.context.progress.steering
-        if not (ids := context.ledger.units.ids(units)).any():
+        if not np.count_nonzero(ids := context.ledger.units.ids(units)):
             return {}
         pulls = context.ledger.pulls.find(ids)
         names = [context.settings.arms[arm] for arm in pulls["arm"].tolist()]
