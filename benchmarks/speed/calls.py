@@ -1,6 +1,6 @@
 """Pairs a second, against Optuna and against a server that does nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -36,9 +36,14 @@ def beside_the_peers(rig: Rig) -> Iterator[str]:
         rows |= stock_rows(servers)
         peers = stack.enter_context(asking_optuna(rig)), stack.enter_context(calling_a_no_op(rig))
         study, no_op, *taken = alternately(*peers, *(measure for measure, _ in rows.values()), rounds=rig.rounds)
+    sized = {label: (own, size) for (label, (_, size)), own in zip(rows.items(), taken, strict=True)}
+    yield from report(study, no_op, sized)
+
+
+def report(study: Timings, no_op: Timings, rows: Mapping[str, tuple[Timings, float]]) -> Iterator[str]:
     yield f"Optuna, ask and tell: {study.rate:,.0f} pairs/s; {study}"
     yield f"No-op server, 32 stock callers: {no_op.rate / 2:,.0f} pairs/s; {no_op}"
-    for (label, (_, size)), own in zip(rows.items(), taken, strict=True):
+    for label, (own, size) in rows.items():
         rate = own.rate * size
         yield (
             f"{label}: {rate:,.0f} pairs/s, {2 * rate / no_op.rate:.2f}x no-op, {rate / study.rate:,.1f}x Optuna;"

@@ -3,16 +3,18 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import partial
 
 import numpy as np
 
 from benchmarks.speed.caller import ENDLESS, new_units
-from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, crowd, pair, timed
+from benchmarks.speed.rig import Rig, Timings, alternately, batch_pair, crowd, metered, pair, timed
 from stoprule.client import AsyncClient, Client, Experiment
+from stoprule.server.store import fresh_units
 from tests.support.servers import ServerProcess
 
 BATCH = 10_000
@@ -39,27 +41,43 @@ def long_history(rig: Rig) -> Iterator[str]:
 
 
 def many_units(rig: Rig) -> Iterator[str]:
-    sizes = int(300_000 * rig.scale), int(3_000_000 * rig.scale)
+    with grown(rig) as compare:
+        yield compare()
 
-    def enrol(experiment: Experiment, count: int) -> None:
-        units = new_units(count)
-        experiment.next_batch(units=units)
-        experiment.report_batch(units=units, rewards=rng.random(count) < 0.3)
 
-    rng = np.random.default_rng(0)
-    with rig.servers("few") as few, rig.servers("many") as many, Client(few[0].address) as first:
-        with Client(many[0].address) as second:
-            experiments = [client.create("x", **ENDLESS) for client in (first, second)]
-            for experiment, size in zip(experiments, sizes, strict=True):
-                for _ in range(size // BATCH):
-                    enrol(experiment, BATCH)
-            turns = [partial(timed, partial(enrol, each, count), 1) for count in (1, 1_000) for each in experiments]
-            timings = alternately(*turns)
-        memory = few[0].megabytes(), many[0].megabytes()
-    yield (
-        f"{sizes[1]:,} units against {sizes[0]:,}: time for a pair {timings[0].rate / timings[1].rate:.2f}x, for a"
-        f" batch {timings[2].rate / timings[3].rate:.2f}x; memory {memory[1]:.0f} MB against {memory[0]:.0f} MB"
-    )
+@contextmanager
+def grown(rig: Rig) -> Iterator[Callable[[], str]]:
+    """Enrol the units of two stores, and give what compares them. It takes a whole cycle of appending and moving."""
+    rng, sizes = np.random.default_rng(0), (int(300_000 * rig.scale), int(3_000_000 * rig.scale))
+    batches = max(1, int(fresh_units.MOST * rig.scale) // 10_000)
+
+    def enrol(experiment: Experiment, count: int, times: int) -> Timings:
+        taken = []
+        for _ in range(times):
+            units, started = new_units(count), time.perf_counter()
+            experiment.next_batch(units=units)
+            experiment.report_batch(units=units, rewards=rng.random(count) < 0.3)
+            taken.append(time.perf_counter() - started)
+        return Timings(taken, sum(taken))
+
+    def compare() -> str:
+        sides = list(zip((few, many), experiments, strict=True))
+        turns = [
+            partial(metered, own, partial(enrol, each, *work)) for work in ((1, 20), (1_000, 10)) for own, each in sides
+        ]
+        pair_few, pair_many, small, large = alternately(*turns, rounds=batches)
+        return (
+            f"{sizes[1]:,} units against {sizes[0]:,}: time for a pair {pair_few.rate / pair_many.rate:.2f}x, for a"
+            f" batch {small.rate / large.rate:.2f}x ({large.rate * 1_000:,.0f} pairs/s; {large}), its server's CPU"
+            f" {large.cpu / small.cpu:.2f}x; memory {many[0].megabytes():.0f} MB against {few[0].megabytes():.0f} MB"
+        )
+
+    with ExitStack() as stack:
+        few, many = (stack.enter_context(rig.servers(name)) for name in ("few", "many"))
+        experiments = [stack.enter_context(Client(own[0].address)).create("x", **ENDLESS) for own in (few, many)]
+        for experiment, size in zip(experiments, sizes, strict=True):
+            enrol(experiment, BATCH, max(1, size // BATCH - batches // 2))
+        yield compare
 
 
 def many_pending(rig: Rig) -> Iterator[str]:

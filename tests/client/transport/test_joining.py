@@ -1,6 +1,7 @@
 """Concurrent calls leave together, and each caller still gets its own reply, error and deadline."""
 
 import asyncio
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
@@ -22,6 +23,8 @@ from stoprule.client import (
     UnavailableError,
     UnusableClientError,
 )
+from stoprule.client.calls import pull_calls
+from stoprule.client.calls.call import Target
 from stoprule.client.openfeature import StopruleProvider
 from stoprule.client.transport import parties
 from stoprule.client.transport.connection import Connection
@@ -221,3 +224,28 @@ async def test_a_providers_concurrent_evaluations_leave_together(tmp_path, joine
         await asyncio.to_thread(client.close)
         assert [each.value for each in served] == (await made.next_batch(units=units)).arms
     assert joined.names
+
+
+@pytest.mark.parametrize(("usual", "lane"), [(0.002, "x"), (0.2, "")], ids=["near", "far"])
+def test_an_experiment_counts_as_slow_only_beside_how_long_answers_usually_take(monkeypatch, usual, lane):
+    clock, lanes = SimpleNamespace(now=1.0), parties.Parties(30, lambda _: None)
+    monkeypatch.setattr(parties, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def board(name):
+        return lanes.board(parties.Seat(pull_calls.next_(Target(name)), math.inf, None), apart=False)
+
+    def land(party, seconds):
+        lanes.depart(party)
+        clock.now += seconds
+        lanes.land(party)
+        for _ in party.seats:
+            lanes.leave(party)
+
+    for _ in range(5):
+        lone, pair, _ = board("x"), board("x"), board("y")
+        land(lone, 0)
+        land(pair, usual)
+    land(board("x"), 10)  # One experiment's time says nothing of the server.
+    board("x")
+    clock.now += 0.2
+    assert (board("x").lane, board("y").lane) == (lane, "")
