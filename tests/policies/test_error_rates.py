@@ -41,7 +41,10 @@ BOUNDARIES = {
 
 def count_errors(boundary, model, delta, runs):
     (goal, means, wrong), (reward, shape) = BOUNDARIES[boundary], MODELS[model]
-    runs = simulate(named(map(shape, means)), goal=goal, reward=reward, delta=delta, runs=runs, seed=7, max_pulls=5_000)
+    budget = 20_000 if model == "continuous" else 5_000  # Its gate waits for 1,500 rewards of each arm.
+    runs = simulate(
+        named(map(shape, means)), goal=goal, reward=reward, delta=delta, runs=runs, seed=7, max_pulls=budget
+    )
     answers = [answer.arm or answer.outcome for answer in runs.answers]
     assert answers.count("inconclusive") < len(answers) / 5, "too few runs ended for this to show anything"
     return sum(answer in wrong for answer in answers)

@@ -57,6 +57,8 @@ def restated(status):
     figures = [r"mean\.\w+", "provisional_mean", r"lift\.value"]
     if any(goal.get("relative") for goal in status["settings"]["goal"].values()):
         figures.append(r"lift\.\w+")  # Its ends rest on the interval of the control's mean.
+    if "period" in status["settings"]:
+        figures.append(r"lift\.\w+")  # Its ends follow the average so far, and do not wait for the period's end.
     patterns = [rf"\.arms\[\d+\]\.{figure}" for figure in figures]
     if "result" in status and not status.get("measuring"):
         patterns += [r"\.share", r"\.pending"]  # They are now those of what is served.
@@ -69,6 +71,8 @@ def assert_same_status(now, then, name):
     assert ("result" in now) == ("result" in then), name
     if "result" in then:
         assert_same_result(now["result"], then["result"], name)
+    if then.get("sample_ratio_alarm"):
+        then = without(then, "progress")  # No evidence brings an answer nearer then, so none is shown.
     found = differences(now, without(then, "result", "warnings", "warning_details", *FORECAST), name)
     assert [each for each in found if not restated(then).search(each)] == []
 

@@ -91,7 +91,8 @@ def test_flags_and_a_file_give_the_same_settings(cli, client, name, file):
 
 
 def test_every_setting_is_a_key_and_a_flag(file):
-    file.write_text(f'name = "x"\ntraffic = 1\nmax_backlog = 5\noptions = {{ h = 1 }}{FILE}')
+    rest = ['name = "x"', "traffic = 1", "max_backlog = 5", "options = { h = 1 }", 'reward_name = "spend"']
+    file.write_text("\n".join([*rest, 'layer = { name = "page", low = 0, high = 1 }', FILE]))
     assert read_experiment(file).arguments().keys() == {"name", "exist_ok", *(field.name for field in fields(Settings))}
     assert set(ExperimentFlags.__struct_fields__) <= inspect.signature(create).parameters.keys()
 

@@ -17,7 +17,7 @@ def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, c
     assert "4,000 with a reward, 0 expired, 0 pending" in shown
     assert "no mismatch" in shown
 
-    experiment.report_aggregate("skewed", weights=even, sums={"old": (7000, 700), "new": (9000, 2000)})
+    experiment.report_aggregate("skewed", weights=even, sums={"old": (7000, 700), "new": (9000, 1170)})
     shown = cli(f"show {name}").stdout
     for words in ("Result: arm 'new'", "new (certified)", "MISMATCH", "Critical: Sample-ratio", "- Every reward is 0"):
         assert words in shown

@@ -17,6 +17,7 @@ from stoprule.policies import (
     Spread,
     simulate,
 )
+from stoprule.policies.betting.policy import Betting
 from stoprule.policies.betting.tests.levels import joint_levels
 from stoprule.policies.core.epochs import Epoch, Periods, Tally, TrackSums
 from stoprule.policies.core.tracks import Track
@@ -150,11 +151,21 @@ def test_what_cannot_be_decided_is_refused_by_field(settings, message):
         run([0.3, 0.8], [0.1, 0.1], **settings)
 
 
-def test_the_certificate_owns_that_an_arm_may_pass_its_tests_at_different_times():
+def after_passing_its_tests_at_different_times():
     policy = new(BeatsControl("a"), "ab")
     policy.fold(exactly([0.3, 0.9], [0.1, 0.26], 400))
     assert not policy.verdict()
     policy.fold(exactly([0.3, 0.3], [0.1, 0.1], 1_200))
+    return policy
+
+
+def test_an_arm_that_clearly_lost_its_lead_before_it_passed_its_guardrail_is_no_answer():
+    assert not after_passing_its_tests_at_different_times().verdict()
+
+
+def test_the_certificate_owns_that_an_arm_may_pass_its_tests_at_different_times(monkeypatch):
+    monkeypatch.setattr(Betting, "version", 2)
+    policy = after_passing_its_tests_at_different_times()
     assert policy.verdict().arm == 1
     assert any("never all at once" in sentence for sentence in policy.assumptions())
 

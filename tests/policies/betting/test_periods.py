@@ -108,13 +108,13 @@ def test_auto_drops_an_arm_only_for_what_closed_periods_show(goal):
     assert policy.plan(situation(policy, rng)).shares.tolist() == [0.5, 0.5, 0]
 
 
-def test_the_lifts_interval_moves_only_at_the_end_of_a_period_and_then_agrees_with_the_answer():
+def test_the_lifts_interval_follows_the_average_so_far_and_at_the_end_of_a_period_agrees_with_the_answer():
     monitor = Monitor(new())
     monitor.fold(epoch([0.3, 0.5]))
-    assert monitor.main.estimates()[1][0, 1] == -np.inf
+    earlier = monitor.main.estimates()[1][0, 1]
     monitor.fold(epoch([0.3, 0.5], week=0))
     low, _, high = monitor.main.estimates()[1][:, 1]
-    assert 0 < low < 0.2 < high < 0.4
+    assert 0 < earlier < low < 0.2 < high < 0.4
 
 
 @pytest.mark.parametrize(

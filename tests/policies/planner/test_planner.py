@@ -145,7 +145,7 @@ def test_gap_groups_and_their_entropy():
 
 def test_costs_are_the_percentiles_of_a_simulation():
     settings = {"goal": AboveThreshold(0.5), "reward": Binary(), "runs": 20, "seed": 3, "max_pulls": 80}
-    [cost] = plan({"a": 0.7}, policies=["fixed"], daily_traffic=10, **settings).costs
+    [cost] = plan({"a": 0.7}, policies=["fixed"], daily_traffic=10, steady=True, **settings).costs
     runs = simulate({"a": 0.7}, policy="fixed", **settings)
     pulls = sorted(run.pulls for run in runs.answers if run.outcome != "inconclusive")
     assert 10 <= len(pulls) < 18

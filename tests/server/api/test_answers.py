@@ -6,6 +6,7 @@ import pytest
 from stoprule.policies.design.goals import AboveThreshold, BeatsControl, BestArm, NoWorseThan
 from stoprule.policies.design.rewards import Binary, Bounded, Continuous, SubGaussian
 from tests.server.driving import coins, create
+from tests.support.results import undated
 
 MODELS = [Binary(), Bounded(0, 1), SubGaussian(0.5), Continuous()]
 RATES = {"a": 0.2, "b": 0.8, "c": 0.5}
@@ -59,7 +60,7 @@ def test_the_order_of_reports_does_not_change_the_result(server, name):
         rewards = np.random.default_rng(0).random(400) / 2 + [0.5 * (arm == "b") for arm in batch.arms]
         for part in np.split(np.arange(400)[::order], 20):
             experiment.report_batch(np.array(batch.ids)[part], rewards[part])
-        results.append(experiment.status().result)
+        results.append(undated(experiment.status().result))
     assert results[0].arm == "b"
     assert results[0] == results[1]
 

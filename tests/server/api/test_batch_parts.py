@@ -14,6 +14,7 @@ from stoprule.server.store.sql_ledger import SqlLedger
 from stoprule.v1.pulls_pb2 import Covariates, NextBatchRequest, ReportBatchRequest
 from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from tests.support.embedded import SETTINGS, serving
+from tests.support.results import undated
 
 UNITS = [f"u{number % 450}" for number in range(500)]
 
@@ -32,7 +33,7 @@ async def test_parts_and_short_turns_give_the_replies_and_the_result_of_the_whol
             experiment = await server.client.create("x", **SETTINGS | settings)
             batch = await experiment.next_batch(units=UNITS, covariates=[None, 1, 2, 3] * 125)
             fates = await experiment.report_batch(batch.ids, [arm == "b" for arm in batch.arms])
-            result = (await experiment.status()).result
+            result = undated((await experiment.status()).result)
         assert result
         return batch.arms, batch.units, batch.is_new, batch.overrides, batch.wait and batch.wait.reason, fates, result
 

@@ -10,6 +10,7 @@ from stoprule.policies import available
 from stoprule.policies.registry import POLICIES
 from tests.policies.published.scripts import fitting
 from tests.server.driving import coins, create, refusal
+from tests.support.results import undated
 from tests.support.servers import eventually
 
 RATES = {"a": 0.2, "b": 0.75, "c": 0.4}
@@ -56,7 +57,7 @@ def test_the_order_of_reports_changes_nothing(server, name, policy):
             rewards = measure(batch.arms)
             for part in np.array_split(arrange(len(rewards)), 3) if rewards else ():
                 experiment.report_batch([batch.ids[i] for i in part], [rewards[i] for i in part])
-        return served, experiment.status().result
+        return served, undated(experiment.status().result)
 
     assert play("in order", np.arange) == play("shuffled", np.random.default_rng(0).permutation)
 

@@ -10,6 +10,7 @@ from tests.support.driver import Driver
 from tests.support.embedded import finish
 
 PLAIN = SHOP | {"metrics": {}}
+BY_PERIODS = PLAIN | {"steady": False}
 
 
 def test_none_of_a_withdrawn_arms_unfolded_pulls_count_so_its_converters_cannot_win():
@@ -39,7 +40,7 @@ def test_with_no_window_a_withdrawn_arms_pulls_hold_nothing_up():
 
 @pytest.mark.parametrize("reward", [Binary(), SubGaussian(0.5)], ids=str)
 def test_with_a_period_the_epochs_that_lose_a_withdrawn_arm_keep_their_weight_in_the_average(reward):
-    settings = PLAIN | {"goal": BeatsControl("old"), "reward": reward, "weights": {"old": 1, "new": 1, "bold": 2}}
+    settings = BY_PERIODS | {"goal": BeatsControl("old"), "reward": reward, "weights": {"old": 1, "new": 1, "bold": 2}}
     driver = Driver(**settings, policy="fixed", period=4 * HOUR)
     for converts in ("old", "new"):  # Each in one half of the period, so they tie.
         batch = driver.next_batch(3_000)
@@ -52,7 +53,7 @@ def test_with_a_period_the_epochs_that_lose_a_withdrawn_arm_keep_their_weight_in
 
 
 async def test_an_export_with_a_period_and_a_withdrawn_arm_verifies(client, clock, tmp_path):
-    experiment = await client.create("x", **PLAIN, period=HOUR)
+    experiment = await client.create("x", **BY_PERIODS, period=HOUR)
     batch = await experiment.next_batch(600)
     await experiment.retire("bold", now=True)
     await experiment.report_batch(batch.ids, [arm == "new" for arm in batch.arms])

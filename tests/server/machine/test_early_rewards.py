@@ -51,6 +51,7 @@ class Shop:
         {"goal": BestArm(0.02)},
         {"goal": AboveThreshold(0.29, 0.01)},
         {"lease": STEP},
+        {"period": WEEK},
         {"missing": "worst"},
         {"reward": Bounded(0, 100), "combine": "sum", "value": 60.0, "goal": BestArm(0.05, relative=True)},
         {"metrics": {"errors": Metric(Binary(), NoWorseThan("control", 0.1, minimize=True))}},
@@ -90,10 +91,10 @@ def test_a_plain_winner_waits_for_its_windows_and_keeps_its_traffic_meanwhile():
     assert shop.driver.result.arm == "odd"
 
 
-@pytest.mark.parametrize(("settings", "least"), [({"policy": "fixed"}, 0.2), ({"period": WEEK}, 0.02)])
-def test_a_split_that_must_stay_gets_a_warning_that_ends_when_the_arm_is_retired(settings, least):
-    shop = Shop(0.02, **settings)
-    assert shop.run(6) > least
+@pytest.mark.parametrize("settings", [{}, {"period": WEEK}], ids=["steady", "weeks"])
+def test_a_split_that_must_stay_gets_a_warning_that_ends_when_the_arm_is_retired(settings):
+    shop = Shop(0.02, policy="fixed", **settings)
+    assert shop.run(6) > 0.2
     [message] = shop.looks_broken
     assert "'odd'" in message
     assert "plain" not in message
