@@ -28,6 +28,12 @@ def test_an_answer_that_came_of_one_burst_waits_until_fresh_pulls_bear_it_out():
     assert "since restart 1 too, at a delta of 0.025" in claim_of(fold(policy, [0.3, 0.6, 0.3], 1))
 
 
+def test_an_arm_whose_lead_has_drifted_away_does_not_stand_in_the_way_of_none_for_good():
+    policy = fold(fold(create_policy(DESIGN), [0.3, 0.3, 0.2], 5), [0.3, 0.6, 0.2], 1)
+    assert not policy.verdict()
+    assert fold(policy, [0.3, 0.2, 0.2], 12).verdict().arm is None
+
+
 def test_an_arm_that_breaks_does_not_hold_up_an_answer_about_another():
     policy = fold(fold(create_policy(DESIGN), [0.3, 0.3, 0.3], 5, 300), [0.3, 0.3, 0.01], 2, 300)
     assert policy.evidence.fresh.restarts

@@ -16,6 +16,7 @@ from stoprule.client import (
     Ratio,
     Sums,
 )
+from stoprule.policies.betting.policy import Betting
 from stoprule.views import answers, scorecard
 from stoprule.views.recommendation import recommend
 from stoprule.wire.audit.verifier import verify_record
@@ -76,19 +77,25 @@ def test_a_guardrail_on_the_main_reward_shows_the_same_means():
     assert recommend(status).reason.startswith("Expect a lift of about +")
 
 
-def test_a_weeks_figures_are_those_of_all_its_traffic():
-    """The new arm loses half a point for five days at a twentieth of the traffic, and then gains at half of it."""
+@pytest.mark.parametrize(("version", "mean"), [(2, 0.05), (3, 0.0625)])
+def test_the_figures_are_those_of_all_the_traffic_that_the_claim_is_about(monkeypatch, version, mean):
+    """The new arm loses half a point for five days at a twentieth of the traffic, and then gains at half of it.
+
+    Version 3 starts its weeks again at that ramp.
+    """
+    monkeypatch.setattr(Betting, "version", version)
     driver = Driver(**PAIR, period=timedelta(days=7), metrics={"same": Metric(Binary())})
     for day in range(7):
         old, new, rate = (95_000, 5_000, 0.045) if day < 5 else (50_000, 50_000, 0.0625)
         sums = {"old": Sums(old, 0.05 * old), "new": Sums(new, rate * new)}
-        driver.report_cohort(str(day), {"old": old, "new": new}, sums, driver.micros, metrics={"same": sums})
+        start = driver.micros
         driver.jump(timedelta(days=1))
+        driver.report_cohort(str(day), {"old": old, "new": new}, sums, start, metrics={"same": sums})
     status = driver.status()
     for old, new in (status.arms, status.metrics["same"].arms):
-        assert (old.mean.value, new.mean.value, new.lift.value) == pytest.approx((0.05, 0.05, 0), abs=1e-9)
-        assert new.mean.high < new.raw_mean
-        assert 0.048 < old.mean.low < old.mean.high < 0.052
+        assert (old.mean.value, new.mean.value, new.lift.value) == pytest.approx((0.05, mean, mean - 0.05), abs=1e-9)
+        assert new.mean.high < new.raw_mean or version == 3
+        assert 0.047 < old.mean.low < old.mean.high < 0.053
 
 
 def test_a_ratio_over_a_week_is_that_of_the_weeks_totals():

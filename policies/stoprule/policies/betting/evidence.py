@@ -9,7 +9,7 @@ import numpy as np
 
 from stoprule.policies.betting.decision import certified_arms, decide_arm, decide_in_full, listed
 from stoprule.policies.betting.fresh import FreshEvidence
-from stoprule.policies.betting.gate import held_back, reaches
+from stoprule.policies.betting.gate import held_back, lacking, reaches
 from stoprule.policies.betting.tests.field import FieldTests
 from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
 from stoprule.policies.betting.tests.table import Table
@@ -88,8 +88,20 @@ class JointEvidence:
 
     @cached_property
     def answer(self) -> Verdict | None:
-        """What the tests say, before anything holds it back."""
-        return decide_in_full(self._as_read, self._means, self._announced_arms)
+        """What the tests say, before anything holds it back.
+
+        An arm that passed once may be held back for good, if its lead was luck or has drifted away. So when it has had
+        its rewards and is out too, it no longer stands in the way of another answer.
+        """
+        table = self._as_read
+        answer = decide_in_full(table, self._means, self._announced_arms)
+        if (
+            answer
+            and (both := table.passed & table.out).any()
+            and (both & self._held_by(answer) & self._has_enough).any()
+        ):
+            return decide_in_full(replace(table, out_prevails=True), self._means, self._announced_arms)
+        return answer
 
     @cached_property
     def held(self) -> Bools:
@@ -155,6 +167,11 @@ class JointEvidence:
     @property
     def _as_read(self) -> Table:
         return (self.so_far if self.main.reading else self).table
+
+    @property
+    def _has_enough(self) -> Bools:
+        """The arms that have all the rewards that the gate asks for."""
+        return np.asarray(lacking(self.parts) == 0)
 
     @property
     def _announced_arms(self) -> list[int]:

@@ -37,6 +37,8 @@ class Table:
     """For each of the design's `questions`. Only the first can be about the best arm."""
     preference: Floats | None = None
     """Of several true answers, the one with the highest is given. By default it is the furthest past its thresholds."""
+    out_prevails: bool = False
+    """Whether an arm that has passed and is also out counts as out alone."""
 
     @property
     def field(self) -> FieldRows | None:
@@ -60,7 +62,8 @@ class Table:
     @cached_property
     def passed(self) -> Bools:
         """The arms that are above every bar."""
-        return np.asarray((self.margins[ABOVE] >= 0).all(axis=0))
+        passed = np.asarray((self.margins[ABOVE] >= 0).all(axis=0))
+        return passed & ~self.out if self.out_prevails else passed
 
     @cached_property
     def out(self) -> Bools:
