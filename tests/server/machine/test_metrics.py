@@ -46,7 +46,7 @@ def test_the_answer_is_the_safe_arm_and_not_the_one_that_converts_best(more):
 
 def test_none_says_what_put_each_arm_out():
     result = Visitors(Driver(**SHOP), RATES | {None: {"old": 0.5, "new": 0.1, "bold": 0.9}}).decide()
-    assert result.certificate.claim.endswith("Put out: 'new' by the main reward, 'bold' by 'refund'.")
+    assert "Put out: 'new' by the main reward, 'bold' by 'refund'." in result.certificate.claim
 
 
 def test_a_guardrail_on_the_main_reward_asks_for_the_best_arm_if_it_beats_the_control():

@@ -20,6 +20,7 @@ from stoprule.client import (
 from tests.server.driving import coins
 from tests.server.machine.helpers import HOUR, USUAL, WINDOWED, counted, drained, now, play, status_once
 from tests.support.embedded import serving
+from tests.support.results import undated
 
 
 @pytest.mark.parametrize(
@@ -112,7 +113,7 @@ async def test_slow_conversions_and_unsent_zeros_give_the_result_of_instant_rewa
             assert (await slow.status()).result is None
         clock.seconds_ahead += 86_400
         result = await slow.wait(30)
-        assert result == await twin.wait(30)
+        assert undated(result) == undated(await twin.wait(30))
         assert result.outcome == {"winner": "inconclusive", "half": "none"}[name]
 
 

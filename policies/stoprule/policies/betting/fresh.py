@@ -35,7 +35,7 @@ class FreshEvidence:
     def __init__(self, design: Design, version: Version, check: DriftCheck) -> None:
         self._design, self._version, self._check = design, version, check
         self._drifted = np.zeros(check.pairs.shape[1], dtype=bool)
-        self._evidence: TrackEvidence | None = None
+        self.evidence: TrackEvidence | None = None
         self.restarts = 0
 
     @classmethod
@@ -45,13 +45,13 @@ class FreshEvidence:
 
     def fold(self, epoch: Epoch, adjusted: Tally) -> None:
         """`adjusted` is the epoch's tally, less what a covariate explains."""
-        if self._evidence:
-            self._evidence.fold(replace(epoch, detail=NO_DETAIL))
+        if self.evidence:
+            self.evidence.fold(replace(epoch, detail=NO_DETAIL))
         self._check.fold(self._design, adjusted)
         if (pair := self._check.found) is not None:
             self._check.start_again(pair)
             self._drifted[pair], self.restarts = True, self.restarts + 1
-            self._evidence = self._new_evidence()
+            self.evidence = self._new_evidence()
 
     def relied_on(self, verdict: Verdict) -> list[Rejection]:
         """The tests of the goal that are behind the verdict, and are of a pair that has drifted."""
@@ -66,22 +66,22 @@ class FreshEvidence:
         return arms
 
     def save(self) -> bytes:
-        evidence = self._evidence.save() if self._evidence else None
+        evidence = self.evidence.save() if self.evidence else None
         return codec.encode(_Saved(self._check, self._drifted, self.restarts, evidence))
 
     def restore(self, state: bytes) -> None:
         saved = codec.decode(state, _Saved)
         self._check, self._drifted, self.restarts = saved.check, saved.drifted, saved.restarts
         if saved.evidence:
-            self._evidence = self._new_evidence()
-            self._evidence.restore(saved.evidence)
+            self.evidence = self._new_evidence()
+            self.evidence.restore(saved.evidence)
 
     def _legs(self, test: Rejection) -> frozenset[int]:
         return frozenset(leg for leg in (test.arm, test.rival, self._design.control) if leg is not None)
 
     def _bears_out(self, test: Rejection) -> bool:
-        assert self._evidence
-        if isinstance(tests := self._evidence.tests, BarTests):
+        assert self.evidence
+        if isinstance(tests := self.evidence.tests, BarTests):
             rows = tests.rows(joint=False)
             return bool(rows.statistic[test.side, test.arm] >= rows.threshold[test.side, test.arm])
         return not tests.challengers(np.array([test.rival]))[0, test.arm]

@@ -16,6 +16,8 @@ def held_plan(evidence: JointEvidence, situation: Situation) -> Plan:
     shares = held.astype(float)
     if base is not None and held[base]:
         shares[base] = math.sqrt(max(1, held.sum() - 1))
-    pulls = evidence.main.bets.known.past.totals.count[held].sum() + situation.pending[held].sum()
+    # Fresh evidence has everything to learn. With long epochs, the next drift could come before it has placed a bet.
+    youngest = (evidence.fresh and evidence.fresh.evidence) or evidence.main
+    pulls = youngest.bets.known.past.totals.count[held].sum() + situation.pending[held].sum()
     length = max(SHORTEST_EPOCH * int(np.count_nonzero(held)), int(MOST_GROWTH * pulls))
     return Plan(shares / shares.sum(), min(situation.limit, length))
