@@ -14,6 +14,7 @@ from stoprule.server.store.addresses import open_database
 from stoprule.server.store.database import StoreError
 from tests.support.embedded import SETTINGS, Clock, finish, serving, soon
 from tests.support.postgres import sql
+from tests.support.results import undated
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ async def test_calls_that_alternate_between_replicas_give_the_certificate_of_one
         handles.reverse()
         await handles[0].report_batch(batch.ids, [arm == "b" for arm in batch.arms])
     async with serving(tmp_path / "alone.db") as alone:
-        assert batch.result == await finish(await alone.client.create("shared", **SETTINGS))
+        assert undated(batch.result) == undated(await finish(await alone.client.create("shared", **SETTINGS)))
 
 
 async def test_watchers_hear_what_happens_on_another_replica(replicas):

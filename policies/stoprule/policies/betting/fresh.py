@@ -50,8 +50,11 @@ class FreshEvidence:
         self._check.fold(self._design, adjusted)
         if (pair := self._check.found) is not None:
             self._check.start_again(pair)
-            self._drifted[pair], self.restarts = True, self.restarts + 1
-            self.evidence = self._new_evidence()
+            self._drifted[pair] = True
+            # Evidence that is still warming up has placed no bet on the pair, so it is as fresh as any.
+            if not self.evidence or self.evidence.bets.known.ready[self._check.pairs[:, pair]].all():
+                self.restarts += 1
+                self.evidence = self._new_evidence()
 
     def relied_on(self, verdict: Verdict) -> list[Rejection]:
         """The tests of the goal that are behind the verdict, and are of a pair that has drifted."""
@@ -87,6 +90,6 @@ class FreshEvidence:
         return not tests.challengers(np.array([test.rival]))[0, test.arm]
 
     def _new_evidence(self) -> TrackEvidence:
-        design = replace(self._design, delta=max(self._design.delta / 2**self.restarts, SMALLEST_DELTA))
+        design = replace(self._design, delta=max(self._design.delta * 0.5**self.restarts, SMALLEST_DELTA))
         levels = levels_of(design, self._version)
         return TrackEvidence(design.questions[0].design, self._version, levels, pairs=needs_pairs(design))
