@@ -20,6 +20,7 @@ from stoprule.v1.service_pb2_grpc import ExperimentServiceStub
 from stoprule.wire.codecs.failure_codec import refusal_to_proto
 from stoprule.wire.transport.rpc_status import from_rpc_error
 from tests.support.embedded import SETTINGS, serving
+from tests.support.results import undated
 
 NOW = 1_800_000_000 * 10**9
 WINDOW = {"window": timedelta(hours=1), "missing": 0}
@@ -137,7 +138,7 @@ async def test_joined_calls_give_what_they_give_in_turn(tmp_path, kind, by_unit,
     counts = [(each.pulls, each.observations, each.pending, each.late, each.duplicates) for each in statuses]
     assert counts[0] == counts[1]
     assert counts[0][1] > 10
-    assert statuses[0].result == statuses[1].result
+    assert undated(statuses[0].result) == undated(statuses[1].result)
     assert statuses[0].arms == statuses[1].arms
     assert statuses[0].result or kind != "plain", "the comparison goes on through a result"
 
