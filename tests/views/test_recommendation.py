@@ -167,7 +167,7 @@ def judged(hits, refunds=None, **settings):
         (
             {"a": 1_000, "b": 500},
             {"goal": AboveThreshold(0.07, 0.01, minimize=True)},
-            "Ship 'b'. 'b' has a mean of 5.0% on 'sale', where lower is better, and is shown to be below 7%."
+            "Ship 'b'. 'b' has a mean of 5.0% on 'sale', where lower is better; the mean is shown to be below 7%."
             " 'a' falls short, with a mean of 10.0%.",
         ),
         (
@@ -191,8 +191,25 @@ def test_the_reason_is_in_the_scorecards_units(hits, settings, text):
     assert judged(hits, **settings) == text
 
 
+def test_an_arm_that_is_far_behind_is_no_rival():
+    text = judged({"old": 1_000, "new": 2_000, "dull": 1_450})
+    assert text.endswith("on 'sale'. 'dull' is well behind, with a lift of +4.5 points.")
+
+
+def test_a_guardrail_that_failed_in_one_segment_is_quoted_there():
+    guard = Metric(Binary(), NoWorseThan("old", 0.03, 0.01, minimize=True, each="device"))
+    with EmbeddedClient() as client:
+        experiment = client.create("x", **USUAL, segments={"device": ["phone", "desk"]}, metrics={"refund": guard})
+        for device, refunds in (("phone", 1_600), ("desk", 400)):
+            sums = {"old": (10_000, 1_000), "new": (10_000, 1_500)}
+            metrics = {"refund": sums | {"new": (10_000, refunds)}}
+            experiment.report_aggregate(device, weights=EVEN, sums=sums, metrics=metrics, segments={"device": device})
+        reason = recommend(experiment.status()).reason
+    assert "on 'refund' where 'device' is 'phone', with a lift of +6.0 points against a limit of +3 points" in reason
+
+
 def test_an_arm_that_beats_the_control_is_not_passed_off_as_the_best():
-    text = judged({"old": 1_000, "new": 1_450, "bold": 1_770})
+    text = judged({"old": 1_000, "new": 1_450, "bold": 1_550})
     assert "It is not shown to be the best" in text
     assert "the goal `BestArm`" in text
     driver = Driver(**USUAL | {"arms": ["old", "new", "bold"]})

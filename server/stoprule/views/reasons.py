@@ -23,7 +23,7 @@ def gain(standings: Standings, arm: str) -> str:
     if goal.minimize:
         said += ", where lower is better"
     if goal.threshold is not None:
-        said += f", and is shown to be {directions(status.settings)[0]} {_bar(standings, goal.margin)}"
+        said += f"; the mean is shown to be {directions(status.settings)[0]} {_bar(standings, goal.margin)}"
     elif goal.control is not None and goal.margin:
         said += f"; the lift is shown to be {directions(status.settings)[0]} {_bar(standings, goal.margin)}"
     guarded = [name for name, metric in status.settings.metrics.items() if metric.guardrail]
@@ -56,9 +56,10 @@ def losers(standings: Standings, winners: Sequence[str]) -> Iterator[str]:
     if standings.status.settings.goal.contest is Contest.FIELD:
         if rest and winners:
             yield _runner_up(standings, rest[0], winners)
-    elif short := [name for name in rest if standings.falls_short(name)]:
-        more = f", as {'do' if short[2:] else 'does'} {some(len(short) - 1, 'more arm')}" if short[1:] else ""
-        yield f"{quoted(short[0])} falls short{_with(standings, short[0])}{more}."
+    elif short := [name for name in rest if _has_lost(standings, name, winners)]:
+        how = "falls short" if standings.falls_short(short[0]) else "is well behind"
+        more = f"; {some(len(short) - 1, 'more arm')} lost too" if short[1:] else ""
+        yield f"{quoted(short[0])} {how}{_with(standings, short[0])}{more}."
 
 
 def rival(standings: Standings, arm: str) -> str | None:
@@ -68,7 +69,9 @@ def rival(standings: Standings, arm: str) -> str | None:
         return None
     in_reach = standings.status.certified if goal.contest is Contest.FIELD else None
     others = (name for name in standings.ranked if name != arm and (in_reach is None or name in in_reach))
-    return next((name for name in others if not standings.is_unsafe(name) and not standings.falls_short(name)), None)
+    return next(
+        (name for name in others if not standings.is_unsafe(name) and not _has_lost(standings, name, [arm])), None
+    )
 
 
 def not_the_best(standings: Standings, other: str) -> str:
@@ -80,8 +83,8 @@ def not_the_best(standings: Standings, other: str) -> str:
         else "a `count` of 1"
     )
     return (
-        f"It is not shown to be the best, as {quoted(other)} {state}{_with(standings, other)}."
-        f" To find the best, run an experiment with {ask}."
+        f"It is not shown to be the best, as {quoted(other)} {state}{_with(standings, other)};"
+        f" to find the best, run an experiment with {ask}."
     )
 
 
@@ -95,6 +98,12 @@ def harm(status: Status, arm: str) -> str | None:
                 size = f" (a lift of {lifts.with_word(lift.value)})" if lifts and lift else ""
                 places.append(where(Segment(attribute, own.value)) + size)
     return f"{quoted(arm)} does harm {listed(places)}." if places else None
+
+
+def _has_lost(standings: Standings, name: str, winners: Sequence[str]) -> bool:
+    """An arm whose test is still open may yet be so far behind that nobody would ask about it."""
+    is_behind = bool(winners) and name not in standings.status.certified and standings.is_behind(name, winners[0])
+    return is_behind or standings.falls_short(name)
 
 
 def _runner_up(standings: Standings, name: str, winners: Sequence[str]) -> str:

@@ -148,7 +148,7 @@ def _after_rollout(status: Status) -> Recommendation:
     else:
         step = "To keep the record", _command("export", status)
     if arm == answers.control_of(status.settings):
-        reason = found or rollouts.sentence(status)
+        reason = found or "The split has ended."
         return Recommendation(Advice.SHIP_NOTHING, f"Everyone gets the control, {quoted(arm)}.", reason, *step)
     harm, is_certified, helps = reasons.harm(status, arm), arm in status.certified, rollouts.helps(status)
     if found:

@@ -54,6 +54,13 @@ class Standings:
     def falls_short(self, name: str) -> bool:
         return self._of_goal[name].standing is Standing.FAILED
 
+    def is_behind(self, name: str, other: str) -> bool:
+        """Whether the whole interval of its mean is worse than the other's."""
+        lower, upper = (self._of_goal[arm].mean for arm in (name, other))
+        if self.status.settings.goal.minimize:
+            lower, upper = upper, lower
+        return bool(lower and upper and lower.high is not None and upper.low is not None and lower.high < upper.low)
+
     def is_unsafe(self, name: str) -> bool:
         return name in self._failures
 
