@@ -1,5 +1,6 @@
 import shlex
 from datetime import timedelta
+from itertools import product
 
 import pytest
 
@@ -11,6 +12,7 @@ from stoprule.views.recommendation import Advice, recommend
 from tests.cli.running import Cli
 from tests.server.machine.shop import RATES, SHOP, Visitors
 from tests.support.driver import Driver
+from tests.views.shop import MONDAY
 
 DAY = timedelta(days=1)
 USUAL = {"arms": ["old", "new"], "goal": BeatsControl("old", tolerance=0.01), "reward": Binary(), "seed": 1}
@@ -198,12 +200,12 @@ def test_an_arm_that_is_far_behind_is_no_rival():
 
 def test_a_guardrail_that_failed_in_one_segment_is_quoted_there():
     guard = Metric(Binary(), NoWorseThan("old", 0.03, 0.01, minimize=True, each="device"))
-    with EmbeddedClient() as client:
+    with EmbeddedClient(clock=ManualClock(MONDAY + 7 * DAY)) as client:
         experiment = client.create("x", **USUAL, segments={"device": ["phone", "desk"]}, metrics={"refund": guard})
-        for device, refunds in (("phone", 1_600), ("desk", 400)):
-            sums = {"old": (10_000, 1_000), "new": (10_000, 1_500)}
-            metrics = {"refund": sums | {"new": (10_000, refunds)}}
-            experiment.report_aggregate(device, weights=EVEN, sums=sums, metrics=metrics, segments={"device": device})
+        for day, (device, refunds) in product(range(7), (("phone", 160), ("desk", 40))):
+            sums = {"old": (1_000, 100), "new": (1_000, 150)}
+            told = {"metrics": {"refund": sums | {"new": (1_000, refunds)}}, "segments": {"device": device}}
+            experiment.report_aggregate(f"{day} {device}", weights=EVEN, sums=sums, time=MONDAY + day * DAY, **told)
         reason = recommend(experiment.status()).reason
     assert "on 'refund' where 'device' is 'phone', with a lift of +6.0 points against a limit of +3 points" in reason
 

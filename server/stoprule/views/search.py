@@ -1,13 +1,10 @@
 """Finding a name from the words that someone remembers of it."""
 
-import re
-
 
 def matches(search: str, *texts: str) -> bool:
     """Whether each word is part of one of the texts, in any case and order. So "pay button" finds "Pay-Button-2"."""
     folded = [text.casefold() for text in texts]
-    words = re.findall(r"[^\s_-]+", search.casefold()) or search.split()
-    return all(any(word in text for text in folded) for word in words)
+    return all(any(word in text for text in folded) for word in search.casefold().split())
 
 
 def is_exactly(search: str, name: str) -> bool:
