@@ -74,8 +74,9 @@ async def interrupt(db, marker, statement, count, number):
 
 
 def stored(db):
-    tables = (*schema.SMALL_TABLES, *schema.LARGE_TABLES)
-    return {table: set(direct(db, f"SELECT * FROM {table}")) for table in tables}
+    """A history's entry of the upgrade holds the time at which that ran."""
+    columns = dict.fromkeys((*schema.SMALL_TABLES, *schema.LARGE_TABLES), "*") | {"history": "experiment, number"}
+    return {table: set(direct(db, f"SELECT {own} FROM {table}")) for table, own in columns.items()}
 
 
 async def migrate_with_kills(db, tmp_path, stalls):
