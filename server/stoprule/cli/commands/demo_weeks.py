@@ -127,13 +127,15 @@ def _visits(clock: ManualClock) -> Iterator[range]:
 
 
 def _conclude(status: Status, console: Console) -> None:
-    console.print(recommend(status).headline, style="green")
+    advice = recommend(status)
+    console.print(advice.headline, style="green")
+    console.print(advice.reason)
     _certificate(status, console)
 
 
 def _certificate(status: Status, console: Console) -> None:
     assert status.result
-    console.print("Certificate:", *answers.grounds(status.result), f"It took {status.pulls:,} users.")
+    console.print("Certificate:", *answers.grounds(status.result), f"It took {status.pulls:,} users.", style="dim")
 
 
 def _rates(status: Status) -> str:
