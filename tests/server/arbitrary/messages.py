@@ -40,6 +40,9 @@ class Requests:
         request, name = GetMessageClass(METHODS[method].input_type)(), rng.choice(NAMES)
         if method == "ForgetUnit":
             request.unit = str(rng.randrange(400))
+        elif method == "JoinCalls":
+            for part, own in zip(rng.choices(["Next", "Report"], k=4), rng.choices(NAMES, k=4), strict=True):
+                request.calls.add(**{part.lower(): {"name": own, **self._sensible(part, own)}})
         elif method != "ListExperiments":
             request.MergeFrom(type(request)(name=name, **self._sensible(method, name)))
         if hasattr(request, "request_id") and rng.random() < 0.3:
@@ -118,6 +121,8 @@ class Requests:
                 self._spoil(part[key])
             else:
                 part[key] = self._anything(value)
+        elif field.message_type and field.is_repeated:
+            self._spoil(self.rng.choice(part) if part else part.add())
         elif field.message_type:
             part.SetInParent()
             self._spoil(part)

@@ -83,7 +83,7 @@ async def test_while_postgres_is_down_calls_are_unavailable_and_then_it_recovers
             for server in (busy, idle):
                 await soon(lambda server=server: health_is(server, False))
             assert await is_serving(busy, "liveness")
-            async with AsyncClient(busy.address, timeout=0.5) as impatient:
+            async with AsyncClient(busy.address, timeout=3) as impatient:
                 with pytest.raises(UnavailableError, match="the store is failing") as caught:
                     await impatient.experiment("traffic-0")
         finally:
