@@ -11,6 +11,7 @@ from benchmarks import (
     awkward_users,
     canary,
     defaults,
+    faulty_data,
     guarded,
     rare_rewards,
     report,
@@ -23,6 +24,7 @@ from benchmarks import (
 from benchmarks.cases import Case
 from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
 from benchmarks.running import Method, Runner, Sample, simulated
+from stoprule.policies import Goal
 
 RUNS, LIMIT_RUNS = 2_000, 300
 MODELS = ("Binary", "Bounded", "SubGaussian", "Continuous")
@@ -64,26 +66,14 @@ def judged(name: str, wrong: Sequence[bool], failures: list[str]) -> str:
 
 
 def untidy_traffic(runner: Runner, failures: list[str]) -> None:
-    def rows(route: Callable[..., untidy.Ending], faults: Sequence[untidy.Fault]) -> Iterator[list[str]]:
-        for fault in faults:
-            cells = []
-            for goal in GOALS:
-                name = f"{route.__name__}, {goal.__name__}, {fault.name}"
-                ends = runner.repeat(name, partial(route, goal, fault), RUNS if fault in untidy.COVERED else LIMIT_RUNS)
-                wrong = [end.wrong for end in ends]
-                if fault in untidy.COVERED:
-                    cells.append(judged(name, wrong, failures))
-                else:
-                    warned = np.array([end.warned for end in ends])
-                    cells.append(f"{np.mean(wrong):.0%}; {warned.mean():.0%}; {np.mean(warned & wrong):.0%}")
-            yield [fault.name, *cells]
+    def cell(route: Callable[..., bool], goal: type[Goal], fault: untidy.Fault) -> str:
+        name = f"{route.__name__}, {goal.__name__}, {fault.name}"
+        return judged(name, runner.repeat(name, partial(route, goal, fault), RUNS), failures)
 
     headers = ["Fault", *(goal.__name__ for goal in GOALS)]
     for title, route in {"The state machine": untidy.through_the_machine, "analyze": untidy.through_analyze}.items():
-        report.table(f"{title}, on untidy traffic", headers, rows(route, untidy.COVERED))
-        report.table(
-            f"{title}, with no period: wrong; warned; wrong and warned", headers, rows(route, untidy.UNCOVERED)
-        )
+        rows = ([fault.name, *(cell(route, goal, fault) for goal in GOALS)] for fault in untidy.FAULTS)
+        report.table(f"{title}, on untidy traffic", headers, rows)
 
 
 def with_defaults(runner: Runner, failures: list[str]) -> None:
@@ -96,6 +86,15 @@ def with_defaults(runner: Runner, failures: list[str]) -> None:
         for place, traffic in enumerate(defaults.TRAFFIC)
     )
     report.table("With only the required settings", ["Traffic", *defaults.GOALS], rows)
+
+
+def known_faults(runner: Runner, failures: list[str]) -> None:
+    def row(name: str, is_true: bool) -> list[str]:
+        certified = runner.repeat(name, partial(faulty_data.certifies, name), LIMIT_RUNS)
+        return [name, "yes" if is_true else "no", judged(name, certified, [] if is_true else failures)]
+
+    rows = (row(name, is_true) for name, (_, _, is_true) in faulty_data.CASES.items())
+    report.table("Rewards that come late or twice, and users with two ids", ["Case", "True", "Certified"], rows)
 
 
 def guardrails(runner: Runner, failures: list[str]) -> None:
@@ -205,6 +204,7 @@ def several_arms(runner: Runner, failures: list[str]) -> None:
 
 PARTS = {
     "defaults": with_defaults,
+    "faults": known_faults,
     "untidy": untidy_traffic,
     "guardrails": guardrails,
     "segments": by_segment,

@@ -98,6 +98,12 @@ def _pause_on_bad_days(driver: Driver, rates: Rates, rng: np.random.Generator) -
         driver.jump(5 * DAY)
 
 
+def _late_launch(driver: Driver, rates: Rates, rng: np.random.Generator) -> None:
+    serve(driver, 1, rates(0), rng)
+    driver.jump(5 * DAY)
+    _users(driver, rates, rng)
+
+
 TRAFFIC = (
     Traffic("Users, with two good days", _users),
     Traffic("Daily cohorts, with two good days", _cohorts),
@@ -108,6 +114,7 @@ TRAFFIC = (
     Traffic("Good mornings, and rewards at night", _nightly_rewards, (0, 0.5), 1, lambda: {"max_backlog": USERS // 2}),
     Traffic("A tenth of the traffic, and then all on two good days", _ramped_traffic, (5, 7)),
     Traffic("A pause through the bad days", _pause_on_bad_days),
+    Traffic("A trial pull, and the launch on two good days", _late_launch, (5, 7)),
 )
 """The two smaller backlogs stand for the default one under a larger traffic."""
 

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from stoprule.policies import BeatsControl, Binary, Bounded, NoWorseThan
+from tests.support.driver import Driver
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 _MICROS = timedelta(microseconds=1)
@@ -143,8 +144,8 @@ CASES: dict[str, tuple[dict[str, Any], Visit, bool]] = {
 """Each case's settings and users, and whether "new" is the true answer."""
 
 
-def certified(new_driver: Callable[..., Any], case: str, runs: int, **settings: Any) -> int:
-    """In how many runs "new" is certified within two weeks. `settings` are further ones, such as a period."""
-    own, visit, _ = CASES[case]
-    shops = (Shop(new_driver, seed=seed, deadline=14 * DAY + HOUR, **own | settings) for seed in range(runs))
-    return sum(shop.run(visit).driver.result.arm == "new" for shop in shops)
+def certifies(case: str, rng: np.random.Generator) -> bool:
+    """Whether "new" is certified within two weeks."""
+    settings, visit, _ = CASES[case]
+    shop = Shop(Driver, seed=int(rng.integers(2**32)), deadline=14 * DAY + HOUR, **settings)
+    return bool(shop.run(visit).driver.result.arm == "new")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from tempfile import NamedTemporaryFile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +54,7 @@ _DRIFTS = (
     Fault("A novelty effect", (20_000,) * 14, swing=(0.3, 0.15, *[-0.09] * 12)),
     replace(_WEEKDAYS, name="Arms change places", swap=True),
 )
-COVERED = (
+FAULTS = (
     Fault("Up to 2% of one arm's exposures lost", (100_000,) * 4, lost=0.02),
     Fault("One huge first cohort, with that loss", (400_000,), lost=0.02),
     Fault("The level halves midway, with that loss", (100_000,) * 4, level=(1, 1, 0.5, 0.5), lost=0.02),
@@ -64,15 +64,9 @@ COVERED = (
     Fault("A ramp from 5% while the level falls", (60_000,) * 4, level=(1, 0.3, 0.3, 0.3), share=(0.95, 0.5, 0.5, 0.5)),
     Fault("One arm loses 3% of the users who do not convert", (500_000,) * 4, lost_zeros=0.03),
 )
-UNCOVERED = _DRIFTS
 
 
-class Ending(NamedTuple):
-    wrong: bool
-    warned: bool
-
-
-def through_the_machine(kind: type[Goal], fault: Fault, rng: np.random.Generator) -> Ending:
+def through_the_machine(kind: type[Goal], fault: Fault, rng: np.random.Generator) -> bool:
     rates, settings = _rates(kind, fault), _settings(kind, fault)
     arms = [str(arm) for arm in range(rates.shape[1])]
     driver = Driver(arms=arms, **settings, seed=int(rng.integers(2**32)), **_served(fault))
@@ -82,10 +76,10 @@ def through_the_machine(kind: type[Goal], fault: Fault, rng: np.random.Generator
             break
     if not driver.result:
         driver.cancel()
-    return _judged(driver.experiment.settings, fault, rates, driver.result)
+    return _is_wrong(driver.experiment.settings, fault, rates, driver.result)
 
 
-def through_analyze(kind: type[Goal], fault: Fault, rng: np.random.Generator) -> Ending:
+def through_analyze(kind: type[Goal], fault: Fault, rng: np.random.Generator) -> bool:
     rates, lines = _rates(kind, fault), ["date,arm,reward" if fault.pulls else "date,arm,count,sum"]
     odd, days = int(rng.integers(2)), [date(2026, 3, 2) + day * DAY for day in range(len(rates))]
     if fault.pulls:
@@ -102,7 +96,7 @@ def through_analyze(kind: type[Goal], fault: Fault, rng: np.random.Generator) ->
     with NamedTemporaryFile("w", suffix=".csv") as file:
         print(*lines, sep="\n", file=file, flush=True)
         analysis = analyze(file.name, **options)
-    return _judged(analysis.settings, fault, rates, analysis.result)
+    return _is_wrong(analysis.settings, fault, rates, analysis.result)
 
 
 def _scale(fault: Fault) -> float:
@@ -119,7 +113,8 @@ def _settings(kind: type[Goal], fault: Fault) -> dict[str, Any]:
         BestArm: BestArm(0.1, relative=True),
     }[kind]
     reward, on_mismatch = Bounded(0, CAP, clip=True) if fault.orders else Binary(), "warn" if fault.lost else None
-    return {"goal": goal, "reward": reward, "delta": 0.05, "period": fault.period, "on_mismatch": on_mismatch}
+    calendar = {"period": fault.period} if fault.period else {"steady": True}  # Those cases last less than a week.
+    return {"goal": goal, "reward": reward, "delta": 0.05, "on_mismatch": on_mismatch, **calendar}
 
 
 def _served(fault: Fault) -> dict[str, Any]:
@@ -178,7 +173,6 @@ def _rewards(fault: Fault, means: Floats, arms: Any, odd: int, rng: np.random.Ge
     return 1.0 * orders * (rng.random(len(arms)) < means[arms] / ORDER)
 
 
-def _judged(design: Design, fault: Fault, rates: Floats, result: Result) -> Ending:
+def _is_wrong(design: Design, fault: Fault, rates: Floats, result: Result) -> bool:
     means = np.average(rates, axis=0, weights=fault.users)
-    wrong = result.outcome in (Outcome.ARM, Outcome.NONE) and design.is_wrong(means, result.arm)
-    return Ending(wrong, any(warning.severity != "info" for warning in result.certificate.warning_details))
+    return result.outcome in (Outcome.ARM, Outcome.NONE) and design.is_wrong(means, result.arm)
