@@ -1,5 +1,6 @@
 """The question, the answer and its grounds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -11,12 +12,17 @@ from stoprule.policies.core.results import Guarantee, Outcome, Result
 from stoprule.policies.design.design import Design
 from stoprule.policies.display.units import Units
 from stoprule.policies.wording import claims
+from stoprule.policies.wording.counting import duration
 from stoprule.policies.wording.grounds import grounds as grounds
 from stoprule.views import health, timing
 from stoprule.views.figures import day, moment, some
 from stoprule.wire.types.status import Status
 
 MOST_ANNOUNCED = 10
+_LENGTH = re.compile(
+    r"(?:(?P<days>\d+) days?, )?(?P<hours>\d+):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?)"
+    r"(?= of the pull| from its time| after its end)"
+)
 _WITH_NO_ARM = {Outcome.NONE: "None qualifies", Outcome.INCONCLUSIVE: "No answer", Outcome.CANCELLED: "No answer"}
 
 
@@ -116,6 +122,15 @@ def progress(status: Status) -> str:
     if to_come := timing.pulls_to_come(status):
         parts.append(to_come)
     return f"{', '.join(parts)}."
+
+
+def assumptions(result: Result) -> list[str]:
+    """A certificate keeps the words that it was given, and those have lengths of time such as "1 day, 0:00:03"."""
+
+    def plain(found: re.Match[str]) -> str:
+        return duration(timedelta(**{unit: float(count) for unit, count in found.groupdict("0").items()}))
+
+    return [_LENGTH.sub(plain, sentence) for sentence in result.certificate.assumptions]
 
 
 def announced(status: Status) -> list[str]:

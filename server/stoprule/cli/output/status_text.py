@@ -89,7 +89,7 @@ def _show_certificate(result: Result, out: Printer, everything: bool) -> None:
     if hidden := len(certificate.evidence) - len(tests):
         out.line(f"{hidden:,} more tests are not shown. --all shows them.", "dim")
     out.line("Assumptions:")
-    for assumption in certificate.assumptions:
+    for assumption in answers.assumptions(result):
         out.line(f"- {assumption}")
 
 
