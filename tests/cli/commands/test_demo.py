@@ -10,6 +10,7 @@ import pytest
 from tests.support.servers import stoprule
 
 
+@pytest.mark.faults
 def test_the_demo_certifies_six_answers_and_leaves_nothing_behind(tmp_path):
     run = stoprule("demo", cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path), "COLUMNS": "300"})
     assert (run.returncode, run.stderr) == (0, "")
