@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import stat
 import tomllib
 
@@ -140,9 +139,7 @@ def test_json_has_the_same_shape_however_it_is_cut_into_pieces():
 
 @pytest.mark.faults
 def test_huge_and_endless_files_are_refused_under_a_cap_on_memory(tmp_path, server):
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
-
+    capped = ["sh", "-c", f'ulimit -d {2**19} && exec "$@"', "sh"]  # In KiB.
     with (huge := tmp_path / "huge").open("wb") as file:
         file.truncate(2**31)
     (nested := tmp_path / "nested").write_bytes(b'{"epochs": [' + (b"[" * 400 + b"]" * 400 + b",") * 80_000)
@@ -156,7 +153,7 @@ def test_huge_and_endless_files_are_refused_under_a_cap_on_memory(tmp_path, serv
         (*serve, "--tls-cert", huge, "--tls-key", huge): "16 MiB",
     }
     for command, limit in commands.items():
-        run = stoprule(*command, preexec_fn=cap_memory)
+        run = stoprule(*command, under=capped)
         assert (run.returncode, len(run.stderr.splitlines()), limit in run.stderr) == (1, 1, True), run.stderr
 
 

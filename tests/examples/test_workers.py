@@ -94,7 +94,7 @@ def test_no_user_changes_arm_through_a_reload_a_kill_and_the_result_and_it_boots
 
             printed = run_python("examples/workers/visitors.py", site.url, **variables)
             assert re.fullmatch(
-                r"The mean of 'new' is above that of 'old'\.\n0 of [\d,]+ users changed arm\.\n", printed
+                r"The mean of 'new' is above that of 'old', on average .*\n0 of [\d,]+ users changed arm\.\n", printed
             )
             site.reload()
             site.visit(range(120))

@@ -25,9 +25,9 @@ def eventually(condition, seconds=60):
     return value
 
 
-def stoprule(*arguments, **options):
-    """Run the command to its end."""
-    command = [sys.executable, "-m", "stoprule.cli", *map(str, arguments)]
+def stoprule(*arguments, under=(), **options):
+    """Run the command to its end, `under` another one if that is given."""
+    command = [*under, sys.executable, "-m", "stoprule.cli", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 

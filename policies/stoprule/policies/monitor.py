@@ -102,9 +102,14 @@ class Measurement:
         return self.on(track).totals
 
     def standings(self, estimator: Estimator) -> list[Standing] | None:
-        """An arm that was announced has passed every bar for good, though a later look may show less."""
-        standings = estimator.standings(joint=bool(self.guardrails))
-        announced = {each.arm for each in self._learner.announced} if isinstance(self._learner, Policy) else ()
+        """An arm that was announced has passed every bar for good, though a later look may show less.
+
+        A reading within a period moves the standings only if it gives the answer.
+        """
+        policy = self._learner if isinstance(self._learner, Policy) else None
+        answers = bool(policy and estimator.evidence and estimator.evidence.reading and policy.verdict())
+        standings = estimator.standings(joint=bool(self.guardrails), so_far=answers)
+        announced = {each.arm for each in policy.announced} if policy else ()
         return standings and [Standing.PASSED if arm in announced else own for arm, own in enumerate(standings)]
 
     def means(self, estimator: Estimator) -> Floats:

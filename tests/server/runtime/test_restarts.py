@@ -9,6 +9,7 @@ import pytest
 
 from stoprule.v1 import service_pb2
 from tests.server.driving import Driver, coins, create, creation, refusal
+from tests.support.results import undated
 from tests.support.servers import ServerProcess, eventually
 
 pytestmark = pytest.mark.faults
@@ -81,7 +82,7 @@ def test_a_restart_changes_neither_the_pulls_nor_the_answer(server, name):
         experiment.report_batch(held.ids, measure(held.arms))
         return experiment.finish(measure, 37)
 
-    assert run(killed, server.restart) == run(calm, lambda: None)
+    assert undated(run(killed, server.restart)) == undated(run(calm, lambda: None))
 
 
 def test_contrary_rewards_and_a_restart_leave_the_certificate_as_it_was(server, name):

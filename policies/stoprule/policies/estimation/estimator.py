@@ -90,11 +90,15 @@ class Estimator:
     def covariate_use(self) -> CovariateUse | None:
         return self.evidence.covariate_use() if self.evidence else None
 
-    def standings(self, *, joint: bool) -> list[Standing] | None:
-        """Where each arm stands against the bar, if there is one. `joint` says that the experiment has guardrails."""
-        if not self._bar:
+    def standings(self, *, joint: bool, so_far: bool = False) -> list[Standing] | None:
+        """Where each arm stands against the bar, if there is one. `joint` says that the experiment has guardrails.
+
+        With `so_far`, the running period counts too.
+        """
+        tests = self.evidence.so_far().tests if self.evidence and so_far else self._bar
+        if not isinstance(tests, BarTests):
             return None
-        rows = self._bar.rows(joint=joint)
+        rows = tests.rows(joint=joint)
         return [
             Standing.PASSED if above else Standing.FAILED if below else Standing.OPEN
             for above, below in (rows.statistic >= rows.threshold).T.tolist()
