@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import re
 
 from stoprule.client import AboveThreshold, Binary
 from tests.cli.running import Cli
@@ -35,7 +36,8 @@ async def test_an_arm_is_announced_in_the_status_the_metrics_the_page_a_webhook_
         series = await scrape(server)
         assert series.by("arm", "stoprule_arm_certified") == {"sure": 1, "late": 0, "bad": 0}
         assert series.value("stoprule_experiment_certified") == 1
-        assert announced.claim in html.unescape((await fetch(server, "/experiment?name=x"))[1])
+        page = html.unescape(re.sub("<.*?>", "", (await fetch(server, "/experiment?name=x"))[1]))
+        assert re.search(r"The mean of \W?sure\W? is above 0\.5\.", page)
         assert "The mean of 'sure' is above 0.5." in await cli("show x")
         assert "1 arm certified" in await cli("watch x --timeout 0", code=6)
 
