@@ -28,6 +28,8 @@ BATCH = 1_000
 ENDLESS = {"arms": list("abcde"), "goal": sdk.BestArm(), "reward": sdk.Binary(), "delta": 1e-30, "max_pulls": 10**12}
 """With arms that are all alike, it never ends."""
 _WINDOW = {"window": timedelta(hours=1), "missing": 0}
+_PATIENCE = 600
+"""In seconds. On a busy machine, retries would be measured too."""
 _METRICS = [f"m{number}" for number in range(5)]
 _SEGMENTS = {"device": ["mobile", "desktop"], "country": [f"c{n}" for n in range(20)], "plan": ["free", "paid"]}
 _rng = np.random.default_rng(0)
@@ -48,6 +50,9 @@ class Caller:
         self._experiment = sdk.Client(address).create(work, **ENDLESS, **settings, exist_ok=True)
         self._stub = ExperimentServiceStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
         self._prepare = getattr(self, work)
+        for _ in range(20 if work == "by_unit" else 0):  # A small index of units would flatter it.
+            ids = self._experiment.next_batch(units=new_units(10_000)).ids
+            self._experiment.report_batch(ids, _rng.random(len(ids)) < 0.3)
         for _ in range(20):  # Epochs are tiny at first, so that an experiment starts with a burst of folds.
             (self.by_id if work.startswith("one") else self._prepare)()()
 
@@ -121,11 +126,12 @@ class Backend:
                     experiment.report_batch(experiment.next_batch(units=new_units(BATCH)).ids, _rewards())
         if kind == "tasks":
             self._runner, self._run = asyncio.Runner(), lambda until: self._runner.run(self._tasks(until))
-            clients = map(sdk.AsyncClient, addresses)
+            clients = [sdk.AsyncClient(address, timeout=_PATIENCE) for address in addresses]
             self._handles = [[self._runner.run(client.experiment(name)) for name in names] for client in clients]
         else:
             self._pool, self._run = ThreadPoolExecutor(self._callers), self._threads
-            self._handles = [list(map(sdk.Client(address).experiment, names)) for address in addresses]
+            clients = [sdk.Client(address, timeout=_PATIENCE) for address in addresses]
+            self._handles = [list(map(client.experiment, names)) for client in clients]
 
     def turn(self, seconds: float) -> Turn:
         self._taken, before, started = list[float](), time.process_time(), time.perf_counter()
