@@ -17,8 +17,8 @@ from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
 from benchmarks.tapes import drive, on_tapes
 from stoprule.policies import AboveThreshold, BestArm, Bounded
+from stoprule.policies.checks.split_alarm import SplitAlarm
 from stoprule.policies.core.arrays import Ints
-from stoprule.policies.registry import create_policy
 
 AUTO = simulated("auto")
 PEERS: dict[str, Method] = {
@@ -201,7 +201,7 @@ class Bench:
 def _alarms(count: Ints) -> bool:
     """On one cohort at an even split."""
     design = Case("", (0.5,) * len(count), BestArm()).design()
-    alarm = create_policy(design).new_alarm()
+    alarm = SplitAlarm.start(len(count))
     alarm.fold(np.full(len(count), 1 / len(count)), count)
     return bool(alarm.warnings(design.arms))
 

@@ -22,7 +22,7 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("name", ["architecture", "policies", "planning"])
+@pytest.mark.parametrize("name", ["architecture", "policies", pytest.param("planning", marks=pytest.mark.faults)])
 def test_snippets_that_need_no_server_run(name):
     snippets = code_blocks(f"docs/{name}.md")
     assert snippets

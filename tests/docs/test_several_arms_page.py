@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
+
 from tests.cli.running import Cli
 from tests.support.docs import ROOT, code_blocks, command_lines, run_page
 
 PAGE = "docs/several-arms.md"
 
 
+@pytest.mark.faults
 def test_it_prints_what_its_comments_say_and_quotes_the_claim(server, client):
     promised = re.findall(r"^print\(.*\)  # (.*)$", "\n".join(code_blocks(PAGE)), re.MULTILINE)
     assert run_page(PAGE, server).splitlines() == promised

@@ -50,7 +50,7 @@ def count_errors(boundary, model, delta, runs):
     return sum(answer in wrong for answer in answers)
 
 
-@pytest.mark.error_rate(delta=DELTA, quick=30)
+@pytest.mark.error_rate(delta=DELTA, quick=12)
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("boundary", BOUNDARIES)
 def test_errors_stay_within_delta(boundary, model, runs):

@@ -11,6 +11,7 @@ from tests.release.pins import FIRST, PINS
 from tests.release.running import Run
 from tests.release.scenarios import receipts
 
+SLOW = pytest.mark.faults
 FORECAST = ("forecast", "pulls_left", "pulls_left_low", "pulls_left_high", "wait")
 """No answer rests on these parts of a status, and they may change."""
 WITHHELD = {
@@ -94,8 +95,10 @@ async def assert_same_replies(run, calls):
             assert differences(now, then, call[0]) == []
 
 
-@pytest.mark.parametrize("db", ["sqlite", pytest.param("postgres", marks=pytest.mark.faults)], indirect=True)
-@pytest.mark.parametrize("pin", PINS.values(), ids=PINS)
+@pytest.mark.parametrize("db", ["sqlite", pytest.param("postgres", marks=SLOW)], indirect=True)
+@pytest.mark.parametrize(
+    "pin", [pytest.param(pin, id=name, marks=() if name == "troubles" else SLOW) for name, pin in PINS.items()]
+)
 async def test_half_run_experiments_end_with_the_certificates_that_the_release_gave(pin, db, tmp_path):
     thaw(pin.store, db, tmp_path)
     readings = None if pin is FIRST else pin.read("readings")

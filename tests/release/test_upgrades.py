@@ -24,6 +24,7 @@ def expected(request, db, tmp_path):
     return json.loads(name.with_suffix(".json").read_text())
 
 
+@pytest.mark.faults
 async def test_a_frozen_store_opens_whole_and_goes_on(expected, db, tmp_path):
     async with serving(db, lambda: FROZEN_AT + 10**9) as server, grpc.aio.insecure_channel(server.address) as channel:
         client = server.client

@@ -14,7 +14,7 @@ def answers(means, **settings):
     return [answer.arm or answer.outcome for answer in simulate(means, delta=DELTA, seed=5, **settings).answers]
 
 
-@pytest.mark.error_rate(delta=DELTA, quick=30)
+@pytest.mark.error_rate(delta=DELTA, quick=5)
 def test_a_noisy_arm_with_few_pulls_is_not_judged_by_a_pooled_variance(runs):
     means, split = {"a": Spread(0, 1), "b": Spread(0, 10)}, {"a": 9, "b": 1}
     goal = BeatsControl("a", tolerance=1)

@@ -31,7 +31,8 @@ def capped(tmp_path, tokens):
 
 async def test_a_small_body_that_inflates_to_a_gigabyte_is_not_inflated(capped):
     bomb = gzip.compress(b" " * MIB) * 1_000
-    strangers = {"/healthz": 405, "/": 401, "/metrics": 401, "/absent": 401, "ReportBatch": 401, FLAG: 401}
+    # A post to a page is taken for the form that signs in, which cannot be this large.
+    strangers = {"/healthz": 405, "/": 400, "/metrics": 401, "/absent": 401, "ReportBatch": 401, FLAG: 401}
     assert {path: (await post(capped, path, bomb, None, GZIP)).status for path in strangers} == strangers
     assert (await post(capped, "ReportBatch", bomb, "read", GZIP)).status == 403
     with pytest.raises(grpc.RpcError) as caught:

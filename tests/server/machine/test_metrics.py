@@ -169,7 +169,7 @@ def test_the_command_line_makes_a_ship_decision(server, name):
     cli(f"create {name} --arms old,new --control old --metric refund=binary,no-worse-by=0.02,minimize")
     assert "'refund' has a guardrail" in cli.error(f"aggregate {name} a {counts} --sum old=500,new=700")
     cli(f"aggregate {name} a {counts} --sum old=500,new=700 --metric-sum refund=old=100,new=90")
-    assert "but a holdout of 10.0%" in cli(f"rollout {name} new --holdout 0.1").stdout
+    assert "but a holdout of 10%" in cli(f"rollout {name} new --holdout 0.1").stdout
     pull = cli(f"next {name}").stdout.split()[0]
     assert "accepted" in cli(f"report {name} {pull} 1 --metric refund").stdout
     shown = cli(f"show {name}").stdout
