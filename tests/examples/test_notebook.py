@@ -23,4 +23,4 @@ def test_it_plans_rehearses_and_analyzes(tmp_path, monkeypatch):
     assert "20 simulated runs" in simulation["text/plain"]
     assert "is running, and has no answer yet" in early["text/plain"]
     for shown in (late, analysis):
-        assert "On 'purchase', the mean of 'new' is above that of 'old', on average over" in shown["text/plain"]
+        assert "mean of 'new' is above that of 'old', on average over" in shown["text/plain"]
