@@ -1,29 +1,33 @@
-"""The manual's hashes, by which others check their own assigners."""
+"""The published hashes, by which others check their own assigners."""
 
-import re
+import json
 
-from stoprule.wire.types.lease import assign, bucket, enters
+from stoprule.client import Layer
+from stoprule.wire.types.lease import LayerBounds, assign, bucket, enters
 from tests.support.docs import ROOT
 
-PAGE = "docs/local-assignment.md"
+VECTORS = json.loads((ROOT / "proto" / "hash-vectors.json").read_text(encoding="utf-8"))
 
 
-def test_the_hash_gives_the_published_vectors():
-    text = (ROOT / PAGE).read_text()
-    [(salt, bounds)] = re.findall(r"the salt `(\w+)` and the bounds\s`([\d, ]+)`", text)
-    bounds = [int(bound) for bound in bounds.split(",")]
-    vectors = re.findall(r"^\| `(.+)` \| `(\w{8})` \| (\d+) \| (\d) \|$", text, re.MULTILINE)
-    assert len(vectors) == 5
-    for unit, start, number, arm in vectors:
-        assert bucket(salt, unit) == int(start, 16) == int(number)
-        assert assign(salt, unit, bounds) == int(arm)
+def test_the_hash_gives_the_published_arms():
+    salt, bounds, units = VECTORS["arms"].values()
+    assert len(units) == 5
+    for unit, number, arm in map(dict.values, units):
+        assert (bucket(salt, unit), assign(salt, unit, bounds)) == (number, arm)
 
 
-def test_the_traffic_hash_gives_the_published_vectors():
-    text = (ROOT / PAGE).read_text()
-    [(salt, bound)] = re.findall(r"the salt `(\w+)` and the bound\s`(\d+)`", text)
-    vectors = re.findall(r"^\| `(.+)` \| `(\w{8})` \| (\d+) \| (yes|no) \|$", text, re.MULTILINE)
-    assert len(vectors) == 5
-    for unit, start, number, verdict in vectors:
-        assert bucket(f"traffic:{salt}", unit) == int(start, 16) == int(number)
-        assert enters(salt, unit, int(bound)) == (verdict == "yes")
+def test_the_traffic_hash_admits_the_published_units():
+    salt, bound, units = VECTORS["traffic"].values()
+    assert len(units) == 5
+    for unit, number, verdict in map(dict.values, units):
+        assert (bucket(f"traffic:{salt}", unit), enters(salt, unit, bound)) == (number, verdict)
+
+
+def test_the_layer_s_hash_admits_the_published_units():
+    salt, low, high, units = VECTORS["layer"].values()
+    bounds = Layer("checkout-page", 0.25, 0.75).bounds
+    assert (bounds, len(units)) == (LayerBounds(salt, low, high), 6)
+    for unit, number, verdict in map(dict.values, units):
+        assert (bucket(salt, unit), bounds.holds(unit)) == (number, verdict)
+        assert LayerBounds(salt, number, number + 1).holds(unit)
+        assert not LayerBounds(salt, 0, number).holds(unit)

@@ -20,27 +20,28 @@ async function counts(experiment: Experiment): Promise<number[]> {
   return [pulls, observations, duplicates].map(Number);
 }
 
+const VECTORS = JSON.parse(readFileSync("../../proto/hash-vectors.json", "utf8")) as {
+  arms: { salt: string; bounds: number[]; units: { unit: string; bucket: number; arm_index: number }[] };
+  layer: { salt: string; low: number; high: number; units: { unit: string; bucket: number; enters: boolean }[] };
+};
+
 test("the hash gives the published vectors", () => {
-  const guide = readFileSync("../../docs/local-assignment.md", "utf8");
-  const [, salt = "", bounds = ""] = /the salt `(\w+)` and the bounds\s`([\d, ]+)`/.exec(guide) ?? [];
-  const vectors = [...guide.matchAll(/^\| `(.+)` \| `\w{8}` \| (\d+) \| (\d) \|$/gm)];
-  assert.equal(vectors.length, 5);
-  for (const [, unit = "", number, arm] of vectors) {
-    assert.equal(bucket(salt, unit), Number(number));
-    assert.equal(armIndex(salt, unit, bounds.split(",").map(BigInt)), Number(arm));
-    assert.equal(armIndex(salt, unit, [BigInt(number ?? ""), 2n ** 32n]), 1);
+  const { salt, bounds, units } = VECTORS.arms;
+  assert.equal(units.length, 5);
+  for (const { unit, bucket: number, arm_index: arm } of units) {
+    assert.equal(bucket(salt, unit), number);
+    assert.equal(armIndex(salt, unit, bounds.map(BigInt)), arm);
+    assert.equal(armIndex(salt, unit, [BigInt(number), 2n ** 32n]), 1);
   }
 });
 
 test("the layer's hash gives the published vectors", () => {
-  const guide = readFileSync("../../docs/layers.md", "utf8");
-  const [, salt = "", low = "", high = ""] = /salt `(\S+)` and\sthe bounds `(\d+)` and `(\d+)`/.exec(guide) ?? [];
-  const vectors = [...guide.matchAll(/^\| `(.+)` \| `\w{8}` \| (\d+) \| (yes|no) \|$/gm)];
-  assert.equal(vectors.length, 6);
-  for (const [, unit = "", number = "", verdict] of vectors) {
+  const { salt, low, high, units } = VECTORS.layer;
+  assert.equal(units.length, 6);
+  for (const { unit, bucket: number, enters } of units) {
     const own = BigInt(number);
-    assert.equal(bucket(salt, unit), Number(own));
-    assert.equal(isInLayer(unit, { salt, low: BigInt(low), high: BigInt(high) }), verdict === "yes");
+    assert.equal(bucket(salt, unit), number);
+    assert.equal(isInLayer(unit, { salt, low: BigInt(low), high: BigInt(high) }), enters);
     assert.ok(isInLayer(unit, { salt, low: own, high: own + 1n }) && !isInLayer(unit, { salt, low: 0n, high: own }));
   }
 });

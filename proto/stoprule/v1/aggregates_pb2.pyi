@@ -164,12 +164,17 @@ class ReportAggregateRequest(_message.Message):
 
     @_builtins.property
     def covariates(self) -> _containers.MessageMap[_builtins.str, Global___CovariateSums]:
-        """The covariate over the same units, by the arm's name. Give it for every arm that has units, or for none."""
+        """The covariate over the same units, by the arm's name. Give it for every arm that has units, or for none. The slope
+        comes from earlier cohorts, so the first gains nothing. Sums allow only one straight line and no clipping, so cap
+        the covariate before you add it up.
+        """
 
     @_builtins.property
     def segments(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The values that all its units have, as in NextRequest. Such a cohort needs a `time`, which it shares with the
-        cohorts of the other segments.
+        cohorts of the other segments. The times come in order. Each needs a cohort for every declared value, and for every
+        combination of values that the time before had; send counts of 0 for one with no traffic. A period closes as soon
+        as its last time has those, so send a combination that is new before them. They do not go with `steady`.
         """
 
     def __init__(
@@ -237,7 +242,7 @@ class CovariateSums(_message.Message):
     """The greatest of them. Required."""
     @_builtins.property
     def metric_products(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """The sums of products with further metrics, by name."""
+        """The sums of products with further metrics, by name. A Ratio needs those with its two metrics, and none with itself."""
 
     def __init__(
         self,

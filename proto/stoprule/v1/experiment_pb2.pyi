@@ -310,11 +310,17 @@ class Experiment(_message.Message):
     released: _builtins.int
     """The pulls that were released."""
     sample_ratio_alarm: _builtins.bool
-    """Whether the arms' counts have been found not to fit the weights in force. The alarm stays on."""
+    """Whether the arms' counts have been found not to fit the weights in force. The alarm stays on. Healthy traffic
+    raises it with probability at most 0.001.
+    """
     progress: _builtins.float
-    """How far the evidence has come towards the nearest answer, from 0 to 1. Only "auto" and "fixed" give it."""
+    """How far the evidence has come towards the nearest answer, from 0 to 1. It can fall as well as rise. Only "auto" and
+    "fixed" give it, and it is absent while a known fault withholds the answer.
+    """
     pulls_left: _builtins.int
-    """The median of the pulls still to be issued, or in a list a rougher figure. Only "auto" and "fixed" give it."""
+    """The median of the pulls still to be issued, or in a list a rougher figure. Only "auto" and "fixed" give it. It
+    includes the pulls that are issued while the last needed window closes, and stops at the budget or the deadline.
+    """
     refused: _builtins.int
     """The rewards of enrolled pulls that were refused for their value or their time."""
     clipped: _builtins.int
@@ -419,7 +425,9 @@ class Experiment(_message.Message):
 
     @_builtins.property
     def forecast(self) -> Global___Prognosis:
-        """How it may end. It is absent in a list, before there are rewards to go by, and after the result."""
+        """How it may end, as of `last_activity_time`. It is absent in a list, before there are rewards to go by, while
+        unbounded rewards are warming up, and after the result.
+        """
 
     @_builtins.property
     def last_activity_time(self) -> _timestamp_pb2.Timestamp:
@@ -427,7 +435,9 @@ class Experiment(_message.Message):
 
     @_builtins.property
     def provisional_age(self) -> _duration_pb2.Duration:
-        """The age of a pull at which the arms' provisional means are compared. It grows until it is the window."""
+        """The age of a pull at which the arms' provisional means are compared. It grows until it is the window. Until then,
+        those means lack the rewards that come later.
+        """
 
     @_builtins.property
     def min_duration_end(self) -> _timestamp_pb2.Timestamp:
@@ -525,8 +535,12 @@ Global___Experiment: _TypeAlias = Experiment  # noqa: Y015
 
 @_typing.final
 class Prognosis(_message.Message):
-    """How an experiment may end, if the arms and the traffic stay as they are. It is a guide, and no guarantee. A time
-    is absent if the traffic has stopped, or no end is in sight.
+    """How an experiment may end, if the arms and the traffic stay as they are. It is a guide, and no guarantee. Its times
+    allow for the minimum duration, the end of the week, the window and the grace period. Until the first window has
+    closed they tend to be late. Dated cohorts go by their own dates.
+
+    A time is absent if no end is in sight, during a pause or a hold on expiry, if the traffic has been silent for as
+    long as it was measured, or before a thousandth of the window, period or minimum duration has passed.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -559,7 +573,9 @@ class Prognosis(_message.Message):
     NONE_CHANCE_FIELD_NUMBER: _builtins.int
     INCONCLUSIVE_CHANCE_FIELD_NUMBER: _builtins.int
     pulls_per_day: _builtins.float
-    """The recent traffic, which the times assume."""
+    """The recent traffic, which the times assume. It is measured over about the last half of the experiment, and over at
+    most about four days.
+    """
     none_chance: _builtins.float
     """The chance of the answer "none"."""
     inconclusive_chance: _builtins.float
@@ -637,7 +653,10 @@ class ArmStatus(_message.Message):
     raw_mean: _builtins.float
     """The plain average of its rewards. It is unfair to compare if the split changed while the level of all arms moved."""
     provisional_mean: _builtins.float
-    """Its mean with the rewards of open windows too, as at the experiment's `provisional_age`. It is not evidence."""
+    """Its mean with the rewards of open windows too, as at the experiment's `provisional_age`. It is not evidence. It is
+    given for the main reward, while pulls are pending, if there are at most 100 arms and `missing` is a number or
+    "worst".
+    """
     provisional_count: _builtins.int
     """The pulls behind that, where a young one counts for the part of its rewards that it has had time for."""
     provisional_lift: _builtins.float
@@ -650,7 +669,10 @@ class ArmStatus(_message.Message):
 
     @_builtins.property
     def lift(self) -> Global___Estimate:
-        """Its mean minus the control's; for a relative goal, as a fraction of the control's."""
+        """Its mean minus the control's; for a relative goal, as a fraction of the control's. The ends of a relative lift also
+        rest on the control's interval, so they hold at 1.5 times delta. A published policy gives no lift. With steady
+        means and over 500 arms, it has no interval.
+        """
 
     def __init__(
         self,
@@ -739,7 +761,10 @@ Global___AttributeStatus: _TypeAlias = AttributeStatus  # noqa: Y015
 
 @_typing.final
 class SegmentStatus(_message.Message):
-    """The folded pulls that have one value of an attribute. A metric's intervals hold for all segments and arms at once."""
+    """The folded pulls that have one value of an attribute. A metric's intervals hold for all segments and arms at once.
+    For unbounded rewards they are asymptotic, and appear once each arm has from 200 to 2,500 rewards in the segment, by
+    their skew.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -903,7 +928,9 @@ Global___Rollout: _TypeAlias = Rollout  # noqa: Y015
 
 @_typing.final
 class Estimate(_message.Message):
-    """An estimate and its interval. Each end is wrong with probability at most delta, however often anyone looks."""
+    """An estimate and its interval. Each end is wrong with probability at most delta, however often anyone looks. With
+    periods it is about the average over the traffic so far, and otherwise it assumes steady means.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -30,7 +30,9 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     ACTION_UNSPECIFIED: _Action.ValueType  # 0
     """Never sent."""
     ACTION_CREATED: _Action.ValueType  # 1
-    """The experiment was created."""
+    """The experiment was created. Its values are the first `traffic`, and any `weights`, `floors`, `caps` and
+    `overrides`.
+    """
     ACTION_UPDATED: _Action.ValueType  # 2
     """Its weights, floors, caps, traffic, overrides or hold on expiry changed."""
     ACTION_PAUSED: _Action.ValueType  # 3
@@ -38,19 +40,23 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     ACTION_RESUMED: _Action.ValueType  # 4
     """Its pause ended."""
     ACTION_ARM_RETIRED: _Action.ValueType  # 5
-    """An arm was retired."""
+    """An arm was retired. In its value `arms`, the arm becomes "retired", or "withdrawn" if its units left at once."""
     ACTION_ARM_ADDED: _Action.ValueType  # 6
     """An arm was added."""
     ACTION_FINISHED: _Action.ValueType  # 7
-    """It got its result, other than by a cancellation."""
+    """It got its result, other than by a cancellation. Its values are the `state`, and the result's `outcome`, `pulls`
+    and any `arm`.
+    """
     ACTION_CANCELLED: _Action.ValueType  # 8
     """It was cancelled before its result."""
     ACTION_ROLLED_OUT: _Action.ValueType  # 9
-    """An arm was rolled out, or its holdout changed."""
+    """An arm was rolled out, or its holdout changed. Its values are the `rollout`, `measuring` and `paused` if they
+    changed, and `force` if it was given.
+    """
     ACTION_STOPPED_MEASURING: _Action.ValueType  # 10
     """The measuring that went on after its result was cancelled, or ran out."""
     ACTION_PRUNED: _Action.ValueType  # 11
-    """Its pulls were removed."""
+    """Its pulls were removed. Its value `pulls` is "kept", "pruned", or "trimmed" while the experiment still measures."""
     ACTION_UPGRADED: _Action.ValueType  # 12
     """The server was upgraded from a release that kept no history. What changed before this is not known."""
 
@@ -60,7 +66,9 @@ class Action(_Action, metaclass=_ActionEnumTypeWrapper):
 ACTION_UNSPECIFIED: Action.ValueType  # 0
 """Never sent."""
 ACTION_CREATED: Action.ValueType  # 1
-"""The experiment was created."""
+"""The experiment was created. Its values are the first `traffic`, and any `weights`, `floors`, `caps` and
+`overrides`.
+"""
 ACTION_UPDATED: Action.ValueType  # 2
 """Its weights, floors, caps, traffic, overrides or hold on expiry changed."""
 ACTION_PAUSED: Action.ValueType  # 3
@@ -68,26 +76,34 @@ ACTION_PAUSED: Action.ValueType  # 3
 ACTION_RESUMED: Action.ValueType  # 4
 """Its pause ended."""
 ACTION_ARM_RETIRED: Action.ValueType  # 5
-"""An arm was retired."""
+"""An arm was retired. In its value `arms`, the arm becomes "retired", or "withdrawn" if its units left at once."""
 ACTION_ARM_ADDED: Action.ValueType  # 6
 """An arm was added."""
 ACTION_FINISHED: Action.ValueType  # 7
-"""It got its result, other than by a cancellation."""
+"""It got its result, other than by a cancellation. Its values are the `state`, and the result's `outcome`, `pulls`
+and any `arm`.
+"""
 ACTION_CANCELLED: Action.ValueType  # 8
 """It was cancelled before its result."""
 ACTION_ROLLED_OUT: Action.ValueType  # 9
-"""An arm was rolled out, or its holdout changed."""
+"""An arm was rolled out, or its holdout changed. Its values are the `rollout`, `measuring` and `paused` if they
+changed, and `force` if it was given.
+"""
 ACTION_STOPPED_MEASURING: Action.ValueType  # 10
 """The measuring that went on after its result was cancelled, or ran out."""
 ACTION_PRUNED: Action.ValueType  # 11
-"""Its pulls were removed."""
+"""Its pulls were removed. Its value `pulls` is "kept", "pruned", or "trimmed" while the experiment still measures."""
 ACTION_UPGRADED: Action.ValueType  # 12
 """The server was upgraded from a release that kept no history. What changed before this is not known."""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
 class Change(_message.Message):
-    """One entry of an experiment's history. It is stored in the same commit as the change, and holds no unit's id."""
+    """One entry of an experiment's history. It is stored in the same commit as the change, and holds no unit's id.
+
+    A call that is refused, is retried or changes nothing adds no entry. Of `overrides` it gives only the number. Entries
+    never change, outlast pruning, and are removed with the experiment. No certificate rests on them.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -52,7 +52,8 @@ class LeaseWeightsResponse(_message.Message):
     """Weights, and how long they may be used.
 
     A unit's bucket is the first four bytes, as a big-endian number, of the SHA-256 of the UTF-8 text "SALT:UNIT". Its
-    arm is the first whose bound is above the bucket.
+    arm is the first whose bound is above the bucket. proto/hash-vectors.json has results to check an assigner's hashes
+    against.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -102,7 +103,8 @@ class LeaseWeightsResponse(_message.Message):
     """After a rollout: a unit that was assigned under an earlier version than this gets the fallback arm."""
     traffic_bound: _builtins.int
     """If set, a new unit enters only if the bucket of the text "traffic:SALT:UNIT" is below this. The others get the
-    fallback arm and are not remembered, so that they can enter when it rises.
+    fallback arm and are not remembered, so that they can enter when it rises. It is `traffic` times 2^32, rounded, so
+    0 admits nobody.
     """
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -180,7 +182,9 @@ Global___LeaseWeightsResponse: _TypeAlias = LeaseWeightsResponse  # noqa: Y015
 
 @_typing.final
 class LayerBounds(_message.Message):
-    """An experiment's range of its layer. A unit's bucket in the layer is that of the text "SALT:UNIT", with this salt."""
+    """An experiment's range of its layer. A unit's bucket in the layer is that of the text "SALT:UNIT", with this salt. The
+    bounds are the range's ends times 2^32, rounded.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -266,7 +270,10 @@ class ExposeUnitsRequest(_message.Message):
 
     @_builtins.property
     def time_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """When each was served, in microseconds since 1970. Leave it empty, or an item 0, for now."""
+        """When each was served, in microseconds since 1970. Leave it empty, or an item 0, for now. It must lie between the
+        experiment's creation and the present, give or take a day. An exposure counts in the period of this time, so a
+        period's end waits for one lease and one grace period.
+        """
 
     @_builtins.property
     def covariates(self) -> _pulls_pb2.Covariates:

@@ -41,7 +41,7 @@ class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason
     WAIT_REASON_RETIRED: _WaitReason.ValueType  # 5
     """Only retired arms stand in the way of an answer, and the result follows when the pulls are resolved."""
     WAIT_REASON_EXCLUDED: _WaitReason.ValueType  # 50
-    """The unit is outside the experiment's `traffic`. It may enter if that is raised."""
+    """The unit is outside the experiment's `traffic` or its layer's range. It may enter if `traffic` is raised."""
     WAIT_REASON_OVERRIDDEN: _WaitReason.ValueType  # 51
     """The unit is one of the `overrides`. It gets its arm, uncounted."""
 
@@ -61,7 +61,7 @@ WAIT_REASON_DEADLINE: WaitReason.ValueType  # 4
 WAIT_REASON_RETIRED: WaitReason.ValueType  # 5
 """Only retired arms stand in the way of an answer, and the result follows when the pulls are resolved."""
 WAIT_REASON_EXCLUDED: WaitReason.ValueType  # 50
-"""The unit is outside the experiment's `traffic`. It may enter if that is raised."""
+"""The unit is outside the experiment's `traffic` or its layer's range. It may enter if `traffic` is raised."""
 WAIT_REASON_OVERRIDDEN: WaitReason.ValueType  # 51
 """The unit is one of the `overrides`. It gets its arm, uncounted."""
 Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
@@ -101,19 +101,21 @@ class _FateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fate.ValueType],
     FATE_ACCEPTED: _Fate.ValueType  # 1
     """It counts."""
     FATE_DUPLICATE: _Fate.ValueType  # 2
-    """It was known already, and counts once."""
+    """Its pull already has this reward, or it was reported by unit and that unit already has one. Only the first counts."""
     FATE_LATE: _Fate.ValueType  # 3
-    """It came too late to count, and is tallied apart."""
+    """It came after the window, a release or the result, and is tallied apart."""
     FATE_CONFLICT: _Fate.ValueType  # 4
     """The pull already has another reward, which stands."""
     FATE_UNKNOWN: _Fate.ValueType  # 5
-    """The experiment never issued that pull."""
+    """The experiment never issued that pull, or never enrolled that unit."""
     FATE_INVALID: _Fate.ValueType  # 6
-    """The reward model does not admit the value, or it happened before its pull."""
+    """The value is not finite, is above 1e100 in size or does not fit the reward model, or it happened before its pull.
+    Five minutes are allowed for clocks that differ, or ten seconds if it is reported by unit.
+    """
     FATE_HELD: _Fate.ValueType  # 7
-    """Under local assignment: its unit's exposure has not arrived, and it is kept for one window until that does."""
+    """Under local assignment: its unit's exposure has not arrived. It is kept for one window and grace period."""
     FATE_EXCLUDED: _Fate.ValueType  # 50
-    """Its unit is outside the experiment's `traffic`, or overridden. Nothing is stored."""
+    """Its unit is outside the experiment's `traffic` or its layer's range, or is overridden. Nothing is stored."""
 
 class Fate(_Fate, metaclass=_FateEnumTypeWrapper):
     """What became of a reported reward."""
@@ -123,19 +125,21 @@ FATE_UNSPECIFIED: Fate.ValueType  # 0
 FATE_ACCEPTED: Fate.ValueType  # 1
 """It counts."""
 FATE_DUPLICATE: Fate.ValueType  # 2
-"""It was known already, and counts once."""
+"""Its pull already has this reward, or it was reported by unit and that unit already has one. Only the first counts."""
 FATE_LATE: Fate.ValueType  # 3
-"""It came too late to count, and is tallied apart."""
+"""It came after the window, a release or the result, and is tallied apart."""
 FATE_CONFLICT: Fate.ValueType  # 4
 """The pull already has another reward, which stands."""
 FATE_UNKNOWN: Fate.ValueType  # 5
-"""The experiment never issued that pull."""
+"""The experiment never issued that pull, or never enrolled that unit."""
 FATE_INVALID: Fate.ValueType  # 6
-"""The reward model does not admit the value, or it happened before its pull."""
+"""The value is not finite, is above 1e100 in size or does not fit the reward model, or it happened before its pull.
+Five minutes are allowed for clocks that differ, or ten seconds if it is reported by unit.
+"""
 FATE_HELD: Fate.ValueType  # 7
-"""Under local assignment: its unit's exposure has not arrived, and it is kept for one window until that does."""
+"""Under local assignment: its unit's exposure has not arrived. It is kept for one window and grace period."""
 FATE_EXCLUDED: Fate.ValueType  # 50
-"""Its unit is outside the experiment's `traffic`, or overridden. Nothing is stored."""
+"""Its unit is outside the experiment's `traffic` or its layer's range, or is overridden. Nothing is stored."""
 Global___Fate: _TypeAlias = Fate  # noqa: Y015
 
 @_typing.final
@@ -179,10 +183,13 @@ class NextRequest(_message.Message):
     request_id: _builtins.str
     """Makes a retry safe: a call repeated with the same id gets the first reply and issues nothing more."""
     unit: _builtins.str
-    """Who is served, such as a user's id, in up to 256 characters. A unit has one pull, and keeps its arm."""
+    """Who is served, such as a user's id, in up to 256 characters. A unit has one pull, and keeps its arm. The
+    placeholders "none", "null", "undefined", "nan" and "[object Object]" are refused, in any letter case.
+    """
     covariate: _builtins.float
     """A finite number that was known before the arm was drawn and helps to predict the reward, such as last month's
-    spend. Any pull may lack one, and a unit keeps its first.
+    spend. Any pull may lack one, and a unit keeps its first. One beyond 1e100 in size refuses the call. It serves the
+    main reward and every further metric, each with its own fit, from 30 rewards on.
     """
     has_result: _builtins.bool
     """The caller has the experiment's result already, so the reply may give an empty message in its place."""
@@ -233,7 +240,9 @@ class NextResponse(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     STANDING_RESULT_FIELD_NUMBER: _builtins.int
     arm: _builtins.str
-    """The arm to serve. It is always set, but counts only if a pull is assigned."""
+    """The arm to serve. It is always set, but counts only if a pull is assigned. Otherwise it is the certified arm, or
+    else the control, or else the best arm so far, and never a retired arm while any other is left.
+    """
     @_builtins.property
     def assigned(self) -> Global___Assignment:
         """Serve the arm and report its reward."""
@@ -278,7 +287,9 @@ class Assignment(_message.Message):
     PULL_ID_FIELD_NUMBER: _builtins.int
     IS_NEW_FIELD_NUMBER: _builtins.int
     pull_id: _builtins.int
-    """The id to report the reward under. It is opaque."""
+    """The id to report the reward under. It is opaque. It is below 2^53, so JavaScript holds it exactly, unless the first
+    release issued the experiment's first pull.
+    """
     is_new: _builtins.bool
     """Whether this call issued the pull."""
     def __init__(
@@ -466,7 +477,10 @@ Global___Covariates: _TypeAlias = Covariates  # noqa: Y015
 
 @_typing.final
 class NextBatchResponse(_message.Message):
-    """Independent draws, as columns, in the order drawn. There may be fewer than were asked for, or none."""
+    """Independent draws, as columns, in the order drawn. There may be fewer than were asked for, or none. A reply takes 12
+    bytes for each unit besides the unit's text. Most clients refuse a reply of over 4 MiB, and by then its pulls have
+    been issued.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -581,7 +595,9 @@ class ReportRequest(_message.Message):
     uid: _builtins.str
     """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
     request_id: _builtins.str
-    """A call repeated with the same id gets the first reply. Without one, the repeat is a duplicate."""
+    """A call repeated with the same id gets the first reply. Without one, the repeat is a duplicate, unless rewards are
+    summed: then it adds again.
+    """
     pull_id: _builtins.int
     """The pull that earned the reward. Give this or `unit`."""
     reward: _builtins.float
@@ -633,7 +649,9 @@ class ReportResponse(_message.Message):
 
     FATE_FIELD_NUMBER: _builtins.int
     fate: Global___Fate.ValueType
-    """Accepted, duplicate, late or held. The other fates are errors: ALREADY_EXISTS, NOT_FOUND and INVALID_ARGUMENT."""
+    """Accepted, duplicate, late, held or excluded. The other fates are errors: ALREADY_EXISTS, NOT_FOUND and
+    INVALID_ARGUMENT.
+    """
     def __init__(
         self,
         *,
@@ -689,7 +707,9 @@ class ReportBatchRequest(_message.Message):
     uid: _builtins.str
     """If set, the call fails with NOT_FOUND unless the experiment has this uid."""
     request_id: _builtins.str
-    """A call repeated with the same id gets the first reply. Without one, the repeats are duplicates."""
+    """A call repeated with the same id gets the first reply. Without one, the repeats are duplicates, unless rewards are
+    summed: then they add again.
+    """
     metric: _builtins.str
     """The name of a further metric. Without it, the reward is the main one."""
     @_builtins.property
@@ -858,7 +878,11 @@ Global___ResolvePullsResponse: _TypeAlias = ResolvePullsResponse  # noqa: Y015
 
 @_typing.final
 class AliasUnitsRequest(_message.Message):
-    """Says that pairs of ids are each one unit, as after a login. The columns are of equal length."""
+    """Says that pairs of ids are each one unit, as after a login. The columns are of equal length.
+
+    If neither id has a pull, they share the first that either gets, and the first id's hash decides whether they enter.
+    A unit may have any number of ids, and an alias cannot be undone.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -39,6 +39,12 @@ class ExperimentServiceStub(object):
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     def __init__(self, channel):
@@ -190,6 +196,12 @@ class ExperimentServiceServicer(object):
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     def CreateExperiment(self, request, context):
@@ -264,7 +276,9 @@ class ExperimentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PruneExperiment(self, request, context):
-        """Removes a finished experiment's pulls and units. Its result, status, history and record stay.
+        """Removes a finished experiment's pulls and units. Its result, status, history and record stay. One that still
+        measures can be pruned again and again. It loses the request ids and pulls of its folded epochs, and keeps its
+        units with their pulls so that they keep their arms.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -535,6 +549,12 @@ class ExperimentService(object):
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     @staticmethod

@@ -40,6 +40,12 @@ class ExperimentServiceStub:
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     @_typing.overload
@@ -69,7 +75,10 @@ class ExperimentServiceStub:
     RollOutArm: _grpc.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]
     """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]
-    """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
+    """Removes a finished experiment's pulls and units. Its result, status, history and record stay. One that still
+    measures can be pruned again and again. It loses the request ids and pulls of its folded epochs, and keeps its
+    units with their pulls so that they keep their arms.
+    """
     DeleteExperiment: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]
     """Removes an experiment and all its data, which frees its name."""
     Next: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.NextRequest, _pulls_pb2.NextResponse]
@@ -112,6 +121,12 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -138,7 +153,10 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     RollOutArm: _aio.UnaryUnaryMultiCallable[_steering_pb2.RollOutArmRequest, _steering_pb2.RollOutArmResponse]  # type: ignore[assignment]
     """Serves one arm to everyone but a holdout, after the result. The result stays as it is."""
     PruneExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.PruneExperimentRequest, _service_pb2.PruneExperimentResponse]  # type: ignore[assignment]
-    """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
+    """Removes a finished experiment's pulls and units. Its result, status, history and record stay. One that still
+    measures can be pruned again and again. It loses the request ids and pulls of its folded epochs, and keeps its
+    units with their pulls so that they keep their arms.
+    """
     DeleteExperiment: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteExperimentRequest, _service_pb2.DeleteExperimentResponse]  # type: ignore[assignment]
     """Removes an experiment and all its data, which frees its name."""
     Next: _aio.UnaryUnaryMultiCallable[_pulls_pb2.NextRequest, _pulls_pb2.NextResponse]  # type: ignore[assignment]
@@ -180,6 +198,12 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
     A reply is sent only when what it acknowledges is durable. A refused call changes nothing. Errors carry a
     google.rpc.ErrorInfo in the domain "stoprule", and a google.rpc.BadRequest that names the field if one is at fault.
     UNAVAILABLE and DEADLINE_EXCEEDED are safe to retry with the same request_id.
+
+    A call that changes something fails with INVALID_ARGUMENT if its request holds a field that the server does not know,
+    at any depth. Calls that only read ignore such a field.
+
+    A call that creates or steers an experiment replies with its status. If the arms times the metrics, counting the main
+    reward, come to more than 50, that status is read after the commit, so a retry gets it as it is by then.
     """
 
     @_abc_1.abstractmethod
@@ -270,7 +294,10 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.PruneExperimentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.PruneExperimentResponse, _abc.Awaitable[_service_pb2.PruneExperimentResponse]]:
-        """Removes a finished experiment's pulls and units. Its result, status, history and record stay."""
+        """Removes a finished experiment's pulls and units. Its result, status, history and record stay. One that still
+        measures can be pruned again and again. It loses the request ids and pulls of its folded epochs, and keeps its
+        units with their pulls so that they keep their arms.
+        """
 
     @_abc_1.abstractmethod
     def DeleteExperiment(

@@ -327,12 +327,15 @@ class Settings(_message.Message):
     policy: _builtins.str
     """The algorithm that picks arms and decides when to stop. The default is "auto"."""
     seed: _builtins.int
-    """Makes the draws repeatable. By default the server picks a seed."""
+    """Makes the draws repeatable. By default the server picks a seed. Two experiments with one seed and no units draw
+    alike, so never run such a pair on the same traffic.
+    """
     max_pulls: _builtins.int
     """The budget: the most pulls to issue. With no answer by then, the result is inconclusive."""
     max_backlog: _builtins.int
-    """With no window: how many pulls may queue behind an unresolved one before callers are told to wait. The default
-    is 10,000.
+    """With steady means and no window: how many pulls may queue behind an unresolved one before callers are told to wait.
+    The default is 10,000. With no window, a metric that is only measured takes a pull's value until this many more
+    pulls have been issued, and leaves out a pull that has none.
     """
     missing_value: _builtins.float
     """A number, such as 0 for "did not convert"."""
@@ -352,14 +355,20 @@ class Settings(_message.Message):
     after_result: Global___AfterResult.ValueType
     """What becomes of the traffic once there is a result. The default is AFTER_RESULT_SWITCH."""
     max_arms: _builtins.int
-    """Against a threshold or a control: room for this many arms in all, so that AddArm can bring in more."""
+    """Against a threshold or a control: room for this many arms in all, so that AddArm can bring in more. Each vacant
+    place takes its part of delta from the start, whether or not it is used.
+    """
     traffic: _builtins.float
-    """The share of the units that enter, from 0 to 1, by a hash of its own. The default is 1."""
+    """The share of the units that enter, from 0 to 1, by a hash of its own. The default is 1. A pull with no unit enters
+    by chance, with that probability.
+    """
     reward_name: _builtins.str
     """What the page and the claim call the main reward, such as "purchase"."""
     @_builtins.property
     def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of the arms: distinct, non-empty text. Required."""
+        """The names of 1 to 20,000 arms: distinct, non-empty text. Required. With a period or a guardrail, the limit is 50
+        for `best_arm` and 1,000 for the other goals.
+        """
 
     @_builtins.property
     def goal(self) -> Global___Goal:
@@ -391,11 +400,15 @@ class Settings(_message.Message):
 
     @_builtins.property
     def caps(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """The greatest share of the traffic, above 0 and up to 1, for some of the arms."""
+        """The greatest share of the traffic, above 0 and up to 1, for some of the arms. What a capped arm cannot take goes to
+        the others.
+        """
 
     @_builtins.property
     def min_duration(self) -> _duration_pb2.Duration:
-        """No answer is announced until the pulls of this long a stretch, from the first, are resolved. Traffic goes on."""
+        """No answer is announced until the pulls of this long a stretch, from the first, are resolved. Traffic goes on. If
+        the evidence has faded by then, the experiment goes on. Dated cohorts are judged by their dates.
+        """
 
     @_builtins.property
     def deadline_time(self) -> _timestamp_pb2.Timestamp:
@@ -417,6 +430,10 @@ class Settings(_message.Message):
     def period(self) -> _duration_pb2.Duration:
         """Such as a week. An answer comes only at the end of whole periods, counted from the first pull, and is about the
         average over them. Only "auto" and "fixed" take it.
+
+        Unlike the default weeks, it never gives an answer before a whole one, and it refuses whatever would spoil one: a
+        share under a fiftieth of an even share, and a cohort that is unfinished, has no time, or is not the next in a
+        series of equally long ones. It takes either pulls or cohorts, and not both.
         """
 
     @_builtins.property
@@ -433,7 +450,10 @@ class Settings(_message.Message):
 
     @_builtins.property
     def segments(self) -> _containers.MessageMap[_builtins.str, Global___SegmentValues]:
-        """Up to 5 attributes that a pull may carry, by name. Only "auto" and "fixed" take them."""
+        """Up to 5 attributes that a pull may carry, by name. Only "auto" and "fixed" take them. Segments, "other" included,
+        times arms times metrics may be at most 10,000. The guardrails with `each` may cover 40 values in all, or with more
+        than 25 arms, 1,000 divided by their number.
+        """
 
     def __init__(
         self,
@@ -587,6 +607,13 @@ Global___Metric: _TypeAlias = Metric  # noqa: Y015
 class Layer(_message.Message):
     """A range of a layer's hash of the units, which runs from 0 to 1. Only the units within it may enter, and `traffic` is
     a share of those. A range that overlaps one that another experiment holds is FAILED_PRECONDITION.
+
+    An experiment holds its range while it runs, is paused or measures after its result, and for one more lease if
+    weights were leased. A holdout takes the range again, and is refused if another experiment has any of it. Deleting
+    the experiment frees it at once. The next experiment there gets the same units, and draws their arms afresh.
+
+    The server enrols no new unit that another of the layer's experiments has under any of its aliases. Ids that were
+    each served before they were joined stay where they are.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -617,7 +644,12 @@ Global___Layer: _TypeAlias = Layer  # noqa: Y015
 
 @_typing.final
 class Goal(_message.Message):
-    """The question that an experiment answers."""
+    """The question that an experiment answers.
+
+    A `count` against a bar is at most the number of arms, less the control, or of places under `max_arms`. For
+    `best_arm` it is less than the number of arms, and the two multiplied are at most 100,000. Under "fixed", the weight
+    of an arm that is announced is shared among the others in proportion, down to its floor.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1006,7 +1038,12 @@ Global___Continuous: _TypeAlias = Continuous  # noqa: Y015
 
 @_typing.final
 class Ratio(_message.Message):
-    """The mean of one further metric over that of another. Only those two are reported. The guarantee is asymptotic."""
+    """The mean of one further metric over that of another. Only those two are reported. The guarantee is asymptotic.
+
+    Neither metric may have the missing rule "worst". If one has "discard", both must, and a pull that lacks either is
+    left out. With no window, a pull waits for both. A pull is an observation once it has a denominator, and an arm whose
+    denominators are all 0 is not tested and shows no mean. "auto" does not steer by a ratio's early values.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -158,7 +158,12 @@ Global___ArmShares: _TypeAlias = ArmShares  # noqa: Y015
 
 @_typing.final
 class Overrides(_message.Message):
-    """Units that get a given arm and are not counted."""
+    """Units that get a given arm and are not counted.
+
+    An override names one id, and not its aliases. It applies even outside the traffic or the layer's range. One to a
+    retired arm gives the fallback arm, and all lapse when the experiment stops measuring. If its unit is enrolled and
+    has no reward yet, that pull is released, and the certificate assumes that the choice did not depend on its arm.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -20,7 +20,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class ExportPullsRequest(_message.Message):
-    """Asks for a page of an experiment's pulls and units."""
+    """Asks for a page of an experiment's pulls and units. An export is no snapshot: each row is as it stood when its page
+    was read. Cohorts have no pulls. A pruned experiment is refused, unless it still measures.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -286,7 +288,13 @@ Global___ValueColumn: _TypeAlias = ValueColumn  # noqa: Y015
 
 @_typing.final
 class ForgetUnitRequest(_message.Message):
-    """Erases a unit's id from every experiment that the token covers. It is safe to repeat."""
+    """Erases a unit's id from every experiment that the token covers. It is safe to repeat.
+
+    The unit's aliases, override and held rewards go too, and its segments become "other". A pull that is pending takes
+    no more rewards by unit; with no window, resolve it by its id. Receipts of calls stay, as they hold only a hash.
+    Another replica may keep the id in memory, unused, until it next writes to that experiment, needs the room or
+    restarts.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
