@@ -1,10 +1,13 @@
 """Instances on which a natural shortcut would certify false answers."""
 
 import math
+from datetime import timedelta
 
 import pytest
 
-from stoprule.policies import BeatsControl, BestArm, Binary, Continuous, Spread, simulate
+from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Continuous, Spread, SubGaussian, simulate
+from stoprule.policies.design.design import Design
+from stoprule.policies.registry import create_policy
 from tests.support.statistics import within
 
 DELTA = 0.1
@@ -56,6 +59,21 @@ def test_the_certificate_does_not_speak_of_an_average_under_drift():
     ).answers
     assert result.arm == "b"
     assert any("at some time" in assumption for assumption in result.certificate.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("arms", "reward", "period", "assumed"),
+    [
+        (("a", "b"), SubGaussian(1), timedelta(days=7), True),
+        (("a", "b"), SubGaussian(1), None, False),
+        (("a",), SubGaussian(1), timedelta(days=7), False),
+        (("a", "b"), Binary(), timedelta(days=7), False),
+    ],
+)
+def test_an_average_of_unbounded_rewards_over_shared_traffic_assumes_steady_epochs(arms, reward, period, assumed):
+    """Means that swing within an epoch make an arm's own pulls a noisier sample of all the traffic than sigma says."""
+    policy = create_policy(Design(arms=arms, goal=AboveThreshold(0.5), reward=reward, period=period))
+    assert ("Means are steady within each epoch." in policy.assumptions()) == assumed
 
 
 def test_a_ratio_to_a_negative_mean_is_not_certified():

@@ -72,7 +72,9 @@ class Betting(Policy):
 
     def assumptions(self) -> tuple[str, ...]:
         adjusted = [bool((use := part.covariate_use()) and use.rewards) for part in self.evidence.parts]
-        return betting_assumptions(self.design, adjusted, has_periods=self.traits.scope.period)
+        return betting_assumptions(
+            self.design, adjusted, has_periods=self.traits.scope.period, has_weeks=self.traits.keeps_weeks_whole
+        )
 
     def gate(self) -> dict[str, int] | None:
         """With a period the gate is part of the wealth, so it has every arm in play that a closed period left short."""

@@ -33,11 +33,19 @@ def reward_assumptions(design: Design) -> Iterator[str]:
         yield f"A pull with no reward in its window counts as {number(design.missing)}."
 
 
-def betting_assumptions(design: Design, adjusted: Sequence[bool], *, has_periods: bool) -> tuple[str, ...]:
-    """`adjusted` says for each question whether a covariate was used. `has_periods` says that one could be set."""
+def betting_assumptions(
+    design: Design, adjusted: Sequence[bool], *, has_periods: bool, has_weeks: bool
+) -> tuple[str, ...]:
+    """`adjusted` says for each question whether a covariate was used.
+
+    The flags say whether the version of the evidence takes a period, and whether it has whole weeks by default. A
+    stored certificate is verified against these words, so those of a released version never change.
+    """
 
     def of(own: Design, covariate: bool) -> list[str]:
-        steady = ["Means are steady within each epoch."] if own.conditions_on_counts else []
+        # Over a period, an arm's sample mean in an epoch also stands for the pulls that went to the other arms.
+        stands_for_others = has_weeks and own.period and not own.reward.is_bounded and len(own.arms) > 1
+        steady = ["Means are steady within each epoch."] if own.conditions_on_counts or stands_for_others else []
         return [*reward_assumptions(own), *steady, *([COVARIATE] if covariate else [])]
 
     main, *others = (of(asked.design, used) for asked, used in zip(design.questions, adjusted, strict=True))
