@@ -1,8 +1,11 @@
 """Count wrong answers on the hardest cases. It fails if an error rate is shown to be above delta."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.stats import binomtest
@@ -13,222 +16,202 @@ from benchmarks import (
     defaults,
     faulty_data,
     guarded,
+    hardest,
     rare_rewards,
     report,
+    revenue,
     segments,
     several,
     untidy,
-    waste,
     windows,
 )
 from benchmarks.cases import Case
-from benchmarks.hardest import DELTA, GOALS, rarer_buyers, trials
-from benchmarks.running import Method, Runner, Sample, simulated
-from stoprule.policies import Goal
+from benchmarks.hardest import DELTA, GOALS
+from benchmarks.running import Method, Runner, simulated
 
-RUNS, LIMIT_RUNS = 2_000, 300
-MODELS = ("Binary", "Bounded", "SubGaussian", "Continuous")
-
-
-def exceeds(sample: Sample, delta: float) -> bool:
-    """The level is small, so that chance alone fails none of a hundred cells."""
-    return bool(binomtest(sample.wrong, len(sample.pulls), delta, alternative="greater").pvalue < 1e-4)
+T = TypeVar("T")
+RUNS, SLOW_RUNS = 2_000, 300
+AUTO = simulated("auto")
 
 
-def error_rate(sample: Sample) -> str:
-    low, high = binomtest(sample.wrong, len(sample.pulls)).proportion_ci()
-    return f"{100 * sample.wrong / len(sample.pulls):.1f} ({100 * low:.1f}-{100 * high:.1f})"
+@dataclass(frozen=True)
+class Row:
+    name: str
+    count: Callable[[Runner], tuple[int, int]]
+    """In how many runs it happened, and of how many."""
+    delta: float | None = DELTA
+    """The rate that it must keep. None if what it counts is no broken promise."""
 
 
-def goal_rows(runner: Runner, goal: str, failures: list[str]) -> Iterator[list[str]]:
-    chosen = [trial for trial in trials() if type(trial.case.goal).__name__ == goal]
-    for condition in dict.fromkeys(trial.condition for trial in chosen):
-        cells = dict.fromkeys(MODELS, "-")
-        for trial in (trial for trial in chosen if trial.condition == condition):
-            sample, model = runner.measure(trial.case, trial.method, RUNS), type(trial.case.reward).__name__
-            cells[model] = error_rate(sample)
-            if exceeds(sample, DELTA):
-                failures.append(f"{goal}, {model}, {condition}")
-        yield [condition, *cells.values()]
+def exceeds(wrong: int, runs: int, delta: float) -> bool:
+    """The level is small, so that chance alone fails none of some hundreds of rows."""
+    return bool(binomtest(wrong, runs, delta, alternative="greater").pvalue < 1e-4)
 
 
-def limit_rows(runner: Runner) -> Iterator[list[str]]:
-    for buyers, case in rarer_buyers():
-        sample = runner.measure(case, simulated("auto"), LIMIT_RUNS)
-        yield [f"1 in {1 / buyers:,.0f}", f"{len(sample.pulls):,}", error_rate(sample)]
+def measured(case: Case, method: Method, runs: int = RUNS) -> Callable[[Runner], tuple[int, int]]:
+    """Wrong answers, as the case's true means judge them."""
+
+    def count(runner: Runner) -> tuple[int, int]:
+        sample = runner.measure(case, method, runs)
+        return sample.wrong, len(sample.pulls)
+
+    return count
 
 
-def judged(name: str, wrong: Sequence[bool], failures: list[str]) -> str:
-    """The error rate of runs that have judged themselves."""
-    sample = Sample(np.zeros(len(wrong)), sum(wrong), 0)
-    failures += [name] * exceeds(sample, DELTA)
-    return error_rate(sample)
+def repeated(
+    seeds: str, run: Callable[[np.random.Generator], T], runs: int = RUNS, counts: Callable[[T], object] = bool
+) -> Callable[[Runner], tuple[int, int]]:
+    """Runs that judge themselves. Their seeds follow from the text `seeds`."""
+
+    def count(runner: Runner) -> tuple[int, int]:
+        ends = runner.repeat(seeds, run, runs)
+        return sum(bool(counts(end)) for end in ends), len(ends)
+
+    return count
 
 
-def untidy_traffic(runner: Runner, failures: list[str]) -> None:
-    def cell(route: Callable[..., bool], goal: type[Goal], fault: untidy.Fault) -> str:
+def _is_wrong(end: Any) -> bool:
+    return bool(end.wrong)
+
+
+def with_defaults() -> Iterator[Row]:
+    for (place, traffic), goal in product(enumerate(defaults.TRAFFIC), defaults.GOALS):
+        name = f"{goal}: {traffic.name}"
+        yield Row(name, repeated(name, partial(defaults.is_wrong, goal, place)))
+
+
+def known_faults() -> Iterator[Row]:
+    for name, (_, _, is_true) in faulty_data.CASES.items():
+        count = repeated(name, partial(faulty_data.certifies, name), SLOW_RUNS)
+        yield Row(f"{name}: rightly certified", count, None) if is_true else Row(name, count)
+
+
+def steady() -> Iterator[Row]:
+    for trial in hardest.trials():
+        goal, model = type(trial.case.goal).__name__, type(trial.case.reward).__name__
+        yield Row(f"{goal}, {model}: {trial.condition}", measured(trial.case, trial.method))
+
+
+def untidy_traffic() -> Iterator[Row]:
+    for route, fault, goal in product((untidy.through_the_machine, untidy.through_analyze), untidy.FAULTS, GOALS):
         name = f"{route.__name__}, {goal.__name__}, {fault.name}"
-        return judged(name, runner.repeat(name, partial(route, goal, fault), RUNS), failures)
-
-    headers = ["Fault", *(goal.__name__ for goal in GOALS)]
-    for title, route in {"The state machine": untidy.through_the_machine, "analyze": untidy.through_analyze}.items():
-        rows = ([fault.name, *(cell(route, goal, fault) for goal in GOALS)] for fault in untidy.FAULTS)
-        report.table(f"{title}, on untidy traffic", headers, rows)
+        yield Row(name, repeated(name, partial(route, goal, fault)))
 
 
-def with_defaults(runner: Runner, failures: list[str]) -> None:
-    def cell(goal: str, place: int) -> str:
-        name = f"{goal}: {defaults.TRAFFIC[place].name}"
-        return judged(name, runner.repeat(name, partial(defaults.is_wrong, goal, place), RUNS), failures)
-
-    rows = (
-        [traffic.name, *(cell(goal, place) for goal in defaults.GOALS)]
-        for place, traffic in enumerate(defaults.TRAFFIC)
-    )
-    report.table("With only the required settings", ["Traffic", *defaults.GOALS], rows)
-
-
-def known_faults(runner: Runner, failures: list[str]) -> None:
-    def row(name: str, is_true: bool) -> list[str]:
-        certified = runner.repeat(name, partial(faulty_data.certifies, name), LIMIT_RUNS)
-        return [name, "yes" if is_true else "no", judged(name, certified, [] if is_true else failures)]
-
-    rows = (row(name, is_true) for name, (_, _, is_true) in faulty_data.CASES.items())
-    report.table("Rewards that come late or twice, and users with two ids", ["Case", "True", "Certified"], rows)
-
-
-def guardrails(runner: Runner, failures: list[str]) -> None:
+def guardrails() -> Iterator[Row]:
+    """A case's name ends in its numbers of candidates and of guardrails."""
     runs = {case.name: partial(guarded.run_policy, "auto", case) for case in guarded.at_the_limits()}
     runs["Arms are added when it looks poor | up to 8 | 0"] = guarded.add_arms_when_it_looks_poor
-    rows = (
-        [name, judged(name, [end.wrong for end in runner.repeat(name, run, RUNS)], failures)]
-        for name, run in runs.items()
-    )
-    report.table("Guardrails and added arms", ["Case", "Candidates", "Guardrails", "Wrong"], rows)
+    for name, run in runs.items():
+        yield Row("{}; candidates: {}; guardrails: {}".format(*name.split(" | ")), repeated(name, run, RUNS, _is_wrong))
 
 
-def covariates(runner: Runner, failures: list[str]) -> None:
-    rows = (
-        [
-            trial.name,
-            judged(trial.name, runner.repeat(trial.name, partial(awkward_users.is_wrong, trial), RUNS), failures),
-        ]
-        for trial in awkward_users.trials()
-    )
-    report.table("Covariates and ratios", ["Case", "Wrong"], rows)
+def by_segment() -> Iterator[Row]:
+    for place, guard in enumerate(segments.GUARDED):
+        yield Row(guard.name, repeated(f"{place} {guard.name}", guard.is_wrong))
+    for place, harmless in enumerate(segments.HARMLESS):
+        yield Row(f"No harm: {harmless.name}", repeated(f"{place} {harmless.name}", harmless.warns))
 
 
-def delays(runner: Runner, failures: list[str]) -> None:
-    def cell(name: str, delayed: windows.Delayed) -> str:
-        return judged(
-            name, [end.wrong for end in runner.repeat(name, partial(windows.run, delayed), LIMIT_RUNS)], failures
-        )
-
-    late = ("The first arm converts late", "The second does")
-    rows = (
-        [name, *(cell(f"{name}: {how}", delayed) for how, delayed in zip(late, both, strict=True))]
-        for name, both in windows.at_the_limits()
-    )
-    report.table("Conversion delays that differ by arm", ["Goal", *late], rows)
+def harm() -> Iterator[Row]:
+    plain, each = partial(segments.mobile_case, None), partial(segments.mobile_case, segments.EACH)
+    yield Row("Warned within a week", repeated("mobile", plain, 200, lambda end: end.warned), None)
+    in_a_week = repeated("mobile", each, 50, lambda end: end.answered and not end.arm)
+    yield Row('With `each`, "none" within a week', in_a_week, None)
+    yield Row('With `each`, "none" in the end', repeated("mobile", each, 50, lambda end: not end.arm), None)
 
 
-def cohorts(runner: Runner, failures: list[str]) -> None:
-    rows = (
-        [case.name, judged(case.name, runner.repeat(case.name, partial(waste.is_fooled, case), RUNS), failures)]
-        for case in waste.equal_revenues()
-    )
-    report.table("Continuous, in 20 even cohorts of 10,000", ["Revenue with equal means", "Wrong"], rows)
+def several_arms() -> Iterator[Row]:
+    for arms in (3, 50):
+        for trial in several.trials(arms):
+            yield Row(f"{trial.condition}; {arms} arms", measured(trial.case, trial.method))
+    for case in (*several.with_a_period(50), *several.of_very_many()):
+        yield Row(case.name, measured(case, AUTO, SLOW_RUNS))
 
 
-def tails(runner: Runner, failures: list[str]) -> None:
-    def cell(name: str, run: Callable[[np.random.Generator], bool]) -> str:
-        return judged(name, runner.repeat(name, run, RUNS), failures)
+def covariates() -> Iterator[Row]:
+    for trial in awkward_users.trials():
+        yield Row(trial.name, repeated(trial.name, partial(awkward_users.is_wrong, trial)))
 
-    routes = rare_rewards.ROUTES
-    rows = [
-        [case.name, *(cell(f"{case.name}: {how}", partial(route, case)) for how, route in routes.items())]
-        for case in rare_rewards.CASES
-    ]
+
+def delays() -> Iterator[Row]:
+    for goal, both in windows.at_the_limits():
+        for how, delayed in zip(("The first arm converts late", "The second does"), both, strict=True):
+            name = f"{goal}: {how}"
+            yield Row(name, repeated(name, partial(windows.run, delayed), SLOW_RUNS, _is_wrong))
+
+
+def cohorts() -> Iterator[Row]:
+    for case in revenue.equal_revenues():
+        yield Row(case.name, repeated(case.name, partial(revenue.is_fooled, case)))
+
+
+def tails() -> Iterator[Row]:
+    for case, (how, route) in product(rare_rewards.CASES, rare_rewards.ROUTES.items()):
+        name = f"{case.name}: {how}"
+        yield Row(name, repeated(name, partial(route, case)))
     name = "Time-outs, 1 in 500, on a guardrail"
-    rows.append([name, cell(name, rare_rewards.on_a_guardrail), "-", "-"])
-    report.table("Continuous, with rare large rewards", ["Case", *routes], rows)
+    yield Row(name, repeated(name, rare_rewards.on_a_guardrail))
 
 
-def canaries(runner: Runner, failures: list[str]) -> None:
-    rows = []
+def limits() -> Iterator[Row]:
+    for buyers, case in hardest.rarer_buyers():
+        yield Row(f"Big buyers are 1 in {1 / buyers:,.0f}", measured(case, AUTO, SLOW_RUNS), None)
+
+
+def canaries() -> Iterator[Row]:
     for name, (bursts, wrong) in canary.CASES.items():
-        ends = runner.repeat(name, partial(canary.gate, bursts), RUNS)
-        sample = Sample(np.array([end.minutes for end in ends]), sum(end.outcome is wrong for end in ends), 0)
-        failures += [name] * exceeds(sample, canary.DELTA)
-        rows.append([name, error_rate(sample), f"{np.median(sample.pulls):.1f}", f"{sample.pulls.max():.1f}"])
-    report.table(f"A canary, at a delta of {canary.DELTA:.0%}", ["Case", "Wrong", "Median minutes", "Most"], rows)
+        yield Row(name, repeated(name, partial(canary.ends_in, wrong, bursts)), canary.DELTA)
 
 
-def by_segment(runner: Runner, failures: list[str]) -> None:
-    def rate(ends: Sequence[bool]) -> Sample:
-        return Sample(np.zeros(len(ends)), sum(ends), 0)
-
-    def rows(cells: Sequence[tuple[str, Callable[[np.random.Generator], bool]]]) -> Iterator[list[str]]:
-        for place, (name, run) in enumerate(cells):
-            if exceeds(sample := rate(runner.repeat(f"{place} {name}", run, RUNS)), DELTA):
-                failures.append(f"Segments, {name}")
-            yield [name, error_rate(sample)]
-
-    def mobile_rows() -> Iterator[list[str]]:
-        plain = runner.repeat("mobile", partial(segments.mobile_case, None), RUNS // 10)
-        yield ["`segment_harmed` by the end of the first week", error_rate(rate([end.warned for end in plain]))]
-        each = runner.repeat("mobile", partial(segments.mobile_case, segments.EACH), RUNS // 40)
-        yield ['With `each`, "none" by then', error_rate(rate([end.answered and not end.arm for end in each]))]
-        yield ['With `each`, "none" in the end', error_rate(rate([not end.arm for end in each]))]
-
-    report.table("Harm to a segment", ["What came", "Runs"], mobile_rows())
-    report.table("No harm", ["Case", "Warned"], rows([(own.name, own.warns) for own in segments.HARMLESS]))
-    report.table(
-        "A guardrail with `each`", ["Segment", "Wrong"], rows([(own.name, own.is_wrong) for own in segments.GUARDED])
-    )
-
-
-def several_arms(runner: Runner, failures: list[str]) -> None:
-    def cell(case: Case, method: Method, runs: int = RUNS) -> str:
-        sample = runner.measure(case, method, runs)
-        failures.extend([f"{case.name}, of {len(case.means)} arms"] * exceeds(sample, DELTA))
-        return error_rate(sample)
-
-    pairs = zip(several.trials(3), several.trials(50), strict=True)
-    rows = ([pair[0].condition, *(cell(trial.case, trial.method) for trial in pair)] for pair in pairs)
-    report.table("Several arms", ["Case", "3 arms", "50 arms"], rows)
-    further = (*several.with_a_period(50), *several.of_very_many())
-    rows = ([case.name, cell(case, simulated("auto"), LIMIT_RUNS)] for case in further)
-    report.table("Several arms, with a period or of very many", ["Case", "Wrong"], rows)
-
-
-PARTS = {
+PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "defaults": with_defaults,
     "faults": known_faults,
+    "steady": steady,
     "untidy": untidy_traffic,
     "guardrails": guardrails,
     "segments": by_segment,
+    "harm": harm,
+    "several": several_arms,
     "covariates": covariates,
     "delays": delays,
     "cohorts": cohorts,
     "tails": tails,
+    "limits": limits,
     "canary": canaries,
-    "several": several_arms,
 }
 
 
+def lines(runner: Runner, rows: Iterable[Row], failures: list[str]) -> Iterator[list[str]]:
+    """One for each row, and then the sum of those that count wrong answers. A row above its delta joins `failures`."""
+    all_wrong = all_runs = 0
+    for row in rows:
+        count, runs = row.count(runner)
+        yield _line(row.name, count, runs)
+        if row.delta:
+            all_wrong, all_runs = all_wrong + count, all_runs + runs
+            if exceeds(count, runs, row.delta):
+                failures.append(row.name)
+    if all_runs:
+        yield _line("All wrong answers", all_wrong, all_runs)
+
+
+def _line(name: str, count: int, runs: int) -> list[str]:
+    low, high = binomtest(count, runs).proportion_ci()
+    return [name, f"{count:,}", f"{runs:,}", f"{count / runs:.1%}", f"{low:.1%} to {high:.1%}"]
+
+
 def main() -> None:
-    options = report.parser(__doc__, [*(goal.__name__ for goal in GOALS), "limits", *PARTS]).parse_args()
+    parser = report.parser(__doc__, PARTS)
+    parser.add_argument("--case", default="", help="run only the cases whose names contain this text")
+    options = parser.parse_args()
+    chosen = {part: rows for part in options.only if (rows := [r for r in PARTS[part]() if options.case in r.name])}
+    if not chosen:
+        parser.error(f"no case of {', '.join(options.only)} has {options.case!r} in its name")
     failures: list[str] = []
     with report.runner_for(options) as runner:
-        print(f"Wrong answers in percent, with 95% intervals. Delta is {DELTA:.0%}; {runner.runs(RUNS):,} runs a cell.")
-        for part in options.only:
-            if part == "limits":
-                report.table("Continuous, with ever rarer buyers", ["Big buyers", "Runs", "Wrong"], limit_rows(runner))
-            elif part in PARTS:
-                PARTS[part](runner, failures)
-            else:
-                report.table(part, ["Condition", *MODELS], goal_rows(runner, part, failures))
+        for part, rows in chosen.items():
+            report.table(part, ["Case", "Count", "Runs", "Rate", "95% interval"], lines(runner, rows, failures))
     if failures:
         sys.exit(f"Above delta: {'; '.join(failures)}")
 

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from scipy.stats import chisquare
 
-from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, report, several, waste, windows
+from benchmarks import cases, cuped, datasets, forecasts, guarded, peers, plots, published, report, several, windows
 from benchmarks.cases import Case
 from benchmarks.running import Method, Runner, Sample, simulated
 from benchmarks.served import CALLERS, served
@@ -37,16 +37,6 @@ class Bench:
     data: Path
     plots: Path
 
-    def instances(self) -> None:
-        def row(case: Case, runs: int) -> list[str]:
-            sample = self.runner.measure(case, AUTO, runs)
-            return [case.name, f"{len(sample.pulls):,}", _pulls(sample), _wrong([sample]), f"{case.bound():,.0f}"]
-
-        chosen = (cases.FOUR_RATES, cases.FIVE_RATES, cases.TEN_VARIANTS, cases.PLENTY, cases.NEEDLE)
-        report.table(
-            "Standard instances", ["Instance", "Runs", "`auto`", "Wrong", "Bound"], (row(c, 400) for c in chosen)
-        )
-
     def cells(self) -> None:
         cells = datasets.cells(self.data)
         # The search for a single good arm varies the most from run to run.
@@ -54,10 +44,10 @@ class Bench:
 
         def row(name: str) -> list[str]:
             own = [(cell, sample) for cell, sample in pairs if name in (cell.case.name, "All")]
-            samples, published = [sample for _, sample in own], [cell.published for cell, _ in own]
+            samples, least = [sample for _, sample in own], [cell.published for cell, _ in own]
             worst = max(sample.mean / cell.published for cell, sample in own)
             bound = geometric_mean(cell.case.bound() / cell.published for cell, _ in own)
-            return [name, str(len(own)), _ratio(samples, published), f"{worst:.2f}", f"{bound:.2f}", _wrong(samples)]
+            return [name, str(len(own)), report.ratio(samples, least), f"{worst:.2f}", f"{bound:.2f}", _wrong(samples)]
 
         names = [*dict.fromkeys(cell.case.name for cell in cells), "All"]
         headers = ["Instance", "Cells", "`auto` / best published", "Worst cell", "Bound / best published", "Wrong"]
@@ -100,8 +90,8 @@ class Bench:
                     replace(case, goal=its_goal, max_pulls=PUBLISHED_BUDGET), simulated(baseline), 2
                 )
                 ratio = f"{'< ' * bool(other.unanswered)}{sample.mean / other.mean:.3f}"
-                own = [_pulls(sample), f"{seconds:.1f}", _wrong([sample]), f"{case.bound():,.0f}"]
-                yield [str(contest), question, *own, f"`{baseline}`", _pulls(other), ratio]
+                own = [report.pulls(sample), f"{seconds:.1f}", _wrong([sample]), f"{case.bound():,.0f}"]
+                yield [str(contest), question, *own, f"`{baseline}`", report.pulls(other), ratio]
 
     def several_arms(self) -> None:
         def row(measured: several.Measured) -> list[str]:
@@ -109,11 +99,11 @@ class Bench:
             sample, theirs = self.runner.measure(case, AUTO, measured.runs), ["-"] * 3
             if policy:  # LUCB takes up to millions of pulls, one at a time.
                 other = self.runner.measure(case, simulated(policy), 2 if policy == "lucb" else 30)
-                theirs = [f"`{policy}`", _pulls(other), f"{sample.mean / other.mean:.3f}"]
+                theirs = [f"`{policy}`", report.pulls(other), f"{sample.mean / other.mean:.3f}"]
             return [
                 case.name,
                 str(len(sample.pulls)),
-                _pulls(sample),
+                report.pulls(sample),
                 _wrong([sample]),
                 f"{case.bound():,.0f}",
                 *theirs,
@@ -123,28 +113,14 @@ class Bench:
         report.table("Several arms", headers, map(row, several.measured(self.data)))
 
     def peers(self) -> None:
-        results: dict[str, dict[str, Sample]] = {}
-
         def row(case: Case) -> list[str]:
             names = [name for name in PEERS if case.goal.tolerance or name != "fixed horizon"]
-            own = results[case.name] = {name: self.runner.measure(case, PEERS[name], 60) for name in names}
-            cells = [f"{_pulls(own[name])}; {_wrong([own[name]])}" if name in own else "-" for name in PEERS]
+            own = {name: self.runner.measure(case, PEERS[name], 60) for name in names}
+            cells = [f"{report.pulls(own[name])}; {_wrong([own[name]])}" if name in own else "-" for name in PEERS]
             return [case.name, *cells, f"{case.bound():,.0f}"]
 
-        chosen = (cases.FOUR_RATES, cases.FIVE_RATES, cases.TEN_VARIANTS, cases.TWO_ARMS, cases.NO_LIFT, cases.TIE)
-        report.table("Peers: pulls; wrong answers", ["Instance", *PEERS, "Bound"], map(row, [*chosen, cases.NO_CHANGE]))
-        plots.peers(self.plots / "peers.svg", {case.name: results[case.name] for case in chosen})
-
-    def periods(self) -> None:
-        def row(case: Case) -> list[str]:
-            plain = self.runner.measure(case, AUTO, 50)
-            periodic = (replace(case, period=round(plain.mean / parts)) for parts in (8, 2, 0.5))
-            samples = self.runner.measure_each(periodic, AUTO, 50)
-            return [case.name, _pulls(plain), *(_ratio([sample], [plain.mean]) for sample in samples)]
-
-        chosen = (cases.FOUR_RATES, cases.TEN_VARIANTS, cases.TWO_ARMS, cases.NO_CHANGE, cases.NO_LIFT, cases.TIE)
-        headers = ["Instance", "No period", "A period an eighth as long", "Half as long", "Twice as long"]
-        report.table("What a period costs `auto`", headers, map(row, chosen))
+        chosen = (case for case in cases.STEADY if case.reward.is_binary)
+        report.table("Peers: pulls; wrong answers", ["Instance", *PEERS, "Bound"], map(row, chosen))
 
     def guardrails(self) -> None:
         methods = {name: partial(guarded.run_policy, name) for name in ("auto", "fixed")}
@@ -153,7 +129,7 @@ class Bench:
         def row(case: guarded.Guarded) -> list[str]:
             ends = [np.array(self.runner.repeat(case.name, partial(run, case), 60)).T for run in methods.values()]
             samples = [Sample(pulls, int(wrong.sum()), 0) for pulls, wrong in ends]
-            cells = [f"{_pulls(sample)}; {_wrong([sample])}" for sample in samples]
+            cells = [f"{report.pulls(sample)}; {_wrong([sample])}" for sample in samples]
             return [case.name, *cells, f"{samples[0].mean / samples[2].mean:.2f}"]
 
         headers = ["Instance", *methods, "`auto` / GrowthBook"]
@@ -172,30 +148,20 @@ class Bench:
     def forecast(self) -> None:
         forecasts.coverage(self.runner)
 
-    def early(self) -> None:
-        windows.by_default(self.runner)
-        windows.steering(self.runner)
+    def weeks(self) -> None:
+        windows.table(self.runner)
 
-    def wasted(self) -> None:
-        waste.waste(self.runner)
+    def published(self) -> None:
+        published.tables(self.runner, self.data)
 
     def server(self) -> None:
-        def row(case: Case, batch: int, runs: int) -> list[str]:
-            real, ideal = (
-                self.runner.measure(case, method, runs) for method in (partial(served, batch), PEERS["auto"])
-            )
-            return [
-                case.name,
-                str(batch),
-                str(len(real.pulls)),
-                _pulls(real),
-                _pulls(ideal),
-                _on_the_same_seeds(real, ideal),
-            ]
+        def row(case: Case) -> list[str]:
+            real, ideal = (self.runner.measure(case, method, 20) for method in (served, PEERS["auto"]))
+            figures = report.pulls(real), report.pulls(ideal), _on_the_same_seeds(real, ideal)
+            return [case.name, str(len(real.pulls)), *figures]
 
-        chosen = ((cases.FOUR_RATES, 1, 15), (cases.FIVE_RATES, 1, 30), (cases.TEN_VARIANTS, 10, 20))
-        headers = ["Instance", "Pulls a call", "Runs", "Server", "Simulator", "Ratio"]
-        report.table(f"The server, with {CALLERS} callers", headers, (row(*arguments) for arguments in chosen))
+        headers = ["Instance", "Runs", "Server", "Simulator", "Ratio"]
+        report.table(f"The server, with {CALLERS} callers", headers, map(row, (cases.FIVE_RATES, cases.FOUR_RATES)))
 
 
 def _alarms(count: Ints) -> bool:
@@ -212,44 +178,30 @@ def _on_the_same_seeds(sample: Sample, other: Sample) -> str:
     return f"{ratio:.3f} ± {error:.3f}"
 
 
-def _pulls(sample: Sample) -> str:
-    if sample.unanswered == len(sample.pulls):
-        return f"> {sample.mean:,.0f}"
-    return f"{'> ' * bool(sample.unanswered)}{sample.mean:,.0f} ± {sample.error:,.0f}"
-
-
 def _wrong(samples: Sequence[Sample]) -> str:
     return f"{sum(sample.wrong for sample in samples) / sum(len(sample.pulls) for sample in samples):.1%}"
 
 
-def _ratio(samples: Sequence[Sample], others: Sequence[float]) -> str:
-    """The geometric mean of each sample's mean over the other figure."""
-    ratio = geometric_mean(sample.mean / other for sample, other in zip(samples, others, strict=True))
-    return f"{ratio:.3f} ± {ratio * math.hypot(*(sample.error / sample.mean for sample in samples)) / len(samples):.3f}"
-
-
 def _paired(samples: Sequence[Sample], others: Sequence[Sample]) -> str:
-    """The same over the runs that both made, which had the same draws. The error is that across the cases."""
+    """As `report.ratio`, over the runs that both made, which had the same draws. The error is that across the cases."""
     logs = np.log([own.mean / other.pulls[: len(own.pulls)].mean() for own, other in zip(samples, others, strict=True)])
     ratio = math.exp(logs.mean())
     return f"{ratio:.3f} ± {ratio * logs.std(ddof=1) / math.sqrt(len(logs)):.3f}"
 
 
 PARTS = {
-    "instances": (Bench.instances, None),
+    "weeks": (Bench.weeks, None),
+    "peers": (Bench.peers, None),
+    "guardrails": (Bench.guardrails, None),
     "cells": (Bench.cells, datasets.STOPPING_TIMES),
     "upworthy": (Bench.upworthy, datasets.UPWORTHY),
     "captions": (Bench.captions, datasets.CAPTIONS),
     "several": (Bench.several_arms, None),
-    "peers": (Bench.peers, None),
     "covariates": (Bench.covariates, None),
-    "periods": (Bench.periods, None),
-    "guardrails": (Bench.guardrails, None),
-    "alarm": (Bench.alarm, datasets.FAULTY),
     "forecast": (Bench.forecast, None),
-    "early": (Bench.early, None),
-    "waste": (Bench.wasted, None),
+    "alarm": (Bench.alarm, datasets.FAULTY),
     "server": (Bench.server, None),
+    "published": (Bench.published, datasets.STOPPING_TIMES),
 }
 
 

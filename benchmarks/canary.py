@@ -43,3 +43,7 @@ def gate(bursts: float, rng: np.random.Generator) -> Ending:
         driver.report_cohort(str(intervals), PODS, missed(0.01, 0.01), metrics={"failing": missed(BURSTS, bursts)})
         driver.jump(INTERVAL)
     return Ending(driver.result.outcome, intervals * INTERVAL / timedelta(minutes=1))
+
+
+def ends_in(outcome: Outcome, bursts: float, rng: np.random.Generator) -> bool:
+    return gate(bursts, rng).outcome is outcome

@@ -1,4 +1,11 @@
-"""Cases made from published data. docs/benchmarks.md says where each file comes from."""
+"""Cases made from published data. docs/benchmarks.md says where each file comes from. These columns are read:
+
+- li_cheung_2025_stopping_times.csv: `agent`, `instance`, `K`, `delta` and `mean_stop`, for each algorithm and cell.
+- upworthy.csv: `test_id`, `impressions` and `clicks`, for each headline outside the period of faulty randomisation.
+- upworthy_faulty.csv: the same, from that period.
+- mmlu_pro.csv: `item`, and then a 0 or 1 for each model, for each question.
+- caption_contest/558.csv and 627.csv: the counts `unfunny`, `somewhat_funny` and `funny`, for each caption.
+"""
 
 import csv
 from collections import defaultdict
@@ -19,18 +26,24 @@ RATINGS = {"unfunny": 0.0, "somewhat_funny": 0.5, "funny": 1.0}
 
 @dataclass(frozen=True)
 class Cell:
-    """One of Li and Cheung's instances, with the least mean that any of their algorithms took."""
+    """One of Li and Cheung's instances. Rewards are normal with variance 1, and the threshold is 0.5."""
 
     case: Case
-    published: float
+    means: dict[str, float]
+    """The mean pulls that they published for each algorithm."""
+
+    @property
+    def published(self) -> float:
+        return min(self.means.values())
 
 
 def cells(data: Path) -> list[Cell]:
-    stops = defaultdict(list)
+    stops: dict[tuple[str, float, int], dict[str, float]] = defaultdict(dict)
     for row in _rows(data / STOPPING_TIMES):
-        stops[row["instance"].removesuffix("_Qualified"), float(row["delta"]), int(row["K"])].append(row["mean_stop"])
+        cell = row["instance"].removesuffix("_Qualified"), float(row["delta"]), int(row["K"])
+        stops[cell][row["agent"]] = float(row["mean_stop"])
     return [
-        Cell(Case(name, _instance(name, arms), AboveThreshold(0.5), UNIT, delta), min(map(float, means)))
+        Cell(Case(name, _instance(name, arms), AboveThreshold(0.5), UNIT, delta), means)
         for (name, delta, arms), means in sorted(stops.items())
     ]
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.cases import CONTROL, Case, numbered
+from benchmarks.revenue import lognormal_revenue
 from benchmarks.running import ending
-from benchmarks.waste import lognormal_revenue
 from stoprule.policies import AboveThreshold, BeatsControl, BestArm, Binary, Continuous, Metric, NoWorseThan, Resample
 from stoprule.policies.core.epochs import Plan
 from stoprule.policies.registry import create_policy

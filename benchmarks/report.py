@@ -1,12 +1,14 @@
 """The command line that the benchmark and the audit share, and their Markdown."""
 
 import argparse
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
+from statistics import geometric_mean
 
-from benchmarks.running import Runner
+from benchmarks.running import Runner, Sample
 
 
 def parser(description: str | None, parts: Iterable[str]) -> argparse.ArgumentParser:
@@ -29,3 +31,16 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> 
     print(f"\n## {title}\n\n| {' | '.join(headers)} |\n|{'---|' * len(headers)}", flush=True)
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def pulls(sample: Sample) -> str:
+    """The mean and its standard error. A ">" marks that some runs were cut off."""
+    if sample.unanswered == len(sample.pulls):
+        return f"> {sample.mean:,.0f}"
+    return f"{'> ' * bool(sample.unanswered)}{sample.mean:,.0f} ± {sample.error:,.0f}"
+
+
+def ratio(samples: Sequence[Sample], others: Sequence[float]) -> str:
+    """The geometric mean of each sample's mean over the other figure."""
+    mean = geometric_mean(sample.mean / other for sample, other in zip(samples, others, strict=True))
+    return f"{mean:.3f} ± {mean * math.hypot(*(sample.error / sample.mean for sample in samples)) / len(samples):.3f}"

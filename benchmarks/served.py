@@ -19,14 +19,13 @@ MEAN_DELAY = 0.002
 """In seconds. Delays are exponential, and a failure takes three times as long as a success."""
 
 
-def served(batch: int, case: Case, runs: int, seed: int) -> list[Ending]:
-    """Each caller takes `batch` pulls at a time."""
+def served(case: Case, runs: int, seed: int) -> list[Ending]:
     configure_logging("warning")
     with TemporaryDirectory(prefix="stoprule-bench-") as folder:
-        return asyncio.run(_serve(Path(folder), batch, case, runs, seed))
+        return asyncio.run(_serve(Path(folder), case, runs, seed))
 
 
-async def _serve(folder: Path, batch: int, case: Case, runs: int, seed: int) -> list[Ending]:
+async def _serve(folder: Path, case: Case, runs: int, seed: int) -> list[Ending]:
     config, ends = Config(db=str(folder / "bench.db"), listen="127.0.0.1:0", http="127.0.0.1:0"), []
     async with Server(config) as server, AsyncClient(server.address) as client:
         for run, (tapes, rng) in enumerate(draws(case, runs, seed)):
@@ -34,13 +33,14 @@ async def _serve(folder: Path, batch: int, case: Case, runs: int, seed: int) -> 
             experiment = await client.create(
                 f"run-{run}", arms, case.goal, case.reward, delta=case.delta, seed=own, max_pulls=BUDGET
             )
-            await asyncio.gather(*(_call(experiment, batch, tapes, rng) for _ in range(CALLERS)))
+            await asyncio.gather(*(_call(experiment, tapes, rng) for _ in range(CALLERS)))
             ends.append(ending(await experiment.wait()))
     return ends
 
 
-async def _call(experiment: AsyncExperiment, batch: int, tapes: Tapes, rng: np.random.Generator) -> None:
-    while (pulls := await experiment.next_batch(batch)).result is None:
-        rewards = [tapes.next(int(arm)) for arm in pulls.arms]
-        await asyncio.sleep(rng.exponential(MEAN_DELAY) * (0.5 if any(rewards) else 1.5))
-        await experiment.report_batch(pulls.ids, rewards)
+async def _call(experiment: AsyncExperiment, tapes: Tapes, rng: np.random.Generator) -> None:
+    """Single calls travel together, so they are several times quicker here than batches of one."""
+    async for pull in experiment.pulls():
+        reward = tapes.next(int(pull.arm))
+        await asyncio.sleep(rng.exponential(MEAN_DELAY) * (0.5 if reward else 1.5))
+        await experiment.report(pull.id, reward)

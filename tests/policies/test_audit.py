@@ -17,7 +17,7 @@ SLICE = list(trials(DELTA))[::7]
 def test_errors_stay_within_delta(trial):
     sample = judge(trial.case, list(trial.method(trial.case, RUNS, 0)))
     assert not sample.unanswered
-    assert not exceeds(sample, DELTA)
+    assert not exceeds(sample.wrong, RUNS, DELTA)
 
 
 def test_every_case_has_a_wrong_answer_and_the_audit_would_catch_it():
@@ -25,7 +25,7 @@ def test_every_case_has_a_wrong_answer_and_the_audit_would_catch_it():
         answers = [arm for arm in trial.case.design().arms if arm != getattr(trial.case.goal, "control", None)]
         if type(trial.case.goal).__name__ != "BestArm":
             answers.append(None)
-        verdicts = [exceeds(judge(trial.case, [Ending(1, True, answer)] * 5), 0.05) for answer in answers]
+        verdicts = [exceeds(judge(trial.case, [Ending(1, True, answer)] * 5).wrong, 5, 0.05) for answer in answers]
         assert set(verdicts) == {True, False}, trial
 
 
