@@ -1,4 +1,4 @@
-"""Whether known faults could reverse an answer. docs/guarantee.md has the argument.
+"""Whether known faults could reverse an answer. docs/proof.md has the argument.
 
 Each test behind the answer has an *excess*, by which the arms' means break its null, and a z-score that its log-wealth
 implies. Mending faults moves the excess and adds to its variance. The test stands if the z-score is still enough.

@@ -2,6 +2,15 @@
 
 An arm's own pulls would weigh each day by the share that the arm had then. Here a day weighs by its whole traffic, and
 the bounds hold for the average so far at every look, however the means and the shares move.
+
+Scale a bounded reward to z in [0, 1], and fix a stake k. Take a centre c from earlier epochs, low enough that k c / p
+is at most 3/4 for the arm's share p. A pull has the factor 1 + k (z - c) / p if it goes to the arm, and 1 otherwise. If
+the arm's mean at that pull is m, the factor's expectation is 1 + k (m - c), which is at most exp(k (m - c)). So Ville's
+inequality bounds the sum of the m from below at every look. The stakes share the level, and 1 - z gives the other end.
+
+A pull goes to one arm only, so one arm's lower factor times another's upper factor is a factor of the same kind for
+their difference. That gives the lift's interval on a metric with no guardrail, which a covariate does not narrow. An
+experiment of an earlier release has none of these sums, so its intervals of these kinds assume steady means.
 """
 
 import math

@@ -2,6 +2,9 @@
 
 An arm has one estimate, and its lift follows from that and the control's. An interval that leaves out its estimate is
 widened, and never shifted.
+
+With a control, an arm's mean is the control's plus the average of their differences over the epochs that they shared,
+less what a covariate explains. An epoch weighs by its traffic with a period, and otherwise by its precision.
 """
 
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""Taking the winner's bias off a certified arm's lift."""
+"""Taking the winner's bias off a certified arm's lift.
+
+An excess of z standard errors is multiplied by 1 - 2 / z^2, or by 0 if that is negative. This is a rule of thumb and
+not a bound. An arm whose true lift is well below the tolerance is certified only by luck, and stays overrated.
+"""
 
 from stoprule.policies.design.goals import Goal
 

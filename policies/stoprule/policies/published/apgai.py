@@ -2,6 +2,8 @@
 
 It pulls the highest score sqrt(N) mean. It answers that arm when the score reaches sqrt(2 c), and "none" when every
 score is below -sqrt(2 c). There 2 c is the w >= 1 with w - log w = 2 log(K / delta) + 4 log log(e^4 t) + 1/2.
+
+That is the threshold of Li and Cheung's Appendix A.1.3.
 """
 
 import heapq

@@ -3,6 +3,9 @@
 Bracket r is a new random set of min(2^r, K) arms, opened when t reaches (r - 1) 2^(r - 1). Open brackets take turns
 and share no rewards. Each pulls its highest upper bound at its part of delta, and announces an arm whose lower
 bound, with that part divided among its arms, reaches the threshold. That arm then leaves every bracket.
+
+Bracket r has the part delta / (r (r + 1)). Those add up to delta, and the radius, which is that of Li and Cheung's
+equation 21, fails with chance below 0.83 of its part. The second stream of pulls of the paper's FWER-FWPD is left out.
 """
 
 import heapq

@@ -1,8 +1,35 @@
-"""A usable form of the gap-entropy idea of Chen, Li and Qiao 2017. docs/published-policies.md has its proof.
+"""A usable form of the gap-entropy idea of Chen, Li and Qiao 2017.
 
 Round r has the accuracy epsilon = 2^(1 - r), and its work is its number of arms over epsilon^2. The guess of H is the
 first K 16^t that covers the work so far, and the round's part of delta is in proportion to its part of that guess.
 No reward is thrown away. Only lower bounds pay for the number of arms, so only the leader is pulled extra for that.
+
+With the accuracy e, the work w and the least t >= 1 that will do, the round's part of delta is
+
+    a = delta (w / guess) / (2 Z t (t + 1)),   where Z = 4/3 + floor(log4(K / 2)).
+
+With L = log(1 / a), an arm's bounds from all its N rewards are
+
+    upper = mean + e / 2 + L / (e N)        lower = mean - e / 2 - (L + log K) / (e N).
+
+The round brings every arm that is left to 2 L / e^2 pulls, and the leader to (L + log K) / L times that. Each arm keeps
+its best bounds so far, and is dropped when its upper bound is below another's lower bound. The answer is the arm with
+the highest lower bound, once no other upper bound exceeds that by the tolerance.
+
+Proof. Let S be the sum of an arm's first N errors, in either direction. exp(e S - N e^2 / 2) is a supermartingale, so
+by Ville's inequality S ever reaches N e / 2 + L / e with chance at most exp(-L). The part a depends on rewards that are
+used again, so it cannot be treated as fixed. But for each pair (t, r) it has a fixed ceiling, since w is at most
+K 4^(r - 1) and at most the guess. A smaller part only widens the bounds, so it is enough that they hold at the ceiling.
+
+For one t, the ceilings of w / guess add up to at most Z. The rounds up to r = 2 t + 1 give a geometric series below
+4/3, and since two arms are always left, at most log4(K / 2) later rounds fit in the guess. The 1 / (t (t + 1)) add up
+to 1, so all ceilings of a add up to at most delta / 2. So with chance 1 - delta / 2 the best arm's upper bound always
+holds, and with chance 1 - delta / 2 the lower bounds of all K arms do. Then the best arm is never dropped, and its mean
+is at most the answer's plus the tolerance.
+
+A round costs about 2 w (log(1 / delta) + log(guess / w)) pulls, and the second term adds up over the rounds as the gap
+entropy does. Using rewards again has a price that the paper's algorithm does not pay: each w also carries log(Z t^2),
+which is of the order log log K + log log H.
 """
 
 from dataclasses import replace

@@ -2,6 +2,9 @@
 
 It pulls the highest mean + sqrt(2 log t / N), where N is the arm's count and t the total. It announces an arm whose
 lower bound reaches the threshold, and drops one whose upper bound falls below it, until it has enough or none is left.
+
+The radius is sqrt(2 log(4 K N^2 / delta) / N). Only one side of each arm can make the answer wrong, and over all arms
+and counts those sides fail with chance below 0.42 delta.
 """
 
 from math import inf, log, sqrt

@@ -1,4 +1,8 @@
-"""lil'HDoC (Tsai et al. 2024): a warm-up, then HDoC's sampling with the radius of the iterated logarithm."""
+"""lil'HDoC (Tsai et al. 2024): a warm-up, then HDoC's sampling with the radius of the iterated logarithm.
+
+The radius is that of Jamieson et al.'s Lemma 3, at delta / (c K). When epsilon is chosen, K + 1 and 1 / delta count as
+at least 3. That is safe, because the lemma holds for any epsilon between 0 and 1.
+"""
 
 from dataclasses import replace
 from math import ceil, log, sqrt

@@ -1,7 +1,21 @@
 """lil'UCB (Jamieson, Malloy, Nowak and Bubeck 2014).
 
 It pulls the highest mean + (1 + beta) U, and answers an arm once it has lambda times as many pulls as all others
-together. docs/published-policies.md shows that these constants keep the error rate.
+together.
+
+These constants keep the error rate. The parameter d solves 4 sqrt(c d) + 4 c d = e, where e = min(delta, 0.25). Write p
+for c d. Then p is at most e^2 / 16, and log(1 / d) is above 15.6. Take an arm that has s arms with higher means.
+
+1. Its mean never exceeds the truth by the radius at d^s, except with chance c d^s (their Lemma 3). Over all s that is
+   below 1.01 p.
+2. Call an arm sound if its mean never falls short by the radius at d. Arms are unsound independently, each with chance
+   at most p. By the maximal inequality for averages, the chance that for any s over 3% of the first s are unsound is at
+   most p / 0.03.
+3. Otherwise, when the arm is pulled at the count n, each sound arm ahead of it has a count m with
+   3 U(n, d^s) >= U(m, d). So x = n / (s m) meets x <= 9 (1 + log(1 + log x) / log(1 / d)), and x is below 9.7.
+
+The other arms then have more than 0.97 n / 9.7 = n / 10 pulls, and this arm cannot stop. The error rate is at most
+35 p, which is below e.
 """
 
 import heapq

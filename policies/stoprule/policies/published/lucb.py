@@ -3,6 +3,8 @@
 The leaders are the k arms with the highest means. Round t pulls the leader with the lowest lower bound, and the other
 arm with the highest upper bound. It stops when those two bounds are within the tolerance. The radius is
 sqrt(2 log(5 K t^4 / (4 delta)) / N).
+
+An arm's count N is at most t, so the sides that could make the answer wrong fail with chance below 0.97 delta.
 """
 
 from dataclasses import replace

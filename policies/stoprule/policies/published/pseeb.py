@@ -1,4 +1,7 @@
-"""PSEEB (Li and Cheung 2026, Algorithm 1): copies of SEE on nested random brackets take one pull each in turn."""
+"""PSEEB (Li and Cheung 2026, Algorithm 1): copies of SEE on nested random brackets take one pull each in turn.
+
+Bracket b has min(2^(b - 1), K) arms, as in the pseudocode. A phase that would make no pull is skipped.
+"""
 
 from dataclasses import replace
 

@@ -2,6 +2,10 @@
 
 Of the answers that some plausible means would give, it takes the first in a fixed order: "none", then the arms. It
 tracks that answer's optimal shares, and stops when an answer's evidence passes log(C t^2 / delta).
+
+C is from Li and Cheung's Appendix A.1.1. Means are plausible within the divergence log(C t^10), and the shares are
+mixed with the even split to force exploration. The threshold alone gives the guarantee: no arm's count exceeds t, so
+the error rate is at most 1.65 K delta / C, and C is above 1.65 K.
 """
 
 from functools import lru_cache

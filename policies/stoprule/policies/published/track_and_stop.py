@@ -2,6 +2,8 @@
 
 It pulls an arm with N < sqrt(t) - K / 2 if there is one, and otherwise the highest t w* - N, where w* is the optimal
 split for the means seen. It stops when the leader's likelihood ratio against each rival passes a threshold.
+
+The threshold is log(2 t (K - 1) / delta), which holds for any sampling rule.
 """
 
 from dataclasses import replace

@@ -1,7 +1,23 @@
 """A weighted average of one arm's mean, or of its difference from the control's, in every segment at once.
 
 A few running sums give bounds that hold at every look, so a segment needs no wealth of its own for each stake.
-docs/guarantee.md derives them under "Segments".
+
+Scale bounded rewards to [0, 1], and take centres c from earlier epochs. For an arm a and the control b, each of the
+segment's pulls has a weight t and a deviation x. That is t (X - c_a) / p_a if it went to a, -t (X - c_b) / p_b if it
+went to b, and otherwise 0. Then E[x] = t (D - c_a + c_b), where D is the lift at that pull, and |x| is at most B, the
+greatest t / p so far. The weight is 1 with a period, and otherwise in proportion to p_a p_b / (p_a + p_b). It is 0
+while either arm has no share. For a stake k with k B < 1, the inequality of Fan, Grama and Liu gives
+
+    exp(k x - g x^2) <= 1 + k x,     where g = (-log(1 - k B) - k B) / B^2,
+
+and the right side has an expectation of at most exp(k E[x]). So exp(k (S - sum t D) - g V) is at most a
+supermartingale, where S is the sum of x + t (c_a - c_b), and V that of x^2. It stays so with the latest B for all the
+pulls, since g rises with B. The low end of an interval is the weighted average lift at which a mixture of the stakes
+reaches its threshold, and the high end is its mirror image. A relative lift divides by the ends of the control's own
+interval, and so rests on that too.
+
+Unbounded rewards have the wealth of a normal estimate, at the larger of the arm's own variance and that of all the arms
+in the segment. It is asymptotic, and for `SubGaussian` it is exact only at a steady split with steady means.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Follows all the segments at once: each metric's breakdown, harm to a segment, and the sample ratio within each."""
+"""Follows all the segments at once: each metric's breakdown, harm to a segment, and the sample ratio within each.
+
+An arm harms a segment when the wealth against an average lift of at least 0 reaches G (K - 1) / delta, for G segments
+and K arms. By Ville's inequality and a union, that is ever said falsely with probability at most delta. This delta is
+the warning's own, beside that of the answer. The sample ratio cannot show a change that leaves the counts alike.
+"""
 
 import math
 from collections.abc import Iterable

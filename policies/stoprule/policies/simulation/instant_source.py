@@ -1,4 +1,9 @@
-"""A simulated source that never keeps the algorithm waiting, and answers requests without drawing each reward."""
+"""A simulated source that never keeps the algorithm waiting, and answers requests without drawing each reward.
+
+It serves a published policy when means are steady and rewards have no delay, and counts only the rewards that are read.
+The sums of a bulk request are drawn from their exact distributions. So is the number of Frac-Test's groups that fall
+below its cut, for normal rewards and those with two values. For other rewards a group's mean is taken to be normal.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,8 @@
-"""What a sample of unbounded rewards can say of the values that it has not shown."""
+"""What a sample of unbounded rewards can say of the values that it has not shown.
+
+An epoch's sum and its sum of squares have the covariance n times the third moment. So the skew needs only those sums,
+and cohorts have it too. The constants for it come from the audit's part `tails`, and not from a proof.
+"""
 
 import math
 from dataclasses import dataclass
