@@ -15,6 +15,7 @@ import yaml
 from stoprule.cli.main import app
 from stoprule.server.app import GRACE_SECONDS, LIVENESS
 from stoprule.server.config import Config, host_and_port
+from tests.support.docs import listed
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -37,13 +38,12 @@ def output(program, *arguments, **options):
 def test_every_flag_is_a_variable_and_is_in_the_manual():
     for flag, variable in VARIABLES.items():
         assert variable == "STOPRULE_" + flag.removeprefix("--").replace("-", "_").upper()
-        assert f"| `{flag}` |" in PAGE
+    assert listed("docs/operations.md") >= VARIABLES.keys()
 
 
 def test_every_variable_and_flag_that_is_named_exists():
     options = [option for command in ("serve", "backup", "transfer") for option in COMMANDS[command].params]
-    text = PAGE + (ROOT / "docs" / "security.md").read_text()
-    text += "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
+    text = PAGE + "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
     assert set(re.findall(r"STOPRULE_[A-Z_]+", text)) <= {option.envvar for option in options}
     commands = re.findall(r"`--.*?`|stoprule (?:serve|backup|transfer)(?:.*\\\n)*.*", text)
     assert set(re.findall(r"--[a-z-]+", " ".join(commands))) <= {option.opts[0] for option in options}

@@ -9,26 +9,27 @@ from stoprule.cli.commands.watch_command import EXIT_CODES, TIMED_OUT
 from stoprule.cli.main import app
 from stoprule.cli.options.experiment_options import ExperimentFlags
 from tests.cli.running import Cli
-from tests.support.docs import ROOT, code_blocks, command_lines
+from tests.support.docs import ROOT, code_blocks, command_lines, listed
 
-DOCS = ROOT / "docs"
-PAGE = (DOCS / "cli.md").read_text(encoding="utf-8")
+PAGE = "docs/cli.md"
 
 
 def test_its_commands_run(server, client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("spend.toml").write_text(*code_blocks("docs/cli.md", "toml"))
-    runs = [Cli(server.address)(line) for line in command_lines("docs/cli.md")]
-    assert runs[-1].stdout.startswith("Verified")
+    Path("spend.toml").write_text(*code_blocks(PAGE, "toml"))
+    for line in command_lines(PAGE):
+        Cli(server.address)(line)
+    assert client.experiment("checkout").status().observations == 1
     assert client.experiment("spend").status().settings.delta == 0.01
     client.delete("spend")
-    client.delete("signup")
+    client.delete("checkout")
 
 
 def test_every_command_key_variable_and_exit_code_is_listed():
-    commands = typer.main.get_command(app).commands
-    variables = [option.envvar for option in commands["show"].params if option.envvar]
-    names = [*commands, *ExperimentFlags.__struct_fields__, *variables]
-    text = PAGE + (DOCS / "settings.md").read_text(encoding="utf-8")
-    assert [name for name in names if not re.search(f"`{name}[ `]", text)] == []
-    assert all(f"\n| {code} |" in PAGE for code in (*EXIT_CODES.values(), TIMED_OUT))
+    commands, text = typer.main.get_command(app).commands, (ROOT / PAGE).read_text()
+    assert listed(PAGE, "Commands", column=1) == commands.keys()
+    variables = {option.envvar for option in commands["show"].params if option.envvar}
+    assert set(re.findall(r"`(STOPRULE_\w+)`", text)) == variables
+    keys = listed("docs/settings.md") | set(re.findall(r"^(\w+) =", *code_blocks(PAGE, "toml"), re.MULTILINE))
+    assert set(ExperimentFlags.__struct_fields__) <= keys
+    assert set(map(int, re.findall(r"^\| (\d) \|", text, re.MULTILINE))) == {1, 2, *EXIT_CODES.values(), TIMED_OUT}

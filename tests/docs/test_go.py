@@ -26,7 +26,7 @@ def test_generated_stubs_take_a_pull_and_report_it(tmp_path, server, client, nam
     experiment = client.create(name, **SETTINGS)
     (module := tmp_path / "src" / "example.com" / "shop").mkdir(parents=True)
     [generate] = (block for block in code_blocks(PAGE, "bash") if "protoc" in block)
-    [program] = code_blocks(PAGE, "go")
+    program = (ROOT / "examples" / "go" / "main.go").read_text()
     (module / "main.go").write_text(program.replace(DEFAULT_ADDRESS, server.address).replace('"signup"', f'"{name}"'))
     variables = {"STOPRULE": str(ROOT), "GO111MODULE": "off", "GOPATH": f"{tmp_path}:{LIBRARIES}", "CGO_ENABLED": "0"}
     command = ["bash", "-euc", f"{generate} go run ."]

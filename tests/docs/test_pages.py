@@ -22,7 +22,7 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
-@pytest.mark.parametrize("name", ["architecture", "policies", pytest.param("planning", marks=pytest.mark.faults)])
+@pytest.mark.parametrize("name", ["architecture", pytest.param("planning", marks=pytest.mark.faults)])
 def test_snippets_that_need_no_server_run(name):
     snippets = code_blocks(f"docs/{name}.md")
     assert snippets
@@ -35,3 +35,22 @@ def test_commands_that_need_no_server_run(name):
     assert commands
     for command in commands:
         assert "auto" in Cli(None)(command, "--runs", 3).stdout
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = (
+        "benchmarks",
+        "client/stoprule",
+        "client/typescript/src",
+        "deploy",
+        "examples",
+        "policies",
+        "proto",
+        "server",
+    )
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*.*") if file.is_file())
+    named = {
+        page for file in files if file.suffix != ".pyc" for page in re.findall(rb"docs/[\w-]+\.md", file.read_bytes())
+    }
+    assert named
+    assert [page for page in named if not (ROOT / page.decode()).exists()] == []

@@ -1,7 +1,6 @@
 """The reference pages list all that the product has, and nothing else."""
 
 import inspect
-import re
 from dataclasses import fields
 from typing import get_args
 
@@ -9,14 +8,11 @@ import pytest
 
 from stoprule.client import Client, Experiment, Metric, Status
 from stoprule.policies.design.goals import Goal
+from stoprule.policies.registry import POLICIES
 from stoprule.wire.types.status import ArmStatus
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, listed
 
-
-def listed(page):
-    """The names that make up the first cells of its tables."""
-    cells = re.findall(r"^\| (`[a-z_`, ]+`) \|", (ROOT / "docs" / page).read_text(), re.MULTILINE)
-    return set(re.findall(r"`([a-z_]+)`", " ".join(cells)))
+SETTINGS, SDKS = "docs/settings.md", "docs/sdks.md"
 
 
 def names(*records):
@@ -25,16 +21,21 @@ def names(*records):
 
 def test_every_setting_is_listed():
     arguments = inspect.signature(Client.create).parameters.keys() - {"self"}
-    assert listed("settings.md") == arguments | names(Metric, *get_args(Goal))
+    assert listed(SETTINGS) - listed(SETTINGS, "Policies") == arguments | names(Metric, *get_args(Goal))
+
+
+def test_every_published_policy_and_option_is_listed():
+    options = {option for kind in POLICIES.values() for option in kind.scope.options + kind.scope.unproven}
+    assert listed(SETTINGS, "Policies", column=1) == POLICIES.keys() - {"auto", "fixed"} | options
 
 
 def test_every_method_of_the_sdk_is_listed():
     methods = {name for kind in (Client, Experiment) for name in vars(kind) if not name.startswith("_")}
-    assert listed("python.md") - {"stoprule"} == methods  # That one is a distribution.
+    assert listed(SDKS, "Python") == methods
 
 
 def test_the_listed_fields_of_a_status_exist():
-    assert {"schedule", "lift"} <= listed("status-fields.md") <= names(Status, ArmStatus)
+    assert {"schedule", "lift"} <= listed(SDKS, "The fields of a status") <= names(Status, ArmStatus)
 
 
 @pytest.mark.parametrize("page", sorted(path.name for path in ROOT.glob("docs/*.md") if path.name != "README.md"))

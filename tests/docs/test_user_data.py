@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tests.cli.running import Cli
-from tests.support.docs import ROOT, command_lines
+from tests.support.docs import command_lines, listed
 
 PAGE = "docs/user-data.md"
 
@@ -16,5 +16,5 @@ def test_its_commands_run_and_it_lists_every_column(server, client, tmp_path, mo
     [before], after = csv.DictReader(Path("pulls.csv").read_text().splitlines()), json.loads(export)
     assert (before["unit"], forgetting, after["unit"]) == ("user-4711", "The unit is erased from 'welcome'.\n", None)
     assert (after["pull_id"], after["covariate"], after["reward"]) == (before["pull_id"], 0.31, 1)
-    assert [column for column in before if f"| `{column}` |" not in (ROOT / PAGE).read_text()] == []
+    assert listed(PAGE) == {*before, "metric_NAME", "segment_NAME"}
     client.delete("welcome")

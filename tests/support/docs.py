@@ -35,6 +35,15 @@ def promised_lines(page):
     return re.findall(r"^ *print\(.*\)  # (.*)$", "\n".join(code_blocks(page)), re.MULTILINE)
 
 
+def listed(page, heading=None, column=0):
+    """The names in that column of the page's tables, or of those in one section."""
+    text = (ROOT / page).read_text()
+    if heading:
+        text = text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    cells = (row.split("|")[1 + column] for row in text.splitlines() if row.startswith("|"))
+    return set(re.findall(r"`([\w-]+)`", " ".join(cells)))
+
+
 def run_python(*arguments, cwd=ROOT, **variables):
     """What it prints. It must succeed, with no warning."""
     command, environment = [sys.executable, *arguments], os.environ | variables

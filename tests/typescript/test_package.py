@@ -13,7 +13,6 @@ from tests.support.servers import ServerProcess
 from tests.typescript.node import PACKAGE, run
 
 pytestmark = pytest.mark.faults  # It is slow, and installs packages.
-PAGES = {"guide": "docs/integration.md", "reference": "docs/typescript.md"}
 TSC = PACKAGE / "node_modules" / ".bin" / "tsc"
 COMMONJS = """
 import { Client, StopruleError } from "@stoprule/client";
@@ -34,7 +33,7 @@ def api(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory, api):
-    """A user's project, in which the example and the pages are type-checked against the package and compiled."""
+    """A user's project, in which the example and the manual's code are type-checked against the package and compiled."""
     folder = tmp_path_factory.mktemp("app")
     run("npm", "pack", "--ignore-scripts", "--pack-destination", folder, cwd=PACKAGE)
     pinned = json.loads((PACKAGE / "package.json").read_text())["devDependencies"]
@@ -42,8 +41,9 @@ def app(tmp_path_factory, api):
     others = (f"{name}@{pinned[name]}" for name in ("@openfeature/server-sdk", "@types/node"))
     run("npm", "install", "--no-audit", "--prefer-offline", *folder.glob("*.tgz"), *others, cwd=folder)
     shutil.copy(PACKAGE / "examples" / "checkout.ts", folder)
-    for name, page in PAGES.items():
-        (folder / f"{name}.ts").write_text("".join(code_blocks(page, "ts")).replace(HTTP_ADDRESS, api.http_address))
+    (folder / "manual.ts").write_text(
+        "".join(code_blocks("docs/sdks.md", "ts")).replace(HTTP_ADDRESS, api.http_address)
+    )
     (folder / "stubs.ts").write_text('export { ExperimentService } from "@stoprule/client/v1/service_pb";')
     options = "--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"
     run(TSC, *options, *(file.name for file in folder.glob("*.ts")), cwd=folder)
@@ -54,11 +54,10 @@ def test_the_example_reaches_a_certified_answer(app, api):
     assert run("node", "checkout.js", cwd=app, STOPRULE_URL=f"http://{api.http_address}").startswith("Certified: new. ")
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_a_page_prints_what_its_comments_say(app, name):
-    promised = re.findall(r"^console\.log\(.*\); // (.*)$", (app / f"{name}.ts").read_text(), re.MULTILINE)
+def test_the_manual_prints_what_its_comments_say(app):
+    promised = re.findall(r"^console\.log\(.*\); // (.*)$", (app / "manual.ts").read_text(), re.MULTILINE)
     assert promised
-    assert run("node", f"{name}.js", cwd=app).splitlines() == promised
+    assert run("node", "manual.js", cwd=app).splitlines() == promised
 
 
 @pytest.mark.parametrize(("module", "resolution"), [("node16", "node16"), ("commonjs", "node10")])

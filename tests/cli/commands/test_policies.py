@@ -1,5 +1,3 @@
-from pathlib import Path
-
 from typer.testing import CliRunner
 
 from stoprule.cli.main import app
@@ -15,10 +13,3 @@ def test_every_policy_is_listed_with_its_source_goals_assumptions_and_use():
         assert all(f"\n  {label} " in entry for label in ("Source", "Goals", "Rewards", "Assumes", "Choose it"))
     assert all(words in entries["pseeb"] for words in ("Li and Cheung", "AboveThreshold; no tolerance", "alpha_base"))
     assert "unproven_threshold (simulation only)" in entries["track-and-stop"]
-
-
-def test_the_docs_give_every_policy_with_its_source_and_options():
-    page = (Path(__file__).parents[3] / "docs" / "policies.md").read_text()
-    for name, kind in POLICIES.items():
-        assert f"| `{name}` | {kind.source} |" in page
-        assert all(f"`{option}`" in page for option in kind.scope.options + kind.scope.unproven)

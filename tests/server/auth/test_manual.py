@@ -12,7 +12,7 @@ from tests.support.docs import code_blocks, command_lines
 from tests.support.embedded import SETTINGS
 from tests.support.servers import ServerProcess
 
-PAGE, SECURITY = "docs/operations.md", "docs/security.md"
+PAGE = "docs/operations.md"
 
 pytestmark = pytest.mark.faults
 
@@ -33,13 +33,13 @@ def test_a_store_is_backed_up_moved_and_served_to_the_holder_of_a_token(tmp_path
     with ServerProcess(tmp_path, db=backup[-1]) as server, Client(server.address) as client:
         assert client.experiment("mail").report(pulls["mail"].id, 1) == "accepted"
 
-    (tmp_path / "tokens.toml").write_text(*code_blocks(SECURITY, "toml"))
+    (tmp_path / "tokens.toml").write_text(*code_blocks(PAGE, "toml"))
     own, mine = identities.server, identities.client
     files = {"ca.pem": own.ca, "server.pem": own.cert, "server.key": own.key, "me.pem": mine.cert, "me.key": mine.key}
     for name, source in files.items():
         shutil.copy(source, name)
     with ServerProcess(tmp_path, *secured[1:]) as server:
-        [snippet] = code_blocks(SECURITY)
+        [snippet] = code_blocks(PAGE)
         imports, *calls = filter(None, snippet.replace("stoprule.internal:50051", server.address).splitlines())
         names = {"token": "PASTE-A-RANDOM-TOKEN-HERE"}
         exec(imports, names)

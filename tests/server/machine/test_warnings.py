@@ -19,7 +19,7 @@ from stoprule.client import (
 )
 from stoprule.policies.segments.warnings import HARMED, RARE
 from stoprule.server.machine.events import Warned
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, listed
 from tests.support.driver import Driver
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -189,5 +189,4 @@ async def test_clipped_rewards_over_grpc(client):
 def test_the_manual_lists_every_code():
     source = "".join(path.read_text() for part in ("server", "policies") for path in (ROOT / part).rglob("*.py"))
     codes = set(re.findall(r'(?:WarningDetail|@[A-Z]+\.add)\(\s*(?:code=)?"(\w+)"', source))
-    table = (ROOT / "docs/warnings.md").read_text().partition("\n## Codes")[2].partition("\n## ")[0]
-    assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == codes | {HARMED, RARE}
+    assert listed("docs/warnings.md", "Codes") == codes | {HARMED, RARE}

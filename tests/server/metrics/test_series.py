@@ -156,13 +156,18 @@ async def test_the_manual_lists_every_series_with_its_type_and_labels(hooked):
         await shop.report_batch(batch.ids, [arm == "b" for arm in batch.arms])
         await shop.report_batch(batch.ids, [0] * 500, metric="refund")
     served = {
-        family.name + "_total" * (family.type == "counter"): (family.type, family.samples[0].labels.keys() - {"le"})
+        family.name + "_total" * (family.type == "counter"): family.samples[0].labels.keys() - {"le"}
         for family in (await scrape(hooked)).families
         if not family.name.startswith("process_") and not family.name.endswith("_created")
     }
     manual = (Path(__file__).parents[3] / "docs" / "monitoring.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|(.*?)\|", manual, re.MULTILINE)
-    assert {name: (kind, set(re.findall(r"\w+", labels))) for name, kind, labels in rows} == served
+    shown = {
+        name + end: set(re.findall(r"\w+", labels))
+        for names, labels in re.findall(r"^\| (`[a-z].*`) \|(.*)\|$", manual, re.MULTILINE)
+        for name in re.findall(r"\w+", names)
+        for end in (("", "_low", "_high") if name.endswith(("_mean", "_lift")) else ("",))
+    }
+    assert shown == served
 
 
 async def test_names_stay_text_in_the_series(tmp_path):

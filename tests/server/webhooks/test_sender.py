@@ -69,10 +69,10 @@ async def test_a_result_is_posted_as_the_manual_says_and_both_secrets_sign_it(db
     assert all(part in post.body["text"] for part in (advice.headline, advice.reason, data["url"]))
     assert advice.reason.startswith("Expect a lift of about +")
 
-    shown, names = json.loads(*code_blocks("docs/webhooks.md", "json")), {}
+    shown, names = json.loads(*code_blocks("docs/monitoring.md", "json")), {}
     assert [part.keys() for part in (shown, shown["data"])] == [post.body.keys(), data.keys()]
     monkeypatch.setenv("STOPRULE_WEBHOOK_SECRET", SECRET)
-    exec(*code_blocks("docs/webhooks.md"), names)
+    exec(*code_blocks("docs/monitoring.md"), names)
     assert names["receive"](post.raw, post.headers) == Webhook(other).verify(post.raw, post.headers) == post.body
     with pytest.raises(WebhookVerificationError):
         names["receive"](post.raw.replace(b"shop", b"shoq"), post.headers)

@@ -3,7 +3,10 @@
 The pulls of an epoch are dealt out at random, so at any moment its arms are equally old. If an arm's good events come
 at least half as often as the others' at every age, the odds that the next one is its own are at least half the odds of
 its share. Each factor below is a likelihood ratio against those odds, so its expectation is at most 1. Bad events are
-the mirror image. docs/early-rewards.md has the statement.
+the mirror image.
+
+So the chance that any sound arm ever raises the alarm is at most `FALSE_ALARMS`, however the weights change. An arm
+whose events only come late is not sound in this sense, and may raise it. An amount counts as one event.
 """
 
 import math

@@ -1,4 +1,7 @@
 """How near an answer is, and how the experiment may end.
 
-No decision rests on it. docs/forecast.md describes it, and `make bench` measures how often its range holds.
+It draws up to 400 sets of plausible true means. For each set it imitates the rest of the experiment, from the evidence
+as it stands. With more than 40 arms, the strongest 24 take part and a sample stands for the rest.
+
+No decision rests on it. `make bench` measures how often its range holds.
 """
