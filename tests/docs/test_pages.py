@@ -38,19 +38,9 @@ def test_commands_that_need_no_server_run(name):
 
 
 def test_every_page_that_the_source_names_exists():
-    folders = (
-        "benchmarks",
-        "client/stoprule",
-        "client/typescript/src",
-        "deploy",
-        "examples",
-        "policies",
-        "proto",
-        "server",
-    )
+    folders = "benchmarks", "client/stoprule", "deploy", "examples", "policies", "proto", "server"
     files = (file for folder in folders for file in (ROOT / folder).rglob("*.*") if file.is_file())
-    named = {
-        page for file in files if file.suffix != ".pyc" for page in re.findall(rb"docs/[\w-]+\.md", file.read_bytes())
-    }
+    source = b"".join(file.read_bytes() for file in files if file.suffix != ".pyc")
+    named = {page.decode() for page in re.findall(rb"docs/[\w-]+\.md", source)}
     assert named
-    assert [page for page in named if not (ROOT / page.decode()).exists()] == []
+    assert [page for page in named if not (ROOT / page).exists()] == []

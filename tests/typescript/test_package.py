@@ -33,7 +33,7 @@ def api(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory, api):
-    """A user's project, in which the example and the manual's code are type-checked against the package and compiled."""
+    """A user's project, in which the example and the manual are type-checked against the package and compiled."""
     folder = tmp_path_factory.mktemp("app")
     run("npm", "pack", "--ignore-scripts", "--pack-destination", folder, cwd=PACKAGE)
     pinned = json.loads((PACKAGE / "package.json").read_text())["devDependencies"]
