@@ -144,7 +144,7 @@ async def hooked(tmp_path):
         yield server
 
 
-async def test_the_manual_lists_every_series_with_its_type_and_labels(hooked):
+async def test_the_manual_lists_every_series_with_its_labels(hooked):
     with pytest.warns(ExperimentWarning):
         await hooked.client.create("endless", **SETTINGS | {"max_pulls": None})
     metrics = {"refund": Metric(Binary(), NoWorseThan("a", 0.5, minimize=True))}
