@@ -452,7 +452,7 @@ class Periods(_message.Message):
 
     @_builtins.property
     def gaps(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Gap]:
-        """The stretches with no cohorts that the period before had too."""
+        """The stretches that had next to no traffic."""
 
     def __init__(
         self,

@@ -341,7 +341,7 @@ class Claim(_message.Message):
 
     @_builtins.property
     def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
-        """The stretches with no cohorts that came week after week."""
+        """The stretches that had next to no traffic in any week that counts."""
 
     @_builtins.property
     def counting(self) -> Global___Counting:
@@ -484,7 +484,7 @@ Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
 
 @_typing.final
 class Gap(_message.Message):
-    """A stretch with no cohorts that comes at the same time week after week. It has the dates of one of them."""
+    """A stretch that had next to no traffic in any week that counts. It has the dates of one of them."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

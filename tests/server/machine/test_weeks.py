@@ -299,7 +299,7 @@ def test_a_cohort_that_comes_out_of_order_fills_its_gap(rng):
 def test_a_gap_that_comes_every_week_is_no_traffic_and_the_claim_names_it(rng):
     run_cohorts(driver := experiment(), BETTER, rng, [day for day in range(21) if day % 7 not in (1, 2)])
     assert dates(driver) == (0, 14)
-    assert "no cohort came from Saturday 08:00 to Monday 08:00 UTC" in driver.result.certificate.claim
+    assert "says nothing of the time from Saturday 08:00 to Monday 08:00 UTC" in driver.result.certificate.claim
 
 
 def test_a_week_waits_for_each_of_the_cohorts_that_share_its_last_day(rng):

@@ -1,5 +1,6 @@
 """The parts of a claim. With the settings and the result's arm, they say all that its sentence says."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -75,10 +76,19 @@ class Reach:
 
 @dataclass(frozen=True)
 class Gap:
-    """A stretch with no cohorts that comes at the same time week after week. It has the dates of one of them."""
+    """A stretch that had next to no traffic in any week that counts. It has the dates of one of them."""
 
     start_time: datetime
     end_time: datetime
+
+    def shared_with(self, earlier: "Gap") -> Iterator["Gap"]:
+        """The parts of it that a gap of an earlier week covers too."""
+        week = timedelta(days=7)
+        before = self.start_time - (self.start_time - earlier.start_time) % week
+        for start in (before, before + week):
+            end = min(self.end_time, start + (earlier.end_time - earlier.start_time))
+            if end > max(start, self.start_time):
+                yield Gap(max(start, self.start_time), end)
 
 
 @dataclass(frozen=True)

@@ -99,11 +99,14 @@ class Periods:
     skipped: int = 0
     """How many were interrupted, and do not count."""
     gaps: tuple[Gap, ...] = ()
+    """Those that all the others had."""
 
     def __add__(self, later: "Periods") -> "Periods":
-        gaps = {(gap.start_time.weekday(), gap.start_time.hour): gap for gap in (*self.gaps, *later.gaps)}
+        gaps = self.gaps or later.gaps
+        if self.count > self.skipped and later.count > later.skipped:
+            gaps = tuple(gap for own in self.gaps for other in later.gaps for gap in other.shared_with(own))
         count, skipped = self.count + later.count, self.skipped + later.skipped
-        return Periods(count, self.start or later.start, later.end, skipped, tuple(gaps.values()))
+        return Periods(count, self.start or later.start, later.end, skipped, gaps)
 
 
 class TrackSums(NamedTuple):

@@ -29,7 +29,7 @@ def about_the_dates(design: Design, parts: Claim) -> Iterator[str]:
         yield f"Of those {_noun(design)}s, {skipped:,} {said} not count."
     if parts.gaps:
         gaps = " or ".join(f"from {_weekday(gap.start_time)} to {_weekday(gap.end_time)}" for gap in parts.gaps)
-        yield f"Week after week, no cohort came {gaps} UTC, which is taken to have had no traffic."
+        yield f"It says nothing of the time {gaps} UTC, which had next to no traffic."
 
 
 def _noun(design: Design) -> str:

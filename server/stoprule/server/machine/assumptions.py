@@ -67,6 +67,8 @@ def _of_time(context: Context) -> Iterator[str]:
             f"The experiment was paused within these periods, first at {moment_of(calendar.paused):%Y-%m-%d %H:%M} UTC."
             " The average leaves out the traffic of each pause, and no reward prompted one."
         )
+    elif calendar.skipped:
+        yield "The traffic stopped within these periods, and no reward prompted that."
     if calendar.restarts:
         yield "The periods started again, and the rewards until then did not prompt that."
     changed = steering.narrowed or 0 < steering.widest_traffic < context.traffic

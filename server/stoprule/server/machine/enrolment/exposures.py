@@ -88,7 +88,7 @@ class Exposures:
             progress.units.count_exposures(conflicts=int(conflicts.sum()), refused=int(refused.sum()))
         if new.any():
             new = self._enrol_all(batch, new, plans, now)
-            self.timekeeper.note_pulls(int(new.sum()), now)
+            self.timekeeper.note_pulls(int(new.sum()), now, np.where(batch.shown, batch.shown, now)[new])
         if (crossed := valid & known & (first_arms != batch.arms)).any():
             context.note_crossed(np.unique(context.ledger.units.ids(batch.names(crossed))).repeat(2), now)
         cases = (hashed < 0, Fate.UNKNOWN), (~valid, Fate.INVALID), (known, Fate.DUPLICATE), (new, Fate.ACCEPTED)

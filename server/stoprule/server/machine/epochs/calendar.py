@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from stoprule.policies.core.epochs import Periods
+from stoprule.server.machine.epochs.hours import Hours
 from stoprule.server.machine.identity import DAY, NEVER, Timetable
 
 RAMP = 3
@@ -22,6 +23,8 @@ class Flaw(StrEnum):
     """A cohort was sent before its stretch had ended."""
     STRAY = "stray"
     """A cohort was dated before the period, or in the future."""
+    SILENCE = "silence"
+    """The traffic stopped for too long, with no pause."""
 
 
 class CohortTimes(Struct, omit_defaults=True):
@@ -124,6 +127,7 @@ class Calendar(Struct, omit_defaults=True):
     """Whether the latest epoch to fold was read."""
     last_read: bool = False
     """Whether the reading at the end of the pulls has been queued."""
+    hours: Hours = field(default_factory=Hours)
 
     @property
     def folding_start(self) -> int:
@@ -148,6 +152,7 @@ class Calendar(Struct, omit_defaults=True):
         self.flaw, self.last_flaw, self.idle, self.idle_since = None, None, 0, self.idle_since and self.start
         self.cohorts, self.paused = 0 if cohorts else None, self.idle_since
         self.volume.restart()
+        self.hours = Hours()
 
     def count_pulls(self, pulls: int, time: int) -> bool:
         """Whether they are part of a surge."""

@@ -6,12 +6,10 @@ may come in any way, and a week counts if it turns out whole.
 
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import groupby
 
 import numpy as np
 
 from stoprule.policies.core.arrays import Floats
-from stoprule.policies.core.claims import Gap
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.calendar import RAMP, Calendar, CohortTimes, Flaw
@@ -149,6 +147,7 @@ class CohortDates:
             times.begin_week([])
         times.note_share(least, afresh=is_ramp)
         if by_default:
+            self.timekeeper.note_hour(units, time)
             times.note_hour(max(0, time - calendar.end_of(calendar.ended, timetable)) // HOUR)
             if _is_unfinished(time, times.length, now):
                 calendar.spoil(Flaw.UNFINISHED)
@@ -169,14 +168,11 @@ class CohortDates:
 
     def _close_weeks(self, calendar: Calendar, times: CohortTimes, weeks: int) -> None:
         """A gap that the week before had too is just no traffic."""
-        timetable = self.context.timetable
-        missing, start = self._missing_hours(times, weeks), calendar.end_of(calendar.ended, timetable)
+        timetable, missing = self.context.timetable, self._missing_hours(times, weeks)
         is_usual = weeks == 1 and len(set(missing) ^ set(times.usual_gap)) * HOUR <= timetable.longest_gap
         if missing and not is_usual:
             calendar.spoil(Flaw.GAP)
-        runs = ([hour for _, hour in run] for _, run in groupby(enumerate(missing), lambda pair: pair[1] - pair[0]))
-        gaps = tuple(Gap(moment_of(start + run[0] * HOUR), moment_of(start + (run[-1] + 1) * HOUR)) for run in runs)
-        self.timekeeper.queue_closing(calendar, weeks, () if calendar.flaw else gaps)
+        self.timekeeper.queue_closing(calendar, weeks, missing)
         times.begin_week(missing if weeks == 1 else [])
 
 

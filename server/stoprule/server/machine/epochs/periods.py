@@ -5,6 +5,7 @@ assignment an epoch for stragglers goes just before that one, for each version o
 of the periods and a last reading of their average are such epochs too.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -16,8 +17,9 @@ from stoprule.policies.core.epochs import Epoch, Periods, Plan
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.calendar import Calendar, Flaw
 from stoprule.server.machine.epochs.evidence import Evidence
+from stoprule.server.machine.epochs.hours import WEEK, runs
 from stoprule.server.machine.epochs.planning import MOST_PENDING, Planner
-from stoprule.server.machine.identity import DAY, NEVER, moment_of
+from stoprule.server.machine.identity import DAY, HOUR, NEVER, moment_of
 
 RUNNING, TOO_EARLY = -2, -1
 PEOPLE_S_WINDOW = timedelta(hours=1)
@@ -78,11 +80,26 @@ class Timekeeper:
         if calendar and calendar.cohorts is None and self.context.identity.traits.keeps_weeks_whole:
             self.restart(calendar, now)
 
-    def note_pulls(self, count: int, now: int) -> None:
-        """A caller may ramp the traffic up by itself, which tilts the average as a change of `traffic` does."""
+    def note_pulls(self, count: int, now: int, shown: Ints | None = None) -> None:
+        """A caller may ramp the traffic up by itself, which tilts the average as a change of `traffic` does.
+
+        Exposures may have been `shown` earlier than now.
+        """
         calendar = self.context.progress.clock.calendar
         if calendar and self.context.timetable.period > DAY and calendar.count_pulls(count, now):
             self.note_ramp(now)
+        if shown is None:
+            self.note_hour(count, now)
+        elif calendar:
+            start = calendar.end_of(calendar.ended, self.context.timetable)
+            hours, counts = np.unique((shown[shown >= start].clip(max=now) - start) // HOUR, return_counts=True)
+            for hour, pulls in zip(hours.tolist(), counts.tolist(), strict=True):
+                self.note_hour(pulls, start + hour * HOUR)
+
+    def note_hour(self, count: int, time: int) -> None:
+        """So many pulls came at this time of the running period, or are in a cohort that began then."""
+        if count and (calendar := self.context.progress.clock.calendar) and self._heeds_silence(calendar):
+            calendar.hours.add((time - calendar.end_of(calendar.ended, self.context.timetable)) // HOUR, count)
 
     def restart(self, calendar: Calendar, start: int, *, cohorts: bool = False) -> None:
         """Start the periods again. A period that was under way is never whole."""
@@ -96,7 +113,7 @@ class Timekeeper:
     def read_at_the_end(self, now: int) -> None:
         """No more pulls will come. If they make no whole week, and no period was set, their average is read now."""
         context, clock = self.context, self.context.progress.clock
-        if not (calendar := clock.calendar) or not context.timetable.reads or calendar.ended or calendar.last_read:
+        if not (calendar := clock.calendar) or not self._may_read(calendar):
             return
         if calendar.flaw is Flaw.STRAY:  # Some of them lie outside the dates that the claim would name.
             return
@@ -108,10 +125,13 @@ class Timekeeper:
         self._queue(Periods(0, moment_of(calendar.start), moment_of(max(end, calendar.start))))
         calendar.note_last_read()
 
-    def queue_closing(self, calendar: Calendar, count: int, gaps: tuple[Gap, ...] = ()) -> None:
+    def queue_closing(self, calendar: Calendar, count: int, missing: Iterable[int] = ()) -> None:
+        """`missing` are the hours that no cohort covers."""
         progress, timetable = self.context.progress, self.context.timetable
-        start, end = (moment_of(calendar.end_of(calendar.ended + more, timetable)) for more in (0, count))
-        self._queue(Periods(count, start, end, count if calendar.flaw else 0, gaps))
+        start, end = (calendar.end_of(calendar.ended + more, timetable) for more in (0, count))
+        silent = self._weigh_silences(calendar, start, end) if self._heeds_silence(calendar) else []
+        gaps = () if calendar.flaw else _gaps(start, {*missing, *silent})
+        self._queue(Periods(count, moment_of(start), moment_of(end), count if calendar.flaw else 0, gaps))
         calendar.end_periods(count, progress.pulls.issued, progress.leases.version)
 
     def next_split(self) -> int:
@@ -135,6 +155,30 @@ class Timekeeper:
         periods[periods >= calendar.ended] = RUNNING
         periods[shown < calendar.start - timetable.stragglers] = TOO_EARLY
         return np.where(shown, periods, RUNNING)
+
+    def _may_read(self, calendar: Calendar) -> bool:
+        return bool(self.context.timetable.reads) and not calendar.ended and not calendar.last_read
+
+    def _heeds_silence(self, calendar: Calendar) -> bool:
+        """Only periods of whole weeks do. The cohorts of a period that the user set are taken as they are."""
+        context = self.context
+        in_weeks = context.identity.traits.keeps_weeks_whole and not context.timetable.period % WEEK
+        return in_weeks and (calendar.cohorts is None or context.settings.period_is_default)
+
+    def _weigh_silences(self, calendar: Calendar, start: int, end: int) -> list[int]:
+        """The silent hours of the period that ends. If the pulls stopped within the first week, they are read first."""
+        timetable, cohorts = self.context.timetable, self.context.progress.clock.cohorts
+        length = cohorts.length if cohorts and calendar.cohorts is not None else 0
+        unsure = timetable.stragglers if timetable.lease else 0
+        silent, interrupt, stopped = calendar.hours.silences(start, length=length, unsure=unsure)
+        if stopped and not calendar.flaw and self._may_read(calendar):
+            last = end if unsure else start + stopped * HOUR
+            gaps = _gaps(start, (hour for hour in silent if start + hour * HOUR < last))
+            self._queue(Periods(0, moment_of(start), moment_of(last), gaps=gaps))
+        calendar.hours.begin_week(() if calendar.flaw is Flaw.PAUSE else silent)
+        if interrupt:
+            calendar.spoil(Flaw.SILENCE)
+        return silent
 
     def _settle_on_weeks(self) -> None:
         """No epoch has folded, so the evidence loses nothing by starting again as that of an average."""
@@ -172,3 +216,7 @@ class Timekeeper:
                     epoch = self.planner.open(Plan(plan.shares, MOST_PENDING))
                     progress.epochs.await_stragglers(epoch, calendar.ended, version, until)
         self.queue_closing(calendar, count)
+
+
+def _gaps(start: int, hours: Iterable[int]) -> tuple[Gap, ...]:
+    return tuple(Gap(moment_of(start + run.start * HOUR), moment_of(start + run.stop * HOUR)) for run in runs(hours))

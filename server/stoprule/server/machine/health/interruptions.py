@@ -16,6 +16,7 @@ _FLAWS = {
     Flaw.GAP: ("cohorts are missing from it", "Send every cohort, with counts of 0 where there was no traffic."),
     Flaw.UNFINISHED: ("a cohort was sent before its stretch had ended", "Send each cohort once it is complete."),
     Flaw.STRAY: ("a cohort was dated before it or in the future", "Send the cohorts in order, each with its start."),
+    Flaw.SILENCE: ("its traffic stopped for more than a day", "Keep the traffic coming through a whole one."),
 }
 
 

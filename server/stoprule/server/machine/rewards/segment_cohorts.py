@@ -35,6 +35,7 @@ class SegmentCohorts:
         if (parts := clock.parts) and time <= parts.time:
             self._check_further(parts, time)
             self.dates.count_units(time, units)
+            self.dates.timekeeper.note_hour(units, time)
         else:
             if parts and not parts.is_complete:
                 problem = f"the cohorts of {_date(parts.time)} lack that {self._lacking(parts)}"
