@@ -42,6 +42,8 @@ spec:
               containerPort: 50051
             - name: http
               containerPort: 9464
+          # gRPC probes do not speak TLS, so these manifests leave TLS to a mesh or a gateway. With --tls-cert, probe
+          # readiness with httpGet on /healthz and the scheme HTTPS, and liveness with tcpSocket.
           # The ports open before a migration, and "liveness" answers throughout it.
           startupProbe:
             grpc:

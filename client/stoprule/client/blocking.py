@@ -144,6 +144,8 @@ class Client:
     `token` is for a server that runs with --tokens, and `tls` for one that runs with --tls-cert.
 
     It connects on first use. If that was before a fork, calls in the child raise UnusableClientError: make a new one.
+
+    It replaces a silent connection within 15 seconds, and follows `https_proxy` except to loopback.
     """
 
     def __init__(

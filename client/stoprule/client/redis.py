@@ -61,6 +61,9 @@ class RedisStore(_Base):
 
     `server` is a URL or a client from redis-py. A unit's entry is kept for `ttl`, or for good. Once that is gone the
     unit may change arm, so the `ttl` must outlast the experiment. Every failure raises UnavailableError.
+
+    For a cluster or Sentinel, give it a client. Its keys start with `stoprule:UID:`, and may be removed after the
+    result.
     """
 
     def __init__(self, server: str | redis.Redis | redis.RedisCluster, *, ttl: timedelta | None = None) -> None:

@@ -32,6 +32,20 @@ def analyze(data: Any, **options: Any) -> Analysis:
         analyze(frame, weights="even", goal=BeatsControl("old"), reward=Binary(), columns={"reward": "bought"})
 
     Raises InvalidArgumentError, with the row and the cause, for a log that is faulty or could be read in two ways.
+
+    A `Ratio` needs a row per user, and adds up its two columns for each unit. If a log has columns for a unit, a count
+    and a sum, such as `user_id`, `impressions` and `clicks`, the reward is the sum over the count. Files with no column
+    for the arm each take their name as the arm.
+
+    Rows of one time and arm are added up if a column of words, such as `device`, tells them apart, and that column then
+    gives segments. Running totals have no segments. With a row per period, a further metric's column holds its sums,
+    and one that is not binary also needs a column such as `NAME_squares`.
+
+    With probabilities and no `epoch` column, an epoch ends when some arm shows a new probability. Arms with no row in
+    an epoch are taken to share the rest of the probability as they did before.
+
+    An Ibis table must not store numbers or times as text. A shuffle or a covariate fetches a row for each of its units,
+    and `fetched` then says so.
     """
     [found] = _analyses(data, Options(**options), several=False)
     return found

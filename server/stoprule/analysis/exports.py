@@ -1,4 +1,8 @@
-"""The pulls that `stoprule export --pulls` writes, read as the server counted them."""
+"""The pulls that `stoprule export --pulls` writes, read as the server counted them.
+
+Released pulls are left out, and an expired one counts as the worst value unless `missing` says otherwise. The epochs
+are used up to the answer, or to the first pending pull. Rewards that are not 0 or 1 are taken as `Continuous`.
+"""
 
 import re
 from collections.abc import Sequence

@@ -54,6 +54,8 @@ class EmbeddedClient(Client):
     kept after that. With a `clock`, time passes only when that clock is advanced.
 
     It is thread-safe, and works whether or not an event loop is running.
+
+    It cannot cross a fork, and has no tokens, webhooks or metrics. Its `plan` has none of a server's limits.
     """
 
     def __init__(self, db: str | os.PathLike[str] | None = None, clock: ManualClock | None = None) -> None:

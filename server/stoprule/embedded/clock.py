@@ -24,7 +24,11 @@ class Follower(Protocol):
 
 
 class ManualClock(Clock):
-    """It stands at `start`, which is by default the present, until `advance` moves it. Clients may share one."""
+    """It stands at `start`, which is by default the present, until `advance` moves it. Clients may share one.
+
+    Leases and the times of events follow it, but time-outs are in real seconds. An assigner does nothing in the
+    background, so a rehearsal with a `seed` gives the same result each time.
+    """
 
     runs_by_itself = False
 

@@ -35,6 +35,8 @@ def next_(
     A `covariate` is a number that is known already and helps to predict the reward. A unit keeps its first.
     `segments` has its value of each declared attribute, and a unit keeps its first of those too. A missing or
     undeclared value counts as "other".
+
+    Values must match exactly. A whole number or a boolean stands for its spelling in JSON, such as "7" or "true".
     """
     request = pulls_pb2.NextRequest(
         **write_fields(experiment),

@@ -111,7 +111,11 @@ class Assigner(_Base[BlockingTransport, StickyStore]):
         return self._core.report(checked, self._store.get(self._core.key(checked.unit)))
 
     def alias(self, unit: Unit, other: Unit) -> None:
-        """Say that two ids are one unit, as after a login. A new id that is not assigned yet then keeps the arm."""
+        """Say that two ids are one unit, as after a login. A new id that is not assigned yet then keeps the arm.
+
+        If both ids had been assigned, each goes on seeing its own arm. In a layer, the new id keeps the arm only if it
+        is in the range too. Its rewards count either way.
+        """
         self._check_usable()
         core, units = self._core, (arguments.unit(unit), arguments.unit(other, "other"))
         if not core.is_over and (shared := core.alias(units, [self._store.get(core.key(each)) for each in units])):

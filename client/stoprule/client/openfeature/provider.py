@@ -41,6 +41,15 @@ class StopruleProvider(AbstractProvider):
     `segments` are its segments. No other attribute leaves the process.
 
     It starts its threads on first use, so it may be set before a fork. From then on it emits the provider events.
+
+    - PROVIDER_STALE: the server has failed two health checks in a row. Local flags go on, and the others give their
+      defaults at once.
+    - PROVIDER_ERROR: the same, and no flag is local.
+    - PROVIDER_READY: the server is back.
+    - PROVIDER_CONFIGURATION_CHANGED: a flag's experiment has ended or was deleted, or a local flag's weights or
+      targeting have changed.
+
+    Tracked events wait in a queue of 100,000, which is sent four times a second and outlasts an outage.
     """
 
     def __init__(

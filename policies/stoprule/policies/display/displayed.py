@@ -22,7 +22,11 @@ class Displayed(ABC):
     def _columns(self) -> Columns: ...
 
     def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
-        """Its figures as a data frame of `library`, which you must have installed."""
+        """Its figures as a data frame of `library`, which you must have installed.
+
+        A status or an analysis has a row for each metric and arm, a plan for each policy, and a simulation for each
+        run. The main reward's rows have no `metric`, and an end of an interval that has no bound is null.
+        """
         if library not in ("pandas", "polars", "pyarrow"):
             raise InvalidArgumentError("library", f"must be 'pandas', 'polars' or 'pyarrow', not {library!r}")
         try:

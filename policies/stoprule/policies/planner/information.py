@@ -2,6 +2,18 @@
 
 To certify an answer, the pulls must tell the true means from the closest ones that make it wrong. Where several
 answers are true, the cheapest counts (Degenne and Koolen 2019).
+
+T* is the number of pulls that it takes to gain one nat of evidence against those means, under the split that does so
+fastest. With d for the Kullback-Leibler divergence between rewards of two means, it is:
+
+- for an arm above a threshold, 1 / d(mean, threshold), with every pull on that arm;
+- for none above it, the sum of 1 / d(mean, threshold + tolerance), with shares in proportion to its terms;
+- for an arm that beats the control, what it takes when both means move until the arm is on the bar;
+- for none that does, or a best arm, what it takes to tell the control or that arm from each other arm, moved by the
+  tolerance.
+
+`Binary` rewards use the Bernoulli divergence. So do `Bounded` ones with no deviation, since that is their hardest case.
+All others use the normal divergence, which is an approximation unless the rewards are normal.
 """
 
 import math

@@ -1,6 +1,9 @@
 """The complexity measures of Li and Cheung (2026), against a bar, and of Chen, Li and Qiao (2017), for the best arm.
 
 Both papers take rewards of unit variance and know no tolerance, so gaps are in units of sigma and ignore it.
+
+Sigma is half the range, the given sigma, or the largest deviation. The lower bounds hold only up to a constant factor,
+so they compare instances and are no count of pulls.
 """
 
 import math

@@ -51,6 +51,9 @@ def plan(
     `metric_means` gives the arms' means on each of `metrics` that has a guardrail.
     `correlation` is that of a covariate with the main reward.
     `segment_guesses` describes the `segments` that a guardrail with `each` must hold in.
+
+    Simulated rewards arrive at once, and the metrics are drawn independently of each other. A `Ratio` is treated as
+    `Continuous`: give as its deviation that of numerator - ratio * denominator, divided by the mean denominator.
     """
     return forecast(
         Proposal(

@@ -1,4 +1,13 @@
-"""Recomputing a record's result from its settings and epochs alone."""
+"""Recomputing a record's result from its settings and epochs alone.
+
+It rebuilds the policy, folds every epoch, and compares the outcome, arms, claim, evidence, counts and the policy's
+assumptions with the certificate's. It also refuses numbers that no rewards could give, periods that are not whole and
+in a row, an answer that its own faults could reverse, and epochs after the stopping rule fired, unless a minimum
+duration or a fault withheld the answer.
+
+It cannot check what no epoch records: the name, the times, the number of pulls issued, the rollouts, or the server's
+own notes on the certificate, such as most warnings and the sums of the faults.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,7 @@
-"""The little that the rest of the store needs from a SQL database."""
+"""The little that the rest of the store needs from a SQL database.
+
+The store is plain SQL, since a toolkit's cost for each statement would outweigh the statements.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence

@@ -3,6 +3,8 @@
 Random ids fall all over the index, so each would rewrite a page of its own. A batch is therefore appended as one row,
 and found again in memory. Once these units are a tenth of the experiment, they move to the index in sorted order, where
 several share each page. A row goes only when all of its units have moved, so a move that is cut short starts again.
+
+Whatever reads or erases units must look in both places.
 """
 
 from bisect import bisect_right

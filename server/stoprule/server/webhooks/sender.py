@@ -1,4 +1,8 @@
-"""Sending each delivery to its receiver, at least once. No transaction is open while a receiver is waited for."""
+"""Sending each delivery to its receiver, at least once. No transaction is open while a receiver is waited for.
+
+Each replica stores deliveries for every receiver that any replica has named in the last week, and sends only to its
+own. What waits for a URL that is changed is not sent to the new one. Redirects are not followed.
+"""
 
 import asyncio
 import random

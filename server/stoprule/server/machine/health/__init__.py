@@ -1,1 +1,1 @@
-"""Every warning that a status or a certificate carries. docs/warnings.md lists the codes and their triggers."""
+"""Every warning that a status or a certificate carries. docs/warnings.md lists the codes."""
