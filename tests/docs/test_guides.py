@@ -25,7 +25,7 @@ def test_a_page_that_needs_no_server_prints_what_its_comments_say(page):
 def test_the_guide_to_several_arms_prints_what_it_says_and_quotes_the_claim(own_server):
     page = "docs/several-arms.md"
     assert run_page(page, own_server).splitlines() == promised_lines(page)
-    [claim] = re.findall(r'The claim is: "(.*?)"', (ROOT / page).read_text())
+    [claim] = re.findall(r'The claim is: "(.*?)"', (ROOT / page).read_text().replace("\n", " "))
     assert Cli(own_server.address).json("show good-models")["result"]["certificate"]["claim"].startswith(claim)
     [plan] = command_lines(page)
     assert Cli(None)(plan, "--runs", 3).stdout.startswith("Which arms have ")
