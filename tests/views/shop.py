@@ -66,9 +66,9 @@ def answered(db=None):
     return Shop(db, **BEST_AND_SAFE).days(8.5, users=3_000)
 
 
-def withheld(db=None):
+def withheld(db=None, **settings):
     """Many purchases of "old" are reported days after their windows have closed."""
-    shop = Shop(db)
+    shop = Shop(db, **settings)
     then, quiet = shop.clock.now(), shop.serve(BUYING, 1_000)["old"][:400]
     shop.days(3)
     shop.experiment.report_batch(units=quiet, rewards=[1] * 400, event_times=[then + DAY / 2] * 400)

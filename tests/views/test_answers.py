@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -28,4 +29,8 @@ def test_names_are_shown_as_typed():
 def test_a_window_is_in_words(seconds, words):
     driver = Driver(arms=[OLD, NEW], goal=DESIGN.goal, reward=Binary(), window=timedelta(seconds=seconds), missing=0)
     driver.cancel()
-    assert f"within {words} of the pull" in " ".join(answers.assumptions(driver.result))
+    certificate = driver.result.certificate
+    assert f"within {words} of the pull" in " ".join(certificate.assumptions)
+    stored = tuple(each.replace(words, str(timedelta(seconds=seconds))) for each in certificate.assumptions)
+    released = replace(driver.result, certificate=replace(certificate, assumptions=stored))
+    assert answers.assumptions(released) == list(certificate.assumptions)

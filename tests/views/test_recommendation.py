@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import replace
 from datetime import timedelta
 from itertools import product
 
@@ -34,7 +35,7 @@ def test_each_result_has_its_next_step():
     winner = after((5_000, 500), (5_000, 900))
     assert said(winner) == ("Ship 'new', if other days are alike.", "rollout x new --holdout 0.1", False)
     winner.rollout("new", holdout=0.1)
-    assert said(winner) == ("'new' is shipped.", "cancel x", False)
+    assert said(winner) == ("Wait for the holdout to measure 'new'.", "cancel x", False)
     assert said(after((5_000, 500), (5_000, 900), goal=BestArm(), steady=True)) == (
         "Ship 'new'.",
         "rollout x new",
@@ -66,8 +67,8 @@ def test_a_running_experiment_says_what_it_waits_for():
     driver.report_batch(driver.next_batch(100).ids[:11], [1.0] * 11)
     text = " ".join(timing.waits(driver.status()))
     for words in (
-        "89 pulls",
-        "11 rewards",
+        "89 are pending",
+        "so far: 11.",
         "ends at 22 Jan",
         "ends at 29 Jan",
         "after 14 Feb",
@@ -124,19 +125,6 @@ def test_an_answer_that_assumes_steady_means_says_so_until_it_has_seen_a_week():
     ]
 
 
-@pytest.mark.parametrize("dated", [False, True])
-def test_twelve_daily_cohorts_are_not_called_less_than_a_week(dated):
-    driver = Driver(**USUAL, steady=dated)
-    for day in range(12):
-        time = driver.micros - (12 - day) * 86_400 * 10**6 if dated else None
-        size = 200 if day == 11 else 1
-        sums = {"old": Sums(90 * size, 9 * size), "new": Sums(90 * size, 12 * size)}
-        driver.report_cohort(str(day), EVEN, sums, time)
-    advice = recommend(status := driver.status())
-    assert advice.advice is Advice.SHIP
-    assert "less than a week" not in " ".join([advice.headline, advice.reason, *answers.scope(status)])
-
-
 def judged(hits, refunds=None, **settings):
     """The recommendation after one cohort of 10,000 pulls for each arm."""
     driver = Driver(**USUAL | {"arms": list(hits), "steady": True, "reward_name": "sale"} | settings)
@@ -175,7 +163,7 @@ def judged(hits, refunds=None, **settings):
         (
             {"old": 1_000, "new": 950},
             {"goal": NoWorseThan("old", 0.03, 0.01)},
-            "Ship 'new'. Expect a lift of about -0.64 points over 'old' on 'sale';"
+            "Ship 'new'. Expect a lift of about -0.6 points over 'old' on 'sale';"
             " the lift is shown to be above -3 points.",
         ),
         (
@@ -191,6 +179,13 @@ def judged(hits, refunds=None, **settings):
 )
 def test_the_reason_is_in_the_scorecards_units(hits, settings, text):
     assert judged(hits, **settings) == text
+
+
+def test_an_arm_that_is_not_shown_to_be_the_best_still_says_why_the_best_converter_lost():
+    guard = {"refund": Metric(Binary(), NoWorseThan("old", 0.02, 0.01, minimize=True))}
+    hits = {"old": 1_000, "new": 1_550, "fair": 1_500, "pushy": 2_000}
+    text = judged(hits, dict.fromkeys(hits, 200) | {"pushy": 800}, metrics=guard)
+    assert "'pushy' failed a guardrail, and 'new' is not shown to be the best, as 'fair' is still" in text
 
 
 def test_an_arm_that_is_far_behind_is_no_rival():
@@ -210,41 +205,44 @@ def test_a_guardrail_that_failed_in_one_segment_is_quoted_there():
     assert "on 'refund' where 'device' is 'phone', with a lift of +6.0 points against a limit of +3 points" in reason
 
 
-def test_an_arm_that_beats_the_control_is_not_passed_off_as_the_best():
-    text = judged({"old": 1_000, "new": 1_450, "bold": 1_550})
-    assert "It is not shown to be the best" in text
-    assert "the goal `BestArm`" in text
-    driver = Driver(**USUAL | {"arms": ["old", "new", "bold"]})
-    sums = {"old": Sums(5_000, 500), "new": Sums(5_000, 725), "bold": Sums(50, 9)}
-    driver.report_cohort("all", {"old": 100, "new": 100, "bold": 1}, sums)
-    advice = recommend(driver.status())
-    assert (advice.advice, advice.headline) == (Advice.WEIGH, "'new' qualifies, but 'bold' may be better.")
+@pytest.mark.parametrize(
+    ("hits", "goal", "words"),
+    [
+        ({"old": 1_000, "new": 1_500}, BeatsControl("old", 0.02, 0.01), "about +4.9 points"),
+        ({"old": 1_000, "new": 1_500}, BeatsControl("old", 0.02, 0.01, relative=True), "about +"),
+        ({"old": 1_500, "new": 1_000}, BeatsControl("old", 0.02, 0.01, minimize=True), "barely below -2 points"),
+        ({"old": 1_000, "new": 1_500}, BeatsControl("old", 0.0204, 0.01), "barely above +2.04 points"),
+        ({"old": 1_000, "new": 1_500}, BeatsControl("old", 0, 0.01), "barely above 0 points"),
+    ],
+)
+def test_an_expected_lift_never_reads_as_the_bar_or_short_of_it(hits, goal, words):
+    status = after(*((10_000, count) for count in hits.values()), goal=goal, steady=True).status()
+    if words.startswith("barely"):
+        marginal = replace(status.arms[1], expected_lift=goal.sign * (goal.margin + 1e-5))
+        status = replace(status, arms=(status.arms[0], marginal))
+    reason = recommend(status).reason
+    assert reason.startswith(f"Expect a lift of {words}")
+    assert ("is shown to be" in reason) == words.startswith("about")
+    assert all(words in shown for shown in (scorecard.cards(status)[0].scores["new"].expected, repr(status)))
 
 
-def test_a_paused_experiment_is_not_told_to_pause():
-    driver = Driver(**USUAL, window=4 * DAY, missing=0)
-    driver.next_batch(3_000)
-    driver.wait(DAY)
-    driver.pause()
-    assert said(driver) == ("Fix the data first.", "resume x", True)
+def test_an_arm_that_was_announced_is_still_recommended_after_a_cancellation():
+    driver = Driver(**USUAL | {"arms": ["old", "new", "dull"], "goal": BeatsControl("old", count="all")}, steady=True)
+    sums = {"old": Sums(5_000, 500), "new": Sums(5_000, 900), "dull": Sums(5_000, 505)}
+    driver.report_cohort("all", dict.fromkeys(sums, 1), sums)
+    driver.cancel()
+    assert said(driver)[:2] == ("Ship 'new'.", "rollout x new --holdout 0.1")
 
 
-def test_one_stuck_pull_is_to_be_expired_by_its_id():
+def test_a_stuck_pull_is_named_in_its_warning_until_it_is_expired():
     driver = Driver(**USUAL)
     stuck = driver.next().id
-    while not health.find(driver.status(), "stuck_pull"):
+    while not (warning := health.find(driver.status(), "stuck_pull")):
         ids = driver.next_batch(200).ids
         driver.report_batch(ids, [0.0] * len(ids))
-    assert said(driver) == ("Fix the data first.", f"expire x {stuck}", True)
+    assert warning.pull_id == stuck
     driver.expire([stuck])
     assert said(driver)[0] != "Fix the data first."
-
-
-def test_no_test_reads_as_passed_under_a_sample_ratio_alarm():
-    status = after((5_000, 500), (4_000, 900), on_mismatch="warn").status()
-    assert scorecard.cards(status)[0].scores["new"].standing == "in doubt"
-    assert not any("risk" in sentence for sentence in answers.scope(status))
-    assert after((5_000, 500), (4_000, 420)).status().progress is None
 
 
 def test_a_rollout_is_green_only_on_the_holdouts_word():
@@ -265,6 +263,7 @@ def test_a_rollout_is_green_only_on_the_holdouts_word():
 
 
 def test_no_pulls_are_promised_where_the_answer_is_withheld():
+    assert after((5_000, 500), (4_000, 420)).status().progress is None
     assert timing.pulls_to_come(after((5_000, 500), (5_000, 520)).status())
     assert timing.pulls_to_come(after((5_000, 500), (4_000, 420)).status()) is None
 

@@ -75,6 +75,8 @@ class Traits:
     """Whether experiments on people have weeks by default, and a period counts only if it really was whole."""
     names_counting: bool = False
     """Whether its claims say which rewards they are about: the window, and how a pull's rewards combine."""
+    clock_lengths: bool = False
+    """Whether its assumptions give a length of time as "0:00:03", and not in words."""
 
 
 class Policy(ABC):

@@ -683,6 +683,7 @@ class WarningDetail(_message.Message):
     SEVERITY_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     REMEDY_FIELD_NUMBER: _builtins.int
+    PULL_ID_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """Names the kind of problem, such as "sample_ratio_mismatch". It never changes."""
     severity: Global___Severity.ValueType
@@ -691,6 +692,8 @@ class WarningDetail(_message.Message):
     """What was found, in plain words."""
     remedy: _builtins.str
     """What to do about it."""
+    pull_id: _builtins.int
+    """The pull that it is about, if it is about one, as "stuck_pull" is."""
     def __init__(
         self,
         *,
@@ -698,12 +701,15 @@ class WarningDetail(_message.Message):
         severity: Global___Severity.ValueType = ...,
         message: _builtins.str = ...,
         remedy: _builtins.str = ...,
+        pull_id: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pull_id", b"_pull_id", "pull_id", b"pull_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "remedy", b"remedy", "severity", b"severity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pull_id", b"_pull_id", "code", b"code", "message", b"message", "pull_id", b"pull_id", "remedy", b"remedy", "severity", b"severity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__pull_id: _TypeAlias = _typing.Literal["pull_id"]  # noqa: Y015
+    _WhichOneofArgType__pull_id: _TypeAlias = _typing.Literal["_pull_id", b"_pull_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pull_id) -> _WhichOneofReturnType__pull_id | None: ...
 
 Global___WarningDetail: _TypeAlias = WarningDetail  # noqa: Y015
 

@@ -19,6 +19,7 @@ from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.policies.design.design import WEEK_BY_DEFAULT, Design
 from stoprule.policies.replay.logs import Calendar
+from stoprule.policies.wording.counting import duration
 
 Kind: TypeAlias = Literal["users", "cohorts", "snapshots"]
 """What each time of a log holds."""
@@ -154,7 +155,9 @@ class _Timeline:
         times, length, steps = self._times, timedelta(seconds=self._step), self._seconds / self._step
         in_a_period = self._period / length
         if not _is_whole(np.array(in_a_period)) or in_a_period < 0.5:
-            problem = f"the times are {length} apart, and such stretches do not make up a period of {self._period}"
+            problem = (
+                f"the times are {duration(length)} apart, which does not divide a period of {duration(self._period)}"
+            )
             raise InvalidArgumentError("--period", problem)
         unbounded = not all(own.reward.is_bounded for own in (design, *design.guardrails.values()))
         if self._kind != "snapshots" and round(in_a_period) == 1 and unbounded:
@@ -162,7 +165,7 @@ class _Timeline:
             raise InvalidArgumentError("--period", problem)
         if self._kind == "cohorts" and len(late := np.flatnonzero(np.abs(steps - np.arange(len(steps))) > 1e-6)):
             before = self._table.clock.name(times.firsts[late[0] - 1].item())
-            problem = f"a period has no gap, and this is more than {length} after {before}"
+            problem = f"a period has no gap, and this is more than {duration(length)} after {before}"
             raise self._table.error(times.rows[late[0]], f"{problem}; for a time with no traffic, give counts of 0")
 
 

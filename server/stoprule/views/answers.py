@@ -58,7 +58,8 @@ def control_of(design: Design) -> str | None:
 def headline(status: Status) -> Headline:
     result, goal = status.result, status.settings.goal
     if result is None:
-        return Headline(f"So far: {_names(status.certified)}" if status.certified else "No answer yet")
+        nothing = "Answer withheld" if timing.is_withheld(status) else "No answer yet"
+        return Headline(f"So far: {_names(status.certified)}" if status.certified else nothing)
     if result.outcome is Outcome.ARM and status.settings.wants_several:
         return Headline(_names(result.arms) if result.complete else f"At least {_names(result.arms)}")
     if result.outcome is Outcome.ARM:
@@ -76,6 +77,12 @@ def outcome(result: Result) -> str:
 
 def ending(result: Result) -> str:
     return f"{outcome(result)}, after {some(result.pulls, 'pull')}."
+
+
+def cost(status: Status, result: Result) -> str:
+    """The arms' counts add up to fewer if pulls were under way at the end."""
+    counted = sum(arm.count for arm in status.arms)
+    return f"It took {some(result.pulls, 'pull')}{f', and {counted:,} are counted' if counted < result.pulls else ''}."
 
 
 def scope(status: Status) -> list[str]:
@@ -125,7 +132,7 @@ def progress(status: Status) -> str:
 
 
 def assumptions(result: Result) -> list[str]:
-    """A certificate keeps the words that it was given, and those have lengths of time such as "1 day, 0:00:03"."""
+    """A certificate keeps the words that it was given, and those of versions 1 and 2 have lengths such as "0:00:03"."""
 
     def plain(found: re.Match[str]) -> str:
         return duration(timedelta(**{unit: float(count) for unit, count in found.groupdict("0").items()}))

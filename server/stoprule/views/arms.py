@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from stoprule.policies.core.names import quoted
 from stoprule.policies.core.readings import Standing
 from stoprule.policies.display.units import Figure, Units
-from stoprule.views import health
 from stoprule.views.answers import control_of
 from stoprule.views.figures import share
 from stoprule.views.search import is_exactly, matches
@@ -89,8 +88,8 @@ def matching(status: Scored, search: str) -> list[ArmStatus]:
 
 
 def rows(status: Scored, arms: Iterable[ArmStatus]) -> list[Row]:
-    shown, guardrails = columns(status), [] if health.is_in_doubt(status) else measured(status)[1:]
-    unsafe = {arm.arm for own in guardrails for arm in own.arms if arm.standing is Standing.FAILED}
+    shown, guardrails = columns(status), measured(status)[1:]
+    unsafe = {arm.arm for own in guardrails for arm in own.arms if own.standing(arm) == Standing.FAILED}
     return [
         Row(arm, _roles(status, arm, unsafe), f"{arm.count:,}", share(arm.share), [each.figure(arm) for each in shown])
         for arm in arms
@@ -106,25 +105,16 @@ def interval_note(status: Scored) -> str:
 
 def notes(status: Scored) -> list[str]:
     """What a reader must know of the figures."""
-    said = [interval_note(status)]
+    said = [interval_note(status)] if any(arm.mean for arm in status.arms) else []
     if moved := [arm for arm in status.arms if _is_far_from_raw(arm)]:
         units = columns(status)[0].units
         raw = ", ".join(f"{quoted(arm.arm)} {units.text(arm.raw_mean or 0, 3)}" for arm in moved[:MOST_ROWS])
         causes = "the covariate and the split" if status.variance_removed else "a split that changed over time"
         said.append(f"The means allow for {causes}. The raw means, which do not, are {raw}.")
     if status.result and status.result.arm is not None:
-        said.append(f"{WINNERS_BIAS} {EXPECTED_LIFT}" if expected_lift(status) else WINNERS_BIAS)
+        is_corrected = any(own.expected(arm) for own in measured(status) for arm in own.arms)
+        said.append(f"{WINNERS_BIAS} {EXPECTED_LIFT}" if is_corrected else WINNERS_BIAS)
     return said
-
-
-def expected_lift(status: Scored) -> str | None:
-    """That of the certified arm over the control of the goal, or else of the guardrail on the main reward."""
-    settings, guarded = status.settings, status.guardrail.arms if status.guardrail else ()
-    for goal, arms in ((settings.goal, status.arms), (settings.guardrail, guarded)):
-        for arm in arms:
-            if goal and status.result and arm.arm == status.result.arm and arm.expected_lift is not None:
-                return Units.of_lifts(settings.reward, relative=goal.relative).amount(arm.expected_lift, 2)
-    return None
 
 
 def _is_far_from_raw(arm: ArmStatus) -> bool:

@@ -16,7 +16,7 @@ def concerns(status: Status) -> list[Concern]:
     """The gravest first. A certificate's warnings are past mending, so they are none."""
     past = {each.code for each in status.result.certificate.warning_details} if status.result else ()
     current = (each for each in health.warnings(status) if each.severity is not Severity.INFO and each.code not in past)
-    found = [Concern(each.severity, each.code.replace("_", " ")) for each in current]
+    found = [Concern(each.severity, health.name(each)) for each in current]
     if status.traffic_stopped:
         found.append(Concern(Severity.WARNING, "no traffic"))
     return list(dict.fromkeys(found))

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from stoprule.policies.display.units import number
+from stoprule.policies.wording.counting import duration
 
 
 def share(part: float) -> str:
@@ -38,4 +39,4 @@ def span(length: timedelta) -> str:
 def rough_span(length: timedelta) -> str:
     """In its largest unit, rounded down."""
     units = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=1), timedelta(seconds=1))
-    return next((span(length // unit * unit) for unit in units if length >= unit), "under 1s")
+    return next((duration(length // unit * unit) for unit in units if length >= unit), "under a second")

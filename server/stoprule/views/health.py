@@ -2,25 +2,23 @@
 
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 from stoprule.wire.types.scores import Scored
+from stoprule.wire.types.scores import is_in_doubt as is_in_doubt
 from stoprule.wire.types.status import Status
 
 
 def counts(status: Status) -> dict[str, int]:
-    faults = {"refused": status.refused, "clipped": status.clipped, "in another arm": status.arm_conflicts}
-    faults |= {"under two ids": status.alias_conflicts, "with no exposure": status.unexposed}
-    waiting = {"pending": status.pending}
-    if status.result and not status.measuring:
-        resolved = status.observations + status.expired + status.released
-        waiting = {"unresolved": status.pulls - resolved} if status.pulls > resolved else {}
-    return {
-        "pulls": status.pulls,
+    """The pulls, then the parts that they add up from, and then any rewards and users that went astray."""
+    resolved = status.observations + status.expired + status.released
+    rest = "unresolved" if status.result else "with no reward yet"
+    parts = {
         "with a reward": status.observations,
         _silence(status): status.expired,
-        **waiting,
-        "released": status.released,
-        "late": status.late,
-        "duplicate": status.duplicates,
-    } | {name: count for name, count in faults.items() if count}
+        rest: max(0, status.pulls - resolved),
+    }
+    rare = {"released": status.released, "late rewards": status.late, "duplicate rewards": status.duplicates}
+    rare |= {"refused rewards": status.refused, "clipped rewards": status.clipped, "with no exposure": status.unexposed}
+    rare |= {"in another arm": status.arm_conflicts, "under two ids": status.alias_conflicts}
+    return {"pulls": status.pulls} | parts | {what: count for what, count in rare.items() if count}
 
 
 def _silence(status: Status) -> str:
@@ -36,16 +34,8 @@ def find(status: Scored, code: str) -> WarningDetail | None:
     return next((warning for warning in status.warning_details if warning.code == code), None)
 
 
-def is_in_doubt(status: Scored) -> bool:
-    """Whether the data may have biased the tests."""
-    return bool(find(status, "sample_ratio_mismatch") or find(status, "answer_withheld"))
-
-
-def blocking_pull(status: Status) -> int | None:
-    """The id of the pull that later ones wait for. The warning's message starts with it."""
-    if stuck := find(status, "stuck_pull"):
-        return int(stuck.message.split()[1])
-    return status.wait.blocking_pull_id if status.wait else None
+def name(warning: WarningDetail) -> str:
+    return warning.code.replace("_", " ")
 
 
 def sample_ratio(status: Status) -> str:

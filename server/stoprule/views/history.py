@@ -12,7 +12,9 @@ _SAID_BY_THE_ACTION = {
     Action.FINISHED: "state",
     Action.CANCELLED: "state",
     Action.STOPPED_MEASURING: "measuring",
+    Action.ROLLED_OUT: "measuring",
 }
+_OBVIOUS = (("traffic", 1), ("outcome", "arm"))
 
 
 def actor(change: Change) -> str:
@@ -29,7 +31,7 @@ def details(change: Change) -> list[str]:
     for name, value in sorted(change.after.items()):  # A message gives them in no fixed order.
         if name in change.before and name != _SAID_BY_THE_ACTION.get(change.action):
             phrases.append(f"{name}: {_text(change.before[name])} to {_text(value)}")
-        elif name not in change.before:
+        elif name not in change.before and (name, value) not in _OBVIOUS:
             phrases.append(f"{name}: {_text(value)}")
     return phrases
 

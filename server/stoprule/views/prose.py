@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from unicodedata import bidirectional
 
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.design import Design
@@ -29,14 +28,3 @@ def parts(text: str, names: Iterable[str]) -> Iterator[tuple[Part, str]]:
             yield Part.WORDS, piece
         else:
             yield (Part.CODE, piece[1:-1]) if piece.startswith("`") else (Part.NAME, piece)
-
-
-def isolated(text: str, names: Iterable[str]) -> str:
-    """As plain text. A name that reads from right to left would draw the figures beside it into its own order."""
-
-    def written(part: Part, piece: str) -> str:
-        if part is Part.NAME and any(bidirectional(letter) in ("R", "AL") for letter in piece):
-            return f"\N{FIRST STRONG ISOLATE}{piece}\N{POP DIRECTIONAL ISOLATE}"
-        return f"`{piece}`" if part is Part.CODE else piece
-
-    return "".join(written(*each) for each in parts(text, names))

@@ -1,6 +1,5 @@
 """What is rolled out, and what each holdout has measured."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +9,8 @@ from stoprule.policies.wording.claims import metric_name
 from stoprule.views import health, scorecard
 from stoprule.views.answers import control_of
 from stoprule.views.figures import moment
-from stoprule.wire.types.scores import main_title
-from stoprule.wire.types.status import ArmStatus, Estimate, Rollout, Status
+from stoprule.wire.types.scores import Measured, main_title
+from stoprule.wire.types.status import ArmStatus, Rollout, Status
 
 NOTE = "Each holdout's lifts come only from the users that it enrolled, so they are free of the winner's bias."
 BEFORE = "The experiment, before the rollout"
@@ -62,15 +61,17 @@ def finding(status: Status, metrics: Sequence[str] = ()) -> str | None:
     said = f"Against the holdout, {quoted(rollout.arm)} has a lift of {', and '.join(lifts)}"
     if health.find(status, "rollout_harms"):
         return f"{said}."
-    worst, best = _ends(status, lift)
-    if worst > 0 or best < 0:
-        return f"{said}, so it {'helps' if worst > 0 else 'seems to do harm'}."
+    if shown := direction(status):
+        return f"{said}, so it {'helps' if shown > 0 else 'seems to do harm'}."
     return f"{said}, which does not {'yet ' if status.measuring else ''}show whether it helps."
 
 
-def helps(status: Status) -> bool:
-    """Whether the holdout's whole interval is on the good side."""
-    return bool((rollout := _latest(status)) and rollout.lift and _ends(status, rollout.lift)[0] > 0)
+def direction(status: Status) -> int:
+    """1 if the holdout's whole interval is on the good side, -1 if it is on the bad one, and otherwise 0."""
+    if not (rollout := _latest(status)) or not (lift := rollout.lift):
+        return 0
+    is_up, is_down = lift.low is not None and lift.low > 0, lift.high is not None and lift.high < 0
+    return int(status.settings.goal.sign) * (is_up - is_down)
 
 
 def has_measured(status: Status) -> bool:
@@ -86,12 +87,6 @@ def _latest(status: Status) -> Rollout | None:
     return next((each for each in every if each.lift and served in (each.arm, control)), None)
 
 
-def _ends(status: Status, lift: Estimate) -> list[float]:
-    """The worst and the best case, where more is better."""
-    ends = -math.inf if lift.low is None else lift.low, math.inf if lift.high is None else lift.high
-    return sorted(status.settings.goal.sign * end for end in ends)
-
-
 def holdouts(status: Status) -> list[Holdout]:
     """The latest comes first."""
     measured = [each for each in (status.rollout, *reversed(status.earlier_rollouts)) if each and each.arms]
@@ -103,10 +98,8 @@ def _holdout(status: Status, rollout: Rollout) -> Holdout:
     when = (
         f"since {start}" if status.measuring and rollout is status.rollout else f"that began on {start} and has ended"
     )
-    main = scorecard.card(main_title(settings), settings.reward, None, rollout.arms, relative=settings.goal.relative)
-    further = (
-        scorecard.card(name, settings.metrics[name].reward, None, own.arms) for name, own in rollout.metrics.items()
-    )
+    main = Measured(main_title(settings), settings.reward, None, rollout.arms, settings.goal.relative)
+    further = (Measured(name, settings.metrics[name].reward, None, own.arms) for name, own in rollout.metrics.items())
     title = f"{quoted(rollout.arm)} against the holdout {when}"
-    cards = [replace(card, bar="against the holdout") for card in (main, *further)]
+    cards = [replace(scorecard.card(own), bar="measured afresh") for own in (main, *further)]
     return Holdout(title, [arm.arm for arm in rollout.arms], cards)

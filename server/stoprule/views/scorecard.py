@@ -1,15 +1,11 @@
 """Arms by metrics: each arm's own figure, its lift, and how its test stands."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from stoprule.policies.core.names import quoted
-from stoprule.policies.core.readings import Standing
-from stoprule.policies.design.goals import Goal
-from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.display.units import Figure, Units
 from stoprule.policies.wording.claims import metric_name
-from stoprule.views import health
 from stoprule.views.figures import rough_span
 from stoprule.wire.types.scores import Measured, Scored, measured
 from stoprule.wire.types.status import ArmStatus, Status
@@ -42,20 +38,24 @@ class Card:
 
 def cards(status: Scored) -> list[Card]:
     """The goal's comes first. An experiment with one question needs no others."""
-    found = [card(*own) for own in measured(status)]
+    found = [card(own) for own in measured(status)]
     if status.guardrail:  # Its tests bound the same means a little differently, and one figure is enough.
         scores = {name: replace(own, mean=found[0].scores[name].mean) for name, own in found[1].scores.items()}
         found[1] = replace(found[1], scores=scores)
-    return doubted(found) if health.is_in_doubt(status) else found
+    return found
 
 
-def doubted(found: Iterable[Card]) -> list[Card]:
-    """For data that may have biased the tests."""
-
-    def doubt(score: Score) -> Score:
-        return replace(score, standing="in doubt") if score.standing in (Standing.PASSED, Standing.FAILED) else score
-
-    return [replace(own, scores={name: doubt(score) for name, score in own.scores.items()}) for own in found]
+def side_by_side(status: Scored) -> list[Card]:
+    """As columns. A goal with no test to show, such as the best arm, shares its column with its guardrail."""
+    main, *further = cards(status)
+    named = [
+        replace(each, bar=f"guardrail: {each.bar}") if own.goal else each
+        for each, own in zip(further, measured(status)[1:], strict=True)
+    ]
+    if not status.guardrail or any(score.standing for score in main.scores.values()):
+        return [main, *named]
+    scores = {name: replace(own, provisional=main.scores[name].provisional) for name, own in named[0].scores.items()}
+    return [replace(named[0], title=main.title, bar=f"{main.bar}\n{named[0].bar}", scores=scores), *named[1:]]
 
 
 def notes(status: Status) -> list[str]:
@@ -63,8 +63,8 @@ def notes(status: Status) -> list[str]:
     said = []
     if status.provisional_age is not None:
         said.append(
-            "A provisional mean includes the rewards of windows that have not closed, with all arms compared at the"
-            f" same age of {rough_span(status.provisional_age)}. It is an early sign, and no answer rests on it."
+            "A provisional mean also counts the pulls that are pending, with all arms compared at the same age"
+            f" ({rough_span(status.provisional_age)}). It is an early sign, and no answer rests on it."
         )
     removed = {metric_name(status.settings, None): status.variance_removed}
     removed |= {quoted(name): metric.variance_removed for name, metric in status.metrics.items()}
@@ -75,20 +75,19 @@ def notes(status: Status) -> list[str]:
     return said
 
 
-def card(title: str, reward: RewardModel, goal: Goal | None, arms: Iterable[ArmStatus], relative: bool = False) -> Card:
-    own = Measured(title, reward, goal, list(arms), relative)
+def card(own: Measured) -> Card:
     means, lifts = own.means, own.lifts
     scores = {
         arm.arm: Score(
             means.figure(arm.mean) if arm.mean else None,
             lifts.figure(arm.lift) if arm.lift else None,
-            arm.standing or "",
+            own.standing(arm),
             _provisional(arm, means, lifts),
-            "" if arm.expected_lift is None else lifts.amount(arm.expected_lift, 2),
+            own.expected(arm),
         )
         for arm in own.arms
     }
-    return Card(title, own.bar, means, lifts if own.is_compared else None, scores)
+    return Card(own.title, own.bar, means, lifts if own.is_compared else None, scores)
 
 
 def _provisional(arm: ArmStatus, means: Units, lifts: Units) -> str:

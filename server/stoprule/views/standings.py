@@ -48,8 +48,14 @@ class Standings:
             return f"a lift of {main.lifts.phrase(arm.lift, ranged=ranged)}"
         if arm.mean:
             return f"a mean of {main.means.phrase(arm.mean, ranged=ranged)}"
-        early = self._of_goal[name].provisional_mean
-        return None if early is None else f"a provisional mean of {main.means.text(early, 3)}"
+        if (early := self._of_goal[name].provisional_mean) is None:
+            return None
+        base = self._of_goal[self.control].provisional_mean if self.control else None
+        against = "" if base is None else f" (against {main.means.text(base, 3)} for {quoted(self.control or '')})"
+        return f"a provisional mean of {main.means.text(early, 3)}{against}"
+
+    def expected(self, name: str) -> str:
+        return self.main.expected(self._arms[name])
 
     def falls_short(self, name: str) -> bool:
         return self._of_goal[name].standing is Standing.FAILED
@@ -87,7 +93,7 @@ class Standings:
             for metric, own in self._guardrails:
                 if any(arm.arm == best and _is_past_the_limit(own, arm) for arm in own.arms):
                     limit = f"the limit on {metric_name(self.status.settings, metric)}"
-                    return f"{said}; {quoted(best)} looks better there, but is past {limit}"
+                    return f"{said}; {quoted(best)} looks better there, but seems to be past {limit}"
         return said
 
     @cached_property

@@ -6,7 +6,7 @@ from stoprule.policies.core.names import quoted
 from stoprule.policies.wording.counting import duration
 from stoprule.views import health
 from stoprule.views.figures import day, moment, rounded, some
-from stoprule.wire.types.status import AnswerKind, Status
+from stoprule.wire.types.status import AnswerKind, Prognosis, Status
 
 _LEANS = 0.6
 
@@ -36,11 +36,18 @@ def headline(status: Status) -> str:
     return f"Wait until {dates}." if (dates := _dates(status)) else "Wait."
 
 
-def likely_end(status: Status) -> str | None:
-    """Beside the date of the next look, which need not bring an answer."""
-    if not (look := next_look(status)) or not (dates := _dates(status)):
-        return None
-    return "That look will probably bring the answer." if dates == f"about {look}" else f"Expect to wait until {dates}."
+def outlook(status: Status) -> str:
+    """Which answer is likely, and when, if the headline has only the date of the next look."""
+    if not status.forecast:
+        return "It is too early to say when an answer will come, or which."
+    said = _leaning(status, status.forecast)
+    if (look := next_look(status)) and (dates := _dates(status)):
+        said += (
+            "; that look will probably bring the answer"
+            if dates == f"about {look}"
+            else f"; expect to wait until {dates}"
+        )
+    return f"{said}."
 
 
 def _dates(status: Status) -> str | None:
@@ -53,21 +60,18 @@ def _dates(status: Status) -> str | None:
     return f"about {first}" if first == last else f"some time from {first} to {last}"
 
 
-def leaning(status: Status) -> str:
+def _leaning(status: Status, forecast: Prognosis) -> str:
     """A word stands between each name and the next figure, so that a name in Hebrew or Arabic cannot draw it in."""
-    if not (forecast := status.forecast):
-        return "It is too early to say when an answer will come, or which."
     chances = {quoted(arm): chance for arm, chance in forecast.arm_chances.items()}
     chances |= {"“none qualifies”": forecast.none_chance, "no answer": forecast.inconclusive_chance}
-    likely = sorted((pair for pair in chances.items() if pair[1] >= 0.05), key=lambda pair: -pair[1])[:3]
-    if not likely:
-        return "It leans towards no one answer yet."
-    lean = f"It leans towards {likely[0][0]}" if likely[0][1] >= _LEANS else "It could go either way"
-    if status.settings.wants_several:
-        lean = f"As to the best of the arms that it will name, {lean[0].lower()}{lean[1:]}"
-    odds = " and ".join(f"{_chance(chance)} for {name}" for name, chance in likely)
-    chance = f"the chances are {odds}" if likely[1:] else f"the chance of that answer is {_chance(likely[0][1])}"
-    return f"{lean}: if nothing changes, {chance}."
+    (first, most), (second, next_most) = sorted(chances.items(), key=lambda pair: -pair[1])[:2]
+    if most >= _LEANS:
+        best = " as the best arm" if status.settings.wants_several and most in forecast.arm_chances.values() else ""
+        return f"The forecast leans towards {first}{best}, with a chance of {_chance(most)} if nothing changes"
+    if next_most < 0.05:
+        return "The forecast leans towards no one answer yet"
+    odds = f"{_chance(most)} for {first} and {_chance(next_most)} for {second}"
+    return f"The answer could go either way, with chances of {odds} if nothing changes"
 
 
 def pulls_to_come(status: Status) -> str | None:
@@ -89,9 +93,8 @@ def waits(status: Status) -> list[str]:
         return said
     if settings.window and status.pending:
         said.append(
-            f"Waiting for the windows of {some(status.pending, 'pull')}, which last"
-            f" {duration(settings.window + settings.grace)}. In all, {some(status.observations, 'reward')} came so far."
-            " They are counted in batches, as the windows close."
+            f"Pulls are counted as their windows close, after {duration(settings.window + settings.grace)}, and"
+            f" {status.pending:,} are pending. Rewards so far: {status.observations:,}."
         )
     if not status.result:
         if status.period_end:

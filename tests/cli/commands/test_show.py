@@ -14,7 +14,7 @@ def test_a_status_gives_the_question_progress_arms_health_and_certificate(cli, c
     assert "Is any arm's mean above that of 'old'?" in shown
     assert re.search(r"4,000 pulls so far, \d+% of the evidence needed, probably [\d,]+ to [\d,]+ more to come", shown)
     assert re.search(r"new +2,000 +50.0% +12.0% \([\d.]+ to [\d.]+\) +\+2.0 \(-[\d.]+ to \+[\d.]+\)", shown)
-    assert "4,000 with a reward, 0 expired, 0 pending" in shown
+    assert "4,000 with a reward, 0 expired, 0 with no reward yet" in shown
     assert "no mismatch" in shown
 
     experiment.report_aggregate("skewed", weights=even, sums={"old": (7000, 700), "new": (9000, 1170)})
@@ -76,3 +76,16 @@ def test_names_stay_text(cli, client, name, tmp_path):
     assert name in listed
     assert all(repr(arm)[1:-1] in shown for arm in NAMES)
     assert [arm["arm"] for arm in cli.json("show", name)["arms"]] == NAMES
+
+
+def test_names_that_read_from_right_to_left_are_isolated_but_not_in_a_command(cli, client, name):
+    arms = ["ישן", "גרסה 2"]
+    experiment = client.create(name, arms, BeatsControl(arms[0], tolerance=0.01), Binary(), steady=True)
+    sums = dict(zip(arms, [(5_000, 500), (5_000, 900)], strict=True))
+    experiment.report_aggregate("all", weights=dict.fromkeys(arms, 1), sums=sums)
+    shown, command = cli(f"show {name}").stdout, f"stoprule rollout {name} 'גרסה 2' --holdout 0.1"
+    assert "Ship \u2068'גרסה 2'\u2069." in shown
+    assert command in shown
+    for text in (shown.replace(command, ""), repr(experiment.status()), experiment.status()._repr_html_()):
+        assert "ישן" in text
+        assert not re.search("[א-ת]", re.sub("\u2068.*?\u2069", "", text))

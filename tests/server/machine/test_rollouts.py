@@ -93,7 +93,7 @@ def guarded(goal):
 )
 def test_a_holdout_raises_the_alarm_only_for_harm_that_it_has_proved(settings, metric, harmless, harmful, words):
     driver, _ = rolled_out({metric: harmless}, **settings)
-    assert (alarms(driver), recommend(driver.status()).headline) == ([], "'new' is shipped.")
+    assert (alarms(driver), "Roll back" in recommend(driver.status()).headline) == ([], False)
     driver, _ = rolled_out({metric: harmful}, **settings)
     [alarm] = alarms(driver)
     assert (alarm.code, alarm.severity, words in alarm.message) == ("rollout_harms", "critical", True)

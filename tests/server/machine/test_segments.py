@@ -70,8 +70,8 @@ def test_harm_to_a_segment_is_said_before_the_advice_to_ship():
     assert sum(counts(status).values()) == 35_000
     assert codes(status) == ["segment_harmed"]
     advice = recommend(status)
-    assert advice.headline == "'new' harms some users. Ship it only if you accept that."
-    assert advice.reason.startswith("'new' does harm where 'device' is 'mobile' (a lift of -4.")
+    assert advice.headline == "Ship 'new' only if you accept that it harms some users."
+    assert "but it does harm where 'device' is 'mobile' (a lift of -4." in advice.why
     assert status_from_proto(status_to_proto(status)).segments == status.segments
     assert verify_record(driver.record()) == status.result
 

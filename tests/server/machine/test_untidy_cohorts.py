@@ -58,6 +58,6 @@ def test_the_fallback_arm_allows_for_it_too():
 
 def test_the_winners_bias_is_stated_beside_a_certified_lift():
     driver = Driver(**USUAL)
-    assert arms.WINNERS_BIAS not in arms.notes(driver.status())[-1]
+    assert arms.WINNERS_BIAS not in " ".join(arms.notes(driver.status()))
     driver.report_cohort("all", EVEN, {"old": Sums(5_000, 500), "new": Sums(5_000, 700)})
     assert arms.WINNERS_BIAS in arms.notes(driver.status())[-1]

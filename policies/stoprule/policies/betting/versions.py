@@ -54,7 +54,7 @@ class Version:
 
 _FIRST = Version(
     number=1,
-    traits=Traits(),
+    traits=Traits(clock_lengths=True),
     covariates=False,
     boldness=None,
     stray=None,
@@ -76,6 +76,7 @@ _SECOND = Version(
         folds_min_duration=True,
         states_cohort_timing=True,
         ratios_need_one_split=True,
+        clock_lengths=True,
     ),
     covariates=True,
     boldness=0.2,
@@ -102,6 +103,7 @@ _THIRD = replace(
         ratios_need_one_split=False,
         keeps_weeks_whole=True,
         names_counting=True,
+        clock_lengths=False,
     ),
 )
 VERSIONS = {row.number: row for row in (_FIRST, _SECOND, _THIRD)}

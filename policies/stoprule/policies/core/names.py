@@ -8,12 +8,24 @@ from stoprule.policies.core.errors import InvalidArgumentError
 _CONTROLS = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 """Line breaks, terminal codes, the marks that turn the direction of what follows, and halves of characters."""
 _CONTROL = re.compile(f"[{_CONTROLS}]")
+_BACKWARDS = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+"""The scripts that read from right to left."""
+_TO_ISOLATE = re.compile(
+    rf"\bstoprule [a-z][^`]*|((?<!\w)'(?=[^']*{_BACKWARDS})[^']*'|“(?=[^”]*{_BACKWARDS})[^”]*”"
+    rf"|{_BACKWARDS}(?:[\d _-]*{_BACKWARDS})*)"
+)
+"""A command, which must stay fit to paste; or a quoted name, or bare words, in such a script."""
 PLACEHOLDERS = frozenset({"none", "null", "undefined", "nan", "[object object]"})
 
 
 def visible(text: str) -> str:
     """With control characters spelled out, so that a name cannot pass for output."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def isolated(text: str) -> str:
+    """For plain text. A name in Hebrew or Arabic would draw the names and figures beside it into its own order."""
+    return _TO_ISOLATE.sub(lambda found: f"\u2068{found[1]}\u2069" if found[1] else found[0], text)
 
 
 def quoted(name: str) -> str:

@@ -1,5 +1,6 @@
 """A problem that someone should look at, in a form that programs can act on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -22,7 +23,13 @@ class WarningDetail:
     """What was found, in a plain sentence."""
     remedy: str
     """What to do about it."""
+    pull_id: int | None = None
+    """The pull that it is about, if it is about one."""
 
     @property
     def text(self) -> str:
         return f"{self.message} {self.remedy}".strip()
+
+
+def any_critical(warnings: Iterable[WarningDetail]) -> bool:
+    return any(warning.severity is Severity.CRITICAL for warning in warnings)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from stoprule.policies.core.names import visible
+from stoprule.policies.core.names import isolated, visible
 from stoprule.policies.display.units import Interval
 
 _MOST_SHOWN = 20
@@ -45,7 +45,7 @@ class Sheet:
 
     def text(self) -> str:
         table = [line for first in self.tables[:1] for line in _lines(first)]
-        return "\n".join(map(visible, [*self.summary, *table, *self.notes]))
+        return "\n".join(isolated(visible(line)) for line in [*self.summary, *table, *self.notes])
 
     def html(self) -> str:
         headline, *grounds = map(_text, self.summary)
@@ -96,4 +96,4 @@ def _charts(marks: Sequence[Interval | None], with_zero: bool) -> Iterator[str]:
 
 def _text(words: str) -> str:
     """A notebook would also take text between dollar signs for mathematics, unless they are in separate elements."""
-    return escape(visible(words)).replace("$", "<span>$</span>")
+    return escape(isolated(visible(words))).replace("$", "<span>$</span>")

@@ -1,15 +1,17 @@
 """The arms' figures on each metric, as tables and as a frame's columns. A status and an analysis both have them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from stoprule.policies.core.readings import Standing
 from stoprule.policies.core.results import Result
-from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.core.warning_details import WarningDetail, any_critical
 from stoprule.policies.design.design import Design
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.design.rewards import RewardModel
 from stoprule.policies.display.displayed import Columns
-from stoprule.policies.display.sheet import MOST_PRINTED, Table
+from stoprule.policies.display.sheet import MOST_PRINTED, Span, Table
 from stoprule.policies.display.units import Units
 
 if TYPE_CHECKING:  # A status shows itself with this module.
@@ -37,6 +39,15 @@ class Scored(Protocol):
     def variance_removed(self) -> float | None: ...
 
 
+def is_in_doubt(scored: Scored) -> bool:
+    """Whether the data may have biased the tests. Then nothing may show one as passed or failed."""
+    if any(each.code in ("sample_ratio_mismatch", "answer_withheld") for each in scored.warning_details):
+        return True
+    if not (result := scored.result):
+        return any_critical(scored.warning_details)
+    return any_critical(result.certificate.warning_details) or (result.certificate.was_withheld and not result.complete)
+
+
 class Measured(NamedTuple):
     """One metric, with what is asked of it."""
 
@@ -46,6 +57,7 @@ class Measured(NamedTuple):
     arms: Sequence["ArmStatus"]
     relative: bool = False
     """Whether its lifts are, if it has no goal to say so."""
+    in_doubt: bool = False
 
     @property
     def means(self) -> Units:
@@ -71,17 +83,32 @@ class Measured(NamedTuple):
             return f"the {'lowest' if goal.minimize else 'highest'} mean wins"
         return f"the lift must be {side} {self.lifts.amount(goal.sign * goal.margin)}"
 
+    def standing(self, arm: "ArmStatus") -> str:
+        """Whether the arm's test has passed, has failed, is open or is in doubt. It is empty if there is no test."""
+        if not arm.standing:
+            return ""
+        return "in doubt" if self.in_doubt and arm.standing is not Standing.OPEN else arm.standing.value
+
+    def expected(self, arm: "ArmStatus") -> str:
+        """The lift to expect of a certified arm, in the digits of the observed one. It is empty for any other arm."""
+        if self.in_doubt or arm.expected_lift is None or not arm.lift or not (goal := self.goal):
+            return ""
+        bar = goal.sign * goal.margin
+        said, limit = (self.lifts.phrase(Span(each, arm.lift.low, arm.lift.high)) for each in (arm.expected_lift, bar))
+        if said == limit or goal.sign * arm.expected_lift < goal.margin:  # The claim is that it is past the bar.
+            return f"barely {'below' if goal.minimize else 'above'} {self.lifts.amount(bar)}"
+        return f"about {said}"
+
     def table(self) -> Table:
         arms, means, lifts, is_compared = self.arms, self.means, self.lifts, self.is_compared
         cells = {"Arm": [arm.arm for arm in arms], "Values": [f"{arm.count:,}" for arm in arms]}
         cells[means.title] = [str(means.figure(arm.mean)) if arm.mean else "-" for arm in arms]
-        expected = ["-" if arm.expected_lift is None else lifts.amount(arm.expected_lift, 2) for arm in arms]
-        if set(expected) - {"-"}:
-            cells["Expected lift"] = expected
+        if any(map(self.expected, arms)):
+            cells["Expected lift"] = [self.expected(arm) or "-" for arm in arms]
         if is_compared:
             cells[lifts.title] = [str(lifts.figure(arm.lift)) if arm.lift else "-" for arm in arms]
         if any(arm.standing for arm in arms):
-            cells["Test"] = [arm.standing or "-" for arm in arms]
+            cells["Test"] = [self.standing(arm) or "-" for arm in arms]
         marks = [arm.lift if is_compared else arm.mean for arm in arms]
         charted = "Lift, against 0" if is_compared else "Mean"
         return Table(f"{self.title}: {self.bar}", cells, marks, charted, with_zero=is_compared)
@@ -94,11 +121,12 @@ def main_title(design: Design) -> str:
 def measured(scored: Scored) -> list[Measured]:
     """The goal's comes first."""
     settings, title = scored.settings, main_title(scored.settings)
-    main = [Measured(title, settings.reward, settings.goal, scored.arms)]
+    measure = partial(Measured, in_doubt=is_in_doubt(scored))
+    main = [measure(title, settings.reward, settings.goal, scored.arms)]
     if scored.guardrail:
-        main.append(Measured(f"{title}, guardrail", settings.reward, settings.guardrail, scored.guardrail.arms))
+        main.append(measure(f"{title}, guardrail", settings.reward, settings.guardrail, scored.guardrail.arms))
     return main + [
-        Measured(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
+        measure(name, settings.metrics[name].reward, settings.metrics[name].guardrail, metric.arms)
         for name, metric in scored.metrics.items()
     ]
 
@@ -118,7 +146,7 @@ def tables(scored: Scored) -> list[Table]:
 def columns(scored: Scored) -> Columns:
     """A row for each metric and arm. The main reward's have no `metric`, and an unbounded end is null."""
     tracks = [(None, scored.arms), *((name, own.arms) for name, own in scored.metrics.items())]
-    arms = [arm for _, own in tracks for arm in own]
+    arms, main = [arm for _, own in tracks for arm in own], measured(scored)[0]
     figures: dict[str, list[Any]] = {
         figure + suffix: [getattr(getattr(arm, figure), part, None) for arm in arms]
         for figure in ("mean", "lift")
@@ -130,5 +158,5 @@ def columns(scored: Scored) -> Columns:
         "count": (int, [arm.count for arm in arms]),
         **{name: (float, values) for name, values in figures.items()},
         "expected_lift": (float, [arm.expected_lift for arm in arms]),
-        "standing": (str, [arm.standing and arm.standing.value for arm in arms]),
+        "standing": (str, [main.standing(arm) or None for arm in arms]),
     }

@@ -11,7 +11,8 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     main, *further = scorecard.cards(status)
     scores = [main.scores[row.arm.arm] for row in rows]
     table = {"Arm": list(map(_title, rows)), "Counted": [row.counted for row in rows]}
-    table["Share now"] = [row.share for row in rows]
+    if not status.rollout:  # Then the traffic is the rollout's, and this table is not about that.
+        table["Share now"] = [row.share for row in rows]
     for place, column in enumerate(arms.columns(status)):
         if column.field == "lift":
             table |= _if_any("Expected lift", [score.expected for score in scores])
@@ -19,11 +20,11 @@ def show_arms(status: Status, out: Printer, *, everything: bool) -> None:
     table |= _if_any("Provisional", [score.provisional for score in scores])
     table |= _if_any("Test", [score.standing for score in scores])
     out.line(f"{main.title}: {main.bar}.")
-    out.table(list(table), zip(*table.values(), strict=True), numbers=[1, 2])
+    out.table(list(table), zip(*table.values(), strict=True), numbers=[1] if status.rollout else [1, 2])
     if hidden := len(status.arms) - len(rows):
         out.line(f"{arms.RANKING} {hidden:,} more arms are not shown. --all shows them.", "dim")
     _show_cards(further, [row.arm.arm for row in rows], out)
-    for note in scorecard.notes(status) + arms.notes(status) * any(row.arm.mean for row in rows):
+    for note in scorecard.notes(status) + arms.notes(status):
         out.line(note, "dim")
 
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
-from stoprule.policies.core.names import visible
+from stoprule.policies.core.names import isolated, visible
 
 Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
@@ -35,7 +35,9 @@ class Printer:
         self._console.print(Padding.indent(table, 1))
 
     def _visible(self, text: str) -> str:
-        return visible(text).encode(self._console.encoding, "backslashreplace").decode(self._console.encoding)
+        if self._console.options.ascii_only:
+            return visible(text).encode(self._console.encoding, "backslashreplace").decode(self._console.encoding)
+        return isolated(visible(text))
 
 
 def print_json(value: object) -> None:

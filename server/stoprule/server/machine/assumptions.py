@@ -1,12 +1,14 @@
 """What a certificate must say about how the service was used, and about the traffic that it covers."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from stoprule.policies.core.names import quoted
 from stoprule.policies.design.goals import Contest
 from stoprule.policies.design.metrics import Combine
 from stoprule.policies.policy import Policy
 from stoprule.policies.wording.claims import listed
+from stoprule.policies.wording.counting import duration
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.identity import moment_of
 from stoprule.server.machine.steering.records import Steering
@@ -20,7 +22,7 @@ def assumptions(context: Context, policy: Policy) -> Iterator[str]:
     if settings.seed is not None:
         yield "No other experiment on the same traffic has the same seed."
     if settings.window:
-        yield from _of_window(settings)
+        yield from _of_window(context, settings.window)
     if rewards.released:
         yield f"Pulls released: {rewards.released:,}. That was independent of both arm and outcome."
     if rewards.expired_by_hand:
@@ -40,11 +42,16 @@ def assumptions(context: Context, policy: Policy) -> Iterator[str]:
     yield from _of_steering(settings, context.progress.steering, policy)
 
 
-def _of_window(settings: Settings) -> Iterator[str]:
+def _length(context: Context, span: timedelta) -> str:
+    return str(span) if context.identity.traits.clock_lengths else duration(span)
+
+
+def _of_window(context: Context, window: timedelta) -> Iterator[str]:
+    settings = context.settings
     by_metric = {name: settings.rules[name] for name in settings.reported(settings.deciding)}
     for name, rules in by_metric.items():
         clipped = ", clipped to the range" if rules.combine == Combine.SUM and rules.reward.is_bounded else ""
-        made = f"is {_COMBINED[rules.combine]} of those within {settings.window} of the pull{clipped}."
+        made = f"is {_COMBINED[rules.combine]} of those within {_length(context, window)} of the pull{clipped}."
         if name is None:
             yield f"A reward {made} One that did not say when it happened counts if it came before the pull expired."
         else:
@@ -61,7 +68,8 @@ def _of_time(context: Context) -> Iterator[str]:
         return
     if calendar.cohorts is not None:
         if calendar.cohorts_a_period:
-            yield f"Each cohort holds all the traffic of {settings.period / calendar.cohorts_a_period} from its time."
+            length = _length(context, settings.period / calendar.cohorts_a_period)
+            yield f"Each cohort holds all the traffic of {length} from its time."
     elif calendar.paused is not None and calendar.paused < calendar.end_of(calendar.closed, context.timetable):
         yield (
             f"The experiment was paused within these periods, first at {moment_of(calendar.paused):%Y-%m-%d %H:%M} UTC."
@@ -75,7 +83,7 @@ def _of_time(context: Context) -> Iterator[str]:
     if changed and calendar.cohorts is None and not calendar.restarts:
         yield "The share of the traffic was changed. The average is over the pulls, so days with less of it weigh less."
     if settings.lease:
-        wait = settings.lease + settings.grace
+        wait = _length(context, settings.lease + settings.grace)
         yield f"An exposure counts in the period in which it was shown, which waited {wait} after its end for it."
 
 

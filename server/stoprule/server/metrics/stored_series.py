@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from stoprule.policies.core.readings import Standing
 from stoprule.server.metrics.snapshot import Snapshot
 from stoprule.server.runtime.writer import Writer
+from stoprule.wire.types.scores import measured
 from stoprule.wire.types.status import ArmStatus, State, Status
 
 Labelled = tuple[tuple[str, ...], ArmStatus]
@@ -142,14 +143,14 @@ def _warnings(statuses: list[Status]) -> Metric:
 def _metrics(statuses: list[Status]) -> Iterator[Metric]:
     """A guardrail on the main reward has the empty name."""
     labels, arms = ["experiment", "metric", "arm"], list[Labelled]()
-    for status in statuses:
-        metrics = {**status.metrics, **({"": status.guardrail} if status.guardrail else {})}
-        arms += [((status.name, name, arm.arm), arm) for name, metric in metrics.items() for arm in metric.arms]
-    meaning = "1 if the arm has passed the guardrail, -1 if it has failed, and 0 while that is open."
+    meaning = "1 if the arm has passed the guardrail, -1 if it has failed, and 0 while that is open or in doubt."
     family = GaugeMetricFamily("stoprule_guardrail_standing", meaning, labels=labels)
-    for names, arm in arms:
-        if arm.standing:
-            family.add_metric(names, (arm.standing is Standing.PASSED) - (arm.standing is Standing.FAILED))
+    for status in statuses:
+        for name, own in zip([*([""] if status.guardrail else []), *status.metrics], measured(status)[1:], strict=True):
+            for arm in own.arms:
+                arms.append((names := (status.name, name, arm.arm), arm))
+                if standing := own.standing(arm):
+                    family.add_metric(names, (standing == Standing.PASSED) - (standing == Standing.FAILED))
     yield family
     yield from _estimates("stoprule_metric", labels, arms, " on a further metric")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stoprule.policies.core.names import quoted, visible
+from stoprule.policies.core.names import isolated, quoted, visible
 from stoprule.policies.core.results import Result
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.server.machine.engine import Experiment
@@ -15,7 +15,7 @@ from stoprule.server.machine.events import Certified, Finished, Warned
 from stoprule.server.machine.identity import DAY, moment_of
 from stoprule.server.store import outbox_rows
 from stoprule.server.store.database import Database
-from stoprule.views import answers, health, prose
+from stoprule.views import answers, health
 from stoprule.views.figures import some
 from stoprule.views.recommendation import other_warnings, recommend
 from stoprule.wire.types.status import ArmStatus, Status
@@ -30,19 +30,17 @@ def post(database: Database, experiment: Experiment, event: Certified | Finished
     now, identity = time.time_ns() + database.skew, experiment.identity
     if not (receivers := outbox_rows.receivers_since(database, now - PATIENCE)):
         return
-    settings = experiment.settings
     if isinstance(event, Finished):
         kind, (data, lines) = "experiment.finished", _of_result(experiment, event.result, now)
     elif isinstance(event, Certified):
         kind, (data, lines) = "experiment.arm_certified", _of_arm(event, identity.settings.delta)
     else:
         kind, (data, lines) = "experiment.warning", _of_warning(event.name, event.warning)
-    names = prose.names_in(settings, (identity.name, *settings.named_arms))
     body = {
         "type": kind,
         "timestamp": moment_of(now),
         "data": {"name": identity.name, "uid": identity.uid, "labels": identity.settings.labels} | data,
-        "text": "\n".join(_for_slack(line, names) for line in lines),
+        "text": "\n".join(map(_for_slack, lines)),
         "mrkdwn": False,
     }
     message, encoded = f"msg_{uuid.uuid4().hex}", msgspec.json.encode(body)
@@ -59,7 +57,7 @@ def _of_result(experiment: Experiment, result: Result, now: int) -> tuple[dict[s
         status = replace(experiment.status(now, brief=True), arms=experiment.arms())
         lead, said, warnings = f"{answers.headline(status)}.", [certificate.claim], health.warnings(status)
     lines = [f"{quoted(status.name)} has finished, after {some(result.pulls, 'pull')}. {lead}", *said]
-    lines += [*answers.scope(status), *(f"{health.label(each.severity)}: {each.message}" for each in warnings)]
+    lines += [*answers.scope(status), *map(health.sentence, warnings)]
     lift = None
     if (arm := _featured(status, result)) and arm.lift:
         lift = vars(arm.lift) | {"arm": arm.arm, "expected": arm.expected_lift, "relative": settings.goal.relative}
@@ -88,6 +86,6 @@ def _of_warning(name: str, warning: WarningDetail) -> tuple[dict[str, Any], list
     return {"warning": warning}, [f"{quoted(name)} needs attention. {warning.message}", warning.remedy]
 
 
-def _for_slack(line: str, names: list[str]) -> str:
+def _for_slack(line: str) -> str:
     """Slack reads mentions and links between angle brackets, even with its markup turned off."""
-    return prose.isolated(visible(line), names).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return isolated(visible(line)).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

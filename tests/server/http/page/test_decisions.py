@@ -48,7 +48,7 @@ def test_the_wait_is_a_range_of_dates_and_says_which_way_it_leans(page, client, 
         batch = experiment.next_batch(500)
         experiment.report_batch(batch.ids, rng.random(500) < [rates[arm] for arm in batch.arms])
     page.open(address(name))
-    assert re.match(r"Wait until .*\d+ \w{3} 20\d\d.* It leans towards 'bold'", page.text("#advice"))
+    assert re.match(r"Wait until .*\d+ \w{3} 20\d\d.* The forecast leans towards 'bold'", page.text("#advice"))
     assert re.search(r"probably [\d,]+ to [\d,]+ more to come", page.text("#answer"))
 
 
@@ -56,7 +56,7 @@ def test_rewards_that_wait_for_their_epoch_are_not_called_absent(page, client, n
     experiment = client.create(name, **USUAL, window=timedelta(days=7), missing=0)
     experiment.report_batch(experiment.next_batch(1_022).ids[::2], [1] * 511)
     page.open(address(name))
-    assert "which last 7 days. In all, 511 rewards came so far" in page.text("#answer")
+    assert "after 7 days, and 511 are pending. Rewards so far: 511." in page.text("#answer")
     assert "no rewards yet" not in page.text("main")
 
 
@@ -65,8 +65,8 @@ def test_severity_shows_in_words_and_a_cancelled_experiment_has_no_guarantee(pag
         experiment = client.create(name, **USUAL | {"goal": BeatsControl("old")})
     experiment.report_aggregate("all", weights=EVEN, sums=LOPSIDED)
     page.open(address(name))
-    assert page.each("p.warning strong") == ["Warning:", "Note:"]
-    assert "Critical: Sample-ratio mismatch" in page.text("#advice")
+    assert page.each("p.warning strong") == ["Critical:", "Warning:", "Note:"]
+    assert "(sample ratio mismatch), so the answer is withheld" in page.text("#advice")
     assert page.text("#advice h2, #advice code") == f"Fix the data first. stoprule cancel {name}"
     experiment.cancel()
     page.open(address(name))
@@ -85,13 +85,13 @@ def test_the_scorecard_and_the_rollout_fit_a_phone(page, client, name):
     serve()
     page.open(address(name), PHONE)
     assert page.each("#scorecard .test") == ["passed", "passed", "passed", "failed"]
-    assert page.each("#rollout tbody th") == ["old", "new"]
+    assert page.each("#rollout tbody .name") == ["old", "new"]
     assert not page.each("#scorecard b")
     assert page.fits()
     experiment.rollout("bold", holdout=0.5, force=True)
     serve()
     page.open(address(name), PHONE)
-    assert page.each("#rollout tbody th") == ["old", "bold", "old", "new"]
+    assert page.each("#rollout tbody .name") == ["old", "bold", "old", "new"]
     assert page.text("#advice h2, #advice code") == f"Roll back to 'old'. stoprule rollout {name} old"
     assert page.fits()
 

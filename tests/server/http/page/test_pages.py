@@ -56,7 +56,7 @@ async def test_each_way_to_stand_is_put_in_words(embedded):
     await finish(await create("none", **SETTINGS | {"goal": BeatsControl("b")}))
     await finish(await create("published", **SETTINGS | {"policy": "lucb"}))
     for name, words in {
-        "new": "No reward has been counted",
+        "new": "no rewards yet",
         "cancelled": "Nothing is certified",
         "none": "None qualifies",
         "published": "gives no measure of its evidence",

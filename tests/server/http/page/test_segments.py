@@ -20,9 +20,9 @@ def test_the_page_and_the_command_lead_with_harm_and_keep_values_as_text(page, s
                 segments={"<i>device": value},
             )
     page.open(address(name), PHONE)
-    assert page.text("#advice h2") == "'new' harms some users. Ship it only if you accept that."
+    assert page.text("#advice h2") == "Ship 'new' only if you accept that it harms some users."
     assert page.each(".segments h2 .name, .segments h3 .name") == ["<i>device", ODD, "desktop"]
-    assert page.each(".segments .badge") == ["harmed"]
+    assert page.each(".segments .test") == ["harmed"]
     assert page.fits()
     shown = Cli(server.address)("show", name, "--by", "<i>device").stdout
     assert [f"{ODD} (24%)" in shown, "harmed" in shown] == [True, True]

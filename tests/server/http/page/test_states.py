@@ -39,6 +39,8 @@ def visit(page, tmp_path):
             assert page.text("#advice, #answer, #scorecard, #rollout") == reported
             assert page.text("#advice") in shown.replace("`", "")
             assert not re.search(SLIPS, page.text("main"))
+            pulls, *parts = (int(count.replace(",", "")) for count in page.each("#health dd")[:4])
+            assert pulls == sum(parts)
             yield
 
     return visit
@@ -47,7 +49,7 @@ def visit(page, tmp_path):
 def test_the_first_day_has_the_date_of_the_next_look(page, visit):
     with visit(shop.first_day):
         assert page.text("#advice h2") == "Wait for the next look, on 12 Jan 2027."
-        assert re.search(r"too early .* has a provisional mean of \d\d(\.\d)?% on 'purchase'", page.text("#advice"))
+        assert re.search(r"too early .* has a provisional mean of \d\d(\.\d)?% \(against ", page.text("#advice"))
         assert not page.each("progress")
         page.open("/")
         assert page.text(".standing strong") == "Next look on 12 Jan 2027"
@@ -62,7 +64,9 @@ def test_mid_week_it_says_how_it_stands(page, visit):
 
 def test_a_withheld_answer_shows_no_progress_and_nothing_green(page, visit):
     with visit(shop.withheld):
-        assert page.text("#advice h2") == "The answer is withheld. Fix the data first."
+        assert page.text("#advice h2") == "Fix the data first."
+        assert "(late rewards), so the answer is withheld" in page.text("#advice")
+        assert page.text(".answer") == "Answer withheld"
         assert (page.each("progress"), page.each("#scorecard .test")) == ([], ["in doubt"])
         assert not any(page.each("main *", GREEN))
 
@@ -73,10 +77,12 @@ def test_an_answer_says_what_to_expect_and_why_the_best_converter_lost(page, vis
         assert page.each("h1 .badge, #advice h2, .answer", GREEN) == [True] * 3
         expected, refunds = page.text("#scorecard b"), page.each("#scorecard tr:last-child .lift")[-1]
         assert page.each("#advice p")[0] == (
-            f"Expect a lift of about {expected.removeprefix('expect ')} over 'old' on 'purchase', with 'refund' within"
+            f"Expect a lift of {expected.removeprefix('expect ')} over 'old' on 'purchase', with 'refund' within"
             " its guardrail. 'bold' looks better on 'purchase', but failed the guardrail on 'refund', with a lift of"
             f" {refunds.partition(' (')[0]} against a limit of +2 points."
         )
+        assert page.each("#scorecard thead bdi") == ["purchase", "refund"]
+        assert "pulls, and 21,000 are counted." in page.text("#answer")
         assert "1 whole week, from 4 Jan 2027 to 11 Jan 2027" in page.text("#answer")
         assert page.text("#trends h2") == "Lift on purchase over time, in points"
         assert "%" not in page.text("#trends svg")
@@ -88,15 +94,17 @@ def test_of_several_arms_none_is_called_the_best(page, visit):
     with visit(shop.several):
         assert page.text("#advice h2") == "Ship 'bold', which looks the best of the 2 that are certified."
         assert page.text(".answer") == "'bold' and 'new'"
-        assert "It is not shown to be the best, as 'new' is certified too" in page.text("#advice")
+        assert "'bold' is not shown to be the best, as 'new' is certified too" in page.text("#advice")
 
 
 def test_a_rollout_that_helps_leads_with_the_holdouts_lift(page, visit):
     with visit(shop.rolled_out):
-        assert re.match(rf"'new' is shipped. Against the holdout, .* \+{LIFT}, so it helps", page.text("#advice"))
+        assert re.match(rf"Keep 'new' rolled out. Against the holdout, .* \+{LIFT}, so it helps", page.text("#advice"))
         assert page.text("#rollout .lift") in page.text("#advice")
         assert page.each("section", "node.id")[:3] == ["advice", "rollout", "answer"]
         assert page.each("#scorecard .about, #arms .about") == ["before the rollout"] * 2
+        assert all(page.each("#rollout ~ * section, #rollout ~ section", "!!node.querySelector('h2 .about')"))
+        assert "Share now" not in page.text("main")
         assert "expect" not in page.text("main").lower()
         assert not any(page.each("section:not(#advice) *", GREEN))
 
@@ -115,7 +123,9 @@ def test_names_that_read_from_right_to_left_keep_their_places(page, client, name
     sums = dict(zip(arms, [(9_000, 900), (9_000, 1_800), (9_000, 1_500)], strict=True))
     experiment.report_aggregate("all", weights=dict.fromkeys(arms, 1), sums=sums)
     page.open(address(name))
-    bare = page.each("main :not(bdi, title, code)", "[...node.childNodes].map((child) => child.nodeValue).join('')")
+    bare = page.each(
+        "main :not(bdi, title, code, code *)", "[...node.childNodes].map((child) => child.nodeValue).join('')"
+    )
     assert not [text for text in bare if any(arm in text for arm in arms)]
     assert page.each(".answer bdi") == ["'חדש'", "'جديد'"]
     assert page.each(".answer bdi", LEFT) == sorted(page.each(".answer bdi", LEFT))

@@ -99,6 +99,6 @@ def _templates(*, is_file: bool) -> Environment:
         some=figures.some,
     )
     templates.filters.update(
-        whole="{:,}".format, prose=_prose, figure=number, moment=figures.moment, percent=figures.share
+        whole="{:,}".format, prose=_prose, figure=number, day=figures.day, moment=figures.moment, percent=figures.share
     )
     return templates

@@ -46,7 +46,7 @@ def trends(status: Status, epochs: Sequence[Epoch], names: Sequence[str], change
     stretches = [part for part in np.split(np.arange(len(epochs)), cuts) if len(part)]
     base, relative = None if control is None else _sums(epochs, places[control]), status.settings.goal.relative
     estimates = {}
-    for name in chosen[:MOST_ARMS]:
+    for name in sorted(chosen[:MOST_ARMS], key=names.index):
         own = _sums(epochs, places[name])
         found = [
             _mean(own[:, part]) if base is None else _lift(own[:, part], base[:, part], relative) for part in stretches

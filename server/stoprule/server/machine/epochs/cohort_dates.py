@@ -11,6 +11,7 @@ import numpy as np
 
 from stoprule.policies.core.arrays import Floats
 from stoprule.policies.core.errors import InvalidArgumentError
+from stoprule.policies.wording.counting import duration
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.epochs.calendar import RAMP, Calendar, CohortTimes, Flaw
 from stoprule.server.machine.epochs.periods import Timekeeper
@@ -197,10 +198,11 @@ def _cohorts_a_period(settings: Settings, period: int, gap: int) -> int:
         raise InvalidArgumentError("time", "must be later than the first cohort's, as cohorts come in order")
     count, rest = divmod(period, _snapped(gap))
     if rest:
+        after, whole = (duration(timedelta(microseconds=each // 1_000)) for each in (gap, period))
         raise InvalidArgumentError(
             "time",
-            f"is {timedelta(microseconds=gap // 1_000)} after the first cohort's, and cohorts of that length do not"
-            f" make up a period of {settings.period}; they come in order and with no gap",
+            f"is {after} after the first cohort's, and cohorts of that length do not make up a period of {whole};"
+            " they come in order and with no gap",
         )
     if count == 1 and not all(settings.rules[name].reward.is_bounded for name in settings.deciding):
         raise InvalidArgumentError(

@@ -6,8 +6,8 @@ from typing import Generic, ParamSpec, TypeAlias
 from stoprule.policies.core.warning_details import Severity, WarningDetail
 
 P = ParamSpec("P")
-Found: TypeAlias = Iterable[tuple[Severity, str, str]]
-"""What a check yields for each problem that it finds: the severity, the message and the remedy."""
+Found: TypeAlias = Iterable[tuple[Severity, str, str] | tuple[Severity, str, str, int]]
+"""What a check yields for each problem that it finds: the severity, the message, the remedy and any pull's id."""
 INFO, WARNING, CRITICAL = Severity.INFO, Severity.WARNING, Severity.CRITICAL
 
 

@@ -49,6 +49,7 @@ def _stuck_pull(context: Context, moment: Moment) -> Found:
                 f"Pull {pull_id} has no reward, though {later:,} later pulls are resolved."
                 " They cannot count before it.",
                 "Report it, release it or expire it. With a `window`, such pulls expire by themselves.",
+                pull_id,
             )
 
 
