@@ -7,8 +7,11 @@ import sys
 import pytest
 from google.protobuf.json_format import ParseDict
 
+from stoprule.client import BeatsControl, Binary
 from stoprule.v1.experiment_pb2 import Experiment
 from stoprule.wire.codecs.status_codec import status_from_proto
+from tests.cli.running import Cli
+from tests.support.embedded import serving_in_a_thread
 
 COHORT = "--weights a=1,b=1 --count a=500,b=500"
 
@@ -80,6 +83,27 @@ def test_the_exit_code_of_watch_tells_the_outcome(cli, name, settings, then, cod
         cli(then.replace("NAME day", f"NAME {day}").replace("NAME", name))
     assert cli.json(f"watch {name} --timeout 0", code=code)["outcome"] == outcome
     assert ("Wrong with probability" in cli(f"watch {name}", code=code).stdout) == (code < 4)
+
+
+def test_watch_does_not_pass_an_incomplete_answer_for_a_whole_one(cli, client, name):
+    sums = {"a": (5_000, 500), "b": (5_000, 900), "c": (5_000, 505)}
+    experiment = client.create(name, list(sums), BeatsControl("a", count="all"), Binary(), max_pulls=15_000)
+    experiment.report_aggregate("all", weights=dict.fromkeys(sums, 1), sums=sums)
+    assert "arm 'b' (incomplete)" in cli(f"watch {name}", code=7).stdout
+
+
+@pytest.mark.parametrize("units", ["--unit ann", "--unit ann --unit bob"])
+def test_a_visitors_token_can_ask_and_report_by_unit_before_and_after_the_result(tmp_path, tokens, units):
+    with serving_in_a_thread(tmp_path / "store.db", tokens=tokens) as server:
+        admin, visitor = (Cli(server.address, STOPRULE_TOKEN=f"token-for-tests-{who}") for who in ("admin", "visit"))
+        admin("create x --arms a,b --control a --window 1h --missing 0")
+        pulls = rows(visitor(f"next x {units}"))
+        assert pulls == rows(admin(f"next x {units}")) != []
+        assert rows(visitor(f"report x {units}", *[1] * len(pulls))) == [[unit, "accepted"] for *_, unit in pulls]
+        assert "must name a unit" in visitor.error("next x")
+        admin("cancel x")
+        assert visitor(f"next x {units}").output == "The experiment has its result. Serve 'a'.\n"
+        assert visitor.json(f"next x {units}")["result"]["outcome"] == "OUTCOME_CANCELLED"
 
 
 def test_watch_needs_a_name_so_that_an_empty_variable_cannot_hang_a_gate(cli):

@@ -1,7 +1,7 @@
 """`stoprule next`, `report`, `alias`, `release` and `expire`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from typer import Argument, BadParameter, Option, echo
 
@@ -9,17 +9,25 @@ from stoprule.cli.options import parsers
 from stoprule.cli.options.server_options import Name, connected
 from stoprule.cli.output.messages import print_message
 from stoprule.cli.output.printer import Json
-from stoprule.client import Batch, Client, Fate, InvalidArgumentError, Pull
-from stoprule.policies.core.names import quoted, visible
-from stoprule.v1.pulls_pb2 import AliasUnitsResponse, ReportBatchResponse, ResolvePullsResponse
-from stoprule.views import answers
-from stoprule.wire.codecs.pulls_codec import FATES, batch_to_proto, pull_to_proto
+from stoprule.client import Client, Fate, InvalidArgumentError
+from stoprule.client.calls import pull_calls
+from stoprule.client.calls.call import Call, Target
+from stoprule.policies.core.names import isolated, quoted, visible
+from stoprule.v1.pulls_pb2 import (
+    AliasUnitsResponse,
+    NextBatchResponse,
+    NextResponse,
+    ReportBatchResponse,
+    ResolvePullsResponse,
+)
+from stoprule.wire.codecs.pulls_codec import FATES
 from stoprule.wire.types.replies import MAX_BATCH
 
 UnitFlags: TypeAlias = Annotated[
     list[str] | None, Option("--unit", help="A user or other unit; repeat for more.", metavar="UNIT")
 ]
 PullId: TypeAlias = Annotated[int, Argument(help="The pull's id.")]
+T = TypeVar("T")
 _REFUSED = (Fate.CONFLICT, Fate.UNKNOWN, Fate.INVALID)
 
 
@@ -48,30 +56,35 @@ def next_(
       stoprule next checkout --unit user-17 --covariate 0.31
       stoprule next checkout --count 100 --json
     """
-    experiment, units = client.experiment(name), units or []
+    target, units = Target(name), units or []
     covariates = [parsers.number("--covariate", text) if text else None for text in covariate or ()]
     segments = parsers.pairs("--segment", segment or [])
     if count is None and len(units) <= 1 and len(covariates) <= 1:
-        pull = experiment.next(*units, covariate=next(iter(covariates), None), segments=segments)
+        reply = _reply(
+            client, pull_calls.next_(target, *units, covariate=next(iter(covariates), None), segments=segments)
+        )
         if json:
-            return print_message(pull_to_proto(pull))
-        if pull.id is not None:
-            _print_row(pull.id, pull.arm, *units)
-        return _explain_shortfall(pull, pull.arm)
+            return print_message(reply)
+        if reply.HasField("assigned"):
+            _print_row(reply.assigned.pull_id, reply.arm, *units)
+        return _explain_shortfall(reply, reply.arm)
     size = len(units) or min(count or 1, MAX_BATCH)
-    batch = experiment.next_batch(
+    call = pull_calls.next_batch(
+        target,
         1 if count is None and not units else count,
         units=units or None,
         covariates=covariates or None,
         segments={key: [value] * size for key, value in segments.items()},
     )
+    reply = _reply(client, call)
     if json:
-        return print_message(batch_to_proto(batch))
-    for row in zip(batch.ids, batch.arms, *[batch.units] * bool(units), strict=True):
+        return print_message(reply)
+    arms = [reply.arm_names[place] for place in reply.arm_indexes]
+    for row in zip(reply.pull_ids, arms, *[reply.units] * bool(units), strict=True):
         _print_row(*row)
-    for unit, arm in batch.overrides.items():
-        echo(visible(f"The unit {quoted(unit)} has an override. Serve it {quoted(arm)}."), err=True)
-    return _explain_shortfall(batch, batch.fallback_arm)
+    for unit, arm in reply.overrides.items():
+        _note(f"The unit {quoted(unit)} has an override. Serve it {quoted(arm)}.")
+    return _explain_shortfall(reply, reply.fallback_arm)
 
 
 @connected
@@ -102,13 +115,16 @@ def report(
     ids = [] if units else [_pull_id(key) for key in keys]
     rewards = [parsers.number("reward", text) for text in texts]
     time = None if event_time is None else parsers.moment("--event-time", event_time)
-    experiment = client.experiment(name)
+    target = Target(name)
     if len(keys) == 1:  # A single report says why it is refused.
         pull, unit = ids[0] if ids else None, units[0] if units else None
-        fates = [experiment.report(pull, rewards[0], unit=unit, event_time=time, metric=metric)]
+        fates = [_run(client, pull_calls.report(target, pull, rewards[0], unit=unit, event_time=time, metric=metric))]
     else:
         times = [time] * len(keys) if time else None
-        fates = experiment.report_batch(ids or None, rewards, units=units or None, event_times=times, metric=metric)
+        call = pull_calls.report_batch(
+            target, ids or None, rewards, units=units or None, event_times=times, metric=metric
+        )
+        fates = _run(client, call)
     _print_fates(keys, fates, ReportBatchResponse, json)
     if refused := sum(fate in _REFUSED for fate in fates):
         raise InvalidArgumentError("rewards", f"{refused:,} of {len(fates):,} were refused; the others stand")
@@ -159,6 +175,16 @@ def expire(client: Client, name: Name, pull: PullId, json: Json = False) -> None
     _print_fates([pull], [client.experiment(name).expire(pull)], ResolvePullsResponse, json)
 
 
+def _run(client: Client, call: Call[T]) -> T:
+    """`client.experiment` would first read the status, which a token with the scope `visit` may not."""
+    return client._transport.run(call)
+
+
+def _reply(client: Client, call: Call[Any]) -> Any:
+    """The message itself, since the result that a visitor gets has no certificate and so makes no `Result`."""
+    return _run(client, Call(call.method, call.request, lambda reply: reply))
+
+
 def _pull_id(text: str) -> int:
     try:
         return int(text)
@@ -178,10 +204,12 @@ def _print_fates(keys: Sequence[object], fates: Sequence[Fate], message: Any, js
             _print_row(*row)
 
 
-def _explain_shortfall(reply: Pull | Batch, arm: str | None) -> None:
-    if arm is None or (isinstance(reply, Pull) and reply.id is not None):
-        return
-    if reply.result:
-        echo(visible(f"The experiment has its result: {answers.outcome(reply.result)}. Serve {quoted(arm)}."), err=True)
-    elif reply.wait:
-        echo(visible(f"{reply.wait.message} Meanwhile serve {quoted(arm)}, which is not counted."), err=True)
+def _explain_shortfall(reply: NextResponse | NextBatchResponse, arm: str) -> None:
+    if arm and reply.HasField("result"):
+        _note(f"The experiment has its result. Serve {quoted(arm)}.")
+    elif arm and reply.HasField("wait"):
+        _note(f"{reply.wait.message} Meanwhile serve {quoted(arm)}, which is not counted.")
+
+
+def _note(text: str) -> None:
+    echo(isolated(visible(text)), err=True)

@@ -18,7 +18,7 @@ from stoprule.wire.codecs.status_codec import announcement_to_proto
 
 EXIT_CODES = {Outcome.ARM: 0, Outcome.NONE: 3, Outcome.INCONCLUSIVE: 4, Outcome.CANCELLED: 5}
 """1 is an error and 2 a usage error, as for every command."""
-TIMED_OUT = 6
+TIMED_OUT, INCOMPLETE = 6, 7
 
 
 @connected
@@ -37,7 +37,7 @@ def watch(
       0  an arm is certified            4  inconclusive
       1  an error                       5  cancelled
       2  a usage error                  6  no result within --timeout
-      3  no arm qualifies ("none")
+      3  no arm qualifies ("none")      7  some arms are certified, and others undecided
 
     \b
     Examples:
@@ -54,7 +54,7 @@ def watch(
         print_message(result_to_proto(result))
     else:
         show_result(result, Printer())
-    raise Exit(EXIT_CODES[result.outcome])
+    raise Exit(INCOMPLETE if result.outcome is Outcome.ARM and not result.complete else EXIT_CODES[result.outcome])
 
 
 def _wait(experiment: Experiment, limit: timedelta | None) -> Result:
