@@ -2,8 +2,8 @@
 
 With `stoprule serve` running:  python examples/shop.py [--address HOST:PORT]
 
-The page that converts best also brings the most refunds, so the guardrail puts it out. The visitors are simulated, and
-time is compressed: a real shop would have a window of days.
+The page that converts best also brings the most refunds, so the guardrail puts it out. The visitors are simulated. So
+that nobody need wait for a window of days to close, they also say when they buy nothing or keep what they bought.
 """
 
 import argparse
@@ -40,12 +40,18 @@ def shop(local: AsyncAssigner) -> web.Application:
         return web.Response(text="Thank you")
 
     async def refund(request: web.Request) -> web.Response:
-        await local.report(request.match_info["user"], 1, metric="refund")
-        return web.Response(text="Sorry")
+        await local.report(request.match_info["user"], int(request.query["refunded"]), metric="refund")
+        return web.Response(text="Noted")
+
+    async def leave(request: web.Request) -> web.Response:
+        """A real shop needs no such handler, as `missing=0` says the same when the window closes."""
+        for metric in (None, "revenue", "refund"):
+            await local.report(request.match_info["user"], 0, metric=metric)
+        return web.Response(text="Goodbye")
 
     app = web.Application()
     app.add_routes([web.get("/checkout/{user}", checkout), web.post("/buy/{user}", buy)])
-    app.add_routes([web.post("/refund/{user}", refund)])
+    app.add_routes([web.post("/refund/{user}", refund), web.post("/leave/{user}", leave)])
     return app
 
 
@@ -55,8 +61,10 @@ async def visit(browser: ClientSession, user: int) -> None:
     if random.random() < RATES[page]:
         await asyncio.sleep(SECONDS_TO_BUY[page])
         (await browser.post(f"/buy/{user}", params={"amount": random.lognormvariate(4, 0.8)})).release()
-        if random.random() < REFUNDED[page]:
-            (await browser.post(f"/refund/{user}")).release()
+        refunded = int(random.random() < REFUNDED[page])
+        (await browser.post(f"/refund/{user}", params={"refunded": refunded})).release()
+    else:
+        (await browser.post(f"/leave/{user}")).release()
 
 
 async def send_visitors(local: AsyncAssigner, until: Callable[[int], object]) -> None:
@@ -80,7 +88,7 @@ async def send_visitors(local: AsyncAssigner, until: Callable[[int], object]) ->
 
 
 async def main(address: str) -> None:
-    async with AsyncClient(address, timeout=5) as client:
+    async with AsyncClient(address) as client:
         experiment = await client.create(
             f"shop-{uuid4().hex[:8]}",
             arms=list(RATES),
@@ -88,14 +96,14 @@ async def main(address: str) -> None:
             reward=Binary(),
             metrics={
                 "refund": Metric(Binary(), guardrail=NoWorseThan("classic", by=0.1, tolerance=0.05, minimize=True)),
-                "revenue": Metric(Bounded(0, 200, clip=True), combine="sum"),  # It is measured, and decides nothing.
+                "revenue": Metric(Bounded(0, 200, clip=True), missing=0),  # It is measured, and decides nothing.
             },
             delta=0.01,
-            window=timedelta(seconds=0.5),
+            window=timedelta(days=3),
             missing=0,  # No purchase, and no refund, within the window.
-            grace=timedelta(seconds=0.5),  # Rewards travel in batches.
-            lease=timedelta(seconds=1),
-            deadline=timedelta(minutes=1),
+            grace=timedelta(hours=1),  # Rewards travel in batches, and can wait out an outage.
+            lease=timedelta(minutes=10),
+            steady=True,  # These visitors have no weekends. For real ones, leave it out and wait for a whole week.
         )
         async with await experiment.local(fallback="classic") as local:
             await send_visitors(local, until=lambda _: local.result)
@@ -110,8 +118,7 @@ async def main(address: str) -> None:
             await experiment.rollout(status.result.arm, holdout=0.2)
             await local.flush()  # Otherwise it follows at its next renewal.
             await send_visitors(local, until=lambda sent: sent == AFTER_THE_ROLLOUT)
-        while (status := await experiment.status()).pending:
-            await asyncio.sleep(0.1)
+        status = await experiment.status()  # Closing the assigner has sent all that it had.
         points = 100 * status.rollout.lift.value
         print(f"Rolled out {status.rollout.arm!r}. Over the holdout its lift is {points:+.0f} points.")
         await experiment.cancel()  # This ends the holdout. The result and the rollout stand.

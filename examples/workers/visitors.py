@@ -25,8 +25,8 @@ with Client(os.environ.get("STOPRULE_LISTEN", "127.0.0.1:50051")) as client:
     while not (result := experiment.status().result) and len(arms) < 20_000:
         for user in (uuid4().hex for _ in range(50)):
             arms[user] = visit(user)
-            if random.random() < RATES[arms[user]]:
-                browser.open(f"{URL}/buy?user={user}", data=b"", timeout=30).close()
+            path = "buy" if random.random() < RATES[arms[user]] else "leave"
+            browser.open(f"{URL}/{path}?user={user}", data=b"", timeout=30).close()
         time.sleep(0.25)
 
 print(result.certificate.claim if result else "There is no result yet.")

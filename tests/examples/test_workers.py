@@ -47,6 +47,8 @@ class Site:
         for user in users:
             with self._browser.open(f"{self.url}/?user={user}", timeout=60) as page:
                 arm, worker = page.read().decode(), int(page.headers["X-Worker"])
+            if user not in self.arms:
+                self._browser.open(f"{self.url}/leave?user={user}", data=b"", timeout=60).close()
             assert self.arms.setdefault(user, arm) == arm, user
         return worker
 
@@ -94,7 +96,7 @@ def test_no_user_changes_arm_through_a_reload_a_kill_and_the_result_and_it_boots
 
             printed = run_python("examples/workers/visitors.py", site.url, **variables)
             assert re.fullmatch(
-                r"The mean of 'new' is above that of 'old', on average .*\n0 of [\d,]+ users changed arm\.\n", printed
+                r"The mean of 'new' is above that of 'old'.*\n0 of [\d,]+ users changed arm\.\n", printed
             )
             site.reload()
             site.visit(range(120))
