@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from stoprule.cli.commands.watch_command import EXIT_CODES, TIMED_OUT
+from stoprule.cli.commands.watch_command import EXIT_CODES, INCOMPLETE, TIMED_OUT
 from stoprule.cli.main import app
 from stoprule.cli.options.experiment_options import ExperimentFlags
 from tests.cli.running import Cli
@@ -32,4 +32,10 @@ def test_every_command_key_variable_and_exit_code_is_listed():
     assert set(re.findall(r"`(STOPRULE_\w+)`", text)) == variables
     keys = listed("docs/settings.md") | set(re.findall(r"^(\w+) =", *code_blocks(PAGE, "toml"), re.MULTILINE))
     assert set(ExperimentFlags.__struct_fields__) <= keys
-    assert set(map(int, re.findall(r"^\| (\d) \|", text, re.MULTILINE))) == {1, 2, *EXIT_CODES.values(), TIMED_OUT}
+    assert set(map(int, re.findall(r"^\| (\d) \|", text, re.MULTILINE))) == {
+        1,
+        2,
+        *EXIT_CODES.values(),
+        TIMED_OUT,
+        INCOMPLETE,
+    }
