@@ -62,8 +62,8 @@ def test_an_arm_that_beats_the_control_is_not_passed_off_as_the_best(advice, cli
 
 
 def test_each_chance_stays_beside_its_name_in_hebrew_or_arabic(page, advice, client, name):
-    sums = {"ישן": (1_000, 100), "חדש": (1_000, 125), "جديد": (1_000, 123)}
-    experiment = client.create(name, list(sums), BeatsControl("ישן", tolerance=0.01), Binary(), steady=True)
+    sums = {"ישן": (1_000, 100), "חדש": (1_000, 125), "جديد": (1_000, 125)}
+    experiment = client.create(name, list(sums), BeatsControl("ישן", tolerance=0.01), Binary(), steady=True, seed=1)
     for day in range(2):
         experiment.report_aggregate(str(day), weights=dict.fromkeys(sums, 1), sums=sums)
     assert re.search(r"\d+% for '(חדש|جديد)' and \d+% for '(חדש|جديد)'", advice()[1])
