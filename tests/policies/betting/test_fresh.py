@@ -1,8 +1,10 @@
 """After a clear drift, a steady answer that rests on it waits for fresh evidence, and no other does."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from stoprule.policies import BeatsControl, Binary, simulate
+from stoprule.policies import BeatsControl, Binary, Continuous, simulate
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.design.design import Design
 from stoprule.policies.registry import create_policy
@@ -32,6 +34,24 @@ def test_an_arm_whose_lead_has_drifted_away_does_not_stand_in_the_way_of_none_fo
     policy = fold(fold(create_policy(DESIGN), [0.3, 0.3, 0.2], 5), [0.3, 0.6, 0.2], 1)
     assert not policy.verdict()
     assert fold(policy, [0.3, 0.2, 0.2], 12).verdict().arm is None
+
+
+def test_a_drift_that_puts_a_variance_in_doubt_does_not_leave_the_bets_before_it_as_fresh():
+    def rewards(means, times, variance=1):
+        count = np.full(3, 1_000)
+        for _ in range(times):
+            policy.fold(Epoch(np.full(3, 1 / 3), Tally(count, np.array(means), count * variance), 0 * count))
+        return policy.evidence.fresh.restarts
+
+    policy = create_policy(replace(DESIGN, reward=Continuous()))
+    assert (rewards([5.0, 5, 5], 5), rewards([5.0, 6, 5], 5), policy.verdict().arm) == (0, 1, 1)
+    assert (rewards([5.0, 3.5, 5], 1, np.array([1, 20, 1])), policy.verdict()) == (2, None)
+
+
+def test_the_claim_gives_the_delta_that_fresh_evidence_runs_at_after_very_many_restarts():
+    policy = fold(fold(create_policy(DESIGN), [0.3, 0.3, 0.3], 5), [0.3, 0.6, 0.3], 1)
+    policy.evidence.fresh.restarts = 2_000
+    assert "restart 2,000 too, at a delta of 1e-100" in claim_of(fold(restored(policy), [0.3, 0.6, 0.3], 9))
 
 
 def test_an_arm_that_breaks_does_not_hold_up_an_answer_about_another():

@@ -10,15 +10,16 @@ import numpy as np
 
 from stoprule.policies.betting.tests.bar import BarTests
 from stoprule.policies.betting.tests.levels import levels_of, needs_pairs
+from stoprule.policies.betting.tests.table import FieldRows, coarse
 from stoprule.policies.betting.track_evidence import TrackEvidence
 from stoprule.policies.betting.versions import Version
 from stoprule.policies.checks.drift_check import DriftCheck
 from stoprule.policies.core import codec
-from stoprule.policies.core.arrays import Bools
+from stoprule.policies.core.arrays import Bools, Ints
 from stoprule.policies.core.details import NO_DETAIL
 from stoprule.policies.core.epochs import Epoch, Tally
 from stoprule.policies.core.verdicts import Rejection, Verdict
-from stoprule.policies.design.design import SMALLEST_DELTA, Design
+from stoprule.policies.design.design import Design
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,7 @@ class FreshEvidence:
         if (pair := self._check.found) is not None:
             self._check.start_again(pair)
             self._drifted[pair] = True
-            # Evidence that is still warming up has placed no bet on the pair, so it is as fresh as any.
-            if not self.evidence or self.evidence.bets.known.ready[self._check.pairs[:, pair]].all():
+            if not self._is_warming_up(self._check.pairs[:, pair]):
                 self.restarts += 1
                 self.evidence = self._new_evidence()
 
@@ -79,6 +79,14 @@ class FreshEvidence:
             self.evidence = self._new_evidence()
             self.evidence.restore(saved.evidence)
 
+    def _is_warming_up(self, arms: Ints) -> bool:
+        """It is then as fresh as any. An arm that was once ready may cease to be, so it must have won nothing too."""
+        if not self.evidence or self.evidence.bets.known.ready[arms].all():
+            return False
+        rows = self.evidence.tests.rows(joint=False)
+        wealths = rows.statistic[np.isin(rows.answers, arms)] if isinstance(rows, FieldRows) else rows.statistic
+        return not (coarse(wealths[:, arms]) > 0).any()
+
     def _legs(self, test: Rejection) -> frozenset[int]:
         return frozenset(leg for leg in (test.arm, test.rival, self._design.control) if leg is not None)
 
@@ -90,6 +98,6 @@ class FreshEvidence:
         return not tests.challengers(np.array([test.rival]))[0, test.arm]
 
     def _new_evidence(self) -> TrackEvidence:
-        design = replace(self._design, delta=max(self._design.delta * 0.5**self.restarts, SMALLEST_DELTA))
+        design = replace(self._design, delta=self._design.delta_after(self.restarts))
         levels = levels_of(design, self._version)
         return TrackEvidence(design.questions[0].design, self._version, levels, pairs=needs_pairs(design))

@@ -157,6 +157,10 @@ class Design:
     def period_is_default(self) -> bool:
         return isinstance(self.period, DefaultPeriod)
 
+    def delta_after(self, restarts: int) -> float:
+        """That of fresh evidence."""
+        return max(self.delta * 0.5**restarts, SMALLEST_DELTA)
+
     def with_places(self, added: Sequence[str] = ()) -> Self:
         """The design that a policy runs on: its arms, those added since, and a vacant place for each still to come."""
         if self.max_arms is None:

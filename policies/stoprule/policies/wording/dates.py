@@ -22,7 +22,7 @@ def about_the_dates(design: Design, parts: Claim) -> Iterator[str]:
     if parts.restarts:
         yield (
             "A difference that it rests on has drifted, so it stands on the pulls since restart"
-            f" {parts.restarts:,} too, at a delta of {design.delta * 0.5**parts.restarts:g}."
+            f" {parts.restarts:,} too, at a delta of {design.delta_after(parts.restarts):g}."
         )
     if skipped := parts.skipped:
         said = "was interrupted, and does" if skipped == 1 else "were interrupted, and do"
