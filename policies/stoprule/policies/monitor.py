@@ -20,7 +20,7 @@ from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.core.warning_details import WarningDetail
 from stoprule.policies.design.design import Design
 from stoprule.policies.estimation.averages import Averages
-from stoprule.policies.estimation.estimator import Estimator
+from stoprule.policies.estimation.estimator import Closed, Estimator
 from stoprule.policies.estimation.gauges import gauge, metric_estimator, rollout_design
 from stoprule.policies.estimation.overlaps import Overlaps
 from stoprule.policies.estimation.ratio_scores import RatioScores
@@ -43,6 +43,7 @@ class _Record(Generic[A]):
     ratio: RatioScores | None = None
     averages: Averages | None = None
     since_restart: Tally | None = None
+    closed: Closed | None = None
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,12 @@ class Measurement:
 
     def fold(self, epoch: Epoch) -> None:
         """Fold the epoch into the estimates, the checks and the evidence."""
-        for estimator in (self.main, *self.guardrails.values(), *self.measured.values()) if epoch.restarts else ():
-            estimator.restart()
+        estimators = (self.main, *self.guardrails.values(), *self.measured.values())
+        for estimator in estimators:
+            if epoch.restarts:
+                estimator.restart()
+            elif epoch.tally.count.any():  # Until more pulls come, those of an interrupted period are worth showing.
+                estimator.drop_skipped()
         if self.segments:
             if epoch.restarts:
                 self.segments.restart()
@@ -140,6 +145,9 @@ class Measurement:
                 self.drift.fold(self.design, adjusted)
         self._learner.fold(tested)
         self.measure(epoch)
+        if epoch.closes and epoch.closes.count:
+            for estimator in estimators:
+                estimator.close_period(skipped=bool(epoch.closes.skipped))
 
     def measure(self, epoch: Epoch) -> None:
         """Fold those of the epoch's metrics that decide nothing. They may come later than the rest of it."""
@@ -285,12 +293,11 @@ def _defined(epoch: Epoch, track: Track, estimator: Estimator) -> Epoch:
 
 
 def _record(own: Estimator, alarm: object = None, drift: DriftCheck | None = None) -> _Record[object]:
-    return _Record(
-        own.totals, own.missing, alarm, own.curves, own.overlaps, drift, own.ratio, own.averages, own.since_restart
-    )
+    figures = own.averages, own.since_restart, own.closed
+    return _Record(own.totals, own.missing, alarm, own.curves, own.overlaps, drift, own.ratio, *figures)
 
 
 def _take_over(own: Estimator, record: _Record[Any]) -> None:
     own.totals, own.missing, own.curves = record.totals, record.missing, record.curves
     own.overlaps, own.ratio = record.overlaps, record.ratio
-    own.averages, own.since_restart = record.averages, record.since_restart
+    own.averages, own.since_restart, own.closed = record.averages, record.since_restart, record.closed

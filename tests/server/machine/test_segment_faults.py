@@ -52,6 +52,13 @@ def run_days(driver, days, crashes):
     return driver.status()
 
 
+def test_a_segment_that_stops_reporting_a_guardrail_withholds_the_answer():
+    driver = shop(metrics={"crash": Metric(Binary(), CRASHES)}, **WINDOW)
+    run_days(driver, 1, {"desktop": (0.05, 0.05), "mobile": (0.1, 0.2)})
+    status = run_days(driver, 6, {"desktop": (0.05, 0.05)})
+    assert (status.result, driver.progress.faults.withheld.kinds) == (None, ("stopped",))
+
+
 def test_a_segment_that_never_reports_a_guardrail_withholds_the_answer_until_it_does():
     driver = shop(metrics={"crash": Metric(Binary(), CRASHES)}, **WINDOW)
     status = run_days(driver, 8, {"desktop": (0.01, 0.01)})

@@ -25,6 +25,10 @@ class Kind(StrEnum):
     """Nearly all the pulls came before a metric's first value, so its evidence rests on `missing` alone."""
     UNREPORTED = "unreported"
     """The pulls that came before a metric's first value have far fewer values than the later ones."""
+    STOPPED = "stopped"
+    """A long run of pulls had no event, in all the arms or in one, as when reports stop."""
+    UNHEARD = "unheard"
+    """One arm has no events while the others do. Its reports may be missing, or it may truly have none."""
     FADED = "faded"
     """The evidence has faded during the minimum duration."""
 

@@ -7,7 +7,8 @@ With a control, an arm's mean is the control's plus the average of their differe
 less what a covariate explains. An epoch weighs by its traffic with a period, and otherwise by its precision.
 """
 
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +32,17 @@ MOST_CURVES = 500
 """Curves are three times the size of the evidence. With more arms than this, intervals come from the totals."""
 
 
+@dataclass(frozen=True)
+class Closed:
+    """The figures as of the latest period that counts."""
+
+    overlaps: Overlaps | None
+    averages: Averages | None
+    covered: Tally
+    is_followed: bool = False
+    """Whether a period that does not count has ended since, and is still in the figures."""
+
+
 class Estimator:
     def __init__(
         self, design: Design, evidence: TrackEvidence | None, *, inverts: bool = True, over_periods: bool = False
@@ -47,13 +59,29 @@ class Estimator:
         self.curves: Curves | None = inversion.start(self._bar) if self._bar and traces else None
         self.overlaps, self.averages = self._blank()
         self.since_restart: Tally | None = None
+        self.closed: Closed | None = None
         adds_scores = bool(design.period) and not (tests and isinstance(tests.average, RatioAverage))
         self.ratio = RatioScores(arms, over_periods=adds_scores) if design.reward.terms else None
 
     def restart(self) -> None:
         """Let the figures cover only the epochs from the next one on, as the claim does. `totals` still has all."""
         self.overlaps, self.averages = self._blank()
-        self.since_restart = Tally.empty(len(self.design.arms))
+        self.since_restart, self.closed = Tally.empty(len(self.design.arms)), None
+
+    def close_period(self, *, skipped: bool) -> None:
+        if not skipped:
+            self.drop_skipped()
+            self.closed = deepcopy(Closed(self.overlaps, self.averages, self.covered))
+        else:
+            closed = self.closed or Closed(*self._blank(), Tally.empty(len(self.design.arms)))
+            self.closed = replace(closed, is_followed=True)
+
+    def drop_skipped(self) -> None:
+        """Take the periods that do not count out of the figures, as they are no part of the claim."""
+        if self.closed and self.closed.is_followed:
+            self.closed = replace(self.closed, is_followed=False)
+            own = deepcopy(self.closed)
+            self.overlaps, self.averages, self.since_restart = own.overlaps, own.averages, own.covered
 
     @property
     def covered(self) -> Tally:

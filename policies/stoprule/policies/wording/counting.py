@@ -30,6 +30,14 @@ _FAULTS: dict[str, tuple[str, str]] = {
         "Report it, with a 0 if nothing happened. The answer then waits for some further pulls.",
     ),
     Kind.UNREPORTED: ("a metric that was not reported at first", "Keep reporting it."),
+    Kind.STOPPED: (
+        "a long run of pulls with no event, as when reports stop",
+        "Check that they are still sent for every arm. If there are none, report a 0 for a new pull of each arm.",
+    ),
+    Kind.UNHEARD: (
+        "an arm that has had no report while the others have",
+        "Check that they are sent for every arm. If there are none, report a 0 for a new pull of each arm.",
+    ),
     Kind.FADED: ("evidence that has faded", "Test it again with a `period`."),
 }
 

@@ -149,7 +149,7 @@ class Lifecycle:
             result, faults = self._grounds().abandon(Reason.LATER_FAULTS, undone[0]), undone[1]
         self.folding.measure_lagging(everything=not keep)
         stands = result.complete and self.context.settings.heeds_faults
-        warnings = self.health.for_certificate(faded=faded, stands=stands)
+        warnings = self.health.for_certificate(faults, faded=faded, stands=stands)
         self.context.progress.faults.withhold(None)
         completed = replace(
             result.certificate,

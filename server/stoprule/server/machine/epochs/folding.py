@@ -80,6 +80,8 @@ class Folding:
             calendar.note_folded(epoch.closes, restarts=epoch.restarts)
         if epoch.restarts:
             progress.faults.note_restart(oldest.number)
+        elif epoch.closes and epoch.closes.count:
+            progress.faults.note_closing(oldest.number, skipped=bool(epoch.closes.skipped))
         if dates and oldest.first_id:
             dates.cover(*(min(context.identity.paced_time(pull), now) for pull in (oldest.first_id, oldest.last_id)))
         progress.epochs.fold_oldest(lacking=lacking, pulls=progress.pulls.issued)
@@ -90,6 +92,9 @@ class Folding:
         if epoch.drawn and not epoch.first_id:
             return learner.scored(self.context.ledger.epochs.summary(epoch.number)), 0
         pulls, measured = self._pulls_of(epoch), () if settings.window else settings.measured
+        for key, track in (faults := self.context.progress.faults).watched(settings).items():
+            if arms := pulls.arms_with_blanks(track):
+                faults.note_blanks(key, arms, epoch.number)
         lacking = pulls.lacking(settings.reported(measured))
         names = [name for name in settings.metrics if not (lacking and name in measured)]
         blank = Epoch.empty(self.planner.plan_of(epoch.number).shares)

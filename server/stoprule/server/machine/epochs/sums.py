@@ -11,7 +11,7 @@ import numpy as np
 from stoprule.policies.core.arrays import Bools, Floats
 from stoprule.policies.core.details import Observed
 from stoprule.policies.core.epochs import Epoch
-from stoprule.policies.core.tracks import MAIN
+from stoprule.policies.core.tracks import MAIN, Track
 from stoprule.policies.monitor import Measurement
 from stoprule.server.machine.pull_records import PullRecords, PullState
 from stoprule.wire.types.settings import Settings
@@ -26,6 +26,14 @@ class EpochPulls:
     def lacking(self, metrics: Iterable[str | None]) -> int:
         """How many values of these metrics have yet to come."""
         return sum(int(np.count_nonzero(np.isnan(self.pulls[self.columns[name]]) & self._served())) for name in metrics)
+
+    def arms_with_blanks(self, track: Track) -> list[int]:
+        """Those of which a pull was reported to have the very value that stands for a missing one."""
+        blank = self.pulls[self.columns[track.metric]] == self.settings.rules[track.metric].missing
+        if track.segment:
+            segmentation = self.settings.segmentation
+            blank &= (segmentation.locate(self.pulls["segments"]) == segmentation.places[track.segment]).any(axis=0)
+        return sorted(set(self.pulls["arm"][blank].tolist()))
 
     def add_sums(self, epoch: Epoch, metrics: Iterable[str | None], learner: Measurement) -> Epoch:
         """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""

@@ -18,6 +18,7 @@ from stoprule.server.machine.health.holdouts import HOLDOUTS
 from stoprule.server.machine.health.interruptions import INTERRUPTIONS
 from stoprule.server.machine.health.known_faults import known_faults
 from stoprule.server.machine.health.records import Withheld
+from stoprule.server.machine.health.stopped import unheard_warnings
 from stoprule.wire.types.replies import Wait
 
 _REVIEWED = ("late_rewards", "refused_rewards", "arm_conflicts", "covariate_imbalance")
@@ -72,13 +73,15 @@ class Health:
         news = (found for found in since if all(found.code != known.code for known in certified))
         return (*self._of_holdouts(), *certified, *news)
 
-    def for_certificate(self, *, faded: bool, stands: bool) -> tuple[WarningDetail, ...]:
+    def for_certificate(self, faults: tuple[Fault, ...], *, faded: bool, stands: bool) -> tuple[WarningDetail, ...]:
         """Beside an answer that `stands` in spite of the known faults, those are no longer critical."""
         lasting = tuple(
             replace(warning, severity=Severity.WARNING) if stands and warning.code in _REVIEWED else warning
             for warning in self._standing()
             if warning.code not in FINDINGS.passing
         )
+        if faults and (verdict := self.evidence.policy.verdict()):
+            lasting += tuple(unheard_warnings(self.context, verdict, faults))
         return (*lasting, EVIDENCE_FADED) if faded else lasting
 
     def announce(self) -> None:

@@ -14,12 +14,14 @@ from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
 from stoprule.server.machine.health.faults import silent_metrics, silent_segments
 from stoprule.server.machine.health.records import Amount, FaultSums
+from stoprule.server.machine.health.stopped import stopped
 from stoprule.server.machine.health.unreported import unreported
 
 
 def known_faults(context: Context, monitor: Monitor, verdict: Verdict, now: int) -> tuple[Fault, ...]:
     span = range(context.progress.faults.since, context.progress.epochs.folded)
     faults = [*faults_within(context, monitor, span, now), *_only_counted(context), *unreported(context, monitor)]
+    faults += stopped(context, monitor)
     faults += [Fault(Kind.SILENT.value, metric) for metric in silent_metrics(context.settings, context.progress)]
     for metric in context.settings.guarded_places:
         silent = silent_segments(context.settings, context.progress, metric)
@@ -35,22 +37,23 @@ def faults_within(context: Context, monitor: Monitor, span: range, now: int) -> 
     """Those that are kept as sums, as if all the folded pulls were as faulty as those of these epochs.
 
     A fault that takes some time to show is scaled up from the pulls that are old enough to have shown it. Pulls from
-    before a restart are no part of the claim, and only stand in while no later one is old enough.
+    before a restart, or of a period that does not count, are no part of the claim. They only stand in while none that
+    is part of it is old enough.
     """
-    folded, cells, old_epochs = context.progress.epochs.folded, {}, {}
-    for cell, sums in context.progress.faults.before(folded).items():
-        end, old = cell.until or folded, _epochs_older(context, sums, now)
-        if span.start < end <= span.stop or (end <= span.start and old <= span.start + 1):
-            cells[cell], old_epochs[cell] = sums, min(old, span.stop)
-    weights = _weights(context, monitor, [*old_epochs.values(), span.start]) if cells else {}
+    faults, folded = context.progress.faults, context.progress.epochs.folded
+    cells = {cell: sums for cell, sums in faults.before(folded).items() if (cell.until or folded) <= span.stop}
+    old_epochs = {cell: min(_epochs_older(context, sums, now), span.stop) for cell, sums in cells.items()}
+    weights = _weights(context, monitor, span, old_epochs.values()) if cells else {}
     pulls = monitor.totals.count + monitor.main.missing
     segments = {None: None} | dict(enumerate(context.settings.segmentation.segments))
     found: dict[tuple[str, str, int, int | None], Floats] = defaultdict(lambda: np.zeros(3))
     for cell, sums in cells.items():
         kind, metric, arm, amount, _, until, place = cell
-        weight = weights[old_epochs[cell]][arm] - (
-            weights[span.start][arm] if 0 < span.start < (until or folded) else 0
-        )
+        of_all, of_claim = weights[old_epochs[cell]]
+        is_in_claim = span.start < (until or folded) and not faults.is_skipped(sums.newest)
+        if not is_in_claim and of_claim.any():
+            continue
+        weight = (of_claim if is_in_claim else of_all)[arm]
         scale = pulls[arm] / weight if weight else 1.0
         if amount == Amount.UNKNOWN:
             found[kind, metric, arm, place][2] += scale * sums.weight
@@ -78,16 +81,20 @@ def _epochs_older(context: Context, sums: FaultSums, now: int) -> int:
     return min(max(older, sums.newest + 1), progress.epochs.folded)
 
 
-def _weights(context: Context, monitor: Monitor, ends: Iterable[int]) -> dict[int, Floats]:
-    """For each of these numbers of epochs, the weight of each arm's pulls in them. See `Context.note_faults`."""
+def _weights(context: Context, monitor: Monitor, span: range, ends: Iterable[int]) -> dict[int, Floats]:
+    """For each of these numbers of epochs: the weight of each arm's pulls in them, and in those that the claim covers.
+
+    See `Context.note_faults`.
+    """
     folded, wanted, by_share = context.progress.epochs.folded, set(ends), bool(context.progress.clock.calendar)
-    if wanted <= {0, folded} and not by_share:
-        return {folded: 1.0 * (monitor.totals.count + monitor.main.missing)}
-    total, weights = np.zeros(len(context.settings.arms)), {}
+    if wanted == {folded} and not by_share:
+        return {folded: np.ones((2, 1)) * (monitor.totals.count + monitor.main.missing)}
+    total, weights = np.zeros((2, len(context.settings.arms))), {}
     for number in range(max(wanted)):
         epoch = context.ledger.epochs.summary(number)
         pulls = epoch.tally.count + epoch.missing
-        total = total + (pulls / np.where(epoch.shares > 0, epoch.shares, 1) if by_share else pulls)
+        covered = number in span and not context.progress.faults.is_skipped(number)
+        total = total + np.outer([1, covered], pulls / np.where(by_share & (epoch.shares > 0), epoch.shares, 1))
         if number + 1 in wanted:
             weights[number + 1] = total
     return weights

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from stoprule.policies.core.tracks import Track
 from stoprule.policies.core.warning_details import WarningDetail
+from stoprule.policies.design.weeks import MOST_ARMS
 from stoprule.wire.types.settings import Settings
 
 _MOST_GROUPS = 16
@@ -34,7 +36,7 @@ class Cell(NamedTuple):
     band: int
     """Of the time from the pull's expiry until the fault showed. Each is twice as long as the one before."""
     until: int = 0
-    """The first end of a span, or restart of the periods, that came after its pulls. It is 0 while none has."""
+    """The first end of a span, restart, or edge of the periods that count, to come after its pulls. Or else 0."""
     segment: int | None = None
     """A fault counts for all the pulls, and again at the place of each guarded segment that its pull is in."""
 
@@ -97,6 +99,12 @@ class Faults(Struct, omit_defaults=True):
     """Whether a reward has come with no event time."""
     withheld: Withheld | None = None
     was_withheld: bool = False
+    closed: int = 0
+    """The epoch that closed the latest period."""
+    skipped: dict[int, int] = {}
+    """The epochs of the periods that do not count, as the start of each run by its end."""
+    blanks: dict[tuple[str, int], dict[int, int]] = {}
+    """By metric, guarded place or -1, and arm: the latest folded epoch with a report of the value `missing`."""
 
     def add(self, faults: Iterable[tuple[Cell, FaultSums]], *, folded: int, unfolded: int) -> None:
         if any(0 < first < folded for first in self.groups):
@@ -110,6 +118,27 @@ class Faults(Struct, omit_defaults=True):
     def note_restart(self, epoch: int) -> None:
         self.since = epoch
         self._sort_again()
+
+    def note_closing(self, epoch: int, *, skipped: bool) -> None:
+        if skipped:
+            start = max(self.closed, self.since)
+            self.skipped[epoch] = self.skipped.pop(start, start)
+        self.closed = epoch
+        self._sort_again()
+
+    def is_skipped(self, epoch: int) -> bool:
+        return any(start <= epoch < end for end, start in self.skipped.items())
+
+    def watched(self, settings: Settings) -> dict[tuple[str, int], Track]:
+        """By their keys in `blanks`: the tracks of the metrics in `first_values`, whose reports may yet stop."""
+        tracks = {(name, -1): Track(name or None) for name in sorted(self.first_values)}
+        for track in settings.guardrails:
+            if track.segment and (name := track.metric or "") in self.first_values:
+                tracks[name, settings.segmentation.places[track.segment]] = track
+        return tracks if len(settings.arms) <= MOST_ARMS else {}
+
+    def note_blanks(self, key: tuple[str, int], arms: Iterable[int], epoch: int) -> None:
+        self.blanks.setdefault(key, {}).update(dict.fromkeys(arms, epoch))
 
     def note_announcement(self, folded: int, *, steady: bool) -> None:
         if not steady or folded > _SPAN_GROWTH * max(self.spans, default=0):
@@ -158,8 +187,8 @@ class Faults(Struct, omit_defaults=True):
                 self._put(group, cell, sums)
 
     def _put(self, group: dict[Cell, FaultSums], cell: Cell, sums: FaultSums) -> None:
-        ends = (end for end in (self.since, *self.spans, *self.spans.values()) if end > sums.newest)
-        cell = cell._replace(until=min(ends, default=0))
+        ends = self.since, self.closed, *self.spans, *self.spans.values(), *self.skipped, *self.skipped.values()
+        cell = cell._replace(until=min((end for end in ends if end > sums.newest), default=0))
         group[cell] = group[cell].plus(sums) if cell in group else sums
 
 

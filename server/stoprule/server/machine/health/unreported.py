@@ -5,7 +5,7 @@ are rare or slow, so the pulls before it are a fault only if the later ones show
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from stoprule.policies.core.faults import Fault, Kind
 from stoprule.policies.core.tracks import Track
 from stoprule.policies.monitor import Monitor
 from stoprule.server.machine.context import Context
-from stoprule.server.machine.health.records import FirstValue
 
 FEWEST_LATER = 0.1
 """If some pulls folded with no value at all, the answer waits for this part as many from after the first one."""
@@ -30,37 +29,40 @@ def unreported(context: Context, monitor: Monitor) -> Iterator[Fault]:
     firsts = {Track(name or None): first for name, first in sorted(faults.first_values.items())}
     for name, own in sorted(faults.first_in_segments.items()):
         firsts |= {Track(name or None, segments[place]): first for place, first in sorted(own.items())}
-    before, lacking = _before_first_values(context, monitor, firsts), set()
+    lacking, folded = set(), context.progress.epochs.folded
+    skipped = [number for end, start in faults.skipped.items() for number in range(start, end)]
     for track, first in firsts.items():
-        missing = context.settings.rules[track.metric].missing
-        assert not isinstance(missing, str | None)
-        earlier = _sums(before[track], missing)
-        later = _sums(monitor.totals_of(track), missing) - earlier
+        before = (number for number in range(min(first.opened, folded)) if not faults.is_skipped(number))
+        earlier = _within(context, monitor, track, before)
+        later = (
+            distances(context, track, monitor.totals_of(track)) - earlier - _within(context, monitor, track, skipped)
+        )
         all_lack = Track(track.metric) in lacking
         if (first.folded or all_lack) and later[0].sum() < FEWEST_LATER * earlier[0].sum():
             yield Fault(Kind.SILENT.value, track.metric, segment=track.segment)
         elif (all_lack and later[0].any()) or _lack_values(earlier.sum(axis=1), later.sum(axis=1)):
             lacking.add(track)
-            yield from _mended(context, track, earlier, later)
+            parts = np.full(earlier.shape[1], earlier[0].sum() / (earlier + later)[0].sum())
+            yield from mended(monitor, Kind.UNREPORTED, track, earlier, later, parts)
 
 
-def _before_first_values(context: Context, monitor: Monitor, firsts: Mapping[Track, FirstValue]) -> dict[Track, Tally]:
-    """The part of each track's totals that is from the epochs which had opened by its first value."""
-    progress, places = context.progress, context.settings.segmentation.places
-    tallies = {track: Tally.empty(len(context.settings.arms)) for track in firsts}
-    for number in range(min(max((first.opened for first in firsts.values()), default=0), progress.epochs.folded)):
+def _within(context: Context, monitor: Monitor, track: Track, numbers: Iterable[int]) -> Floats:
+    """The part of the track's totals that is from these epochs, as `distances`."""
+    tally = Tally.empty(len(context.settings.arms))
+    for number in numbers:
         epoch = context.ledger.epochs.summary(number)
-        for track in (track for track, first in firsts.items() if number < first.opened):
-            if not track.segment or track in monitor.guardrails:
-                tallies[track] += epoch.of(track).tally
-            elif number >= progress.faults.since and (sums := epoch.segments.get(track.metric)):
-                # A ratio's term has only the figures of its segment, which start again with the periods.
-                tallies[track] += sums.tally.row(places[track.segment])
-    return tallies
+        if not track.segment or track in monitor.guardrails:
+            tally += epoch.of(track).tally
+        elif number >= context.progress.faults.since and (sums := epoch.segments.get(track.metric)):
+            # A ratio's term has only the figures of its segment, which start again with the periods.
+            tally += sums.tally.row(context.settings.segmentation.places[track.segment])
+    return distances(context, track, tally)
 
 
-def _sums(tally: Tally, missing: float) -> Floats:
+def distances(context: Context, track: Track, tally: Tally) -> Floats:
     """By arm: the count, and the sum and the squares of the values' distances from `missing`."""
+    missing = context.settings.rules[track.metric].missing
+    assert not isinstance(missing, str | None)
     distance = tally.mean - missing
     return np.array([tally.count, tally.count * distance, tally.squares + tally.count * distance**2])
 
@@ -73,15 +75,20 @@ def _lack_values(earlier: Floats, later: Floats) -> bool:
     return bool(abs(before) < LACKING * abs(since) and abs(since - before) > ERRORS * error)
 
 
-def _mended(context: Context, track: Track, earlier: Floats, later: Floats) -> Iterator[Fault]:
-    """Each arm's earlier pulls get the mean of its later ones, so its mean is only as sure as those make it."""
-    count, total, squares = later.sum(axis=1)
-    part, variance = 1 - count / (count + earlier[0].sum()), max(squares - total**2 / count, 0) / count
-    for arm in np.flatnonzero(earlier[0]).tolist():
-        name, pulls = context.settings.arms[arm], earlier[0, arm] + later[0, arm]
-        if not (since := later[0, arm]):
-            yield Fault(Kind.UNREPORTED.value, track.metric, name, unknown=float(pulls), segment=track.segment)
+def mended(
+    monitor: Monitor, kind: Kind, track: Track, lacking: Floats, sound: Floats, parts: Floats
+) -> Iterator[Fault]:
+    """Each arm's `lacking` pulls get the mean of its `sound` ones, so its mean is only as sure as those make it.
+
+    `parts` says how much of each arm's average they make up.
+    """
+    count, total, squares = sound.sum(axis=1)
+    variance = max(squares - total**2 / count, 0) / count if count else 0
+    for arm in np.flatnonzero(lacking[0]).tolist():
+        name, pulls, part = monitor.design.arms[arm], float(monitor.totals_of(track).count[arm]), parts[arm]
+        if not (own := sound[0, arm]):
+            yield Fault(kind.value, track.metric, name, unknown=pulls, segment=track.segment)
             continue
-        change = part * pulls * (later[1, arm] / since - earlier[1, arm] / earlier[0, arm])
-        added = pulls**2 * (1 - (1 - part) ** 2) * variance / since
-        yield Fault(Kind.UNREPORTED.value, track.metric, name, float(change), float(added), segment=track.segment)
+        change = part * pulls * (sound[1, arm] / own - lacking[1, arm] / lacking[0, arm])
+        added = pulls**2 * (1 - (1 - part) ** 2) * variance / own
+        yield Fault(kind.value, track.metric, name, float(change), float(added), segment=track.segment)
