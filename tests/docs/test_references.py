@@ -7,6 +7,7 @@ from typing import get_args
 import pytest
 
 from stoprule.client import Client, Experiment, Metric, Status
+from stoprule.policies.core.faults import Kind
 from stoprule.policies.design.goals import Goal
 from stoprule.policies.registry import POLICIES
 from stoprule.wire.types.status import ArmStatus
@@ -41,3 +42,7 @@ def test_the_listed_fields_of_a_status_exist():
 @pytest.mark.parametrize("page", sorted(path.name for path in ROOT.glob("docs/*.md") if path.name != "README.md"))
 def test_the_index_leads_to_every_page(page):
     assert f"]({page})" in (ROOT / "docs" / "README.md").read_text()
+
+
+def test_every_kind_of_fault_is_listed():
+    assert listed("docs/warnings.md", "Faults withhold the answer") == set(Kind)
