@@ -9,7 +9,7 @@ from stoprule.wire.types.status import Status
 def counts(status: Status) -> dict[str, int]:
     """The pulls, then the parts that they add up from, and then any rewards and users that went astray."""
     resolved = status.observations + status.expired + status.released
-    rest = "unresolved" if status.result else "with no reward yet"
+    rest = "unresolved" if status.result and not status.measuring else "with no reward yet"
     parts = {
         "with a reward": status.observations,
         _silence(status): status.expired,
