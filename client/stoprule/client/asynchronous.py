@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, create_call, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
+from stoprule.client.calls.joinable import Joinable
 from stoprule.client.calls.pull_export import PullExport, PullRow
 from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import AsyncAssigner
@@ -38,6 +39,16 @@ def _method(
     return method
 
 
+def _joined_method(
+    describe: Callable[Concatenate[Target, P], Joinable[T]],
+) -> Callable[Concatenate["AsyncExperiment", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncExperiment", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._transport.joiner.run(describe(self._target, *args, **kwargs))
+
+    present(method, describe, "AsyncExperiment")
+    return method
+
+
 def _client_method(
     describe: Callable[Concatenate[object, P], Call[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
@@ -63,9 +74,9 @@ def _creator(
 class AsyncExperiment(Handle[AsyncTransport]):
     """`Experiment` for asyncio, from `AsyncClient.create` or `AsyncClient.experiment`."""
 
-    next = _method(pull_calls.next_)
+    next = _joined_method(pull_calls.next_)
     next_batch = _method(pull_calls.next_batch)
-    report = _method(pull_calls.report)
+    report = _joined_method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)
     report_aggregate = _method(pull_calls.report_aggregate)
     alias = _method(pull_calls.alias)

@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from stoprule.client.calls import catalog_calls, control_calls, create_call, plan_call, pull_calls
 from stoprule.client.calls.call import Call, Target
+from stoprule.client.calls.joinable import Joinable
 from stoprule.client.calls.pull_export import PullExport, PullRow
 from stoprule.client.handles import Handle, present, warn_creator
 from stoprule.client.local.assigners import Assigner
@@ -31,6 +32,16 @@ T = TypeVar("T")
 def _method(describe: Callable[Concatenate[Target, P], Call[T]]) -> Callable[Concatenate["Experiment", P], T]:
     def method(self: "Experiment", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._transport.run(describe(self._target, *args, **kwargs))
+
+    present(method, describe, "Experiment")
+    return method
+
+
+def _joined_method(
+    describe: Callable[Concatenate[Target, P], Joinable[T]],
+) -> Callable[Concatenate["Experiment", P], T]:
+    def method(self: "Experiment", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._transport.joiner.run(describe(self._target, *args, **kwargs))
 
     present(method, describe, "Experiment")
     return method
@@ -62,9 +73,9 @@ class Experiment(Handle[BlockingTransport]):
     Once the experiment is deleted every call raises NotFoundError, even if another has taken its name.
     """
 
-    next = _method(pull_calls.next_)
+    next = _joined_method(pull_calls.next_)
     next_batch = _method(pull_calls.next_batch)
-    report = _method(pull_calls.report)
+    report = _joined_method(pull_calls.report)
     report_batch = _method(pull_calls.report_batch)
     report_aggregate = _method(pull_calls.report_aggregate)
     alias = _method(pull_calls.alias)

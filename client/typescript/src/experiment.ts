@@ -1,5 +1,3 @@
-import { timestampFromDate } from "@bufbuild/protobuf/wkt";
-
 import { Assigner, type LocalOptions } from "./assigner.js";
 import { covariateColumn, parts, valueColumns, type Values } from "./batches.js";
 import { invalid, StopruleError } from "./errors.js";
@@ -67,7 +65,7 @@ export class Experiment {
 
   /** Ask which arm to serve, at the moment that it is seen. */
   async next(asker: Asker = {}): Promise<Pull> {
-    return pullOf(await this.#transport.call("next", { ...this.#target, ...checkAsker(asker) }));
+    return pullOf(await this.#transport.join("next", { ...this.#target, ...checkAsker(asker) }));
   }
 
   /** A pull for each unit, or that many. Those that could not be issued have the fallback arm and no id. */
@@ -101,10 +99,8 @@ export class Experiment {
    */
   async report(report: Report & { metric?: string }): Promise<Fate> {
     if ("metrics" in report) throw invalid("metrics", "are for `reportBatch`; `report` takes one value");
-    const { eventTime, ...subject } = checkSubject(report);
-    const value = { reward: checkNumber("reward", report.reward), metric: report.metric };
-    const request = { ...subject, ...value, eventTime: eventTime && timestampFromDate(eventTime) };
-    return fateOf((await this.#transport.call("report", { ...this.#target, ...request })).fate);
+    const request = { ...checkSubject(report), reward: checkNumber("reward", report.reward), metric: report.metric };
+    return fateOf((await this.#transport.join("report", { ...this.#target, ...request })).fate);
   }
 
   /**

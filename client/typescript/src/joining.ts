@@ -1,11 +1,7 @@
 // Concurrent `next` and `report` calls leave together. A call that finds its lane free leaves at once.
-//
-// Each call keeps its own request id, so it can always be sent again, in any company or alone.
 
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
-
-import { type Code, StopruleError } from "./errors.js";
-import { type JoinCallsResponse, JoinedCallSchema, type JoinedReply } from "./gen/stoprule/v1/joining_pb.js";
+import { type Doubt, Flight, type Joinable, type Outcome } from "./flights.js";
+import type { JoinCallsResponse } from "./gen/stoprule/v1/joining_pb.js";
 import { afterCallers, sharesPromises } from "./runtime.js";
 
 /** A party of this many leaves at once, so that the client and the server can work at the same time. */
@@ -17,23 +13,17 @@ const [USUAL_FLIGHTS, MOST_STRETCH] = [3, 10];
 /** After a gateway has turned a party away, calls go alone for this long. */
 const REFUSED_MS = 60_000;
 const SHARED = "";
-const CALLS_FIELD = 1;
 
-export interface JoinableCall<R> {
-  method: "next" | "report";
-  experiment: string;
-  /** The encoded request. */
-  body: Uint8Array;
+export type JoinableCall<R> = Joinable & {
   /** By when the joined attempt must have ended. */
   until: number;
   /** Send it by itself, with all its retries. */
-  alone(): Promise<R>;
-}
+  alone(firstAttempt?: Doubt["firstAttempt"]): Promise<R>;
+};
 
 interface Seat {
   call: JoinableCall<unknown>;
-  /** With no reply, the call goes alone. */
-  settle(reply?: JoinedReply["reply"] | Promise<unknown>): void;
+  settle(outcome: Outcome | { reply: Promise<unknown> }): void;
 }
 
 interface Party {
@@ -47,8 +37,8 @@ interface Party {
   slow: Set<string>;
 }
 
-/** It gives nothing if a gateway would not pass the request on, and fails in any other trouble. */
-type Send = (body: Uint8Array, milliseconds: number) => Promise<JoinCallsResponse | undefined>;
+/** It says "blocked" if a gateway would not pass the request on, and "unknown" if the server lacks the method. */
+type Send = (flight: Flight, milliseconds: number) => Promise<JoinCallsResponse | "blocked" | "unknown">;
 
 /** All experiments share one lane, but a slow one has a lane of its own. */
 export class Joiner {
@@ -58,7 +48,7 @@ export class Joiner {
   readonly #forming = new Map<string, Party>();
   /** The party that left each lane last, while it holds the lane. */
   readonly #ahead = new Map<string, Party>();
-  readonly #overdue = new Set<Party>();
+  readonly #overdue = new Set<Pick<Party, "slow">>();
   #refusedUntil = sharesPromises() ? 0 : Infinity;
 
   constructor(timeoutMs: number, send: Send) {
@@ -72,22 +62,21 @@ export class Joiner {
 
   async run<R>(call: JoinableCall<R>): Promise<R> {
     for (let apart = false; performance.now() >= this.#refusedUntil; apart = true) {
-      const reply = await new Promise<unknown>((settle) => {
+      const outcome = await new Promise<Parameters<Seat["settle"]>[0]>((settle) => {
         this.#board({ call, settle }, apart);
       });
-      if (reply === undefined) break;
-      if (!isJoined(reply)) return reply as R;
-      if (reply.case === "refusal") {
-        const { code, message, field, reason } = reply.value;
-        throw new StopruleError(code.toLowerCase() as Code, message, field || undefined, reason);
-      }
-      if (reply.case) return reply.value as R;
+      if (!outcome) continue;
+      if (outcome instanceof Error) throw outcome;
+      if ("reply" in outcome) return outcome.reply as R;
+      const mark = { slow: new Set(outcome.isSlow ? [call.request.name] : []) };
+      this.#overdue.add(mark);
+      return call.alone(outcome.firstAttempt).finally(() => this.#overdue.delete(mark));
     }
     return call.alone();
   }
 
   #board(seat: Seat, apart: boolean): void {
-    const [name, now] = [seat.call.experiment, performance.now()];
+    const [name, now] = [seat.call.request.name, performance.now()];
     this.#markIfOverdue(this.#ahead.get(SHARED), now);
     const lane = apart || [...this.#overdue].some(({ slow }) => slow.has(name)) ? name : SHARED;
     const party = this.#forming.get(lane) ?? { lane, seats: [], since: now, slow: new Set() };
@@ -111,9 +100,9 @@ export class Joiner {
     this.#markIfOverdue(this.#ahead.get(lane), party.since);
     this.#ahead.set(lane, party);
     const lone = seats.length === 1 ? seats[0]?.call.alone() : undefined;
-    const replies = lone ? await lone.then(noReplies, noReplies) : await this.#fly(seats);
+    const outcomes = lone ? await lone.then(noOutcomes, noOutcomes) : await this.#fly(seats.map(({ call }) => call));
     party.hasLanded = true;
-    if (seats[0]?.call.experiment !== seats.at(-1)?.call.experiment) {
+    if (seats[0]?.call.request.name !== seats.at(-1)?.call.request.name) {
       // The server puts off a slow experiment's calls among others, so this time is not one experiment's.
       this.#usualFlight += (Math.min(performance.now() - party.since, this.#mostWait) - this.#usualFlight) / 4;
     }
@@ -121,23 +110,19 @@ export class Joiner {
     // The lane is held until the callers have gone on, so that their next calls can leave together.
     if (lone && !this.#forming.has(lane)) this.#release(party);
     else afterCallers(this.#release.bind(this, party));
-    for (const [place, seat] of seats.entries()) seat.settle(lone ?? replies[place]?.reply);
+    for (const [place, seat] of seats.entries()) seat.settle(lone ? { reply: lone } : outcomes[place]);
   }
 
   /** It ends with the earliest of the callers' deadlines. After any failure, each goes on alone and finds its own. */
-  async #fly(seats: Seat[]): Promise<JoinedReply[]> {
-    const writer = new BinaryWriter();
-    for (const { call } of seats) {
-      writer.tag(CALLS_FIELD, WireType.LengthDelimited).fork();
-      writer.tag(JoinedCallSchema.field[call.method].number, WireType.LengthDelimited).bytes(call.body).join();
-    }
+  async #fly(calls: JoinableCall<unknown>[]): Promise<Outcome[]> {
+    const flight = new Flight(calls);
     try {
-      const until = Math.min(...seats.map(({ call }) => call.until));
-      const response = await this.#send(writer.finish(), until - performance.now());
-      if (!response) this.#refusedUntil = performance.now() + REFUSED_MS;
-      return response?.replies ?? [];
+      const response = await this.#send(flight, Math.min(...calls.map(({ until }) => until)) - performance.now());
+      if (typeof response !== "string") return flight.outcomes(response);
+      this.#refusedUntil = performance.now() + REFUSED_MS;
+      return response === "unknown" ? [] : flight.outcomes();
     } catch {
-      return [];
+      return flight.outcomes();
     }
   }
 
@@ -151,16 +136,11 @@ export class Joiner {
   /** A timer may end a little early. */
   #markIfOverdue(party: Party | undefined, now: number): void {
     if (!party || party.hasLanded || now - party.since < 0.9 * this.#longestWait) return;
-    for (const { call } of party.seats) party.slow.add(call.experiment);
+    for (const { call } of party.seats) party.slow.add(call.request.name);
     this.#overdue.add(party);
   }
 }
 
-function noReplies(): JoinedReply[] {
+function noOutcomes(): Outcome[] {
   return [];
-}
-
-/** A call that went alone gives a whole message, and that has a type's name. */
-function isJoined(reply: unknown): reply is JoinedReply["reply"] {
-  return !("$typeName" in (reply as object));
 }

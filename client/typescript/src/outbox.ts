@@ -7,7 +7,8 @@ import { micros } from "./inputs.js";
 import { type Reward, tables } from "./reward-tables.js";
 import { segmentColumns, textOf, type Texts } from "./segments.js";
 import type { Entry } from "./sticky-store.js";
-import { type Request, requestId, type Target, type Transport } from "./transport.js";
+import { requestId } from "./request-ids.js";
+import type { Request, Target, Transport } from "./transport.js";
 
 export const DEFAULT_QUEUE = 100_000;
 

@@ -13,13 +13,15 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 
 import { hasCode, invalid, messageOf, StopruleError } from "./errors.js";
 import { failureOf } from "./failures.js";
+import type { Joinable } from "./flights.js";
 import { ExperimentService } from "./gen/stoprule/v1/service_pb.js";
 import { Joiner } from "./joining.js";
 import { jsonOf } from "./replies.js";
+import { requestId } from "./request-ids.js";
 import { sleep } from "./runtime.js";
 
 const BINARY = "application/proto";
@@ -80,11 +82,13 @@ export class Transport {
     this.#options = options;
     this.#headers = { "Content-Type": BINARY };
     if (token) this.#headers.Authorization = `Bearer ${token}`;
-    this.#joiner = new Joiner(timeoutMs, async (body, milliseconds) => {
+    this.#joiner = new Joiner(timeoutMs, async ({ request }, milliseconds) => {
+      const method = ExperimentService.method.joinCalls;
       try {
-        return (await this.#attempt(ExperimentService.method.joinCalls, body, milliseconds)) as Reply<"joinCalls">;
+        return (await this.#attempt(method, encode(method.input, request), milliseconds)) as Reply<"joinCalls">;
       } catch (error) {
-        if (hasCode(error, "unimplemented") || BLOCKED.test(messageOf(error))) return undefined;
+        if (hasCode(error, "unimplemented")) return "unknown";
+        if (BLOCKED.test(messageOf(error))) return "blocked";
         throw error;
       }
     });
@@ -92,13 +96,27 @@ export class Transport {
 
   /** Every attempt has the same request id, so the call counts once. Once `signal` aborts, no other is made. */
   async call<M extends Method>(name: M, request: Request<M>, signal?: AbortSignal): Promise<Reply<M>> {
+    this.#checkOpen();
+    return this.#callAlone(name, request, performance.now() + this.#timeoutMs, signal);
+  }
+
+  /** As `call`, but it leaves together with any others that are made meanwhile. */
+  async join<M extends Joinable["method"]>(method: M, request: Joinable["request"]): Promise<Reply<M>> {
+    this.#checkOpen();
+    const [started, { eventTime }] = [performance.now(), request];
+    return this.#joiner.run({
+      method,
+      request,
+      until: started + Math.min(this.#timeoutMs, this.#firstPatience),
+      alone: (firstAttempt) => {
+        const whole = { ...request, eventTime: eventTime && timestampFromDate(eventTime), firstAttempt };
+        return this.#callAlone(method, whole as Request<M>, started + this.#timeoutMs);
+      },
+    });
+  }
+
+  #checkOpen(): void {
     if (this.isClosed) throw new StopruleError("failed_precondition", "this client is closed; make a new one");
-    const body = encode(ExperimentService.method[name].input, request);
-    const started = performance.now();
-    const alone = () => this.#callAlone(name, body, started + this.#timeoutMs, signal);
-    if ((name !== "next" && name !== "report") || signal) return alone();
-    const until = started + Math.min(this.#timeoutMs, this.#firstPatience);
-    return this.#joiner.run({ method: name, experiment: (request as Target).name, body, until, alone });
   }
 
   /** A lost reply must leave time to ask again. */
@@ -108,11 +126,12 @@ export class Transport {
 
   async #callAlone<M extends Method>(
     name: M,
-    body: Uint8Array,
+    request: Request<M>,
     deadline: number,
     signal?: AbortSignal,
   ): Promise<Reply<M>> {
     const method: DescMethod = ExperimentService.method[name];
+    const body = encode(method.input, request);
     let patience = this.#firstPatience;
     let outage: string | undefined;
     for (let failures = 0; performance.now() < deadline && !signal?.aborted; failures++) {
@@ -177,11 +196,6 @@ export class Transport {
     }
     throw failureOf(response.status, reply);
   }
-}
-
-/** It starts with the time, because the store inserts ascending keys far faster. */
-export function requestId(): string {
-  return (BigInt(Date.now()) * 1_000_000n).toString(16).padStart(16, "0") + bytesToHex(randomBytes(12));
 }
 
 /** A field that the schema lacks is refused: to drop it would be to do something other than what was asked. */

@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from stoprule.v1 import pulls_pb2 as stoprule_dot_v1_dot_pulls__pb2
+from stoprule.v1 import result_pb2 as stoprule_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/joining.proto\x12\x0bstoprule.v1\x1a\x17stoprule/v1/pulls.proto\":\n\x10JoinCallsRequest\x12&\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x17.stoprule.v1.JoinedCall\"o\n\nJoinedCall\x12(\n\x04next\x18\x01 \x01(\x0b\x32\x18.stoprule.v1.NextRequestH\x00\x12,\n\x06report\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.ReportRequestH\x00\x42\t\n\x07request\">\n\x11JoinCallsResponse\x12)\n\x07replies\x18\x01 \x03(\x0b\x32\x18.stoprule.v1.JoinedReply\"\x99\x01\n\x0bJoinedReply\x12)\n\x04next\x18\x01 \x01(\x0b\x32\x19.stoprule.v1.NextResponseH\x00\x12-\n\x06report\x18\x02 \x01(\x0b\x32\x1b.stoprule.v1.ReportResponseH\x00\x12\'\n\x07refusal\x18\x03 \x01(\x0b\x32\x14.stoprule.v1.RefusalH\x00\x42\x07\n\x05reply\"X\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05\x66ield\x18\x04 \x01(\t\x12\x0f\n\x07problem\x18\x05 \x01(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19stoprule/v1/joining.proto\x12\x0bstoprule.v1\x1a\x17stoprule/v1/pulls.proto\x1a\x18stoprule/v1/result.proto\":\n\x10JoinCallsRequest\x12&\n\x06groups\x18\x01 \x03(\x0b\x32\x16.stoprule.v1.CallGroup\"\xe8\x02\n\tCallGroup\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x12\n\nnext_count\x18\x04 \x01(\x05\x12\r\n\x05units\x18\x05 \x03(\t\x12\x12\n\ncovariates\x18\x06 \x03(\x01\x12\x36\n\x08segments\x18\x07 \x03(\x0b\x32$.stoprule.v1.CallGroup.SegmentsEntry\x12\x12\n\nhas_result\x18\x08 \x01(\x08\x12\x10\n\x08pull_ids\x18\t \x03(\x03\x12\x0f\n\x07rewards\x18\n \x03(\x01\x12\x19\n\x11\x65vent_time_micros\x18\x0b \x03(\x03\x12\x13\n\x06metric\x18\x0c \x01(\tH\x00\x88\x01\x01\x1aK\n\rSegmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.stoprule.v1.SegmentColumn:\x02\x38\x01\x42\t\n\x07_metric\"=\n\x11JoinCallsResponse\x12(\n\x07replies\x18\x01 \x03(\x0b\x32\x17.stoprule.v1.GroupReply\"\xc6\x01\n\nGroupReply\x12\x0f\n\x07put_off\x18\x01 \x01(\x08\x12\x10\n\x08pull_ids\x18\x02 \x03(\x03\x12\x0c\n\x04\x61rms\x18\x03 \x03(\t\x12\x0e\n\x06is_new\x18\x04 \x03(\x08\x12,\n\x0fstanding_result\x18\x05 \x01(\x0b\x32\x13.stoprule.v1.Result\x12 \n\x05\x66\x61tes\x18\x06 \x03(\x0e\x32\x11.stoprule.v1.Fate\x12\'\n\x06others\x18\x07 \x03(\x0b\x32\x17.stoprule.v1.OtherReply\"y\n\nOtherReply\x12\x0e\n\x06places\x18\x01 \x03(\x05\x12)\n\x04next\x18\x02 \x01(\x0b\x32\x19.stoprule.v1.NextResponseH\x00\x12\'\n\x07refusal\x18\x03 \x01(\x0b\x32\x14.stoprule.v1.RefusalH\x00\x42\x07\n\x05reply\"X\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\r\n\x05\x66ield\x18\x04 \x01(\t\x12\x0f\n\x07problem\x18\x05 \x01(\tB\x1aP\x01Z\x16stoprule/v1;stoprulev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,14 +34,20 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'stoprule.v1.joining_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001Z\026stoprule/v1;stoprulev1'
-  _globals['_JOINCALLSREQUEST']._serialized_start=67
-  _globals['_JOINCALLSREQUEST']._serialized_end=125
-  _globals['_JOINEDCALL']._serialized_start=127
-  _globals['_JOINEDCALL']._serialized_end=238
-  _globals['_JOINCALLSRESPONSE']._serialized_start=240
-  _globals['_JOINCALLSRESPONSE']._serialized_end=302
-  _globals['_JOINEDREPLY']._serialized_start=305
-  _globals['_JOINEDREPLY']._serialized_end=458
-  _globals['_REFUSAL']._serialized_start=460
-  _globals['_REFUSAL']._serialized_end=548
+  _globals['_CALLGROUP_SEGMENTSENTRY']._loaded_options = None
+  _globals['_CALLGROUP_SEGMENTSENTRY']._serialized_options = b'8\001'
+  _globals['_JOINCALLSREQUEST']._serialized_start=93
+  _globals['_JOINCALLSREQUEST']._serialized_end=151
+  _globals['_CALLGROUP']._serialized_start=154
+  _globals['_CALLGROUP']._serialized_end=514
+  _globals['_CALLGROUP_SEGMENTSENTRY']._serialized_start=428
+  _globals['_CALLGROUP_SEGMENTSENTRY']._serialized_end=503
+  _globals['_JOINCALLSRESPONSE']._serialized_start=516
+  _globals['_JOINCALLSRESPONSE']._serialized_end=577
+  _globals['_GROUPREPLY']._serialized_start=580
+  _globals['_GROUPREPLY']._serialized_end=778
+  _globals['_OTHERREPLY']._serialized_start=780
+  _globals['_OTHERREPLY']._serialized_end=901
+  _globals['_REFUSAL']._serialized_start=903
+  _globals['_REFUSAL']._serialized_end=991
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from stoprule.v1 import pulls_pb2 as _pulls_pb2
+from stoprule.v1 import result_pb2 as _result_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -21,59 +22,130 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class JoinCallsRequest(_message.Message):
-    """Carries the concurrent calls of several callers. It has no request id, as each call has its own."""
+    """Carries the concurrent calls of several callers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    CALLS_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___JoinedCall]:
-        """At most 256, for any experiments. Those for one unit are done in this order."""
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___CallGroup]:
+        """They hold at most 256 calls in all, for any experiments. Calls for one unit are done in this order."""
 
     def __init__(
         self,
         *,
-        calls: _abc.Iterable[Global___JoinedCall] | None = ...,
+        groups: _abc.Iterable[Global___CallGroup] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JoinCallsRequest: _TypeAlias = JoinCallsRequest  # noqa: Y015
 
 @_typing.final
-class JoinedCall(_message.Message):
-    """One caller's whole request."""
+class CallGroup(_message.Message):
+    """Calls of one kind for one experiment, as columns. Each is done as if it had come alone."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    NEXT_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
+    @_typing.final
+    class SegmentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _pulls_pb2.SegmentColumn: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _pulls_pb2.SegmentColumn | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    NEXT_COUNT_FIELD_NUMBER: _builtins.int
+    UNITS_FIELD_NUMBER: _builtins.int
+    COVARIATES_FIELD_NUMBER: _builtins.int
+    SEGMENTS_FIELD_NUMBER: _builtins.int
+    HAS_RESULT_FIELD_NUMBER: _builtins.int
+    PULL_IDS_FIELD_NUMBER: _builtins.int
+    REWARDS_FIELD_NUMBER: _builtins.int
+    EVENT_TIME_MICROS_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The experiment's name. Required."""
+    uid: _builtins.str
+    """If set, the calls fail with NOT_FOUND unless the experiment has this uid."""
+    request_id: _builtins.str
+    """Makes a retry safe. A group that is repeated with the same id gets the first reply, without its refusals. A call
+    can also be tried again by itself, with this id in its `first_attempt`. The id must be hard to guess.
+    """
+    next_count: _builtins.int
+    """How many Next calls it holds. With 0, it holds a Report call for each of `rewards`."""
+    has_result: _builtins.bool
+    """As in NextRequest."""
+    metric: _builtins.str
+    """As in ReportRequest."""
     @_builtins.property
-    def next(self) -> _pulls_pb2.NextRequest:
-        """As for Next."""
+    def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The unit of each call, or empty if none has one."""
 
     @_builtins.property
-    def report(self) -> _pulls_pb2.ReportRequest:
-        """As for Report."""
+    def covariates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For Next: the covariate of each call, or empty if none has one."""
+
+    @_builtins.property
+    def segments(self) -> _containers.MessageMap[_builtins.str, _pulls_pb2.SegmentColumn]:
+        """For Next: a column for each attribute."""
+
+    @_builtins.property
+    def pull_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For Report: the pull of each call, if they have no units."""
+
+    @_builtins.property
+    def rewards(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For Report: the reward of each call."""
+
+    @_builtins.property
+    def event_time_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As in ReportBatchRequest."""
 
     def __init__(
         self,
         *,
-        next: _pulls_pb2.NextRequest | None = ...,
-        report: _pulls_pb2.ReportRequest | None = ...,
+        name: _builtins.str = ...,
+        uid: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        next_count: _builtins.int = ...,
+        units: _abc.Iterable[_builtins.str] | None = ...,
+        covariates: _abc.Iterable[_builtins.float] | None = ...,
+        segments: _abc.Mapping[_builtins.str, _pulls_pb2.SegmentColumn] | None = ...,
+        has_result: _builtins.bool = ...,
+        pull_ids: _abc.Iterable[_builtins.int] | None = ...,
+        rewards: _abc.Iterable[_builtins.float] | None = ...,
+        event_time_micros: _abc.Iterable[_builtins.int] | None = ...,
+        metric: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "report", b"report", "request", b"request"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "metric", b"metric"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "report", b"report", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "covariates", b"covariates", "event_time_micros", b"event_time_micros", "has_result", b"has_result", "metric", b"metric", "name", b"name", "next_count", b"next_count", "pull_ids", b"pull_ids", "request_id", b"request_id", "rewards", b"rewards", "segments", b"segments", "uid", b"uid", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["next", "report"]  # noqa: Y015
-    _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
+    _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
+    _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__metric) -> _WhichOneofReturnType__metric | None: ...
 
-Global___JoinedCall: _TypeAlias = JoinedCall  # noqa: Y015
+Global___CallGroup: _TypeAlias = CallGroup  # noqa: Y015
 
 @_typing.final
 class JoinCallsResponse(_message.Message):
@@ -83,13 +155,13 @@ class JoinCallsResponse(_message.Message):
 
     REPLIES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___JoinedReply]:
-        """One for each call, in order."""
+    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___GroupReply]:
+        """One for each group, in order."""
 
     def __init__(
         self,
         *,
-        replies: _abc.Iterable[Global___JoinedReply] | None = ...,
+        replies: _abc.Iterable[Global___GroupReply] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -100,42 +172,102 @@ class JoinCallsResponse(_message.Message):
 Global___JoinCallsResponse: _TypeAlias = JoinCallsResponse  # noqa: Y015
 
 @_typing.final
-class JoinedReply(_message.Message):
-    """What one call would have given alone."""
+class GroupReply(_message.Message):
+    """What the calls of a group would have given alone. The usual replies are columns, with an item for each of the
+    first calls. A call that has no reply there or in `others` was not done, and may be sent again as a new one.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    PUT_OFF_FIELD_NUMBER: _builtins.int
+    PULL_IDS_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    IS_NEW_FIELD_NUMBER: _builtins.int
+    STANDING_RESULT_FIELD_NUMBER: _builtins.int
+    FATES_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    put_off: _builtins.bool
+    """The group was put off, so that its experiment would not delay the others. Its calls may have counted."""
+    @_builtins.property
+    def pull_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For Next: the id of each pull, or 0 for a call that has none here."""
+
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For Next: the arm of each pull."""
+
+    @_builtins.property
+    def is_new(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """For Next: whether each call issued its pull."""
+
+    @_builtins.property
+    def standing_result(self) -> _result_pb2.Result:
+        """For Next: as in NextResponse, for all of these pulls."""
+
+    @_builtins.property
+    def fates(self) -> _containers.RepeatedScalarFieldContainer[_pulls_pb2.Fate.ValueType]:
+        """For Report: the fate of each reward, or unspecified for a call that has none here."""
+
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___OtherReply]:
+        """The replies that the columns cannot hold."""
+
+    def __init__(
+        self,
+        *,
+        put_off: _builtins.bool = ...,
+        pull_ids: _abc.Iterable[_builtins.int] | None = ...,
+        arms: _abc.Iterable[_builtins.str] | None = ...,
+        is_new: _abc.Iterable[_builtins.bool] | None = ...,
+        standing_result: _result_pb2.Result | None = ...,
+        fates: _abc.Iterable[_pulls_pb2.Fate.ValueType] | None = ...,
+        others: _abc.Iterable[Global___OtherReply] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["standing_result", b"standing_result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "fates", b"fates", "is_new", b"is_new", "others", b"others", "pull_ids", b"pull_ids", "put_off", b"put_off", "standing_result", b"standing_result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GroupReply: _TypeAlias = GroupReply  # noqa: Y015
+
+@_typing.final
+class OtherReply(_message.Message):
+    """A reply that one or more calls of a group have in common."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACES_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def places(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions of those calls, from 0."""
+
     @_builtins.property
     def next(self) -> _pulls_pb2.NextResponse:
         """The reply of Next."""
 
     @_builtins.property
-    def report(self) -> _pulls_pb2.ReportResponse:
-        """The reply of Report."""
-
-    @_builtins.property
     def refusal(self) -> Global___Refusal:
-        """The error of either."""
+        """The error of Next or Report."""
 
     def __init__(
         self,
         *,
+        places: _abc.Iterable[_builtins.int] | None = ...,
         next: _pulls_pb2.NextResponse | None = ...,
-        report: _pulls_pb2.ReportResponse | None = ...,
         refusal: Global___Refusal | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "refusal", b"refusal", "reply", b"reply", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "refusal", b"refusal", "reply", b"reply"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "refusal", b"refusal", "reply", b"reply", "report", b"report"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next", b"next", "places", b"places", "refusal", b"refusal", "reply", b"reply"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["next", "report", "refusal"]  # noqa: Y015
+    _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["next", "refusal"]  # noqa: Y015
     _WhichOneofArgType_reply: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_reply) -> _WhichOneofReturnType_reply | None: ...
 
-Global___JoinedReply: _TypeAlias = JoinedReply  # noqa: Y015
+Global___OtherReply: _TypeAlias = OtherReply  # noqa: Y015
 
 @_typing.final
 class Refusal(_message.Message):

@@ -176,6 +176,7 @@ class NextRequest(_message.Message):
     HAS_RESULT_FIELD_NUMBER: _builtins.int
     SEGMENTS_FIELD_NUMBER: _builtins.int
     IGNORE_UNDECLARED_FIELD_NUMBER: _builtins.int
+    FIRST_ATTEMPT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -201,6 +202,10 @@ class NextRequest(_message.Message):
         value counts as "other", and an undeclared attribute is INVALID_ARGUMENT.
         """
 
+    @_builtins.property
+    def first_attempt(self) -> Global___GroupPlace:
+        """If this is the retry of a call that was sent by JoinCalls: where it was there."""
+
     def __init__(
         self,
         *,
@@ -212,10 +217,11 @@ class NextRequest(_message.Message):
         has_result: _builtins.bool = ...,
         segments: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         ignore_undeclared: _builtins.bool = ...,
+        first_attempt: Global___GroupPlace | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "unit", b"unit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "first_attempt", b"first_attempt", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "has_result", b"has_result", "ignore_undeclared", b"ignore_undeclared", "name", b"name", "request_id", b"request_id", "segments", b"segments", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_covariate", b"_covariate", "_unit", b"_unit", "covariate", b"covariate", "first_attempt", b"first_attempt", "has_result", b"has_result", "ignore_undeclared", b"ignore_undeclared", "name", b"name", "request_id", b"request_id", "segments", b"segments", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__covariate: _TypeAlias = _typing.Literal["covariate"]  # noqa: Y015
     _WhichOneofArgType__covariate: _TypeAlias = _typing.Literal["_covariate", b"_covariate"]  # noqa: Y015
@@ -227,6 +233,32 @@ class NextRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__unit) -> _WhichOneofReturnType__unit | None: ...
 
 Global___NextRequest: _TypeAlias = NextRequest  # noqa: Y015
+
+@_typing.final
+class GroupPlace(_message.Message):
+    """Names one call of a CallGroup. If that call counted, the retry gets its reply. Otherwise it never will count."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """That of the group."""
+    place: _builtins.int
+    """The call's position in the group, from 0."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        place: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GroupPlace: _TypeAlias = GroupPlace  # noqa: Y015
 
 @_typing.final
 class NextResponse(_message.Message):
@@ -590,6 +622,7 @@ class ReportRequest(_message.Message):
     UNIT_FIELD_NUMBER: _builtins.int
     EVENT_TIME_FIELD_NUMBER: _builtins.int
     METRIC_FIELD_NUMBER: _builtins.int
+    FIRST_ATTEMPT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The experiment's name. Required."""
     uid: _builtins.str
@@ -610,6 +643,10 @@ class ReportRequest(_message.Message):
     def event_time(self) -> _timestamp_pb2.Timestamp:
         """When it happened. With this, a reward from after the window is late even within the grace period."""
 
+    @_builtins.property
+    def first_attempt(self) -> Global___GroupPlace:
+        """As in NextRequest."""
+
     def __init__(
         self,
         *,
@@ -621,10 +658,11 @@ class ReportRequest(_message.Message):
         unit: _builtins.str | None = ...,
         event_time: _timestamp_pb2.Timestamp | None = ...,
         metric: _builtins.str | None = ...,
+        first_attempt: Global___GroupPlace | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "metric", b"metric", "reward", b"reward", "unit", b"unit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "first_attempt", b"first_attempt", "metric", b"metric", "reward", b"reward", "unit", b"unit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "metric", b"metric", "name", b"name", "pull_id", b"pull_id", "request_id", b"request_id", "reward", b"reward", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_metric", b"_metric", "_reward", b"_reward", "_unit", b"_unit", "event_time", b"event_time", "first_attempt", b"first_attempt", "metric", b"metric", "name", b"name", "pull_id", b"pull_id", "request_id", b"request_id", "reward", b"reward", "uid", b"uid", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__metric: _TypeAlias = _typing.Literal["metric"]  # noqa: Y015
     _WhichOneofArgType__metric: _TypeAlias = _typing.Literal["_metric", b"_metric"]  # noqa: Y015

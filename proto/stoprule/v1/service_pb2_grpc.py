@@ -321,7 +321,7 @@ class ExperimentServiceServicer(object):
 
     def JoinCalls(self, request, context):
         """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
-        of them may have counted, so send each again with its own request_id.
+        of them may have counted, so send it again unchanged, or send each call alone with its `first_attempt`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -91,7 +91,7 @@ class ExperimentServiceStub:
     """Takes the rewards of several pulls."""
     JoinCalls: _grpc.UnaryUnaryMultiCallable[_joining_pb2.JoinCallsRequest, _joining_pb2.JoinCallsResponse]
     """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
-    of them may have counted, so send each again with its own request_id.
+    of them may have counted, so send it again unchanged, or send each call alone with its `first_attempt`.
     """
     ResolvePulls: _grpc.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]
     """Releases or expires pulls whose rewards will not come."""
@@ -169,7 +169,7 @@ class ExperimentServiceAsyncStub(ExperimentServiceStub):
     """Takes the rewards of several pulls."""
     JoinCalls: _aio.UnaryUnaryMultiCallable[_joining_pb2.JoinCallsRequest, _joining_pb2.JoinCallsResponse]  # type: ignore[assignment]
     """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
-    of them may have counted, so send each again with its own request_id.
+    of them may have counted, so send it again unchanged, or send each call alone with its `first_attempt`.
     """
     ResolvePulls: _aio.UnaryUnaryMultiCallable[_pulls_pb2.ResolvePullsRequest, _pulls_pb2.ResolvePullsResponse]  # type: ignore[assignment]
     """Releases or expires pulls whose rewards will not come."""
@@ -346,7 +346,7 @@ class ExperimentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_joining_pb2.JoinCallsResponse, _abc.Awaitable[_joining_pb2.JoinCallsResponse]]:
         """Does the Next and Report calls of several callers, each as it would have gone alone. If it fails as a whole, some
-        of them may have counted, so send each again with its own request_id.
+        of them may have counted, so send it again unchanged, or send each call alone with its `first_attempt`.
         """
 
     @_abc_1.abstractmethod

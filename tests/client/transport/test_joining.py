@@ -63,7 +63,7 @@ def joined(monkeypatch):
     seen, answer = SimpleNamespace(names=[], failure=None), joining.answer_all
 
     async def noting(writer, request):
-        seen.names.append([each.name for each in joining.requests_in(request)])
+        seen.names.append([own.name for own in request.groups for _ in range(own.next_count or len(own.rewards))])
         reply = await answer(writer, request)
         if seen.failure:
             raise seen.failure
@@ -78,8 +78,8 @@ def waiting(monkeypatch):
     """Counts the single calls that a server has been given, and has neither done nor dropped."""
     jobs, submit = [], Scheduler.submit
 
-    def noting(scheduler, name, work, request_ids, calls, **options):
-        jobs.append((submit(scheduler, name, work, request_ids, calls, **options), len(calls)))
+    def noting(scheduler, name, work, request_ids, call, **options):
+        jobs.append((submit(scheduler, name, work, request_ids, call, **options), len(call.rows) if call else 0))
         return jobs[-1][0]
 
     monkeypatch.setattr(Scheduler, "submit", noting)
@@ -187,7 +187,9 @@ async def test_a_cancelled_caller_leaves_no_pull_and_touches_no_other(postgres, 
     async with serving(url := postgres.new_store()) as server:
         x = await server.client.create("x", **SETTINGS)
         with locked(url, "x"):
-            calls = {unit: asyncio.create_task(x.next(unit)) for unit in "abcdefgh"}
+            calls = {"a": asyncio.create_task(x.next("a"))}
+            await soon(lambda: waiting() == 1)
+            calls |= {unit: asyncio.create_task(x.next(unit)) for unit in "bcdefgh"}
             await asyncio.sleep(0)
             for unit in "bd":  # They have not been sent, and "b" would have sent the others.
                 calls.pop(unit).cancel()
@@ -242,10 +244,9 @@ def test_an_experiment_counts_as_slow_only_beside_how_long_answers_usually_take(
             lanes.leave(party)
 
     for _ in range(5):
-        lone, pair, _ = board("x"), board("x"), board("y")
-        land(lone, 0)
+        pair, _ = board("x"), board("y")
         land(pair, usual)
     land(board("x"), 10)  # One experiment's time says nothing of the server.
-    board("x")
+    lanes.depart(board("x"))
     clock.now += 0.2
     assert (board("x").lane, board("y").lane) == (lane, "")

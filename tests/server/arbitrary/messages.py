@@ -10,6 +10,7 @@ from stoprule.v1 import service_pb2
 from stoprule.wire.codecs.settings_codec import settings_to_proto
 from stoprule.wire.types.lease import assign
 from stoprule.wire.types.settings import Settings
+from tests.support.joined import groups_of
 
 METHODS = service_pb2.DESCRIPTOR.services_by_name["ExperimentService"].methods_by_name
 ARMS, NAMES, HOUR = ("a", "b", "c"), ("x", "y", "z"), timedelta(hours=1)
@@ -42,7 +43,8 @@ class Requests:
             request.unit = str(rng.randrange(400))
         elif method == "JoinCalls":
             for part, own in zip(rng.choices(["Next", "Report"], k=4), rng.choices(NAMES, k=4), strict=True):
-                request.calls.add(**{part.lower(): {"name": own, **self._sensible(part, own)}})
+                kind = GetMessageClass(METHODS[part].input_type)
+                request.groups.extend(groups_of([kind(name=own, **self._sensible(part, own)) for _ in range(4)]))
         elif method != "ListExperiments":
             request.MergeFrom(type(request)(name=name, **self._sensible(method, name)))
         if hasattr(request, "request_id") and rng.random() < 0.3:

@@ -95,7 +95,7 @@ async def test_a_prefix_shuts_out_every_call_on_another_experiment(server):
 
 async def test_a_prefix_holds_for_each_of_the_joined_calls(server):
     async def join(*names):
-        request = JoinCallsRequest(calls=[{"next": {"name": name}} for name in names])
+        request = JoinCallsRequest(groups=[{"name": name, "next_count": 1} for name in names])
         return (await ExperimentServiceStub(channel).JoinCalls(request, metadata=[*header("shop").items()]).code()).name
 
     async with grpc.aio.insecure_channel(server.address) as channel:

@@ -52,16 +52,20 @@ async def test_a_visitor_sees_no_certificate_and_no_other_pull(api):  # noqa: F8
 
 
 async def test_each_of_a_visitors_joined_calls_is_held_to_the_scope(api):  # noqa: F811
-    async def join(*calls, token="visit"):
-        return await post(api, "JoinCalls", {"calls": calls}, token)
+    async def join(*groups, token="visit"):
+        return await post(api, "JoinCalls", {"groups": groups}, token)
 
     await finish(experiment := await api.admin.create("one", **SETTINGS, after_result="keep"))
-    other, ann = await experiment.next("other"), {"next": {"name": "one", "unit": "ann"}}
+    other, ann = await experiment.next("other"), {"name": "one", "nextCount": 3, "units": ["ann"] * 3}
     pulls = (await experiment.status()).pulls
-    for bad in ({"next": {"name": "one"}}, {"report": {"name": "one", "pullId": other.id, "reward": 1}}):
+    for bad in ({"name": "one", "nextCount": 1}, {"name": "one", "pullIds": [other.id], "rewards": [1]}):
         assert (await join(ann, bad)).status == 403
     assert (await experiment.status()).pulls == pulls
-    replies = (await join(ann, ann, ann, {"report": {"name": "one", "unit": "ann", "reward": 1}})).body["replies"]
-    assert [reply["next"].keys() for reply in replies[:3]] == [{"arm", "assigned"}] * 3
-    assert replies[3] == {"report": {"fate": "FATE_ACCEPTED"}}
-    assert "standingResult" in (await join(ann, token="report")).body["replies"][0]["next"]
+    replies = (await join(ann, {"name": "one", "units": ["ann"], "rewards": [1]})).body["replies"]
+    assert (replies[0].keys(), replies[1]) == ({"arms", "pullIds", "isNew"}, {"fates": ["FATE_ACCEPTED"]})
+    assert "standingResult" in (await join(ann, token="report")).body["replies"][0]
+    [both] = (await join({"name": "one", "units": ["ann"], "pullIds": [other.id], "rewards": [1]})).body["replies"]
+    assert both["others"][0]["refusal"]["code"] == "INVALID_ARGUMENT"
+    await experiment.cancel()
+    [ended] = (await join(ann)).body["replies"][0]["others"]
+    assert ended["next"]["result"] == {"outcome": "OUTCOME_ARM", "arm": "b"}

@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from stoprule.policies.core.errors import LARGEST, InvalidArgumentError, check_number, check_text
-from stoprule.policies.core.names import check_not_placeholder, has_placeholder
+from stoprule.policies.core.names import check_not_placeholder, has_placeholder, is_placeholder
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.segments import segment_value
 
@@ -47,7 +47,7 @@ def pull_ids(values: object) -> list[int]:
 
 def number(field: str, value: object) -> float:
     """A finite float, from any kind of number or a bool."""
-    result = float(_scalar(field, _NUMBER, value))
+    result: float = _scalar(field, _NUMBER, value)
     check_number(field, result)
     return result
 
@@ -130,6 +130,8 @@ def numbers(field: str, values: object) -> dict[str, float]:
 
 
 def unit(value: object, field: str = "unit") -> str:
+    if type(value) is str and 0 < len(value) <= MAX_NAME and value.isprintable() and not is_placeholder(value):
+        return value  # The usual id needs none of the checks that explain a refusal.
     check_not_placeholder(field, text := any_id(value, field))
     return text
 

@@ -24,7 +24,7 @@ from stoprule.wire.types.status import Status
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call(Generic[T]):
     method: str
     request: Message

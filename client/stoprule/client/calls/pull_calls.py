@@ -8,12 +8,13 @@ from uuid import UUID
 from stoprule.client.calls import arguments
 from stoprule.client.calls.batch_parts import joined, joined_batch
 from stoprule.client.calls.call import Call, Target, write_fields
+from stoprule.client.calls.joinable import Joinable, Next, Report
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
 from stoprule.policies.design.sums import CovariateSums, Sums
 from stoprule.v1 import aggregates_pb2, pulls_pb2
 from stoprule.wire.codecs.covariate_codec import covariates_to_proto
-from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto, pull_from_proto
+from stoprule.wire.codecs.pulls_codec import FATES, batch_from_proto
 from stoprule.wire.codecs.time_codec import microseconds
 from stoprule.wire.types.failures import ConflictError, NotFoundError
 from stoprule.wire.types.replies import MAX_BATCH, Batch, Fate, Pull
@@ -28,7 +29,7 @@ def next_(
     *,
     covariate: SupportsFloat | None = None,
     segments: Mapping[str, object] | None = None,
-) -> Call[Pull]:
+) -> Joinable[Pull]:
     """Ask which arm to pull. The reply comes at once, and has an `id`, a `wait` or a `result`.
 
     A `unit`, such as a user's id, has one pull: asking again gives the same `id` and `arm`, with `is_new` false.
@@ -38,14 +39,12 @@ def next_(
 
     Values must match exactly. A whole number or a boolean stands for its spelling in JSON, such as "7" or "true".
     """
-    request = pulls_pb2.NextRequest(
-        **write_fields(experiment),
-        unit=None if unit is None else arguments.unit(unit),
-        covariate=arguments.covariate(covariate),
-        segments=None if segments is None else arguments.segments(segments),
-        has_result=bool(experiment.heard),
+    return Next(
+        experiment,
+        None if unit is None else arguments.unit(unit),
+        None if covariate is None else arguments.number("covariate", covariate),
+        None if segments is None else arguments.segments(segments),
     )
-    return Call("Next", request, lambda reply: pull_from_proto(reply, experiment.result_in))
 
 
 def next_batch(
@@ -87,24 +86,23 @@ def report(
     unit: Unit | None = None,
     event_time: datetime | None = None,
     metric: str | None = None,
-) -> Call[Fate]:
+) -> Joinable[Fate]:
     """Give the reward of a pull or of a `unit`. It is durable on return. `event_time` is when it happened.
 
     With `metric` it is a value of that further metric, and not the main reward.
     The fate is accepted, duplicate, late, held or excluded. Raises ConflictError if the pull has another reward,
     NotFoundError if it was never issued, and InvalidArgumentError if the reward model does not admit the value.
     """
-    request = pulls_pb2.ReportRequest(**write_fields(experiment), metric=arguments.metric(metric))
-    if unit is not None:
-        request.unit = arguments.unit(unit)
-    if isinstance(pull_id, str | UUID):
+    if pull_id is not None and isinstance(pull_id, str | UUID):
         raise InvalidArgumentError("pull_id", f"must be a pull's id, not {pull_id!r}; give a unit as `unit=`")
-    if unit is None or pull_id is not None:
-        request.pull_id = arguments.pull_id(pull_id)
-    request.reward = arguments.number("reward", reward)
-    if event_time is not None:
-        request.event_time.FromDatetime(arguments.moment("event_time", event_time))
-    return Call("Report", request, _fate_in)
+    return Report(
+        experiment,
+        None if metric is None else arguments.metric(metric),
+        None if unit is None else arguments.unit(unit),
+        arguments.pull_id(pull_id) if unit is None or pull_id is not None else 0,
+        arguments.number("reward", reward),
+        None if event_time is None else arguments.moment("event_time", event_time),
+    )
 
 
 def report_batch(

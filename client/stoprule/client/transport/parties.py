@@ -1,25 +1,20 @@
 """Which concurrent `next` and `report` calls leave together. There is no I/O here.
 
 A call that finds its lane free leaves at once. Those that come meanwhile form a party, which its first caller sends
-when the lane is free again. Each call keeps its own request id, so it can always be sent again, in any company.
+when the lane is free again.
 """
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any
 
-from google.protobuf.message import Message
+from stoprule.client.calls.joinable import Joinable
+from stoprule.v1.pulls_pb2 import GroupPlace
 
-from stoprule.client.calls.call import Call
-from stoprule.policies.core.errors import StopruleError
-from stoprule.v1.joining_pb2 import JoinCallsRequest, JoinCallsResponse
-from stoprule.wire.codecs.failure_codec import refusal_from_proto
-
-FIELDS = {"Next": "next", "Report": "report"}
-"""The methods whose calls are joined, each with its field in a joined call."""
 FULL = 128
 """A party of this many leaves at once, so that the client and the server can work at the same time."""
 LONGEST_WAIT = 0.05
@@ -34,26 +29,27 @@ _SHARED = ""
 class Redo(Enum):
     """What a caller does if its party brought it no answer."""
 
-    ALONE = auto()
     AGAIN = auto()
     APART = auto()
-    """Again, but not with the calls of other experiments."""
-
-
-Outcome: TypeAlias = Message | StopruleError | Redo
+    """Again, but its experiment is slow, and must not hold up the calls of others."""
 
 
 class Seat:
     """One call's place in a party."""
 
-    __slots__ = ("call", "deadline", "gave_up", "outcome", "signal")
+    __slots__ = ("call", "deadline", "first_attempt", "gave_up", "outcome", "signal")
 
-    def __init__(self, call: Call[Any], deadline: float, signal: Any) -> None:
+    def __init__(self, call: Joinable[Any], deadline: float, signal: Any) -> None:
         self.call, self.deadline = call, deadline
         self.signal = signal
         """What its caller waits on. The first caller waits for the lane, and the others for their outcomes."""
-        self.outcome: Outcome = Redo.AGAIN
+        self.outcome: object = _AGAIN
+        self.first_attempt: GroupPlace | None = None
+        """If the call may have counted: where it was. It then goes alone, and says so."""
         self.gave_up = False
+
+
+_AGAIN = Redo.AGAIN
 
 
 class Party:
@@ -85,17 +81,19 @@ class Parties:
         self._slow = Counter[str]()
         self._refused_until = 0.0
 
-    def takes(self, call: Call[Any]) -> bool:
-        return call.method in FIELDS and (not self._refused_until or time.monotonic() > self._refused_until)
-
     def note_refused(self) -> None:
         self._refused_until = time.monotonic() + REFUSED_SECONDS
 
-    def board(self, seat: Seat, *, apart: bool) -> Party:
-        """If the seat is the party's first, its caller must `depart` and `land`. Every caller must `leave`."""
-        name = _name(seat)
+    def board(self, seat: Seat, *, apart: bool) -> Party | None:
+        """If the seat is the party's first, its caller must `depart` and `land`. Every caller must `leave`.
+
+        There is no party while a gateway refuses them.
+        """
+        if self._refused_until and time.monotonic() < self._refused_until:
+            return None
+        name = seat.call.target.name
         with self._lock:
-            if (ahead := self._ahead.get(_SHARED)) and _SHARED not in self._forming:
+            if _SHARED not in self._forming and (ahead := self._ahead.get(_SHARED)):
                 self._mark_if_overdue(ahead)
             lane = name if apart or name in self._slow else _SHARED
             if party := self._forming.get(lane):
@@ -104,26 +102,34 @@ class Parties:
                 if len(party.seats) == FULL:
                     self._call_first(self._forming.pop(lane))
             else:
-                party = Party(lane, seat)
-                if (ahead := self._ahead.get(lane)) and (wait := self._left_to_wait(ahead)) > 0:
-                    self._forming[lane], party.wait = party, wait
-                else:
-                    self._take_lane(party)
+                party = self._forming[lane] = Party(lane, seat)
+                if ahead := self._ahead.get(lane):
+                    party.wait = max(0, self._left_to_wait(ahead))
             if apart:
                 self._mark(party, {name})
         return party
 
     def depart(self, party: Party) -> list[Seat]:
         """Take no more calls, and give the seats to send."""
-        if party.departed:
-            return party.seats
         with self._lock:
             if self._forming.get(party.lane) is party:
                 del self._forming[party.lane]
             if ahead := self._ahead.get(party.lane):
                 self._mark_if_overdue(ahead)
-            self._take_lane(party)
+            self._ahead[party.lane], party.departed = party, time.monotonic()
         return [seat for seat in party.seats if not seat.gave_up]
+
+    @contextmanager
+    def slowed_by(self, seat: Seat) -> Iterator[None]:
+        """If its call was put off, its experiment counts as slow while it goes alone."""
+        names = Counter([seat.call.target.name] if seat.outcome is Redo.APART else [])
+        with self._lock:
+            self._slow += names
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._slow -= names
 
     def land(self, party: Party) -> None:
         """Each seat has its outcome, or else is to try again."""
@@ -131,7 +137,7 @@ class Parties:
             if self._forming.get(party.lane) is party:
                 del self._forming[party.lane]
             party.has_landed, party.abort = True, None
-            if party.departed and _name(party.seats[0]) != _name(party.seats[-1]):
+            if party.departed and party.seats[0].call.target.name != party.seats[-1].call.target.name:
                 # The server puts off a slow experiment's calls among others, so this time is not one experiment's.
                 self._note_flight(time.monotonic() - party.departed)
             if party.slow:
@@ -152,9 +158,6 @@ class Parties:
         self._usual_flight += (min(seconds, most) - self._usual_flight) / 4
         self._longest_wait = min(max(LONGEST_WAIT, USUAL_FLIGHTS * self._usual_flight), most)
 
-    def _take_lane(self, party: Party) -> None:
-        self._ahead[party.lane], party.departed = party, time.monotonic()
-
     def _call_first(self, party: Party) -> None:
         if party.wait:
             party.wait = 0
@@ -167,36 +170,8 @@ class Parties:
         # A timer may end a little early.
         if not (party.has_landed or party.is_overdue) and self._left_to_wait(party) < self._longest_wait / 10:
             party.is_overdue = True
-            self._mark(party, set(map(_name, party.seats)))
+            self._mark(party, {seat.call.target.name for seat in party.seats})
 
     def _mark(self, party: Party, names: set[str]) -> None:
         self._slow.update(names - party.slow)
         party.slow |= names
-
-
-def request_of(seats: list[Seat]) -> JoinCallsRequest:
-    request = JoinCallsRequest()
-    add = request.calls.add
-    for seat in seats:
-        getattr(add(), FIELDS[seat.call.method]).CopyFrom(seat.call.request)
-    return request
-
-
-def hand_out(seats: list[Seat], response: JoinCallsResponse | None) -> None:
-    """With no response, each call goes on alone, and so finds its own error, or its own reply after an outage."""
-    if response is None:
-        for seat in seats:
-            seat.outcome = Redo.ALONE
-        return
-    for seat, reply in zip(seats, response.replies, strict=True):
-        kind = reply.WhichOneof("reply")
-        if kind == "refusal":
-            seat.outcome = refusal_from_proto(reply.refusal)
-        else:
-            seat.outcome = getattr(reply, kind) if kind else Redo.APART
-
-
-def _name(seat: Seat) -> str:
-    request: Any = seat.call.request
-    name: str = request.name
-    return name

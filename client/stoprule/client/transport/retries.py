@@ -33,6 +33,11 @@ def is_blocked(failure: Any) -> bool:
     return failure.code() in _BLOCKED and not is_from_server(failure)
 
 
+def is_unknown_method(failure: Any) -> bool:
+    """Whether it reached a server that lacks its method. These are gRPC's own words."""
+    return failure.code() is StatusCode.UNIMPLEMENTED and failure.details() == "Method not found!"
+
+
 def outage_of(failure: Any) -> str:
     if failure.code() is StatusCode.UNAVAILABLE or is_from_server(failure):
         return str(failure.details())

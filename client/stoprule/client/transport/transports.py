@@ -27,12 +27,12 @@ class BlockingTransport(Connection):
 
     def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
         super().__init__(address, timeout, token, tls)
-        self._joiner = BlockingJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
+        self.joiner = BlockingJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
 
     def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([self.run(part) for part in parts])
-        return self._joiner.run(call) if self._joiner.parties.takes(call) else self._run_alone(call)
+        return self._run_alone(call)
 
     def _run_alone(self, call: Call[T], started: float | None = None) -> T:
         attempts = self._attempts(call, started)
@@ -99,12 +99,12 @@ class AsyncTransport(Connection):
 
     def __init__(self, address: str, timeout: float | timedelta, token: str | None, tls: Tls | None) -> None:
         super().__init__(address, timeout, token, tls)
-        self._joiner = AsyncJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
+        self.joiner = AsyncJoiner(self.timeout, self.check_usable, self._method, self._run_alone)
 
     async def run(self, call: Call[T]) -> T:
         if call.join and len(parts := call.parts()) > 1:
             return call.join([await self.run(part) for part in parts])
-        return await (self._joiner.run(call) if self._joiner.parties.takes(call) else self._run_alone(call))
+        return await self._run_alone(call)
 
     async def _run_alone(self, call: Call[T], started: float | None = None) -> T:
         attempts = self._attempts(call, started)

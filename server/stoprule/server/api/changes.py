@@ -11,30 +11,12 @@ from stoprule.server.api.statuses import status_if_narrow
 from stoprule.server.machine.engine import Cohort, Experiment, Exposed, Rewards, Update
 from stoprule.v1 import aggregates_pb2, local_pb2, pulls_pb2, result_pb2, service_pb2, steering_pb2
 from stoprule.wire.codecs.covariate_codec import covariate_sums_from_proto, covariates_in
-from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto, pull_to_proto
+from stoprule.wire.codecs.pulls_codec import FATES, Encode, batch_to_proto, lease_to_proto
 from stoprule.wire.codecs.result_codec import result_to_proto
 from stoprule.wire.codecs.time_codec import microseconds, timestamp_from_proto
-from stoprule.wire.types.replies import Pull
 
 _results: WeakKeyDictionary[Experiment, result_pb2.Result] = WeakKeyDictionary()
 """Each is encoded once, for as long as its experiment stays in memory."""
-
-
-def next_pull(experiment: Experiment, request: pulls_pb2.NextRequest, now: int) -> pulls_pb2.NextResponse:
-    unit = request.unit if request.HasField("unit") else None
-    covariate = request.covariate if request.HasField("covariate") else None
-    return pull_reply(experiment, experiment.next(unit, now, covariate, segments_in(experiment, request)), request)
-
-
-def segments_in(experiment: Experiment, request: pulls_pb2.NextRequest) -> dict[str, str] | None:
-    if not (given := request.segments):
-        return None
-    names = experiment.settings.segments if request.ignore_undeclared else given
-    return {name: given[name] for name in names if name in given}
-
-
-def pull_reply(experiment: Experiment, pull: Pull, request: pulls_pb2.NextRequest) -> pulls_pb2.NextResponse:
-    return pull_to_proto(pull, _encoder(experiment, has_result=request.has_result))
 
 
 def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now: int) -> pulls_pb2.NextBatchResponse:
@@ -44,15 +26,7 @@ def next_batch(experiment: Experiment, request: pulls_pb2.NextBatchRequest, now:
         raise InvalidArgumentError("count", "cannot be given together with units")
     else:
         batch = experiment.next_for_units(units, now, covariates_in(request), _segments(request))
-    return batch_to_proto(without_ids(batch, units), _encoder(experiment, has_result=request.has_result))
-
-
-def report(experiment: Experiment, request: pulls_pb2.ReportRequest, now: int) -> pulls_pb2.ReportResponse:
-    unit = request.unit if request.HasField("unit") else None
-    reward = request.reward if request.HasField("reward") else None
-    time = microseconds(timestamp_from_proto(request.event_time, "event_time")) if request.HasField("event_time") else 0
-    fate = experiment.report(request.pull_id, unit, reward, time, now, _metric(request))
-    return pulls_pb2.ReportResponse(fate=FATES.to_proto(fate))
+    return batch_to_proto(without_ids(batch, units), encoder(experiment, has_result=request.has_result))
 
 
 def report_batch(
@@ -84,7 +58,7 @@ def alias(experiment: Experiment, request: pulls_pb2.AliasUnitsRequest, now: int
 
 
 def lease(experiment: Experiment, _: local_pb2.LeaseWeightsRequest, now: int) -> local_pb2.LeaseWeightsResponse:
-    return lease_to_proto(experiment.lease(now), _encoder(experiment))
+    return lease_to_proto(experiment.lease(now), encoder(experiment))
 
 
 def expose(experiment: Experiment, request: local_pb2.ExposeUnitsRequest, now: int) -> local_pb2.ExposeUnitsResponse:
@@ -155,7 +129,7 @@ def prune(experiment: Experiment, _: object, now: int) -> service_pb2.PruneExper
     return service_pb2.PruneExperimentResponse()
 
 
-def _encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:
+def encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:
     def encode(result: Result) -> result_pb2.Result:
         if has_result:
             return result_pb2.Result()
@@ -166,7 +140,7 @@ def _encoder(experiment: Experiment, *, has_result: bool = False) -> Encode:
     return encode
 
 
-def _metric(request: pulls_pb2.ReportRequest | pulls_pb2.ReportBatchRequest) -> str | None:
+def _metric(request: pulls_pb2.ReportBatchRequest) -> str | None:
     return request.metric if request.HasField("metric") else None
 
 

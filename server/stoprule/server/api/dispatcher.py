@@ -18,7 +18,6 @@ from google.rpc import code_pb2
 from stoprule.policies.core.errors import StopruleError
 from stoprule.server.api import visits
 from stoprule.server.api.decoding import decode
-from stoprule.server.api.joining import requests_in
 from stoprule.server.api.load import Load
 from stoprule.server.api.methods import METHODS, VISIT_BYTES
 from stoprule.server.api.oversize import LARGE_BYTES, check_items, check_size
@@ -125,8 +124,8 @@ class Endpoint:
             if (name := getattr(request, "name", "")) or not method.nameless:
                 grant.require_name(name)
             if grant.prefix and isinstance(request, JoinCallsRequest):
-                for each in requests_in(request):
-                    grant.require_name(each.name)
+                for group in request.groups:
+                    grant.require_name(group.name)
             if visiting := self._is_visit(grant):
                 visits.check_by_unit(request)
             caller.set(grant)

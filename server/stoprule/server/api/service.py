@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from stoprule.policies.core.errors import InvalidArgumentError
 from stoprule.server.api import changes, exports, forgetting, joining, listings, pull_pages
 from stoprule.server.api.receipt_ids import with_ids
+from stoprule.server.api.singles.lone_calls import LoneCall
 from stoprule.server.api.statuses import status_if_narrow, with_status
 from stoprule.server.api.steps import Change
 from stoprule.server.machine.engine import Experiment
@@ -55,10 +56,10 @@ class ExperimentService:
     PruneExperiment = _method(changes.prune)
 
     def Next(self, request: pulls_pb2.NextRequest) -> Awaitable[pulls_pb2.NextResponse]:
-        return joining.answer_one(self._writer, request)
+        return joining.answer_one(self._writer, LoneCall(request))
 
     def Report(self, request: pulls_pb2.ReportRequest) -> Awaitable[pulls_pb2.ReportResponse]:
-        return joining.answer_one(self._writer, request)
+        return joining.answer_one(self._writer, LoneCall(request))
 
     def JoinCalls(self, request: joining_pb2.JoinCallsRequest) -> Awaitable[joining_pb2.JoinCallsResponse]:
         return joining.answer_all(self._writer, request)

@@ -64,10 +64,6 @@ class Change(Generic[M]):
             await finish_folds(writer, request.name, place)
         return await with_status(whole, writer, request, place.uid)
 
-    def once(self, request: Any, repository: Repository, now: int) -> tuple[M, "Place"]:
-        """The one step of a call that is no batch."""
-        return self._step(request, 0, Receipt(request, request.request_id), Place(request.uid), repository, now)
-
     def _step(
         self, request: Any, total: int, receipt: Receipt, place: "Place", repository: Repository, now: int
     ) -> tuple[M, "Place"]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from stoprule.server.api.joining import requests_in
 from stoprule.v1.joining_pb2 import JoinCallsRequest, JoinCallsResponse
 from stoprule.v1.pulls_pb2 import NextBatchResponse, NextResponse
 from stoprule.v1.result_pb2 import Result
@@ -11,9 +10,9 @@ from stoprule.wire.types.failures import PermissionDeniedError
 
 def check_by_unit(request: Any) -> None:
     """Pull ids can be guessed, so a visitor could report for other users by them."""
-    if isinstance(request, JoinCallsRequest) and request.calls:
-        for each in requests_in(request):
-            check_by_unit(each)
+    if isinstance(request, JoinCallsRequest) and request.groups:
+        for group in request.groups:
+            check_by_unit(group)
     elif not (getattr(request, "unit", "") or getattr(request, "units", ())):
         raise PermissionDeniedError("a token with the scope visit must name a unit; this needs the scope report")
 
@@ -21,8 +20,10 @@ def check_by_unit(request: Any) -> None:
 def redact(reply: object) -> None:
     """A visitor learns what to serve and whether the experiment has ended, but no count, claim or other user's pull."""
     if isinstance(reply, JoinCallsResponse):
-        for each in reply.replies:
-            redact(each.next if each.HasField("next") else None)
+        for group in reply.replies:
+            group.ClearField("standing_result")
+            for other in group.others:
+                redact(other.next if other.HasField("next") else None)
     if not isinstance(reply, NextResponse | NextBatchResponse):
         return
     reply.ClearField("standing_result")

@@ -11,7 +11,7 @@ from typing import Any
 
 from stoprule.policies.core.errors import StopruleError
 
-CALLS_A_TURN = 256
+JOBS_A_TURN = 256
 
 
 class Pace(IntEnum):
@@ -29,8 +29,8 @@ class Job:
     work: Callable[..., Any]
     request_ids: Sequence[str]
     future: asyncio.Future[Any]
-    calls: Sequence[Any] = ()
-    """If it has any, its work takes them first, and may be given those of the lane's next jobs too."""
+    call: object = None
+    """If it has one, its work takes a list of calls first, which may hold those of the lane's next jobs too."""
     alone: bool = False
     """It was joined with others in a turn that hit a bug, which may not have been its own."""
     context: Context = field(default_factory=copy_context)
@@ -81,13 +81,11 @@ class Lanes:
     def take(self, pace: Pace) -> Turn:
         """Quick lanes go together, a job from each in rotation. Any other lane goes alone."""
         ready, jobs = self.ready[pace], list[Job]()
-        count = min(len(ready), CALLS_A_TURN if pace is Pace.QUICK else 1)
+        count = min(len(ready), JOBS_A_TURN if pace is Pace.QUICK else 1)
         lanes = deque(self._jobs[ready.popitem(last=False)[0]] for _ in range(count))
-        calls = 0
-        while lanes and (calls < CALLS_A_TURN or len(jobs) < count):
+        while lanes and len(jobs) < JOBS_A_TURN:
             lane = lanes.popleft()
             jobs.append(lane.popleft())
-            calls += len(jobs[-1].calls) or 1
             if lane:
                 lanes.append(lane)
         self.waiting -= len(jobs)
@@ -114,7 +112,7 @@ def joined(jobs: Sequence[Job]) -> list[list[Job]]:
     latest: dict[str, list[Job]] = {}
     for job in jobs:
         run = latest.get(job.name)
-        if run and job.calls and run[0].work is job.work and not (job.alone or run[0].alone):
+        if run and job.call and run[0].work is job.work and not (job.alone or run[0].alone):
             run.append(job)
         else:
             latest[job.name] = run = [job]

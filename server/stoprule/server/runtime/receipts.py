@@ -2,8 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
@@ -16,11 +15,19 @@ M = TypeVar("M", bound=Message)
 _DIGEST_BYTES = 8
 
 
+def checked_id(request_id: str) -> str:
+    if len(request_id) > MAX_NAME or "\0" in request_id:
+        check_text("request_id", request_id, longest=MAX_NAME)
+    return request_id
+
+
+def reused(request_id: str) -> ConflictError:
+    return ConflictError(f"request_id: {request_id!r} was already used for another request")
+
+
 class Receipt:
     def __init__(self, request: Message, request_id: str) -> None:
-        if len(request_id) > MAX_NAME or "\0" in request_id:
-            check_text("request_id", request_id, longest=MAX_NAME)
-        self.id = request_id
+        self.id = checked_id(request_id)
         content = type(request).__name__.encode() + request.SerializeToString(deterministic=True)
         self.digest = hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
@@ -39,7 +46,7 @@ class Receipt:
             return None
         digest, reply = stored
         if digest[:_DIGEST_BYTES] != self.digest:
-            raise ConflictError(f"request_id: {self.id!r} was already used for another request")
+            raise reused(self.id)
         return kind.FromString(reply), int.from_bytes(digest[_DIGEST_BYTES:])
 
     def keep(self, ledger: SqlLedger, reply: Message, epochs: int, stop: int = 0) -> None:
@@ -50,8 +57,3 @@ class Receipt:
         if self.id:
             digest = self.digest + (stop.to_bytes(4) if stop else b"")
             ledger.add_receipts([(self.id, digest, reply.SerializeToString())], epochs)
-
-
-def keep_all(ledger: SqlLedger, replies: Sequence[tuple[Receipt, Any]], epochs: int) -> None:
-    """As `Receipt.keep`, for the replies of several calls."""
-    ledger.add_receipts([(own.id, own.digest, reply.SerializeToString()) for own, reply in replies if own.id], epochs)

@@ -48,9 +48,9 @@ class Scheduler:
         return None if self._idle else max(turn.started for turn in self._busy.values())
 
     def submit(
-        self, name: str, work: Callable[..., Any], request_ids: Sequence[str], calls: Sequence[Any], *, slow: bool
+        self, name: str, work: Callable[..., Any], request_ids: Sequence[str], call: object, *, slow: bool
     ) -> asyncio.Future[Any]:
-        job = Job(name, work, request_ids, self._loop.create_future(), calls)
+        job = Job(name, work, request_ids, self._loop.create_future(), call)
         if self._holding:
             self.lanes.add(job, slow=slow)
         elif self.lanes or slow or self._gathered > job.queued or not self._paces:

@@ -5,7 +5,6 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from itertools import islice
 
 import structlog
 
@@ -62,7 +61,7 @@ class Worker:
         try:
             if turn.pace is Pace.BLOCKED:
                 database.end_frozen_peers()
-            calls = [(job.name, request_id) for job in jobs for request_id in job.request_ids]
+            calls = [(job.name, request_id) for job in jobs for request_id in job.request_ids or [""]]
             taken = repository.begin(calls, wait=turn.pace is Pace.BLOCKED)
             turn.paces = dict.fromkeys(taken, Pace.BLOCKED)
             changes, until = database.changes, time.perf_counter() + TURN_SECONDS
@@ -90,7 +89,7 @@ class Worker:
         job = run[0]
         try:
             now = self._repository.now = self._clock() + self.database.skew
-            if job.calls:
+            if job.call:
                 return self._perform_calls(run, now)
             job.value, job.error = job.context.run(job.work, self._repository, now), None
         except (DataLossError, StoreError):
@@ -104,11 +103,10 @@ class Worker:
         """The lock comes first, so that a caller who gave up during the wait for it leaves nothing behind."""
         self._repository.find(run[0].name)
         if wanted := [job for job in run if not job.future.cancelled()]:
-            calls = [call for job in wanted for call in job.calls]
-            outcomes = iter(wanted[0].context.run(wanted[0].work, calls, self._repository, now))
-            for job in wanted:
-                job.value = list(islice(outcomes, len(job.calls)))
-        return [job for job in run if job.future.cancelled() or any(job.value)]
+            outcomes = wanted[0].context.run(wanted[0].work, [job.call for job in wanted], self._repository, now)
+            for job, outcome in zip(wanted, outcomes, strict=True):
+                job.value = outcome
+        return [job for job in run if job.future.cancelled() or job.value]
 
     def _blame(self, turn: Turn, suspects: list[Job], error: Exception) -> None:
         """The other jobs of a turn that was rolled back are run again."""
@@ -129,7 +127,7 @@ class Worker:
         elif isinstance(error, DataLossError):
             log.error("unreadable state", error=str(error))
             failure = error
-        elif together := [job for job in suspects if job.calls and not job.alone and len(suspects) > 1]:
+        elif together := [job for job in suspects if job.call and not job.alone and len(suspects) > 1]:
             for job in together:
                 job.alone = True
             return

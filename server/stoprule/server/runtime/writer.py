@@ -64,7 +64,7 @@ class Writer:
             for repository in self._repositories:
                 repository.expiry_held_until = until
         if first:
-            await self._writes.submit("", first, [""], (), slow=False)
+            await self._writes.submit("", first, [""], None, slow=False)
         self.is_open = True
 
     def run(self, name: str, work: Work[T], request_id: str = "", *, slow: bool = False) -> asyncio.Future[T]:
@@ -78,14 +78,14 @@ class Writer:
         self,
         name: str,
         work: Callable[[Sequence[C], Repository, int], list[T | None]],
-        calls: Sequence[C],
+        call: C,
         request_ids: Sequence[str],
-    ) -> asyncio.Future[list[T | None]]:
-        """As `run`, for calls that the work may be given together with others that wait in their lane.
+    ) -> asyncio.Future[T]:
+        """As `run`, for a call that the work may be given together with others that wait in its lane.
 
-        The work gives an outcome for each call, or None if it had no time for it. Calls that all got None wait again.
+        The work gives an outcome for each call, or None if it had no time for it. That call then waits again.
         """
-        return self._submit(self._writes, name, work, request_ids, calls)
+        return self._submit(self._writes, name, work, request_ids, call)
 
     def together(self) -> AbstractContextManager[None]:
         """No turn starts until all the work of this block is queued."""
@@ -103,17 +103,17 @@ class Writer:
         self,
         scheduler: Scheduler,
         name: str,
-        work: Callable[..., T],
+        work: Callable[..., Any],
         request_ids: Sequence[str],
-        calls: Sequence[Any] = (),
+        call: object = None,
         *,
         slow: bool = False,
-    ) -> asyncio.Future[T]:
+    ) -> asyncio.Future[Any]:
         if not self.is_open:
             raise UnavailableError("the server is migrating its store, and the call may be retried")
         if scheduler.lanes and self._stalled(scheduler):
             raise UnavailableError(f"the store has not answered for {STALL_SECONDS} s, and the call may be retried")
-        return scheduler.submit(name, work, request_ids, calls, slow=slow)
+        return scheduler.submit(name, work, request_ids, call, slow=slow)
 
     def _stalled(self, scheduler: Scheduler) -> bool:
         since = self._health.waiting_since or scheduler.stuck_since

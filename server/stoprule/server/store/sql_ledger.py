@@ -16,6 +16,8 @@ from stoprule.wire.types.layer import Layer
 
 Receipts = dict[tuple[int, str], tuple[bytes, bytes] | None]
 """By an experiment's key and a request's id: the request's digest and its reply, if it has come before."""
+ReceiptRow = tuple[str, bytes, bytes]
+"""A request's id, its digest and its reply."""
 _RECEIPTS = Upsert("receipts", ("experiment", "request_id"), ("digest", "reply", "epochs"))
 _ANSWER = ("digest", "reply")
 
@@ -82,15 +84,7 @@ class SqlLedger:
         rows = self._database.find("receipts", _ANSWER, self.key, "request_id", [request_id])
         return next(iter(rows), None)
 
-    def have_receipts(self, request_ids: Sequence[str]) -> list[int]:
-        """The places of the ids that have come before."""
-        key, foreseen = self.key, self.foreseen
-        if wanted := [(key, own) for own in request_ids if own and (key, own) not in foreseen]:
-            foreseen.update(find_receipts(self._database, wanted))
-        return [place for place, own in enumerate(request_ids) if own and foreseen.get((key, own))]
-
-    def add_receipts(self, receipts: Sequence[tuple[str, bytes, bytes]], epochs: int) -> None:
-        """Each is a request's id, its digest and its reply."""
+    def add_receipts(self, receipts: Sequence[ReceiptRow], epochs: int) -> None:
         for own, _, _ in receipts:
             self.foreseen.pop((self.key, own), None)
         self._database.put(_RECEIPTS, [(self.key, *receipt, epochs) for receipt in receipts])
