@@ -1,7 +1,7 @@
 """Users' names within sentences: as they were typed, but for what could break a line or pass for other text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from stoprule.policies.core.errors import InvalidArgumentError
 
@@ -39,8 +39,9 @@ def is_placeholder(unit: str) -> bool:
     return unit.strip().lower() in PLACEHOLDERS
 
 
-def has_placeholder(units: Iterable[str]) -> bool:
-    return not PLACEHOLDERS.isdisjoint(map(str.lower, map(str.strip, units)))
+def has_placeholder(units: Sequence[str]) -> bool:
+    """Most lists do not hold such a word anywhere, which is far quicker to see."""
+    return any(map(" ".join(units).lower().__contains__, PLACEHOLDERS)) and any(map(is_placeholder, units))
 
 
 def check_not_placeholder(field: str, unit: str) -> None:

@@ -23,7 +23,7 @@ _Job: TypeAlias = asyncio.Future[Answer]
 
 
 async def answer_one(writer: Writer, call: Calls) -> Any:
-    reply, folds = await writer.join(call.name, perform, call, call.request_ids)
+    reply, folds = await writer.join(perform, call)
     if isinstance(reply, StopruleError):
         raise reply
     if folds:
@@ -36,7 +36,7 @@ async def answer_all(writer: Writer, joined: JoinCallsRequest) -> JoinCallsRespo
     try:
         with writer.together():
             for group in groups:
-                jobs[writer.join(group.name, perform, group, group.request_ids)] = group.name
+                jobs[writer.join(perform, group)] = group.name
         if len(set(jobs.values())) > 1:
             await _finish_the_quick(writer, jobs)
         else:

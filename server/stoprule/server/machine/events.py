@@ -1,6 +1,6 @@
 """What happened in a transaction. Logs, metrics and watchers hear of it once it is durable."""
 
-from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,14 +15,14 @@ class Created:
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Issued:
     pulls: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reported:
-    fates: Counter[Fate]
+    fates: Mapping[Fate, int]
 
 
 @dataclass(frozen=True)
@@ -69,3 +69,17 @@ class Deleted:
 
 
 Event: TypeAlias = Created | Issued | Reported | Expired | Changed | Warned | Certified | Finished | Deleted
+
+
+def summed(events: Iterable[Event]) -> list[Event]:
+    """With one event for all the pulls and one for all the rewards, as a busy transaction has hundreds of each."""
+    pulls, fates, others = 0, dict[Fate, int](), list[Event]()
+    for event in events:
+        if isinstance(event, Issued):
+            pulls += event.pulls
+        elif isinstance(event, Reported):
+            for fate, count in event.fates.items():
+                fates[fate] = fates.get(fate, 0) + count
+        else:
+            others.append(event)
+    return [*([Issued(pulls)] if pulls else []), *([Reported(fates)] if fates else []), *others]

@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, Protocol
 
 from stoprule.policies.core.errors import StopruleError
 
@@ -23,13 +23,23 @@ class Pace(IntEnum):
     """It met a lock that another holds, or a statement that ran out of time."""
 
 
+class Joinable(Protocol):
+    """A call that can share its work with others. It erases nothing, and says which rows it will look up."""
+
+    name: str
+    request_ids: Sequence[str]
+
+    @property
+    def units(self) -> Iterable[str]: ...
+
+
 @dataclass(eq=False, slots=True)
 class Job:
     name: str
     work: Callable[..., Any]
     request_ids: Sequence[str]
     future: asyncio.Future[Any]
-    call: object = None
+    call: Joinable | None = None
     """If it has one, its work takes a list of calls first, which may hold those of the lane's next jobs too."""
     alone: bool = False
     """It was joined with others in a turn that hit a bug, which may not have been its own."""

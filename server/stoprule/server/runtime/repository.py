@@ -3,18 +3,19 @@
 import secrets
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from stoprule.policies.core import codec
 from stoprule.server.auth.access import caller
 from stoprule.server.machine.engine import Experiment
-from stoprule.server.machine.events import Certified, Changed, Deleted, Event, Finished, Warned
+from stoprule.server.machine.events import Certified, Changed, Deleted, Event, Finished, Warned, summed
 from stoprule.server.machine.identity import Identity, moment_of
 from stoprule.server.runtime import notices
 from stoprule.server.runtime.cache import Cache, Cached
 from stoprule.server.store import layer_rows
 from stoprule.server.store.database import Database
 from stoprule.server.store.experiment_rows import ExperimentRows, Head
+from stoprule.server.store.foreseen_units import ForeseenUnits
 from stoprule.server.store.history_rows import HistoryRows
 from stoprule.server.store.sql_ledger import Receipts, SqlLedger, find_receipts
 from stoprule.wire.types.failures import NotFoundError
@@ -24,6 +25,7 @@ from stoprule.wire.types.status import State
 
 TURN_SECONDS = 0.01
 """After this long a transaction starts no further job, and a job no further fold."""
+_POSTED = Certified, Finished, Warned
 
 
 class Repository:
@@ -42,6 +44,7 @@ class Repository:
         self._heads: dict[str, Head] = {}
         """Of the experiments that are locked, and not yet loaded."""
         self._receipts: Receipts = {}
+        self._units: ForeseenUnits | None = None
         self._held: dict[str, Cached] = {}
         self._events: list[Event] = []
         self._changes: dict[str, list[Change]] = {}
@@ -63,6 +66,12 @@ class Repository:
             self._receipts.update(find_receipts(self.database, wanted))
         return taken
 
+    def foresee(self, units: Iterable[tuple[str, str]]) -> None:
+        """Each follows its experiment's name. They may be looked up soon, in a transaction that erases none."""
+        if len(self._heads) > 1 and not self.database.appends_units:
+            wanted = [(self._heads[name].key, unit) for name, unit in units if name in self._heads]
+            self._units = ForeseenUnits(self.database, wanted)
+
     def commit(self) -> list[Event]:
         """Make the transaction durable, and say what happened in it."""
         if not self.database.reading:
@@ -71,7 +80,7 @@ class Repository:
         self.database.commit()
         for cached in self._held.values():
             self._cache.put(cached, self._era)
-        events = self._events.copy()
+        events = summed(self._events)
         self._end()
         return events
 
@@ -159,18 +168,20 @@ class Repository:
             actor = caller.get().name if event.by_caller else SERVER
             change = Change(moment_of(self.now), actor, event.action, event.before, event.after)
             self._changes.setdefault(event.name, []).append(change)
-        if isinstance(event, Certified | Finished | Warned) and (held := self._held.get(event.name)):
+        if isinstance(event, _POSTED) and (held := self._held.get(event.name)):
             notices.post(self.database, held.experiment, event)
 
     def _end(self) -> None:
         for each in (self._heads, self._receipts, self._held, self._events, self._changes):
             each.clear()
+        self._units = None
 
     def _load(self, head: Head) -> Cached:
         cached = self._cache.take(head.key) or self._construct(head)
         experiment = cached.experiment
         cached.ledger = cached.ledger.through(self.database, experiment.identity)
         cached.ledger.foreseen, cached.ledger.may_name = self._receipts, _is_covered
+        cached.ledger.units.foreseen = self._units
         experiment.attach(cached.ledger, self._announce)
         if cached.revision != head.revision or cached.progress != head.progress:
             cached.ledger.recent.drop(everywhere=False)

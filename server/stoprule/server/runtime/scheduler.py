@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from stoprule.server.machine.events import Event
-from stoprule.server.runtime.lanes import Job, Lanes, Pace, Turn
+from stoprule.server.runtime.lanes import Job, Joinable, Lanes, Pace, Turn
 from stoprule.server.runtime.repository import TURN_SECONDS, Repository
 from stoprule.server.runtime.store_health import StoreHealth
 from stoprule.server.runtime.worker import Worker
 
-GATHER_SECONDS, LONGEST_GATHER = 0.00025, 0.004
-"""Waiting this long for each job in the last commit lets more callers share the next. A lone caller never waits."""
+GATHER_SECONDS, LONGEST_GATHER = 0.0005, 0.008
+"""Waiting this long for each job in the last commit lets more callers share the next. The wait ends once as many
+have come, and a lone caller never waits."""
 OVERTAKE_SECONDS = 2 * TURN_SECONDS
 """Jobs wait this long for a turn of their pace to end, and then get another worker. Fewer commits cost less."""
 _CLOSE_SECONDS = 2
@@ -37,7 +38,7 @@ class Scheduler:
         self._share = max(1, len(repositories) // 3)
         self._paces = list(Pace)
         self._gathers = not repositories[0].database.reading
-        self._gathered = 0.0
+        self._gathered, self._expected = 0.0, 0
         self._timer: asyncio.TimerHandle | None = None
         self._alarm = 0.0
         self._holding = False
@@ -48,7 +49,7 @@ class Scheduler:
         return None if self._idle else max(turn.started for turn in self._busy.values())
 
     def submit(
-        self, name: str, work: Callable[..., Any], request_ids: Sequence[str], call: object, *, slow: bool
+        self, name: str, work: Callable[..., Any], request_ids: Sequence[str], call: Joinable | None, *, slow: bool
     ) -> asyncio.Future[Any]:
         job = Job(name, work, request_ids, self._loop.create_future(), call)
         if self._holding:
@@ -108,7 +109,7 @@ class Scheduler:
         """When the next turn of this pace may start, or None if one must end first."""
         running = [turn.started for turn in self._busy.values() if turn.pace is pace]
         if not running:
-            return self._gathered if pace is Pace.QUICK else 0
+            return self._gathered if pace is Pace.QUICK and self.lanes.waiting < self._expected else 0
         return max(running) + OVERTAKE_SECONDS if pace is Pace.QUICK or len(running) < self._share else None
 
     def _wake(self) -> None:
@@ -127,6 +128,7 @@ class Scheduler:
         done = [job for job in turn.jobs if job.done]
         if self._gathers and turn.pace is Pace.QUICK and 2 < len(done) == len(turn.jobs):
             self._gathered = time.monotonic() + min(len(done) * GATHER_SECONDS, LONGEST_GATHER)
+            self._expected = len(done) + self.lanes.waiting
         for job in done:
             if job.future.cancelled():
                 continue

@@ -63,6 +63,8 @@ class Worker:
                 database.end_frozen_peers()
             calls = [(job.name, request_id) for job in jobs for request_id in job.request_ids or [""]]
             taken = repository.begin(calls, wait=turn.pace is Pace.BLOCKED)
+            if len(jobs) > 1 and all(job.call for job in jobs):
+                repository.foresee((job.name, unit) for job in jobs if job.call for unit in job.call.units)
             turn.paces = dict.fromkeys(taken, Pace.BLOCKED)
             changes, until = database.changes, time.perf_counter() + TURN_SECONDS
             for run in joined(jobs):

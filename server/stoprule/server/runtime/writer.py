@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 from stoprule.server.machine.events import Event
 from stoprule.server.runtime.cache import Cache
+from stoprule.server.runtime.lanes import Joinable
 from stoprule.server.runtime.repository import Repository
 from stoprule.server.runtime.scheduler import Scheduler
 from stoprule.server.runtime.store_health import Meters, StoreHealth
 from stoprule.server.store.database import READERS, Database
 from stoprule.wire.types.failures import UnavailableError
 
-C = TypeVar("C")
+C = TypeVar("C", bound=Joinable)
 T = TypeVar("T")
 Work = Callable[[Repository, int], T]
 """Takes the repository and the time. It must be short, and may be run again after a rollback."""
@@ -74,18 +75,12 @@ class Writer:
         """
         return self._submit(self._writes, name, work, [request_id], slow=slow)
 
-    def join(
-        self,
-        name: str,
-        work: Callable[[Sequence[C], Repository, int], list[T | None]],
-        call: C,
-        request_ids: Sequence[str],
-    ) -> asyncio.Future[T]:
+    def join(self, work: Callable[[Sequence[C], Repository, int], list[T | None]], call: C) -> asyncio.Future[T]:
         """As `run`, for a call that the work may be given together with others that wait in its lane.
 
         The work gives an outcome for each call, or None if it had no time for it. That call then waits again.
         """
-        return self._submit(self._writes, name, work, request_ids, call)
+        return self._submit(self._writes, call.name, work, call.request_ids, call)
 
     def together(self) -> AbstractContextManager[None]:
         """No turn starts until all the work of this block is queued."""
@@ -105,7 +100,7 @@ class Writer:
         name: str,
         work: Callable[..., Any],
         request_ids: Sequence[str],
-        call: object = None,
+        call: Joinable | None = None,
         *,
         slow: bool = False,
     ) -> asyncio.Future[Any]:

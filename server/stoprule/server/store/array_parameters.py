@@ -18,6 +18,8 @@ def array_of(kind: str, values: Sequence[Any]) -> object:
     if kind == "text":  # JSON writes texts and nulls as an array's literal does, unless it needs an escape.
         text = msgspec.json.encode(values).decode()
         return list(values) if "\\" in text else "{" + text[1:-1] + "}"
+    if kind == "bigint" and set(map(type, values)) <= {int}:
+        return "{" + msgspec.json.encode(values).decode()[1:-1] + "}"
     return "{" + ",".join(map(str, values)).replace("None", "NULL") + "}"
 
 

@@ -205,9 +205,10 @@ class Postgres(Database):
         return places or "", numbers or ""
 
     def insert_numbers(self, table: str, column: str, experiment: int, key: str, numbers: Mapping[str, int]) -> None:
+        texts = sorted(numbers)  # Neighbours then share their way down the index.
         self.run(
             f"INSERT INTO {table} (experiment, {key}, {column}) SELECT ?, * FROM unnest(?::text[], ?::bigint[])",
-            *(experiment, array_of("text", list(numbers)), array_of("bigint", list(numbers.values()))),
+            *(experiment, array_of("text", texts), array_of("bigint", list(map(numbers.__getitem__, texts)))),
         )
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:

@@ -1,7 +1,6 @@
 """One experiment's units, their aliases and overrides, and the rewards that are held until their exposures arrive."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import repeat
 
 import numpy as np
@@ -10,6 +9,7 @@ from stoprule.policies.core.arrays import Ints
 from stoprule.server.machine.ledger import Held
 from stoprule.server.store import fresh_units
 from stoprule.server.store.database import Database, Row, Upsert
+from stoprule.server.store.foreseen_units import ForeseenUnits
 from stoprule.server.store.recent_rows import RecentRows
 
 _DROPPED_AT_ONCE = 2_000
@@ -23,21 +23,26 @@ class UnitRows:
         self._database = database
         self._key = key
         self._recent = recent
+        self.foreseen: ForeseenUnits | None = None
 
     def add(self, units: Sequence[str], ids: Sequence[int]) -> None:
         if not units:
             return
         self._recent.note_units(added := dict(zip(units, ids, strict=True)))
+        if self.foreseen:
+            self.foreseen.note_added(self._key, added.items())
         if self._appends and fresh_units.add(self._database, self._key, self._fresh, added):
             return
-        if len(units) == 1:
-            self._database.put(_UNITS, [(self._key, units[0], ids[0])])
+        if len(units) < fresh_units.SMALLEST_BATCH:
+            self._database.put(_UNITS, [(self._key, *pair) for pair in added.items()])
         else:
             self._database.insert_numbers("units", "pull", self._key, "unit", added)
 
     def ids(self, units: Sequence[str]) -> Ints:
-        with suppress(KeyError):
-            return np.fromiter(map(self._recent.units.__getitem__, units), np.int64, len(units))
+        if all(map((recent := self._recent.units).__contains__, units)):
+            return np.fromiter(map(recent.__getitem__, units), np.int64, len(units))
+        if self.foreseen and (foreseen := self.foreseen.ids(self._key, units)):
+            return np.array(foreseen, dtype=np.int64)
         if self._appends and (fresh := self._fresh.ids):
             ids = np.fromiter(map(fresh.get, units, repeat(0)), np.int64, len(units))
             if ids.all():

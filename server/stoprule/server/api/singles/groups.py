@@ -11,8 +11,9 @@ from typing import Any
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.api.changes import encoder
+from stoprule.server.api.singles.merging import Calls
 from stoprule.server.api.singles.replies import counts, next_reply
-from stoprule.server.api.singles.rows import Outcome, Row, Shape
+from stoprule.server.api.singles.rows import Outcome, Shape
 from stoprule.server.machine.engine import Experiment
 from stoprule.server.runtime.receipts import checked_id, reused
 from stoprule.server.store.sql_ledger import ReceiptRow, SqlLedger
@@ -30,7 +31,7 @@ _OF_REPORT = _COMMON | {"pull_ids", "rewards", "event_time_micros", "metric"}
 _NO_PULL = 0, "", False, None
 
 
-class Group:
+class Group(Calls):
     def __init__(self, group: CallGroup) -> None:
         given: dict[str, Any] = {field.name: value for field, value in group.ListFields()}
         is_next = "next_count" in given
@@ -48,10 +49,10 @@ class Group:
             segments = [dict(zip(attributes, values, strict=True)) for values in zip(*columns, strict=True)]
         values, times = column("covariates" if is_next else "rewards", None), column("event_time_micros", 0)
         units, ids = column("units", ""), column("pull_ids", 0)
-        self.rows: Sequence[Row] = list(zip(units, ids, values, times, segments, strict=True))
-        self.name: str = given.get("name", "")
+        self.rows = list(zip(units, ids, values, times, segments, strict=True))
+        self.name = given.get("name", "")
         self.shape = Shape(given.get("uid", ""), is_next, "units" in given, given.get("metric"))
-        self.request_ids: Sequence[str] = [checked_id(given["request_id"])] if "request_id" in given else []
+        self.request_ids = [checked_id(given["request_id"])] if "request_id" in given else []
         self._has_result = "has_result" in given
         self._digest = _MARK + hashlib.blake2b(group.SerializeToString(deterministic=True), digest_size=8).digest()
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stoprule.policies.core.errors import InvalidArgumentError, StopruleError
 from stoprule.server.api.singles import groups
-from stoprule.server.api.singles.merging import Reply
+from stoprule.server.api.singles.merging import Calls, Reply
 from stoprule.server.api.singles.replies import counts, next_reply
 from stoprule.server.api.singles.rows import Outcome, Row, Shape
 from stoprule.server.machine.engine import Experiment
@@ -19,12 +19,12 @@ from stoprule.wire.types.replies import Fate
 _REPORTED = {fate: ReportResponse(fate=FATES.to_proto(fate)) for fate in Fate}
 
 
-class LoneCall:
+class LoneCall(Calls):
     def __init__(self, request: NextRequest | ReportRequest) -> None:
         self.name, self._receipt, has = request.name, Receipt(request, request.request_id), request.HasField
         self._first_attempt = request.first_attempt if has("first_attempt") else None
         own = self._receipt.id
-        self.request_ids: Sequence[str] = [own] if own else []
+        self.request_ids = [own] if own else []
         if self._first_attempt:
             if (theirs := checked_id(self._first_attempt.request_id)) in ("", own):
                 raise InvalidArgumentError("first_attempt", "must hold the request id of a group")
@@ -40,7 +40,7 @@ class LoneCall:
             if request.HasField("event_time"):
                 time = microseconds(timestamp_from_proto(request.event_time, "event_time"))
             row = request.unit, request.pull_id, reward, time, None
-        self.rows: Sequence[Row] = [row]
+        self.rows = [row]
 
     def first_reply(self, ledger: SqlLedger, receipts: list[ReceiptRow]) -> Reply | None:
         try:

@@ -2,8 +2,9 @@
 
 import copy
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 from google.protobuf.message import Message
 
@@ -21,7 +22,7 @@ Answer: TypeAlias = tuple[Reply, Place | None]
 """With a place, folds are left that the caller must wait for."""
 
 
-class Calls(Protocol):
+class Calls(ABC):
     """A request: one call, or a group of them."""
 
     name: str
@@ -30,12 +31,19 @@ class Calls(Protocol):
     request_ids: Sequence[str]
     """Those whose receipts it reads or writes."""
 
+    @property
+    def units(self) -> list[str]:
+        return [row[0] for row in self.rows] if self.shape.by_unit else []
+
+    @abstractmethod
     def first_reply(self, ledger: SqlLedger, receipts: list[ReceiptRow]) -> Reply | None:
         """The reply, if it has been done before."""
 
+    @abstractmethod
     def reply(self, experiment: Experiment, outcomes: Sequence[Outcome], receipts: list[ReceiptRow]) -> Reply:
         """If a retry must not be done again, this adds its receipt."""
 
+    @abstractmethod
     def refusal(self, error: StopruleError) -> Reply: ...
 
 

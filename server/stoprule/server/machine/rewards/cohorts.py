@@ -1,7 +1,6 @@
 """Taking the sums of a cohort that was randomised elsewhere. It becomes an epoch of its own."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -79,7 +78,7 @@ class Cohorts:
         if not context.is_enrolling(now):
             stored.add_cohort(cohort.name, digest)
             progress.rewards.count(late=units)
-            context.announce(Reported(Counter({Fate.LATE: units})))
+            context.announce(Reported({Fate.LATE: units}))
             return Fate.LATE
         self.dates.before(cohort.time, code, list(cohort.segments), epoch.shares, units, now)
         stored.add_cohort(cohort.name, digest)
@@ -96,7 +95,7 @@ class Cohorts:
             progress.faults.note_first_in_segments(metric, silent & places, FirstValue(0, 0))
         self.dates.after(now)
         context.announce(Issued(units))
-        context.announce(Reported(Counter({Fate.ACCEPTED: units})))
+        context.announce(Reported({Fate.ACCEPTED: units}))
         return Fate.ACCEPTED
 
 

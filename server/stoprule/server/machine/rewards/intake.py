@@ -1,6 +1,5 @@
 """Taking rewards, and holding those that overtake their units' exposures."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -163,7 +162,7 @@ class Intake:
             self.early.note(pull, np.array([np.nan]), now)
         progress.rewards.count(observed=1)
         progress.activity.note_reward(now)
-        context.announce(Reported(Counter({Fate.ACCEPTED: 1})))
+        context.announce(Reported({Fate.ACCEPTED: 1}))
         return True
 
     def _unenrolled(self, units: Sequence[str], now: int) -> Ints:
