@@ -82,6 +82,9 @@ class Database(ABC):
     changes = 0
     """Rises whenever a row is written, so it tells a transaction that reached the disk from one that only read."""
 
+    _unsent: dict[Upsert, dict[object, dict[Row, Sequence[object]]]]
+    """By experiment, and then by the rest of the key."""
+
     @abstractmethod
     def another(self, *, reading: bool) -> "Database":
         """The same store, for another thread. It must be closed before this one is."""
@@ -103,8 +106,12 @@ class Database(ABC):
     def rollback(self, cause: Exception | None = None) -> None:
         """Never fails: a broken connection is dropped, and `begin` gets a new one."""
 
+    def run(self, sql: str, *parameters: object) -> list[Row]:
+        self._send_before(sql)
+        return self._execute(sql, parameters)
+
     @abstractmethod
-    def run(self, sql: str, *parameters: object) -> list[Row]: ...
+    def _execute(self, sql: str, parameters: Sequence[object]) -> list[Row]: ...
 
     @abstractmethod
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
@@ -117,10 +124,11 @@ class Database(ABC):
 
         Unlike a statement with `one_of`, it takes the same time however many other rows the experiment has.
         """
+        self._send_rows_of(table, experiment)
         select = f"SELECT {', '.join(columns)} FROM {table} WHERE experiment = ? AND {key}"
         if len(values) == 1:
-            return self.run(f"{select} = ?", experiment, values[0])
-        return self.run(f"{select} {self.one_of}", experiment, self.listed(values))
+            return self._execute(f"{select} = ?", (experiment, values[0]))
+        return self._execute(f"{select} {self.one_of}", (experiment, self.listed(values)))
 
     @abstractmethod
     def find_spans(
@@ -143,9 +151,30 @@ class Database(ABC):
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         """As `find`, for pairs of an experiment and a value."""
 
-    @abstractmethod
     def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
-        """The rows may be sent later, with others: by the commit, or by the first statement that could read them."""
+        """The rows are sent later, with others: by the commit, or before the first statement that could read them."""
+        if rows:
+            unsent, width = self._unsent.setdefault(upsert, {}), len(upsert.key)
+            for row in rows:
+                unsent.setdefault(row[0], {})[tuple(row[1:width])] = row
+            self.changes += len(rows)
+
+    @abstractmethod
+    def _write(self, rows: Mapping[Upsert, list[Sequence[object]]]) -> None:
+        """Write what was put. A statement costs more than the rows that it carries."""
+
+    def _send(self) -> None:
+        if unsent := self._unsent:
+            self._unsent = {}
+            self._write({each: [row for own in rows.values() for row in own.values()] for each, rows in unsent.items()})
+
+    def _send_before(self, sql: str) -> None:
+        if self._unsent and any(upsert.table in sql for upsert in self._unsent):
+            self._send()
+
+    def _send_rows_of(self, table: str, experiment: int) -> None:
+        if self._unsent and any(each.table == table and experiment in rows for each, rows in self._unsent.items()):
+            self._send()
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self.run_many(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})", rows)

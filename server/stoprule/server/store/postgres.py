@@ -68,7 +68,7 @@ class Postgres(Database):
         self._connections = Connections(url, self.writers + READERS)
         self._owns_connections = True
         self._types: dict[str, dict[str, str]] = {}
-        self._unsent: dict[Upsert, dict[Row, Sequence[object]]] = {}
+        self._unsent = {}
         self._borrowed: tuple[ConnectionPool[Connection], psycopg.RawCursor[Row]] | None = None
         self._borrowing = threading.Lock()
         self._asked: float | None = None
@@ -150,10 +150,6 @@ class Postgres(Database):
             with suppress(psycopg.errors.InsufficientPrivilege):
                 self.run(_END_FROZEN, connections.FROZEN_SECONDS)
 
-    def run(self, sql: str, *parameters: object) -> list[Row]:
-        self._send_before(sql)
-        return self._execute(sql, parameters)
-
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         batch = list(rows)
         if len(batch) == 1:
@@ -164,11 +160,6 @@ class Postgres(Database):
             cursor.executemany(_numbered(sql), batch)
             self._asked = None
             self.changes += cursor.rowcount
-
-    def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
-        if rows:
-            self._unsent.setdefault(upsert, {}).update((tuple(row[: len(upsert.key)]), row) for row in rows)
-            self.changes += len(rows)
 
     def find(
         self, table: str, columns: Sequence[str], experiment: int, key: str, values: Sequence[int] | Sequence[str]
@@ -196,11 +187,12 @@ class Postgres(Database):
         )
 
     def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
-        [(places, numbers)] = self.run(
+        self._send_rows_of(table, experiment)
+        [(places, numbers)] = self._execute(
             f"SELECT string_agg((place - 1)::text, ','), string_agg({column}::text, ',')"
             " FROM unnest(?::text[]) WITH ORDINALITY AS given (value, place),"
             f" LATERAL (SELECT {column} FROM {table} WHERE experiment = ? AND {key} = value OFFSET 0) found",
-            *(array_of("text", texts), experiment),
+            (array_of("text", texts), experiment),
         )
         return places or "", numbers or ""
 
@@ -272,32 +264,17 @@ class Postgres(Database):
         skew = micros * 1_000 - time.time_ns()
         self.skew = skew if abs(skew) > _LEAST_SKEW else 0
 
-    def _send_before(self, sql: str) -> None:
-        if self._unsent and any(upsert.table in sql for upsert in self._unsent):
-            self._send()
-
-    def _send_rows_of(self, table: str, experiment: int) -> None:
-        if any(
-            each.table == table and any(row[0] == experiment for row in rows) for each, rows in self._unsent.items()
-        ):
-            self._send()
-
-    def _send(self) -> None:
-        """Write all that was put, in one statement. A round trip costs more than the rows that it carries."""
-        unsent, self._unsent = self._unsent, {}
+    def _write(self, rows: Mapping[Upsert, list[Sequence[object]]]) -> None:
         statements, parameters = [], list[object]()
-        for upsert in sorted(unsent, key=lambda upsert: upsert.table):
-            if len(rows := list(unsent[upsert].values())) == 1:
+        for upsert in sorted(rows, key=lambda upsert: upsert.table):
+            if len(own := rows[upsert]) == 1:
                 statements.append(upsert.of_one)
-                parameters += rows[0]
+                parameters += own[0]
             else:
-                given, arrays = self._unnest(upsert.table, upsert.columns, rows)
+                given, arrays = self._unnest(upsert.table, upsert.columns, own)
                 statements.append(upsert.of(f"SELECT * FROM {given}"))
                 parameters += arrays
-        if statements:
-            self._execute(
-                f"WITH {', '.join(f'_{n} AS ({sql})' for n, sql in enumerate(statements))} SELECT", parameters
-            )
+        self._execute(f"WITH {', '.join(f'_{n} AS ({sql})' for n, sql in enumerate(statements))} SELECT", parameters)
 
     def _command(self, sql: str) -> PGresult:
         """The last result of statements that have no parameters. This takes a fraction of a cursor's time."""

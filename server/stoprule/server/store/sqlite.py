@@ -50,7 +50,7 @@ class Sqlite(Database):
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
             raise StoreError(f"this Python has SQLite {found}, and the store needs {needed} or later, or PostgreSQL")
-        self._path, self._durable = path.resolve(), durable
+        self._path, self._durable, self._unsent = path.resolve(), durable, {}
         with ExitStack() as stack:
             try:
                 self._open(stack)
@@ -102,7 +102,7 @@ class Sqlite(Database):
 
     def another(self, *, reading: bool) -> "Sqlite":
         other = copy.copy(self)
-        other.reading, other._held = reading, ExitStack()
+        other.reading, other._held, other._unsent = reading, ExitStack(), {}
         other._connect(other._held)
         return other
 
@@ -116,6 +116,7 @@ class Sqlite(Database):
         self.run("BEGIN" if self.reading else "BEGIN IMMEDIATE")
 
     def commit(self) -> None:
+        self._send()
         self.run("COMMIT")
         if self._traces is not None:
             self._empty_wal()
@@ -138,36 +139,37 @@ class Sqlite(Database):
         self.run(f"PRAGMA busy_timeout = {usual}")
 
     def rollback(self, cause: Exception | None = None) -> None:
+        self._unsent.clear()
         with suppress(sqlite3.Error):
             self._connection.rollback()
 
-    def run(self, sql: str, *parameters: object) -> list[Row]:
+    def _execute(self, sql: str, parameters: Sequence[object]) -> list[Row]:
+        before = self._connection.total_changes
         try:
             rows = self._connection.execute(sql, parameters).fetchall()
         except sqlite3.DatabaseError as error:
             _check_damage(error)
             raise
-        self.changes = self._connection.total_changes
+        self.changes += self._connection.total_changes - before
         return rows
 
     def run_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        self._send_before(sql)
         try:
-            self._connection.executemany(sql, rows)
+            self.changes += max(self._connection.executemany(sql, rows).rowcount, 0)
         except sqlite3.DatabaseError as error:
             _check_damage(error)
             raise
-        self.changes = self._connection.total_changes
 
-    def put(self, upsert: Upsert, rows: Sequence[Sequence[object]]) -> None:
-        """A statement for each row would cost twice as much, and let go of Python's lock each time."""
-        if len(rows) == 1:
-            self.run(upsert.of_one, *rows[0])
-            return
-        start = 0
-        for size in _ROWS_A_STATEMENT:
-            while len(rows) - start >= size:
-                self.run(_putting(upsert, size), *chain.from_iterable(rows[start : start + size]))
-                start += size
+    def _write(self, rows: Mapping[Upsert, list[Sequence[object]]]) -> None:
+        changes = self.changes  # They were counted when they were put.
+        for upsert, own in rows.items():
+            start = 0
+            for size in _ROWS_A_STATEMENT:
+                while len(own) - start >= size:
+                    self._execute(_putting(upsert, size), list(chain.from_iterable(own[start : start + size])))
+                    start += size
+        self.changes = changes
 
     def find_pairs(self, table: str, columns: Sequence[str], key: str, pairs: Sequence[tuple[int, str]]) -> list[Row]:
         values: dict[int, list[str]] = {}
@@ -183,17 +185,19 @@ class Sqlite(Database):
     def find_spans(
         self, table: str, columns: Sequence[str], experiment: int, key: str, starts: Sequence[int], width: int
     ) -> list[Row]:
-        return self.run(
+        self._send_rows_of(table, experiment)
+        return self._execute(
             f"SELECT {', '.join(columns)} FROM (SELECT value AS start FROM json_each(?)) CROSS JOIN {table}"
             f" WHERE experiment = ? AND {key} BETWEEN start AND start + {width - 1}",
-            *(self.listed(starts), experiment),
+            (self.listed(starts), experiment),
         )
 
     def find_numbers(self, table: str, column: str, experiment: int, key: str, texts: Sequence[str]) -> tuple[str, str]:
-        [(places, numbers)] = self.run(
+        self._send_rows_of(table, experiment)
+        [(places, numbers)] = self._execute(
             f"SELECT group_concat(given.key), group_concat(found.{column}) FROM json_each(?) given"
             f" CROSS JOIN {table} found WHERE experiment = ? AND found.{key} = given.value",
-            *(self.listed(texts), experiment),
+            (self.listed(texts), experiment),
         )
         return places or "", numbers or ""
 
