@@ -128,6 +128,17 @@ async def test_when_a_joined_reply_is_lost_each_call_counts_once(db, connect, jo
     assert joined.names
 
 
+async def test_a_gateway_that_refuses_its_own_second_attempt_doubles_nothing(tmp_path, connect, joined, monkeypatch):
+    joined.failure = NotFoundError("no route")
+    monkeypatch.setattr("stoprule.client.transport.joining.is_blocked", lambda _: True)
+    async with serving(tmp_path / "store.db") as server:
+        made = await server.client.create("x", **SETTINGS)
+        async with connect(server.address, "x") as [x]:
+            pulls = await asyncio.gather(*(x.next() for _ in range(20)))
+        assert sorted(pull.id for pull in pulls) == [row.pull_id async for row in made.export_pulls()]
+    assert joined.names
+
+
 async def test_behind_a_gateway_that_blocks_joined_calls_they_go_alone(tmp_path, connect, monkeypatch):
     tried, method = [], Connection._method
 

@@ -170,6 +170,30 @@ async def test_calls_for_one_unit_keep_their_order(db, unhurried):
         assert [row.reward async for row in experiment.export_pulls()] == [0.25] * 4
 
 
+async def test_a_turn_with_several_experiments_knows_each_ones_units(db, unhurried):
+    """PostgreSQL is asked for all of them at once, before any is enrolled."""
+    async with stubbed(db) as server:
+        made = {name: await server.client.create(name, **SETTINGS) for name in "xy"}
+        old = await made["y"].next("old")
+        await made["y"].next_batch(units=list(map(str, range(300))))  # The server no longer has "old" in memory.
+        asks = [NextRequest(name=name, unit=unit) for name in "xy" for unit in ("old", "new")]
+        between = [ReportRequest(name=name, unit="old", reward=1) for name in "xy"]
+        again = [NextRequest(name=each.name, unit=each.unit, covariate=1) for each in asks]
+        replies = await together(server.stub, *groups_of([*asks, *between, *again]))
+        assert [reply.assigned.is_new for reply in replies[:4] + replies[6:]] == [True, True, False, True] + [False] * 4
+        assert [reply.assigned.pull_id for reply in replies[:4]] == [reply.assigned.pull_id for reply in replies[6:]]
+        assert (replies[2].assigned.pull_id, [reply.fate for reply in replies[4:6]]) == (old.id, [FATE_ACCEPTED] * 2)
+
+
+async def test_a_groups_receipt_names_no_unit(tmp_path, unhurried):
+    async with stubbed(tmp_path / "store.db") as server:
+        await (await server.client.create("x", **SETTINGS)).next("known")
+        group = CallGroup(name="x", request_id="both", units=["known", "a stranger"], rewards=[1, 1])
+        assert "a stranger" in (await together(server.stub, group))[1].message
+    assert b"both" in (stored := b"".join(file.read_bytes() for file in tmp_path.glob("store.db*")))
+    assert b"a stranger" not in stored
+
+
 def retry_of(request, group, place):
     attempt = {"request_id": group.request_id, "place": place}
     retry = type(request)(request_id=f"{group.request_id} {place}", first_attempt=attempt)

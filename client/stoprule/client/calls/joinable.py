@@ -26,7 +26,7 @@ class Joinable(ABC, Generic[T]):
     """Calls with the same unit or pull must keep their order."""
 
     @abstractmethod
-    def alone(self, first_attempt: GroupPlace | None) -> Call[T]: ...
+    def alone(self, first_attempt: GroupPlace | None = None) -> Call[T]: ...
 
     @classmethod
     @abstractmethod
@@ -53,7 +53,7 @@ class Next(Joinable[Pull]):
         self.target, self.unit, self.subject, self.covariate, self.segments = target, unit, unit, covariate, segments
         self.shape = target.name, target.uid, unit is None, covariate is None, frozenset(segments or ())
 
-    def alone(self, first_attempt: GroupPlace | None) -> Call[Pull]:
+    def alone(self, first_attempt: GroupPlace | None = None) -> Call[Pull]:
         request = NextRequest(
             **write_fields(self.target),
             unit=self.unit,
@@ -92,7 +92,7 @@ class Report(Joinable[Fate]):
         self.reward, self.time, self.subject = reward, time, unit or pull_id
         self.shape = target.name, target.uid, unit is None, not pull_id, time is None, metric
 
-    def alone(self, first_attempt: GroupPlace | None) -> Call[Fate]:
+    def alone(self, first_attempt: GroupPlace | None = None) -> Call[Fate]:
         request = ReportRequest(
             **write_fields(self.target),
             metric=self.metric,

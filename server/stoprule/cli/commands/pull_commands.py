@@ -60,9 +60,8 @@ def next_(
     covariates = [parsers.number("--covariate", text) if text else None for text in covariate or ()]
     segments = parsers.pairs("--segment", segment or [])
     if count is None and len(units) <= 1 and len(covariates) <= 1:
-        reply = _reply(
-            client, pull_calls.next_(target, *units, covariate=next(iter(covariates), None), segments=segments)
-        )
+        single = pull_calls.next_(target, *units, covariate=next(iter(covariates), None), segments=segments)
+        reply = _reply(client, single.alone())
         if json:
             return print_message(reply)
         if reply.HasField("assigned"):
@@ -118,7 +117,9 @@ def report(
     target = Target(name)
     if len(keys) == 1:  # A single report says why it is refused.
         pull, unit = ids[0] if ids else None, units[0] if units else None
-        fates = [_run(client, pull_calls.report(target, pull, rewards[0], unit=unit, event_time=time, metric=metric))]
+        fates = [
+            _run(client, pull_calls.report(target, pull, rewards[0], unit=unit, event_time=time, metric=metric).alone())
+        ]
     else:
         times = [time] * len(keys) if time else None
         call = pull_calls.report_batch(

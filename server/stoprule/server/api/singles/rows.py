@@ -23,7 +23,6 @@ Assigned: TypeAlias = tuple[int, str, bool, Result | None]
 """A pull's id, its arm, whether it is new, and the standing result. It is made far faster than a `Pull`."""
 Outcome: TypeAlias = Assigned | Pull | Fate | StopruleError | None
 """A `Pull` here has no id. None means that the call has not been done."""
-_SMALLEST_BATCH = 3
 
 
 class Shape(NamedTuple):
@@ -43,7 +42,7 @@ def in_turn(
     outcomes: list[Outcome] = []
     may_batch = True
     while (start := len(outcomes)) < len(rows) and not (start and is_late()):
-        if may_batch and len(rows) - start >= _SMALLEST_BATCH:
+        if may_batch and len(rows) - start > 1:
             try:
                 outcomes += _batch(experiment, shape, rows[start:], now)
             except (DataLossError, StoreError):
