@@ -632,7 +632,9 @@ class Fault(_message.Message):
     UNKNOWN_FIELD_NUMBER: _builtins.int
     SEGMENT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent", "unreported" or "faded"."""
+    """"late", "refused", "dropped", "repeated", "clipped", "crossed", "covariate", "silent", "unreported", "stopped",
+    "unheard" or "faded".
+    """
     metric: _builtins.str
     """The further metric. It is absent for the main reward."""
     arm: _builtins.str
