@@ -15,7 +15,7 @@ demo: .venv/installed ## Run six experiments, from the question to the certifica
 test: .venv/with-test ## Run the quick tests
 	$(BIN)/pytest -n auto --dist worksteal -m 'not faults'
 
-test-faults: .venv/with-test ## Run the slow tests: faults, restarts and whole programs
+test-faults: .venv/with-test .venv/gbstats ## Run the slow tests: faults, restarts and whole programs
 	$(BIN)/pytest -n auto -m faults
 
 test-error-rates: .venv/with-test ## Count wrong answers in enough runs to catch a doubled error rate nine times in ten
@@ -51,9 +51,7 @@ lint: .venv/with-lint ## Check style, types, imports and the API, and that the A
 	  diff -r -x '*.proto' -x __init__.py -x __pycache__ -x py.typed "$$fresh/stoprule/v1" proto/stoprule/v1 || \
 	  { echo "The generated code is stale: run 'make proto'."; exit 1; }
 
-bench: .venv/with-bench ## Measure pulls against bounds, papers and peers; DATA is the folder of published data
-	@# gbstats asks for numpy 1 and pandas, but the part that is used here needs neither.
-	$(BIN)/pip install --quiet --no-deps --constraint requirements.lock gbstats
+bench: .venv/gbstats ## Measure pulls against bounds, papers and peers; DATA is the folder of published data
 	$(BIN)/python -m benchmarks.bench --data "$(DATA)" --jobs $(JOBS) $(ARGS)
 
 audit: .venv/with-bench ## Count wrong answers on the hardest instances
@@ -79,6 +77,11 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	@touch $@
+
+# gbstats asks for numpy 1 and pandas, but the part that the benchmark uses needs neither.
+.venv/gbstats: pyproject.toml requirements.lock | .venv/with-bench
+	$(BIN)/pip install --quiet --no-deps --constraint requirements.lock gbstats
 	@touch $@
 
 .venv/with-%: pyproject.toml requirements.lock | $(BIN)/python

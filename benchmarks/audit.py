@@ -1,7 +1,7 @@
 """Count wrong answers on the hardest cases. It fails if an error rate is shown to be above delta."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -25,7 +25,7 @@ from benchmarks import (
     untidy,
     windows,
 )
-from benchmarks.cases import Case
+from benchmarks.cases import NO_CHANGE, NO_LIFT, Case
 from benchmarks.hardest import DELTA, GOALS
 from benchmarks.running import Method, Runner, simulated
 
@@ -90,6 +90,11 @@ def steady() -> Iterator[Row]:
     for trial in hardest.trials():
         goal, model = type(trial.case.goal).__name__, type(trial.case.reward).__name__
         yield Row(f"{goal}, {model}: {trial.condition}", measured(trial.case, trial.method))
+
+
+def ties() -> Iterator[Row]:
+    for case in (NO_CHANGE, NO_LIFT):
+        yield Row(case.name, measured(case, AUTO))
 
 
 def untidy_traffic() -> Iterator[Row]:
@@ -168,6 +173,7 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "defaults": with_defaults,
     "faults": known_faults,
     "steady": steady,
+    "ties": ties,
     "untidy": untidy_traffic,
     "guardrails": guardrails,
     "segments": by_segment,
@@ -201,13 +207,17 @@ def _line(name: str, count: int, runs: int) -> list[str]:
     return [name, f"{count:,}", f"{runs:,}", f"{count / runs:.1%}", f"{low:.1%} to {high:.1%}"]
 
 
+def _named(rows: Iterable[Row], texts: Sequence[str]) -> Iterator[Row]:
+    return (row for row in rows if any(text in row.name for text in texts))
+
+
 def main() -> None:
     parser = report.parser(__doc__, PARTS)
-    parser.add_argument("--case", default="", help="run only the cases whose names contain this text")
+    parser.add_argument("--case", nargs="+", default=[""], help="run only the cases that have such text in their names")
     options = parser.parse_args()
-    chosen = {part: rows for part in options.only if (rows := [r for r in PARTS[part]() if options.case in r.name])}
+    chosen = {part: rows for part in options.only if (rows := list(_named(PARTS[part](), options.case)))}
     if not chosen:
-        parser.error(f"no case of {', '.join(options.only)} has {options.case!r} in its name")
+        parser.error(f"no case of {', '.join(options.only)} has {' or '.join(map(repr, options.case))} in its name")
     failures: list[str] = []
     with report.runner_for(options) as runner:
         for part, rows in chosen.items():

@@ -1,4 +1,8 @@
-"""Awkward covariates and ratios, for the audit. In each case the arms tie on average, but not for each kind of user."""
+"""Awkward covariates and ratios, for the audit. In each case the arms tie on average, but not for each kind of user.
+
+With binary rewards the effect is positive for some users and negative for others, so a bet that weighed users by their
+covariates would be caught.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

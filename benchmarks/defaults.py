@@ -2,6 +2,8 @@
 
 On average over a week the answer "new" is wrong by a hair, and each kind of traffic makes it look right for a while.
 An answer is judged by the true means over its own dates, with every hour weighing alike.
+
+Two kinds of traffic lower `max_backlog`, to stand for its default under more users.
 """
 
 from collections.abc import Callable

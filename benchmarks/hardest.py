@@ -1,4 +1,13 @@
-"""The audit's cases: in each, an answer is wrong by a hair, and so as tempting as a wrong answer can be."""
+"""The audit's cases: in each, an answer is wrong by a hair, and so as tempting as a wrong answer can be.
+
+Each goal runs with each reward model under these conditions. The `NoWorseThan` cases are relative, and minimise.
+
+- At the boundary: one arm is exactly at the bar. For `BestArm`, two arms are just over the tolerance apart.
+- Just good, with delay: one arm is just past the tolerance, and each reward arrives late.
+- Near ties, with drift: arms lie at the bar, just under it and just past the tolerance, and all means jump together.
+- Near ties, in large batches: the same arms are steady, and epochs are 25 times as long as the usual first one.
+- A rate of 0.1%, and skewed revenue: as at the boundary. Only the models that fit such rewards have these two.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

@@ -15,7 +15,7 @@ RUN_BY = {
     "docs/analyze.md": {"bash python": "analysis/test_layouts.py"},
     "docs/api.md": {"bash": "docs/test_api.py"},
     "docs/architecture.md": {"python": "docs/test_pages.py"},
-    "docs/benchmarks.md": {"bash": "docs/test_pages.py"},
+    "docs/benchmarks.md": {"bash": "docs/test_evidence_pages.py"},
     "docs/cli.md": {"bash toml": "docs/test_cli.py"},
     "docs/deciding.md": {"python": "docs/test_guides.py"},
     "docs/integration.md": {"python": "docs/test_guides.py"},

@@ -29,7 +29,7 @@ def test_snippets_that_need_no_server_run(name):
     run_python("-c", "\n".join(snippets))
 
 
-@pytest.mark.parametrize("name", ["planning", "benchmarks"])
+@pytest.mark.parametrize("name", ["planning"])
 def test_commands_that_need_no_server_run(name):
     commands = command_lines(f"docs/{name}.md")
     assert commands
