@@ -22,14 +22,20 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class JoinCallsRequest(_message.Message):
-    """Carries the concurrent calls of several callers."""
+    """Carries the concurrent calls of several callers.
+
+    If a group is malformed, or outside the token's rights, the whole request fails and nothing is done. After any other
+    failure, each call may have counted. Send the same groups again, or each call by itself with its `first_attempt`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     GROUPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___CallGroup]:
-        """They hold at most 256 calls in all, for any experiments. Calls for one unit are done in this order."""
+        """They hold at most 256 calls in all, for any experiments. Calls for one unit are done in this order, but a call
+        may pass one that is left undone.
+        """
 
     def __init__(
         self,
@@ -46,7 +52,9 @@ Global___JoinCallsRequest: _TypeAlias = JoinCallsRequest  # noqa: Y015
 
 @_typing.final
 class CallGroup(_message.Message):
-    """Calls of one kind for one experiment, as columns. Each is done as if it had come alone."""
+    """Calls of one kind for one experiment, as columns. Each is done as if it had come alone. A column has an item for
+    every call or for none, and the fields for the other kind of call must not be set.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -88,15 +96,17 @@ class CallGroup(_message.Message):
     uid: _builtins.str
     """If set, the calls fail with NOT_FOUND unless the experiment has this uid."""
     request_id: _builtins.str
-    """Makes a retry safe. A group that is repeated with the same id gets the first reply, without its refusals. A call
-    can also be tried again by itself, with this id in its `first_attempt`. The id must be hard to guess.
+    """Makes a retry safe. It must be hard to guess, and differ from that of every other group and request. A group that
+    is repeated unchanged gets the first reply, in which a call that was refused now shows as not done. A call can also
+    be tried again by itself, with this id in its `first_attempt` and a `request_id` of its own. Once that has been
+    done for any of its calls, do not repeat the group.
     """
     next_count: _builtins.int
     """How many Next calls it holds. With 0, it holds a Report call for each of `rewards`."""
     has_result: _builtins.bool
-    """As in NextRequest."""
+    """For Next: as in NextRequest. A retry by `first_attempt` may get a reply that follows this, and not its own flag."""
     metric: _builtins.str
-    """As in ReportRequest."""
+    """For Report: as in ReportRequest."""
     @_builtins.property
     def units(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The unit of each call, or empty if none has one."""
@@ -119,7 +129,7 @@ class CallGroup(_message.Message):
 
     @_builtins.property
     def event_time_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """As in ReportBatchRequest."""
+        """For Report: as in ReportBatchRequest."""
 
     def __init__(
         self,
@@ -174,7 +184,8 @@ Global___JoinCallsResponse: _TypeAlias = JoinCallsResponse  # noqa: Y015
 @_typing.final
 class GroupReply(_message.Message):
     """What the calls of a group would have given alone. The usual replies are columns, with an item for each of the
-    first calls. A call that has no reply there or in `others` was not done, and may be sent again as a new one.
+    first calls, so a column may be short or empty. Unless the group was put off, a call that has no reply there or in
+    `others` was not done. Send it again as a new one, with a new request id.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -187,7 +198,9 @@ class GroupReply(_message.Message):
     FATES_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
     put_off: _builtins.bool
-    """The group was put off, so that its experiment would not delay the others. Its calls may have counted."""
+    """The group's experiment was slow or failing, and was not to delay the others. Its calls may have counted, so retry
+    them as after a failure. A request for a single experiment is never put off.
+    """
     @_builtins.property
     def pull_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For Next: the id of each pull, or 0 for a call that has none here."""

@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
-from datetime import timedelta
+from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
 from types import SimpleNamespace
 
@@ -261,3 +261,45 @@ def test_an_experiment_counts_as_slow_only_beside_how_long_answers_usually_take(
     lanes.depart(board("x"))
     clock.now += 0.2
     assert (board("x").lane, board("y").lane) == (lane, "")
+
+
+async def test_a_retry_gets_the_result_though_another_handle_in_its_group_had_heard_it(tmp_path, joined):
+    async with serving(tmp_path / "store.db") as server:
+        knowing = await server.client.create("x", **SETTINGS, after_result="keep")
+        while not (batch := await knowing.next_batch(50)).result:
+            await knowing.report_batch(batch.ids, [arm == "b" for arm in batch.arms])
+        fresh, joined.failure = await server.client.experiment("x"), UnavailableError("the reply was lost")
+        pulls = await asyncio.gather(knowing.next(), fresh.next())
+    assert ([pull.result for pull in pulls], joined.names) == ([batch.result] * 2, [["x", "x"]])
+
+
+async def test_a_time_that_cannot_be_sent_fails_only_its_own_call(tmp_path):
+    async with serving(tmp_path / "store.db") as server:
+        x = await server.client.create("x", **SETTINGS)
+        ids, never = (await x.next_batch(2)).ids, datetime.min.replace(tzinfo=timezone(timedelta(hours=1)))
+
+        async def report(pull_id, moment):
+            return await x.report(pull_id, 1, event_time=moment)
+
+        fates = await asyncio.gather(*map(report, ids, [datetime.now(UTC), never]), return_exceptions=True)
+    assert (fates[0], type(fates[1])) == ("accepted", InvalidArgumentError)
+
+
+async def test_a_call_made_while_cleaning_up_is_not_ended_by_the_cancelling_of_another(postgres, waiting):
+    async def clean_up():
+        asyncio.current_task().cancel()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        others.append(asyncio.create_task(x.next("other")))
+        return await x.report(pull.id, 1)
+
+    async with serving(url := postgres.new_store()) as server:
+        pull, others = await (x := await server.client.create("x", **SETTINGS)).next(), []
+        with locked(url, "x"):
+            reporting = asyncio.create_task(clean_up())
+            await soon(lambda: waiting() == 2)
+            others[0].cancel()
+            await soon(lambda: waiting() < 2)
+        await asyncio.wait([reporting])
+        assert not reporting.cancelled()
+        assert reporting.result() == "accepted"

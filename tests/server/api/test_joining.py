@@ -302,6 +302,7 @@ async def test_too_many_calls_a_malformed_group_or_an_unknown_field_is_refused_w
         for bad, words in [
             (CallGroup(name="x", next_count=256), "the limit, which is 256"),
             (CallGroup(name="x", next_count=2**31 - 1), "the limit, which is 256"),
+            (CallGroup(next_count=1), "name: "),
             (CallGroup(name="x"), "must each have a next_count"),
             (CallGroup(name="x", next_count=-1), "must each have a next_count"),
             (CallGroup(name="x", next_count=2, units=["a"]), "units: holds 1 items for 2 calls"),

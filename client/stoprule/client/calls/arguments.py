@@ -3,7 +3,7 @@
 import reprlib
 from array import array
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any
 from uuid import UUID
@@ -164,6 +164,10 @@ def overrides(values: object) -> dict[str, str]:
 def moment(field: str, value: object) -> datetime:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise InvalidArgumentError(field, f"must be a datetime with a time zone, not {reprlib.repr(value)}")
+    try:
+        value.astimezone(UTC)
+    except OverflowError:
+        raise InvalidArgumentError(field, f"must be within the years 1 to 9999 in UTC, not {value}") from None
     return value
 
 

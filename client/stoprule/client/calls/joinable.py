@@ -66,8 +66,8 @@ class Next(Joinable[Pull]):
 
     @classmethod
     def add_group(cls, calls: Sequence[Any], add: Callable[..., CallGroup]) -> CallGroup:
-        first = calls[0]
-        group = add(**write_fields(first.target), next_count=len(calls), has_result=bool(first.target.heard))
+        first, has_result = calls[0], all(call.target.heard for call in calls)  # Each may read the receipt by itself.
+        group = add(**write_fields(first.target), next_count=len(calls), has_result=has_result)
         if first.unit is not None:
             group.units.extend([call.unit for call in calls])
         if first.covariate is not None:

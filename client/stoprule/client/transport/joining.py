@@ -140,13 +140,15 @@ class AsyncJoiner(_Joiner[Awaitable[Any]]):
         return [seat for seat in self._parties.depart(party) if not seat.signal.cancelled()]
 
     async def _fly(self, party: Party, flight: Flight) -> None:
+        task = asyncio.current_task()
+        earlier = task.cancelling() if task else 0  # A task that was cancelled may make calls as it cleans up.
         try:
             sent = self._send(flight)
             party.abort = sent.cancel
             flight.hand_out(await sent)
         except (Exception, asyncio.CancelledError) as failure:
             self._lose(flight, failure)
-            if (task := asyncio.current_task()) and task.cancelling() and not isinstance(failure, Exception):
+            if task and task.cancelling() > earlier and not isinstance(failure, Exception):
                 raise
 
     def _wake(self, signal: Any) -> None:

@@ -22,6 +22,7 @@ from stoprule.v1.pulls_pb2 import FATE_UNSPECIFIED, GroupPlace, NextResponse, Re
 from stoprule.wire.codecs.failure_codec import refusal_to_proto
 from stoprule.wire.codecs.pulls_codec import FATES, assigned_to_proto
 from stoprule.wire.types.replies import Fate, Pull
+from stoprule.wire.types.settings import check_name
 
 _MARK = b"group"
 """It starts the digest of a group's receipt. By itself, it is that of a group that was settled before it came."""
@@ -51,6 +52,7 @@ class Group(Calls):
         units, ids = column("units", ""), column("pull_ids", 0)
         self.rows = list(zip(units, ids, values, times, segments, strict=True))
         self.name = given.get("name", "")
+        check_name(self.name)
         self.shape = Shape(given.get("uid", ""), is_next, "units" in given, given.get("metric"))
         self.request_ids = [checked_id(given["request_id"])] if "request_id" in given else []
         self._has_result = "has_result" in given
