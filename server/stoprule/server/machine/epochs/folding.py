@@ -95,6 +95,8 @@ class Folding:
         for key, track in (faults := self.context.progress.faults).watched(settings).items():
             if arms := pulls.arms_with_blanks(track):
                 faults.note_blanks(key, arms, epoch.number)
+            if pulls.has_unheard_arm(track):
+                faults.note_unheard(key, epoch.number)
         lacking = pulls.lacking(settings.reported(measured))
         names = [name for name in settings.metrics if not (lacking and name in measured)]
         blank = Epoch.empty(self.planner.plan_of(epoch.number).shares)

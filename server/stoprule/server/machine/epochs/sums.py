@@ -30,10 +30,19 @@ class EpochPulls:
     def arms_with_blanks(self, track: Track) -> list[int]:
         """Those of which a pull was reported to have the very value that stands for a missing one."""
         blank = self.pulls[self.columns[track.metric]] == self.settings.rules[track.metric].missing
+        return self._arms_among(blank, track)
+
+    def has_unheard_arm(self, track: Track) -> bool:
+        """Whether some arm has pulls, and no value was reported for any of them."""
+        heard = self._served() & ~np.isnan(self.pulls[self.columns[track.metric]])
+        return self._arms_among(heard, track) != self._arms_among(self._served(), track)
+
+    def _arms_among(self, chosen: Bools, track: Track) -> list[int]:
         if track.segment:
             segmentation = self.settings.segmentation
-            blank &= (segmentation.locate(self.pulls["segments"]) == segmentation.places[track.segment]).any(axis=0)
-        return sorted(set(self.pulls["arm"][blank].tolist()))
+            within = segmentation.locate(self.pulls["segments"]) == segmentation.places[track.segment]
+            chosen = chosen & within.any(axis=0)
+        return np.bincount(self.pulls["arm"][chosen]).nonzero()[0].tolist()
 
     def add_sums(self, epoch: Epoch, metrics: Iterable[str | None], learner: Measurement) -> Epoch:
         """The epoch, with the sums of these metrics. The shifts in them are for the next fold, and for no later one."""

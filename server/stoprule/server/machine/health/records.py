@@ -105,11 +105,15 @@ class Faults(Struct, omit_defaults=True):
     """The epochs of the periods that do not count, as the start of each run by its end."""
     blanks: dict[tuple[str, int], dict[int, int]] = {}
     """By metric, guarded place or -1, and arm: the latest folded epoch with a report of the value `missing`."""
+    unheard: dict[tuple[str, int], int] = {}
+    """By the same keys: the latest folded epoch in which some arm had pulls, and no report of any value."""
 
     def add(self, faults: Iterable[tuple[Cell, FaultSums]], *, folded: int, unfolded: int) -> None:
-        if any(0 < first < folded for first in self.groups):
-            settled = self.before(folded)
-            self.groups = {first: group for first, group in self.groups.items() if first >= folded} | {0: settled}
+        for first, group in list(self.groups.items()):
+            # One fault of an open epoch would draw all the settled ones with it, perhaps into the next period.
+            if 0 < first < folded and all(sums.newest < folded for sums in group.values()):
+                for cell, sums in self.groups.pop(first).items():
+                    self._put(self.groups.setdefault(0, {}), cell, sums)
         stride = 1 << (unfolded // _MOST_GROUPS).bit_length()
         for cell, sums in faults:
             group = self.groups.setdefault(0 if sums.newest < folded else sums.newest - sums.newest % stride, {})
@@ -139,6 +143,9 @@ class Faults(Struct, omit_defaults=True):
 
     def note_blanks(self, key: tuple[str, int], arms: Iterable[int], epoch: int) -> None:
         self.blanks.setdefault(key, {}).update(dict.fromkeys(arms, epoch))
+
+    def note_unheard(self, key: tuple[str, int], epoch: int) -> None:
+        self.unheard[key] = epoch
 
     def note_announcement(self, folded: int, *, steady: bool) -> None:
         if not steady or folded > _SPAN_GROWTH * max(self.spans, default=0):

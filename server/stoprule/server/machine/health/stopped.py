@@ -39,7 +39,8 @@ def stopped(context: Context, monitor: Monitor) -> Iterator[Fault]:
     counted = np.array([number >= faults.since and not faults.is_skipped(number) for number in numbers])
     for key, track in tracks.items():
         sums = np.array([distances(context, track, epoch.of(track).tally) for epoch in epochs])
-        yield from _Reports(context, monitor, track, sums, counted, faults.blanks.get(key, {})).faults()
+        blanks, unheard = faults.blanks.get(key, {}), faults.unheard.get(key, -1)
+        yield from _Reports(context, monitor, track, sums, counted, blanks, unheard).faults()
 
 
 def unheard_warnings(context: Context, verdict: Verdict, faults: tuple[Fault, ...]) -> Iterator[WarningDetail]:
@@ -68,18 +69,22 @@ class _Reports:
     counted: Bools
     """The epochs that the claim is about."""
     blanks: dict[int, int]
+    unheard: int
+    """Every arm has had reports in each epoch after this one, so a run that lies among those is no silence."""
 
     def faults(self) -> Iterator[Fault]:
         whole, silent = self.sums.sum(axis=2), np.zeros(self.sums[:, 0].shape, dtype=bool)
         begun = np.cumsum(whole[:, 2]) > 0  # The pulls before the first value are `unreported`.
         dead = _longest(whole[:, 2] == 0, whole[:, 0] * self.counted * begun)
         dead &= _is_silence(whole * begun[:, None], dead, max(self.blanks.values(), default=-1))
-        silent[dead] = True
+        silent[dead] = self._lacks_reports(dead)
         for arm in range(self.sums.shape[-1]):
             own, blank = self.sums[:, :, arm], self.blanks.get(arm, -1)
             surprise = -_events(whole) * np.log1p(-own[:, 0] / (whole[:, 0] + 1))
             run, was_heard = _longest(own[:, 2] == 0, surprise * self.counted), own[:, 2].any()
             if surprise[run].sum() < UNLIKE_OTHERS or not (_is_silence(own, run, blank) if was_heard else blank < 0):
+                continue
+            if not self._lacks_reports(run):
                 continue
             flatters = self._helps_an_arm_pass(arm, whole[run, 1].sum())
             if not run[-1] or (was_heard and flatters):
@@ -91,6 +96,9 @@ class _Reports:
             lacking = (sums * silent[:, None]).sum(axis=0)
             parts = pulls @ silent / pulls.sum()
             yield from mended(self.monitor, Kind.STOPPED, self.track, lacking, sums.sum(axis=0) - lacking, parts)
+
+    def _lacks_reports(self, run: Bools) -> bool:
+        return bool(run[: self.unheard + 1].any())
 
     def _helps_an_arm_pass(self, arm: int, distance: float) -> bool:
         """Otherwise it only puts an arm out, and one that is truly broken must not be kept waiting."""
