@@ -108,8 +108,8 @@ def test_an_arm_that_wins_by_what_was_never_reported_waits_three_weeks_and_is_no
 def test_an_arm_that_converts_nobody_goes_at_once_and_an_answer_that_rests_on_that_says_so(goal, rates, arm, advice):
     driver = shop(goal, arms=(*rates, "dead"), policy="auto")
     assert run(driver, 7, rates).arm == arm
-    said = recommend(driver.status())
-    assert (said.advice, "'dead' has had none" in said.reason) == (advice, advice is Advice.FIX)
+    said, warned = recommend(driver.status()), " ".join(driver.result.certificate.warnings)
+    assert (said.advice, "'dead' has had none" in warned) == (advice, advice is Advice.FIX)
 
 
 def test_an_arm_whose_zeros_are_reported_is_no_fault():
