@@ -2,20 +2,27 @@
 
 import re
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import psycopg
+from psycopg.adapt import PyFormat, Transformer
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import DiagnosticField, ExecStatus, Format
+from psycopg.pq.abc import PGresult
 from psycopg_pool import ConnectionPool, PoolClosed
 
-from stoprule.server.store.database import StoreError
+from stoprule.server.store.database import Row, StoreError
 
 LOCK_SECONDS = 0.25
 """A longer wait for a lock is made of several, so that it does not keep a connection from other experiments."""
 STATEMENT_SECONDS = 5
 FROZEN_SECONDS = 10
 """A replica that says nothing for this long in the middle of a transaction loses it, and its locks."""
+_MOST_PREPARED = 1_000
+_CHANGES = b"INSERT", b"UPDATE", b"DELETE"
 
 # A peer that has gone silent is given up on in seconds, not in the quarter of an hour that TCP takes.
 _UNLESS_IN_URL = {
@@ -29,8 +36,49 @@ _UNLESS_IN_URL = {
 
 
 class Connection(psycopg.Connection[Any]):
+    """A call makes about five short statements, and a cursor would spend more time on each than the database does."""
+
     preamble = ""
     """What each transaction must run first."""
+
+    def command(self, sql: str) -> PGresult:
+        """The last result of statements that have no parameters."""
+        return _checked(self.pgconn.exec_(sql.encode()))
+
+    def statement(self, sql: str, parameters: Sequence[object], *, prepare: bool) -> tuple[list[Row], int]:
+        """The rows that it gives, and the number that it changed."""
+        adapter, names = self._adapter, self._statement_names
+        values = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
+        key = sql.encode(), adapter.types
+        if key not in names and prepare and self.prepare_threshold is not None and len(names) < _MOST_PREPARED:
+            _checked(self.pgconn.prepare(name := b"stoprule_%d" % len(names), *key))
+            names[key] = name
+        if key in names:
+            result = self.pgconn.exec_prepared(names[key], values, adapter.formats, Format.BINARY)
+        else:
+            result = self.pgconn.exec_params(key[0], values, adapter.types, adapter.formats, Format.BINARY)
+        changed = result.command_tuples if (_checked(result).command_status or b"")[:6] in _CHANGES else 0
+        if not result.ntuples:
+            return [], changed or 0
+        adapter.set_pgresult(result)
+        return adapter.load_rows(0, result.ntuples, tuple), changed or 0
+
+    @cached_property
+    def _adapter(self) -> Transformer:
+        return Transformer(self)
+
+    @cached_property
+    def _statement_names(self) -> dict[object, bytes]:
+        return {}
+
+
+def _checked(result: PGresult) -> PGresult:
+    if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
+        kind: type[psycopg.Error] = psycopg.OperationalError
+        with suppress(KeyError):
+            kind = psycopg.errors.lookup((result.error_field(DiagnosticField.SQLSTATE) or b"").decode())
+        raise kind(result.error_message.decode(errors="replace").strip())
+    return result
 
 
 class Connections:
@@ -88,7 +136,6 @@ def _configure(connection: Connection) -> None:
     } | ({"synchronous_commit": "on"} if commits == "off" else {})
     if process == connection.info.backend_pid:
         connection.execute("; ".join(f"SET {name} = {value}" for name, value in settings.items()))
-        connection.prepared_max = 500
     else:  # A pooler made the number up, and may give each transaction another session.
         connection.preamble = "".join(f"SET LOCAL {name} = {value}; " for name, value in settings.items())
         connection.prepare_threshold = None

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import psycopg
-from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg_pool import ConnectionPool
 
@@ -69,7 +68,7 @@ class Postgres(Database):
         self._owns_connections = True
         self._types: dict[str, dict[str, str]] = {}
         self._unsent = {}
-        self._borrowed: tuple[ConnectionPool[Connection], psycopg.RawCursor[Row]] | None = None
+        self._borrowed: tuple[ConnectionPool[Connection], Connection] | None = None
         self._borrowing = threading.Lock()
         self._asked: float | None = None
         self._peers_checked = 0.0
@@ -83,7 +82,7 @@ class Postgres(Database):
             raise StoreError(f"cannot open the PostgreSQL database: {error}") from None
 
     def _open(self) -> None:
-        if (encoding := self._cursor.connection.info.parameter_status("server_encoding")) != "UTF8":
+        if (encoding := self._connection.info.parameter_status("server_encoding")) != "UTF8":
             raise StoreError(f"the database's encoding is {encoding}, and it must be UTF8")
         # With the shared lock, it cannot see parts of two stages of another replica's migration.
         self._command(f"BEGIN ISOLATION LEVEL {_WRITING}; {self._connection.preamble}{_PATIENT}; {_SHARE_LOCK}")
@@ -156,7 +155,7 @@ class Postgres(Database):
             self.run(sql, *batch[0])
         elif batch:
             self._send_before(sql)
-            cursor, self._asked = self._cursor, time.monotonic()
+            cursor, self._asked = psycopg.RawCursor(self._connection), time.monotonic()
             cursor.executemany(_numbered(sql), batch)
             self._asked = None
             self.changes += cursor.rowcount
@@ -243,15 +242,9 @@ class Postgres(Database):
             self._connections.close()
 
     @property
-    def _cursor(self) -> psycopg.RawCursor[Row]:
-        if not self._borrowed:
-            pool, connection = self._connections.take()
-            self._borrowed = pool, psycopg.RawCursor(connection)
-        return self._borrowed[1]
-
-    @property
     def _connection(self) -> Connection:
-        return cast(Connection, self._cursor.connection)
+        self._borrowed = self._borrowed or self._connections.take()
+        return self._borrowed[1]
 
     def _give_back(self) -> None:
         with self._borrowing:
@@ -277,24 +270,16 @@ class Postgres(Database):
         self._execute(f"WITH {', '.join(f'_{n} AS ({sql})' for n, sql in enumerate(statements))} SELECT", parameters)
 
     def _command(self, sql: str) -> PGresult:
-        """The last result of statements that have no parameters. This takes a fraction of a cursor's time."""
         connection, self._asked = self._connection, time.monotonic()
-        result = connection.pgconn.exec_(sql.encode())
+        result = connection.command(sql)
         self._asked = None
-        if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
-            kind: type[psycopg.Error] = psycopg.OperationalError
-            with suppress(KeyError):
-                kind = psycopg.errors.lookup((result.error_field(DiagnosticField.SQLSTATE) or b"").decode())
-            raise kind(result.error_message.decode(errors="replace").strip())
         return result
 
-    def _execute(self, sql: str, parameters: Sequence[object], *, prepare: bool | None = None) -> list[Row]:
-        cursor, self._asked = self._cursor, time.monotonic()
-        cursor.execute(_numbered(sql), parameters, prepare=prepare, binary=True)
-        self._asked = None
-        if (cursor.statusmessage or "").startswith(("INSERT", "UPDATE", "DELETE")):
-            self.changes += cursor.rowcount
-        return [] if cursor.rownumber is None else cursor.fetchall()
+    def _execute(self, sql: str, parameters: Sequence[object], *, prepare: bool = True) -> list[Row]:
+        connection, self._asked = self._connection, time.monotonic()
+        rows, changed = connection.statement(_numbered(sql), parameters, prepare=prepare and not self.alone)
+        self._asked, self.changes = None, self.changes + changed
+        return rows
 
     def _type(self, table: str, column: str) -> str:
         if column not in self._types.get(table, ()):

@@ -13,6 +13,8 @@ from stoprule.server.store.foreseen_units import ForeseenUnits
 from stoprule.server.store.recent_rows import RecentRows
 
 _DROPPED_AT_ONCE = 2_000
+_MOST_PUT = 64
+"""So few are written with the transaction's other rows. More are worth a statement of their own."""
 _UNITS = Upsert("units", ("experiment", "unit"), ("pull",))
 
 
@@ -33,7 +35,7 @@ class UnitRows:
             self.foreseen.note_added(self._key, added.items())
         if self._appends and fresh_units.add(self._database, self._key, self._fresh, added):
             return
-        if len(units) < fresh_units.SMALLEST_BATCH:
+        if len(units) <= _MOST_PUT:
             self._database.put(_UNITS, [(self._key, *pair) for pair in added.items()])
         else:
             self._database.insert_numbers("units", "pull", self._key, "unit", added)
