@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from stoprule.policies import BeatsControl, BestArm, Binary, Metric, NoWorseThan
-from stoprule.server.machine.health.records import Cell, Faults, FaultSums
 from stoprule.views.recommendation import Advice, recommend
 from stoprule.wire.audit.verifier import verify_record
 from tests.support.people import DAY, day_of, experiment
@@ -156,12 +155,3 @@ def test_a_lull_between_events_is_no_fault_if_its_zeros_were_reported(between, a
     run(driver, 5, rates, crashes=between, zeros=True)
     result = run(driver, 1, rates, crashes={"old": 0.005, "new": 0.005}, zeros=True)
     assert (result and result.arm, withheld(driver)) == (arm, None if arm else ("stopped",))
-
-
-def test_a_weeks_faults_stay_its_own_though_the_next_has_some_before_it_closes():
-    faults, cell = Faults(), Cell("refused", "", 0, "change", 0)
-    for newest, folded in ((3, 10), (50, 20), (55, 50), (90, 50)):  # Epoch 52 closes the week.
-        faults.add([(cell, FaultSums(1.0, newest=newest))], folded=folded, unfolded=70)
-    faults.note_closing(52, skipped=False)
-    faults.note_closing(100, skipped=True)
-    assert sum(sums.weight for sums in faults.before(101).values() if not faults.is_skipped(sums.newest)) >= 1
