@@ -33,9 +33,7 @@ class JoinCallsRequest(_message.Message):
     GROUPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___CallGroup]:
-        """They hold at most 256 calls in all, for any experiments. Calls for one unit are done in this order, but a call
-        may pass one that is left undone.
-        """
+        """They hold at most 256 calls in all, for any experiments. Calls for one unit are done in this order."""
 
     def __init__(
         self,

@@ -132,7 +132,7 @@ async def test_joined_calls_give_what_they_give_in_turn(
             if kind == "metrics" and number % 4 == 3:
                 calls = [(each, fields | {"metric": "extra"}) for each, fields in calls]
             requests = [joins.request(*call) for call in calls]
-            waiting = list(map(Group, groups_of(requests)) if grouped else map(LoneCall, requests))
+            waiting = list((Group(own, set()) for own in groups_of(requests)) if grouped else map(LoneCall, requests))
             places = iter(range(len(calls)))
             places = [[next(places) for _ in each.rows] for each in waiting]
             # Calls of other shapes may pass each other, which is also an order of concurrent calls.
@@ -289,9 +289,12 @@ async def test_what_a_turn_has_no_time_for_is_not_done(tmp_path, monkeypatch):
         replies = await together(server.stub, group := CallGroup(name="x", next_count=5, request_id="first"))
         assert [bool(reply) for reply in replies] == [True, False, False, False, False]
         assert await together(server.stub, group) == replies
+        asking = CallGroup(name="x", next_count=2, units=["a", "b"])
+        replies = await together(server.stub, asking, CallGroup(name="x", units=["b"], rewards=[1]))
+        assert [bool(reply) for reply in replies] == [True, False, False], "the reward must not overtake its pull"
         await asyncio.gather(*(alone(server.stub, NextRequest(name="x")) for _ in range(10)))
         await asyncio.gather(*(experiment.next() for _ in range(10)))
-        assert (await experiment.status()).pulls == 21
+        assert (await experiment.status()).pulls == 22
 
 
 async def test_too_many_calls_a_malformed_group_or_an_unknown_field_is_refused_whole(tmp_path):

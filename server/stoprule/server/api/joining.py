@@ -51,11 +51,11 @@ async def answer_all(writer: Writer, joined: JoinCallsRequest) -> JoinCallsRespo
 
 
 def _groups_in(joined: JoinCallsRequest) -> list[Group]:
-    groups, room = [], MAX_JOINED
+    groups, room, cut_short = [], MAX_JOINED, set[str]()
     for group in joined.groups:
         if (room := room - max(group.next_count, len(group.rewards))) < 0:
             raise InvalidArgumentError("groups", f"hold more calls than the limit, which is {MAX_JOINED}")
-        groups.append(Group(group))
+        groups.append(Group(group, cut_short))
     return groups
 
 

@@ -33,7 +33,8 @@ _NO_PULL = 0, "", False, None
 
 
 class Group(Calls):
-    def __init__(self, group: CallGroup) -> None:
+    def __init__(self, group: CallGroup, cut_short: set[str]) -> None:
+        """The groups of one request share `cut_short`: the experiments for which a call has been left undone."""
         given: dict[str, Any] = {field.name: value for field, value in group.ListFields()}
         is_next = "next_count" in given
         if (count := given.get("next_count") or len(given.get("rewards", ()))) < 1:
@@ -55,12 +56,15 @@ class Group(Calls):
         check_name(self.name)
         self.shape = Shape(given.get("uid", ""), is_next, "units" in given, given.get("metric"))
         self.request_ids = [checked_id(given["request_id"])] if "request_id" in given else []
-        self._has_result = "has_result" in given
+        self._has_result, self._cut_short = "has_result" in given, cut_short
         self._digest = _MARK + hashlib.blake2b(group.SerializeToString(deterministic=True), digest_size=8).digest()
 
     def first_reply(self, ledger: SqlLedger, receipts: list[ReceiptRow]) -> GroupReply | None:
         if not (self.request_ids and (stored := ledger.receipt(self.request_ids[0]))):
-            return None
+            if self.name not in self._cut_short:
+                return None
+            receipts += [(own, self._digest, b"") for own in self.request_ids]
+            return GroupReply()  # Its calls could otherwise overtake earlier ones for their units.
         if stored[0] not in (self._digest, _MARK):
             return self.refusal(reused(self.request_ids[0]))
         return GroupReply.FromString(stored[1])
@@ -76,7 +80,9 @@ class Group(Calls):
                 FATES.to_proto(each) if isinstance(each, Fate) else FATE_UNSPECIFIED for each in outcomes
             )
             refused = {place: each for place, each in enumerate(outcomes) if isinstance(each, StopruleError)}
-        if self.request_ids and (any(map(counts, outcomes)) or len(outcomes) < len(self.rows) or not all(outcomes)):
+        if is_part := len(outcomes) < len(self.rows) or not all(outcomes):
+            self._cut_short.add(self.name)
+        if self.request_ids and (is_part or any(map(counts, outcomes))):
             receipts.append((self.request_ids[0], self._digest, reply.SerializeToString()))
         for place, error in refused.items():  # They may name units, which no receipt may hold.
             reply.others.add(places=[place], refusal=refusal_to_proto(error))
