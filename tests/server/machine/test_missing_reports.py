@@ -155,3 +155,22 @@ def test_a_lull_between_events_is_no_fault_if_its_zeros_were_reported(between, a
     run(driver, 5, rates, crashes=between, zeros=True)
     result = run(driver, 1, rates, crashes={"old": 0.005, "new": 0.005}, zeros=True)
     assert (result and result.arm, withheld(driver)) == (arm, None if arm else ("stopped",))
+
+
+@pytest.mark.parametrize("users", [60, 110])
+def test_a_weeks_faults_stay_its_own_though_the_next_has_some_and_does_not_count(users):
+    driver = shop(BeatsControl("old"), window=7 * DAY, weights={"old": 1, "new": 1})
+    for step in range(22 * 12):
+        if step == 9 * 12:
+            driver.pause()
+            driver.jump(DAY / 4)
+            driver.resume()
+        batch = driver.next_batch(users)
+        if step < 13 * 12:
+            driver.report_batch(batch.ids[:1], [7.0])
+        driver.jump(DAY / 12)
+    faults = driver.progress.faults
+    counted = [
+        sums for sums in faults.before(driver.progress.epochs.folded).values() if not faults.is_skipped(sums.newest)
+    ]
+    assert sum(sums.weight for sums in counted) == 2 * 7 * 12, "those of the first week, each at a share of a half"

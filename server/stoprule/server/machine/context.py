@@ -116,7 +116,8 @@ class Context:
             sums = FaultSums(weight, weight * value, squared, delay, epoch)
             for place in (None, *places):
                 faults.append((Cell(kind.value, metric or "", arm, amount.value, band, segment=place), sums))
-        self.progress.faults.add(faults, folded=epochs.folded, unfolded=len(epochs.open))
+        closings = [epoch.number for epoch in epochs.open if not epoch.length] if faults else []
+        self.progress.faults.add(faults, folded=epochs.folded, unfolded=len(epochs.open), closings=closings)
 
     def _guarded_places(self, pulls: PullRecords, kind: Kind, metric: str | None) -> list[set[int]]:
         """For each pull, those of its segments whose guardrails the fault bears on. A crossed pull bears on all."""

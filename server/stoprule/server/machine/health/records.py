@@ -1,6 +1,6 @@
 """What is stored of the warnings and of the faults in the data, and its transitions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -108,7 +108,10 @@ class Faults(Struct, omit_defaults=True):
     unheard: dict[tuple[str, int], int] = {}
     """By the same keys: the latest folded epoch in which some arm had pulls, and no report of any value."""
 
-    def add(self, faults: Iterable[tuple[Cell, FaultSums]], *, folded: int, unfolded: int) -> None:
+    def add(
+        self, faults: Iterable[tuple[Cell, FaultSums]], *, folded: int, unfolded: int, closings: Sequence[int]
+    ) -> None:
+        """`closings` are the open epochs that end or restart a period. No group reaches across one."""
         for first, group in list(self.groups.items()):
             # One fault of an open epoch would draw all the settled ones with it, perhaps into the next period.
             if 0 < first < folded and all(sums.newest < folded for sums in group.values()):
@@ -116,7 +119,9 @@ class Faults(Struct, omit_defaults=True):
                     self._put(self.groups.setdefault(0, {}), cell, sums)
         stride = 1 << (unfolded // _MOST_GROUPS).bit_length()
         for cell, sums in faults:
-            group = self.groups.setdefault(0 if sums.newest < folded else sums.newest - sums.newest % stride, {})
+            edges = (edge for edge in (self.closed, self.since, *closings) if edge <= sums.newest)
+            first = 0 if sums.newest < folded else max(sums.newest - sums.newest % stride, *edges, 0)
+            group = self.groups.setdefault(first, {})
             self._put(group, cell, sums)
 
     def note_restart(self, epoch: int) -> None:
