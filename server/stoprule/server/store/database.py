@@ -69,7 +69,8 @@ class Database(ABC):
     """Written after a column, it matches any value of the list that `listed` made into a parameter."""
 
     appends_units: ClassVar[bool] = False
-    """Whether new units are appended first. It helps where a changed row costs a page, and needs a lone server."""
+    """Whether new units are appended first. It helps where a changed row costs a page, and needs a lone server.
+    PostgreSQL logs only the row, and gains nothing by it."""
 
     is_current = False
     """Whether the store is known to have this release's format, with no data step left to do."""
