@@ -140,4 +140,5 @@ class Requests:
             return self.rng.random() < 0.5
         if field.type == field.TYPE_DOUBLE:
             return self.rng.choice(FLOATS)
-        return self.rng.choice(INTEGERS if field.type == field.TYPE_INT64 else INTEGERS[:7])
+        number = self.rng.choice(INTEGERS if field.type == field.TYPE_INT64 else INTEGERS[:7])
+        return number % 2**32 if field.type == field.TYPE_UINT32 else number

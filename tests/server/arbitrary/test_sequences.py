@@ -31,7 +31,10 @@ class Store:
         return not self.run(sql, [now]).fetchone()
 
     def contents(self):
-        return [self.run(f"SELECT * FROM {table}").fetchall() for table in (*schema.SMALL_TABLES, *schema.LARGE_TABLES)]
+        """Even a retry that is refused leaves word that its group must never count. That is left out."""
+        tables = (*schema.SMALL_TABLES, *schema.LARGE_TABLES)
+        where = {"receipts": "WHERE digest <> CAST('group' AS BLOB)"}
+        return [self.run(f"SELECT * FROM {table} {where.get(table, '')}").fetchall() for table in tables]
 
     def pending(self, name):
         sql = "SELECT total(pending) FROM blocks JOIN experiments USING (experiment) WHERE name = ?"

@@ -37,8 +37,6 @@ class RewardJudge:
         """The code of each reward's fate. `pulls` are those of the ids that exist. Times are in microseconds, or 0."""
         valid = self._rules.event_model.admits_each(rewards) & are_times(times)
         self._clipped -= self._outside(pulls)
-        if self._window and self._faulty.matter and not times.all():
-            self._context.progress.faults.note_untimed()
         if valid.all() and self._are_plain(pulls, ids, times):
             fates = self._take_all_plainly(pulls, rewards)
         else:
@@ -51,6 +49,8 @@ class RewardJudge:
                 self.refuse(pulls.take(places[refused]), rewards[refused], times[refused])
             fates[chosen] = self._judge(pulls, places[chosen], rewards[chosen], times[chosen] * 1_000)
         self._clipped += self._outside(pulls)
+        if self._window and self._faulty.matter and not times[self._are_taken(fates)].all():
+            self._context.progress.faults.note_untimed()
         self._faulty.note_first_in_segments(pulls)
         return fates
 
@@ -75,6 +75,12 @@ class RewardJudge:
         if counts[Fate.ACCEPTED]:
             context.progress.activity.note_reward(self._now)
         context.announce(Reported(counts))
+
+    def _are_taken(self, fates: Ints) -> Bools:
+        """Whether each is not refused. Under a lease, that of an unknown unit may yet be held."""
+        may_be_held = self._by_unit and bool(self._settings.lease)
+        taken: Bools = (fates <= CODES[Fate.LATE]) | ((fates == CODES[Fate.UNKNOWN]) & may_be_held)
+        return taken
 
     def _are_plain(self, pulls: PullRecords, ids: Ints, times: Ints) -> bool:
         """Whether this is the commonest batch: for each pull in order, the one value that it waits for."""
