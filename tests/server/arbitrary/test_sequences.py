@@ -58,7 +58,9 @@ async def test_arbitrary_calls_are_served_or_cleanly_refused(tmp_path, seed, mon
                     codes["OK"] += 1
                 except grpc.RpcError as error:
                     codes[error.code().name] += 1
-                    changed = store.contents() != before
+                    # A reward that is refused for its value or its time is counted as a fault, in the first table.
+                    counted = method == "Report" and error.details().startswith(("reward:", "event_time:"))
+                    changed = store.contents()[counted:] != before[counted:]
                     assert (error.code().name in REFUSALS, changed) == (True, False), (method, request, error)  # noqa: PT017
             await soon(lambda: store.is_idle(now[0]))
             async for listed in server.client.list(state="running"):

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import psycopg
+import psycopg.abc
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import DiagnosticField, ExecStatus, Format
@@ -64,7 +65,7 @@ class Connection(psycopg.Connection[Any]):
         return adapter.load_rows(0, result.ntuples, tuple), changed or 0
 
     @cached_property
-    def _adapter(self) -> Transformer:
+    def _adapter(self) -> psycopg.abc.Transformer:
         return Transformer(self)
 
     @cached_property
