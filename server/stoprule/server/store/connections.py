@@ -49,7 +49,7 @@ class Connection(psycopg.Connection[Any]):
     def statement(self, sql: str, parameters: Sequence[object], *, prepare: bool) -> tuple[list[Row], int]:
         """The rows that it gives, and the number that it changed."""
         adapter, names = self._adapter, self._statement_names
-        values = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
+        values: Any = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
         key = sql.encode(), adapter.types
         if key not in names and prepare and self.prepare_threshold is not None and len(names) < _MOST_PREPARED:
             _checked(self.pgconn.prepare(name := b"stoprule_%d" % len(names), *key))
