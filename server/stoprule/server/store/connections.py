@@ -41,6 +41,7 @@ class Connection(psycopg.Connection[Any]):
 
     preamble = ""
     """What each transaction must run first."""
+    keeps_session = False
 
     def command(self, sql: str) -> PGresult:
         """The last result of statements that have no parameters."""
@@ -51,7 +52,7 @@ class Connection(psycopg.Connection[Any]):
         adapter, names = self._adapter, self._statement_names
         values: Any = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
         key = sql.encode(), adapter.types
-        if key not in names and prepare and self.prepare_threshold is not None and len(names) < _MOST_PREPARED:
+        if key not in names and prepare and self.keeps_session and len(names) < _MOST_PREPARED:
             _checked(self.pgconn.prepare(name := b"stoprule_%d" % len(names), *key))
             names[key] = name
         if key in names:
@@ -126,6 +127,7 @@ class Connections:
 
 
 def _configure(connection: Connection) -> None:
+    connection.prepare_threshold = None  # With any statement of its own, the driver drops them all at a rollback.
     [(process, commits)] = connection.execute("SELECT pg_backend_pid(), current_setting('synchronous_commit')")
     settings = {
         "lock_timeout": round(LOCK_SECONDS * 1_000),
@@ -135,11 +137,11 @@ def _configure(connection: Connection) -> None:
         "enable_seqscan": "off",
         "jit": "off",
     } | ({"synchronous_commit": "on"} if commits == "off" else {})
-    if process == connection.info.backend_pid:
+    connection.keeps_session = process == connection.info.backend_pid
+    if connection.keeps_session:
         connection.execute("; ".join(f"SET {name} = {value}" for name, value in settings.items()))
     else:  # A pooler made the number up, and may give each transaction another session.
         connection.preamble = "".join(f"SET LOCAL {name} = {value}; " for name, value in settings.items())
-        connection.prepare_threshold = None
 
 
 def _parse(url: str) -> dict[str, Any]:
