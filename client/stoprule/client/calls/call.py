@@ -16,8 +16,10 @@ from google.protobuf.message import Message
 from stoprule.client.calls import batch_parts
 from stoprule.policies.core.results import Result
 from stoprule.v1 import result_pb2
+from stoprule.wire.codecs.pulls_codec import FATES
 from stoprule.wire.codecs.result_codec import result_from_proto
 from stoprule.wire.codecs.status_codec import status_from_proto
+from stoprule.wire.types.replies import Fate
 from stoprule.wire.types.settings import check_name
 from stoprule.wire.types.status import Status
 
@@ -68,6 +70,10 @@ def write_fields(experiment: Target) -> dict[str, Any]:
 def request_id() -> str:
     """Unique across threads and forks. It starts with the time, because the store inserts ascending keys far faster."""
     return f"{time.time_ns():016x}{os.urandom(8).hex()}"
+
+
+def fate_in(reply: Any) -> Fate:
+    return FATES.from_proto(reply.fate)
 
 
 def status_in(reply: Any) -> Status:

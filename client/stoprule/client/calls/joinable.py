@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from typing import Any, Generic, Self, TypeVar
 
-from stoprule.client.calls.call import Call, Target, write_fields
+from stoprule.client.calls.call import Call, Target, fate_in, write_fields
 from stoprule.policies.core.errors import StopruleError
 from stoprule.v1.joining_pb2 import CallGroup, GroupReply
 from stoprule.v1.pulls_pb2 import GroupPlace, NextRequest, ReportRequest
@@ -103,7 +103,7 @@ class Report(Joinable[Fate]):
         )
         if self.time is not None:
             request.event_time.FromDatetime(self.time)
-        return Call("Report", request, lambda reply: FATES.from_proto(reply.fate))
+        return Call("Report", request, fate_in)
 
     @classmethod
     def add_group(cls, calls: Sequence[Any], add: Callable[..., CallGroup]) -> CallGroup:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from stoprule.client.calls import arguments
 from stoprule.client.calls.batch_parts import joined, joined_batch
-from stoprule.client.calls.call import Call, Target, write_fields
+from stoprule.client.calls.call import Call, Target, fate_in, write_fields
 from stoprule.client.calls.joinable import Joinable, Next, Report
 from stoprule.policies.core.errors import InvalidArgumentError, check_integer, check_text
 from stoprule.policies.design.design import MAX_NAME
@@ -42,7 +42,7 @@ def next_(
     return Next(
         experiment,
         None if unit is None else arguments.unit(unit),
-        None if covariate is None else arguments.number("covariate", covariate),
+        arguments.covariate(covariate),
         None if segments is None else arguments.segments(segments),
     )
 
@@ -97,7 +97,7 @@ def report(
         raise InvalidArgumentError("pull_id", f"must be a pull's id, not {pull_id!r}; give a unit as `unit=`")
     return Report(
         experiment,
-        None if metric is None else arguments.metric(metric),
+        arguments.metric(metric),
         None if unit is None else arguments.unit(unit),
         arguments.pull_id(pull_id) if unit is None or pull_id is not None else 0,
         arguments.number("reward", reward),
@@ -184,7 +184,7 @@ def report_aggregate(
         _fill(request.metrics[name].sums, f"metrics[{name!r}]", own)
     if covariates is not None:
         _fill_covariates(request.covariates, covariates)
-    return Call("ReportAggregate", request, _fate_in)
+    return Call("ReportAggregate", request, fate_in)
 
 
 def alias(experiment: Target, unit: Unit, other: Unit) -> Call[Fate]:
@@ -250,7 +250,3 @@ def _fill_covariates(messages: Any, covariates: object) -> None:
                 messages[arm].metric_products.update(arguments.numbers(f"{field}.{name}", value))
             elif value is not None:
                 setattr(messages[arm], name, arguments.number(f"{field}.{name}", value))
-
-
-def _fate_in(reply: Any) -> Fate:
-    return FATES.from_proto(reply.fate)

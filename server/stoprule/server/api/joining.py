@@ -76,8 +76,9 @@ async def _finish_the_quick(writer: Writer, jobs: Mapping[_Job, str]) -> None:
 
 
 async def _finish_folds(writer: Writer, jobs: Mapping[_Job, str]) -> None:
-    for job, name in jobs.items():
-        if _is_answered(job) and (folds := job.result()[1]):
+    """Groups that were done together have the same folds left."""
+    for name, folds in dict.fromkeys((name, job.result()[1]) for job, name in jobs.items() if _is_answered(job)):
+        if folds:
             await finish_folds(writer, name, folds)
 
 

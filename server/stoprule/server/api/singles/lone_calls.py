@@ -21,21 +21,22 @@ _REPORTED = {fate: ReportResponse(fate=FATES.to_proto(fate)) for fate in Fate}
 
 class LoneCall(Calls):
     def __init__(self, request: NextRequest | ReportRequest) -> None:
-        self.name, self._receipt, has = request.name, Receipt(request, request.request_id), request.HasField
-        self._first_attempt = request.first_attempt if has("first_attempt") else None
+        self.name, self._receipt = request.name, Receipt(request, request.request_id)
+        self._first_attempt = request.first_attempt if request.HasField("first_attempt") else None
         own = self._receipt.id
         self.request_ids = [own] if own else []
         if self._first_attempt:
             if (theirs := checked_id(self._first_attempt.request_id)) in ("", own):
                 raise InvalidArgumentError("first_attempt", "must hold the request id of a group")
             self.request_ids = [*self.request_ids, theirs]
+        by_unit = request.HasField("unit")
         row: Row
         if isinstance(request, NextRequest):
-            self.shape = Shape(request.uid, True, has("unit"), None, request.ignore_undeclared)
+            self.shape = Shape(request.uid, True, by_unit, None, request.ignore_undeclared)
             row = request.unit, 0, request.covariate if request.HasField("covariate") else None, 0, request.segments
             self._has_result = request.has_result
         else:
-            self.shape = Shape(request.uid, False, has("unit"), request.metric if request.HasField("metric") else None)
+            self.shape = Shape(request.uid, False, by_unit, request.metric if request.HasField("metric") else None)
             reward, time = request.reward if request.HasField("reward") else None, 0
             if request.HasField("event_time"):
                 time = microseconds(timestamp_from_proto(request.event_time, "event_time"))
